@@ -1,0 +1,1 @@
+"""Resize images and tensors on any GPU, with the numbers your model was trained with."""

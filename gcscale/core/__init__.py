@@ -1,0 +1,1 @@
+"""Geometry, filters, weight tables and plans: what every backend shares. NumPy only."""

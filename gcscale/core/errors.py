@@ -1,0 +1,41 @@
+"""The package's errors, and the verdict that `validate` returns."""
+
+from dataclasses import dataclass
+
+
+class GCScaleError(Exception):
+    """The base of every error that gcscale raises."""
+
+
+class ArgumentError(GCScaleError, ValueError):
+    """An argument has a value that cannot be honoured."""
+
+
+class ArgumentTypeError(GCScaleError, TypeError):
+    """An argument is of a kind or dtype that cannot be honoured."""
+
+
+class BackendUnavailableError(GCScaleError, RuntimeError):
+    """The backend cannot run in this process: a missing driver or package, or a fork."""
+
+
+class DeviceError(GCScaleError, RuntimeError):
+    """The GL driver reported a failure."""
+
+
+@dataclass(frozen=True)
+class Status:
+    """True when a configuration is valid; otherwise `error` is what configuring would raise."""
+
+    error: GCScaleError | None = None
+
+    def __bool__(self) -> bool:
+        return self.error is None
+
+    @property
+    def reason(self) -> str:
+        return str(self.error or "")
+
+    def raise_if_invalid(self) -> None:
+        if self.error is not None:
+            raise self.error

@@ -1,0 +1,49 @@
+"""Interpolation kernels, as data."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gcscale.core.types import Array, InterpolationPolicy
+
+
+@dataclass(frozen=True)
+class Filter:
+    """A kernel that is zero beyond `radius` source pixels."""
+
+    radius: float
+    weight: Callable[[Array], Array]
+
+
+def cubic(a: float) -> Filter:
+    """Keys' cubic, whose slope at distance 1 is `a`."""
+
+    def weight(x: Array) -> Array:
+        x = np.minimum(np.abs(x), 2.0)
+        return np.where(x < 1.0, ((a + 2.0) * x - (a + 3.0)) * x * x + 1.0, (((x - 5) * x + 8) * x - 4) * a)
+
+    return Filter(2.0, weight)
+
+
+def lanczos(lobes: int) -> Filter:
+    return Filter(float(lobes), lambda x: np.where(np.abs(x) < lobes, np.sinc(x) * np.sinc(x / lobes), 0.0))
+
+
+def hamming(level: float = 0.54, swing: float = 0.46) -> Filter:
+    def weight(x: Array) -> Array:
+        return np.where(np.abs(x) < 1.0, np.sinc(x) * (level + swing * np.cos(np.pi * x)), 0.0)
+
+    return Filter(1.0, weight)
+
+
+TRIANGLE = Filter(1.0, lambda x: np.maximum(1.0 - np.abs(x), 0.0))
+BOX = Filter(0.5, lambda x: ((x > -0.5) & (x <= 0.5)).astype(np.float64))
+
+FILTERS = {
+    InterpolationPolicy.BILINEAR: TRIANGLE,
+    InterpolationPolicy.BICUBIC: cubic(-0.5),
+    InterpolationPolicy.LANCZOS: lanczos(3),
+    InterpolationPolicy.BOX: BOX,
+    InterpolationPolicy.HAMMING: hamming(),
+}

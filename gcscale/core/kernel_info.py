@@ -1,0 +1,115 @@
+"""The options of one resize, and the interface of a convention that turns them into tables."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from gcscale.core.plan import Arithmetic, Rounding
+from gcscale.core.tables import AxisTable
+from gcscale.core.types import BorderMode, DataType, InterpolationPolicy, SamplingPolicy, Size
+
+Box = tuple[float, float, float, float]  # left, top, right, bottom
+
+
+@dataclass(frozen=True)
+class ScaleKernelInfo:
+    """Compute Library's six fields, then ours."""
+
+    interpolation_policy: InterpolationPolicy
+    border_mode: BorderMode
+    constant_border_value: float | tuple[float, ...] = 0
+    sampling_policy: SamplingPolicy = SamplingPolicy.CENTER
+    use_padding: bool = True
+    align_corners: bool = False
+    antialias: bool = False
+    box: Box | None = None
+    alpha: bool = False
+    # The (y, x) factors that the size came from, for libraries that sample by them.
+    scale: tuple[float, float] | None = None
+    # None gives Compute Library's numbers where it defines them, and gcscale's own elsewhere.
+    convention: "Convention | None" = None
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options as a user gave them. None means the convention's default."""
+
+    policy: InterpolationPolicy = InterpolationPolicy.BILINEAR
+    antialias: bool | None = None
+    sampling: SamplingPolicy | None = None  # TOP_LEFT with align_corners
+    align_corners: bool = False
+    border: BorderMode | None = None
+    border_value: float | tuple[float, ...] = 0
+    box: Box | None = None
+    alpha: bool = False
+    scale: tuple[float, float] | None = None
+
+    def completed(
+        self, convention: "Convention", *, antialias: bool, sampling: SamplingPolicy, border: BorderMode
+    ) -> ScaleKernelInfo:
+        """This request, with the given defaults where it is silent."""
+        return ScaleKernelInfo(
+            self.policy,
+            self.border or border,
+            self.border_value,
+            self.sampling or sampling,
+            align_corners=self.align_corners,
+            antialias=antialias if self.antialias is None else self.antialias,
+            box=self.box,
+            alpha=self.alpha,
+            scale=self.scale,
+            convention=convention,
+        )
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a convention may know about the input."""
+
+    height: int
+    width: int
+    channels: int
+    data_type: DataType
+    channels_last: bool
+    # Start and end of the valid rows and columns, where they are not all valid.
+    valid_y: tuple[int, int] | None = None
+    valid_x: tuple[int, int] | None = None
+
+
+AxisRule = Callable[[int, int], AxisTable]  # (inputs, outputs) to a table
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    x: AxisRule
+    y: AxisRule
+    arithmetic: Arithmetic
+    rounding: Rounding = Rounding.HALF_EVEN
+
+
+@dataclass(frozen=True)
+class Convention(ABC):
+    """One library's way to resize. Instances are values: hashable and picklable."""
+
+    name: ClassVar[str]
+
+    @abstractmethod
+    def kernel_info(self, request: Request) -> ScaleKernelInfo:
+        """Fill in the library's defaults. Raise ArgumentError for what it cannot do."""
+
+    @abstractmethod
+    def recipe(self, info: ScaleKernelInfo, source: Source, size: Size) -> Recipe:
+        """The rules for this input. Cheap: the rules build the tables. Raise for a dtype it lacks."""
+
+    def scaled_size(self, size: Size, scale: tuple[float, float]) -> Size:
+        """The output size for a pair of factors."""
+        return max(1, int(size[0] * scale[0] + 0.5)), max(1, int(size[1] * scale[1] + 0.5))
+
+    def regime(self, info: ScaleKernelInfo, src_size: tuple[Any, Any], size: tuple[Any, Any]) -> Any:
+        """A small integer for sizes, or an array of them for arrays of sizes.
+
+        Sizes in one regime share a recipe, so that hundreds of crops are planned without a call
+        each. A convention whose recipe depends on the sizes overrides this.
+        """
+        return 0

@@ -1,0 +1,69 @@
+"""From tensor descriptions and options to a plan."""
+
+import numpy as np
+
+from gcscale.core.exact import Exact
+from gcscale.core.kernel_info import ScaleKernelInfo, Source
+from gcscale.core.plan import Arithmetic, Plan, Precision, Rounding, Stages
+from gcscale.core.tables import AxisTable
+from gcscale.core.tensor_info import DIMENSION_OF, TensorInfo
+from gcscale.core.types import DataLayout
+
+
+def make_plan(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> Plan:
+    """The plan for a configuration that has passed validation."""
+    source, size = _source(src), (dst.axes.height, dst.axes.width)
+    recipe = (info.convention or Exact()).recipe(info, source, size)
+    left, x = _inside(recipe.x(source.width, size[1]))
+    top, y = _inside(recipe.y(source.height, size[0]))
+    stages = _stages(src, dst, info, recipe.arithmetic, recipe.rounding)
+    arithmetic = recipe.arithmetic
+    if arithmetic.precision is Precision.COPY and (stages.affine or stages.zero_point):
+        arithmetic = Arithmetic()
+    return Plan(x, y, arithmetic, stages, top, left)
+
+
+def _source(src: TensorInfo) -> Source:
+    axes, at = src.axes, DIMENSION_OF[src.data_layout]
+    rows, columns = src.valid_region.span(at.height), src.valid_region.span(at.width)
+    return Source(
+        axes.height,
+        axes.width,
+        axes.channels,
+        src.data_type,
+        src.data_layout is DataLayout.NHWC,
+        None if rows == (0, axes.height) else rows,
+        None if columns == (0, axes.width) else columns,
+    )
+
+
+def _inside(table: AxisTable) -> tuple[int, AxisTable]:
+    """Leave the outputs at either end that are all border to the plan's fill."""
+    if table.outside is None:
+        return 0, table
+    live = np.flatnonzero(table.weights.any(axis=1))
+    start, end = (int(live[0]), int(live[-1]) + 1) if len(live) else (0, 0)
+    return start, table.part(start, end)
+
+
+def _stages(
+    src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo, arithmetic: Arithmetic, rounding: Rounding
+) -> Stages:
+    value = info.constant_border_value
+    copies = arithmetic.precision is Precision.COPY
+    gain, bias, zero_point = 1.0, 0.0, 0
+    before, after = src.quantization, dst.quantization or src.quantization
+    # Rounding away from zero is measured from the zero point, so there the offset matters even unchanged.
+    if before and after and (before != after or (rounding is Rounding.HALF_AWAY and not copies)):
+        gain = before.scale / after.scale
+        bias, zero_point = -before.offset * gain, after.offset
+    return Stages(
+        src.data_type.plain,
+        dst.data_type.plain,
+        alpha=info.alpha and not copies,
+        fill=value if isinstance(value, tuple) else (value,),
+        gain=(gain,),
+        bias=(bias,),
+        rounding=rounding,
+        zero_point=zero_point,
+    )

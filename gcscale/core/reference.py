@@ -1,0 +1,193 @@
+"""The definition of what a plan computes, in plain NumPy: decode, resize, encode."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gcscale.core.plan import (
+    Arithmetic,
+    Descale,
+    Item,
+    PixelFormat,
+    Plan,
+    Precision,
+    RaggedPlan,
+    Rounding,
+    Stages,
+)
+from gcscale.core.tables import AxisTable
+from gcscale.core.types import Array, DataType
+
+_WORKING_TYPE = {Precision.FLOAT: np.float64, Precision.STRICT: np.float32, Precision.FIXED: np.int64}
+_BLOCK_ELEMENTS = 1 << 22  # images are taken this many elements at a time, to bound the temporaries
+
+
+def run_plan(plan: Plan, src: Array, dst: Array) -> None:
+    """Write all of `dst`. Both arrays are (batch, height, width, channels) views, of any strides."""
+    stages = plan.stages
+    content = dst[:, plan.top : plan.top + plan.y.size, plan.left : plan.left + plan.x.size]
+    with np.errstate(all="ignore"):  # NaN, Inf and float16 overflow are values like any other
+        if content.shape != dst.shape:
+            dst[...] = stored_fill(stages)
+        if not content.size:
+            return
+        step = max(1, _BLOCK_ELEMENTS // max(src[0].size, content[0].size))
+        for first in range(0, len(src), step):
+            content[first : first + step] = _content(plan, src[first : first + step])
+
+
+def run_ragged(plan: RaggedPlan, frames: Sequence[Array], dst: Array) -> None:
+    """Write the images of `dst` that the plan names. Frames are (rows, columns, channels)."""
+    for item in plan.items.tolist():
+        x, y = plan.atlas.tables[item[Item.X_TABLE]], plan.atlas.tables[item[Item.Y_TABLE]]
+        x = replace(x, starts=x.starts + item[Item.SRC_LEFT])
+        y = replace(y, starts=y.starts + item[Item.SRC_TOP])
+        one = Plan(x, y, plan.arithmetic, plan.stages, item[Item.TOP], item[Item.LEFT])
+        run_plan(one, frames[item[Item.FRAME]][None], dst[item[Item.SLOT]][None])
+
+
+def stored_fill(stages: Stages) -> Array:
+    """`stages.fill` as the destination holds it: one element, or one per channel."""
+    fill = np.array(stages.fill)
+    if stages.dst_type is DataType.S64:  # only ever copied, and float64 would not hold it
+        return fill.astype(np.int64)
+    with np.errstate(all="ignore"):
+        return _store(fill.astype(np.float64), stages)
+
+
+def loaded_fill(stages: Stages, precision: Precision, channels: int) -> Array:
+    """`stages.fill` as the first pass sees it, for each loaded channel."""
+    fill = np.broadcast_to(np.array(stages.fill), channels).astype(_WORKING_TYPE[precision])
+    return _premultiply(fill) if stages.alpha else fill
+
+
+def end_first_pass(total: Array, arithmetic: Arithmetic, src_type: DataType) -> Array:
+    """What the second pass is given for a sum of the first."""
+    if arithmetic.precision is Precision.FIXED:
+        total = _descale(total, arithmetic.first)
+    elif arithmetic.narrow_between:
+        total = np.floor(total + 0.5)
+    return np.clip(total, *src_type.limits) if arithmetic.narrow_between else total
+
+
+def second_pass_fill(stages: Stages, arithmetic: Arithmetic, unit: float, channels: int) -> Array:
+    """The first pass's result on a line of `stages.fill`, where its weights sum to `unit`."""
+    fill = loaded_fill(stages, arithmetic.precision, channels)
+    return end_first_pass(fill * fill.dtype.type(unit), arithmetic, stages.src_type)
+
+
+def _content(plan: Plan, src: Array) -> Array:
+    arithmetic, stages, x, y = plan.arithmetic, plan.stages, plan.x, plan.y
+    if arithmetic.precision is Precision.COPY:
+        return src[:, y.starts[:, None], x.starts]
+
+    values = _decode(src, stages, slice(*y.span), slice(*x.span)).astype(_WORKING_TYPE[arithmetic.precision])
+    if stages.alpha:
+        values = _premultiply(values)
+
+    passes = [(x.rebased(), 2), (y.rebased(), 1)]
+    (first, first_axis), (second, second_axis) = passes[::-1] if arithmetic.y_first else passes
+    channels = values.shape[-1]
+    values = _filter(values, first, first_axis, loaded_fill(stages, arithmetic.precision, channels), 0)
+    values = end_first_pass(values, arithmetic, stages.src_type)
+    fill = second_pass_fill(stages, arithmetic, first.unit, channels)
+    values = _filter(values, second, second_axis, fill, arithmetic.product_shift)
+
+    if arithmetic.precision is Precision.FIXED:
+        values = np.clip(_descale(values, arithmetic.second), *stages.src_type.limits)
+    elif arithmetic.precision is Precision.STRICT:
+        values = values * np.float32(arithmetic.gain)
+    if stages.round_to_source and values.dtype.kind == "f":
+        values = np.clip(_round(values, stages.rounding), *stages.src_type.limits)
+    if stages.alpha:
+        values = _unpremultiply(values)
+    return _store(values.astype(np.float64), stages)
+
+
+def _filter(values: Array, table: AxisTable, axis: int, fill: Array, product_shift: int) -> Array:
+    """One pass: the weighted sum along `axis`."""
+    along = (slice(None), *[None] * (3 - axis))
+
+    def product(weights: Array, operand: Array) -> Array:
+        weights = weights.astype(values.dtype)[along]
+        terms: Array = weights * operand
+        if product_shift:
+            return terms >> product_shift
+        return terms if weights.all() else np.where(weights != 0, terms, 0)
+
+    shape = list(values.shape)
+    shape[axis] = table.size
+    total = np.zeros(shape, values.dtype)
+    if table.outside is not None:
+        total += product(table.outside, fill)
+    for tap in range(table.taps):
+        total += product(table.weights[:, tap], values.take(table.starts + tap, axis))
+    return total
+
+
+def _descale(total: Array, descale: Descale) -> Array:
+    return (total + descale.bias) >> descale.shift
+
+
+def _decode(src: Array, stages: Stages, rows: slice, columns: slice) -> Array:
+    """The numbers in a rectangle of the source."""
+    if stages.yuv is None:
+        pixels = src[:, rows, columns]
+        return (
+            (pixels.astype(np.uint32) << 16).view(np.float32) if stages.src_type is DataType.BF16 else pixels
+        )
+    y, u, v = (plane.astype(np.int32) for plane in _yuv_planes(src, stages.pixel_format, rows, columns))
+    matrix = stages.yuv
+    luma = np.maximum(y - matrix.y_offset, 0) * matrix.y + (1 << 19)
+    u, v = u - 128, v - 128
+    rgb = np.stack([luma + matrix.r_v * v, luma + matrix.g_u * u + matrix.g_v * v, luma + matrix.b_u * u], -1)
+    return np.clip(rgb >> 20, 0, 255)
+
+
+def _yuv_planes(src: Array, pixel_format: PixelFormat, rows: slice, columns: slice) -> tuple[Array, ...]:
+    """Y, U and V for each pixel of a rectangle."""
+    row, pair = np.arange(rows.start, rows.stop)[:, None], np.arange(columns.start, columns.stop) // 2
+    luma = src[:, rows, columns, 0]
+    if pixel_format is PixelFormat.YUYV:
+        return luma, src[:, row, 2 * pair, 1], src[:, row, 2 * pair + 1, 1]
+    height, width = src.shape[1] * 2 // 3, src.shape[2]
+    if pixel_format is PixelFormat.I420:
+        lines = (row // 2, row // 2 + height // 2)
+        return luma, *(src[:, height + line // 2, line % 2 * (width // 2) + pair, 0] for line in lines)
+    even, odd = (src[:, height + row // 2, 2 * pair + byte, 0] for byte in (0, 1))
+    return (luma, even, odd) if pixel_format is PixelFormat.NV12 else (luma, odd, even)
+
+
+def _premultiply(values: Array) -> Array:
+    colour, alpha = values[..., :-1], values[..., -1:]
+    colour = colour * alpha if values.dtype.kind == "f" else (colour * alpha + 127) // 255
+    return np.concatenate([colour, alpha], axis=-1)
+
+
+def _unpremultiply(values: Array) -> Array:
+    colour, alpha = values[..., :-1], values[..., -1:]
+    if values.dtype.kind == "f":
+        colour = np.where(alpha <= 0, 0, colour / alpha)
+    else:
+        colour = np.where(alpha == 0, colour, np.minimum(255 * colour // np.maximum(alpha, 1), 255))
+    return np.concatenate([colour, alpha], axis=-1)
+
+
+def _round(values: Array, rounding: Rounding) -> Array:
+    return np.rint(values) if rounding is Rounding.HALF_EVEN else np.trunc(values + np.copysign(0.5, values))
+
+
+def _store(values: Array, stages: Stages) -> Array:
+    if stages.channel_order is not None and values.shape[-1] > 1:
+        values = values[..., list(stages.channel_order)]
+    if stages.affine:
+        values = values * np.array(stages.gain) + np.array(stages.bias)
+    dst_type = stages.dst_type
+    if dst_type is DataType.BF16:
+        bits = values.astype(np.float32).view(np.uint32)
+        nearest_even = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+        return np.where(np.isnan(values), 0x7FC0, nearest_even).astype(np.uint16)
+    if not dst_type.is_float:
+        values = np.clip(_round(values, stages.rounding) + stages.zero_point, *dst_type.limits)
+    return values.astype(dst_type.dtype)

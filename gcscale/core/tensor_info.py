@@ -1,0 +1,154 @@
+"""A tensor's shape, type, padding and strides, with no memory attached.
+
+`TensorInfo.shape` is in NumPy order. Regions, windows, coordinates, `dimensions` and
+`strides_bytes` are in Compute Library order: fastest dimension first.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from gcscale.core.errors import ArgumentError
+from gcscale.core.types import Array, DataLayout, DataType, QuantizationInfo
+
+MAX_DIMENSIONS = 6
+
+
+class BorderSize(NamedTuple):
+    """Elements on each side: top and bottom on dimension 1, left and right on dimension 0."""
+
+    top: int = 0
+    right: int = 0
+    bottom: int = 0
+    left: int = 0
+
+
+PaddingSize = BorderSize
+
+
+@dataclass(frozen=True)
+class ValidRegion:
+    anchor: tuple[int, ...]
+    shape: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "anchor", tuple(self.anchor))
+        object.__setattr__(self, "shape", tuple(self.shape))
+
+    def span(self, dimension: int) -> tuple[int, int]:
+        """Start and end along one dimension."""
+        start = self.anchor[dimension] if dimension < len(self.anchor) else 0
+        return start, start + (self.shape[dimension] if dimension < len(self.shape) else 1)
+
+
+class Axes(NamedTuple):
+    """One number for each axis of an image batch, whatever its layout."""
+
+    batch: int
+    height: int
+    width: int
+    channels: int
+
+
+# The Compute Library dimension that holds each axis.
+DIMENSION_OF = {DataLayout.NCHW: Axes(3, 1, 0, 2), DataLayout.NHWC: Axes(3, 2, 1, 0)}
+
+
+def ceil_to_multiple(value: int, multiple: int) -> int:
+    """The least multiple of `multiple` that is at least `value`."""
+    return -(-value // multiple) * multiple
+
+
+@dataclass
+class TensorInfo:
+    """Missing leading axes count as 1: an NCHW shape of rank 2 is (height, width)."""
+
+    shape: tuple[int, ...]
+    data_type: DataType
+    data_layout: DataLayout = DataLayout.NCHW
+    quantization: QuantizationInfo | None = None
+    padding: PaddingSize = field(default_factory=PaddingSize)
+    valid_region: ValidRegion = ValidRegion((), ())  # noqa: RUF009 - frozen; stands for the whole tensor
+    is_resizable: bool = field(default=True, compare=False)  # padding may grow until memory is attached
+
+    def __post_init__(self) -> None:
+        self.shape = tuple(self.shape)
+        self.padding = PaddingSize(*self.padding)
+        if len(self.shape) > MAX_DIMENSIONS:
+            raise ArgumentError(f"shape {self.shape} has over {MAX_DIMENSIONS} axes; merge the leading ones")
+        if not self.valid_region.shape:
+            self.valid_region = ValidRegion((0,) * len(self.dimensions), self.dimensions)
+
+    @property
+    def dimensions(self) -> tuple[int, ...]:
+        """The shape, fastest first, filled with ones to at least four entries."""
+        return self.shape[::-1] + (1,) * (4 - len(self.shape))
+
+    @property
+    def rank(self) -> int:
+        """Compute Library's count of dimensions: the slowest ones do not count while they are 1."""
+        return max((index + 1 for index, size in enumerate(self.dimensions) if size != 1), default=1)
+
+    @property
+    def axes(self) -> Axes:
+        sizes, at = self.dimensions, DIMENSION_OF[self.data_layout]
+        return Axes(math.prod(sizes[3:]), sizes[at.height], sizes[at.width], sizes[at.channels])
+
+    @property
+    def axis_strides_bytes(self) -> Axes:
+        strides = self._strides_bytes()
+        return Axes(*(strides[dimension] for dimension in DIMENSION_OF[self.data_layout]))
+
+    @property
+    def strides_bytes(self) -> tuple[int, ...]:
+        return self._strides_bytes()[: self.rank]
+
+    @property
+    def array_strides_bytes(self) -> tuple[int, ...]:
+        """The strides in NumPy order, one for each entry of `shape`."""
+        return self._strides_bytes()[: len(self.shape)][::-1]
+
+    @property
+    def offset_first_element_bytes(self) -> int:
+        strides = self._strides_bytes()
+        return self.padding.left * strides[0] + self.padding.top * strides[1]
+
+    @property
+    def total_size_bytes(self) -> int:
+        return self._strides_bytes()[-1]
+
+    def offset_element_bytes(self, coordinates: Sequence[int]) -> int:
+        offsets = (at * stride for at, stride in zip(coordinates, self._strides_bytes(), strict=False))
+        return self.offset_first_element_bytes + sum(offsets)
+
+    def extend_padding(self, padding: PaddingSize) -> bool:
+        """Grow each side to at least `padding`; say whether any grew."""
+        if not self.is_resizable:
+            raise ArgumentError(f"cannot add padding {padding} to an allocated tensor; configure it first")
+        before, self.padding = self.padding, PaddingSize(*map(max, self.padding, padding))
+        return self.padding != before
+
+    def auto_padding(self) -> bool:
+        """Ask for enough padding for any Compute Library kernel."""
+        rows = 4 if self.rank > 1 else 0
+        return self.extend_padding(PaddingSize(rows, 36, rows, 4))
+
+    def clone(self) -> "TensorInfo":
+        """The same description, with no memory attached."""
+        return replace(self, is_resizable=True)
+
+    def _strides_bytes(self) -> tuple[int, ...]:
+        """A stride for each of `dimensions`, then the total size."""
+        top, right, bottom, left = self.padding
+        first, second, *rest = self.dimensions
+        strides = [self.data_type.size_bytes]
+        for size in (left + first + right, top + second + bottom, *rest):
+            strides.append(strides[-1] * size)
+        return tuple(strides)
+
+
+def as_nhwc(array: Array, layout: DataLayout) -> Array:
+    """A (batch, height, width, channels) view of an array of rank 4 or less."""
+    view = array[(None,) * (4 - array.ndim)]
+    return view if layout is DataLayout.NHWC else view.transpose(0, 2, 3, 1)

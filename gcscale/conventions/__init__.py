@@ -1,0 +1,45 @@
+"""Other libraries' resizes, as weight tables and rounding rules. `resolve` turns `like=` into one."""
+
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from gcscale.core.errors import ArgumentError, ArgumentTypeError
+from gcscale.core.exact import Exact
+from gcscale.core.kernel_info import Convention
+
+# Module, class and fields. A module is imported when it is first asked for, to keep start-up quick.
+_CONVENTIONS: dict[str, tuple[str, str, dict[str, Any]]] = {
+    "armnn": ("core.arm", "ArmNN", {}),
+    "acl": ("core.arm", "ACL", {}),
+    "opencv": ("conventions.opencv", "OpenCV", {}),
+    "opencv-exact": ("conventions.opencv", "OpenCV", {"exact": True}),
+    "pillow": ("conventions.pillow", "Pillow", {}),
+    "pillow-10": ("conventions.pillow", "Pillow", {"release": 10}),
+    "torch": ("conventions.torch", "Torch", {}),
+    "torch-exact": ("conventions.torch", "Torch", {"exact": True}),
+    "tflite": ("conventions.tflite", "TFLite", {}),
+    "onnx": ("conventions.onnx", "Onnx", {}),
+}
+NAMES = tuple(_CONVENTIONS)
+_DEFAULT = Exact()
+
+
+def resolve(like: str | Convention | None) -> Convention:
+    """The convention that `like` names. None is gcscale's own."""
+    if like is None:
+        return _DEFAULT
+    if isinstance(like, str):
+        return _named(like)
+    if isinstance(like, Convention):
+        return like
+    raise ArgumentTypeError(f"like={like!r} is not a name; use None or one of {', '.join(NAMES)}")
+
+
+@cache
+def _named(name: str) -> Convention:
+    if name not in _CONVENTIONS:
+        raise ArgumentError(f"like={name!r} is unknown; use None or one of {', '.join(NAMES)}")
+    module, kind, fields = _CONVENTIONS[name]
+    convention: Convention = getattr(import_module(f"gcscale.{module}"), kind)(**fields)
+    return convention

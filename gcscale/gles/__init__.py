@@ -1,0 +1,1 @@
+"""The OpenGL ES backend: the only code that touches GL."""

@@ -1,0 +1,155 @@
+"""Headless EGL through ctypes: find displays and make contexts on them.
+
+glcontext makes desktop GL only, so ES contexts are made here and handed to moderngl.
+"""
+
+import ctypes
+import os
+from collections.abc import Callable
+from ctypes import byref, c_char_p, c_int, c_uint, c_void_p
+from dataclasses import dataclass
+from typing import Any
+
+import glcontext
+
+from gcscale.core.errors import BackendUnavailableError
+
+INSTALL_HINT = (
+    "install EGL and a driver (Debian and Ubuntu: apt install libegl1 libegl-mesa0 libgl1-mesa-dri; "
+    "Fedora: dnf install mesa-libEGL mesa-dri-drivers), or install gcscale[cpu] and use backend='cpu'"
+)
+
+_NONE, _EXTENSIONS, _DRAW, _READ = 0x3038, 0x3055, 0x3059, 0x305A
+_SURFACE_TYPE, _RENDERABLE_TYPE = 0x3033, 0x3040
+_MAJOR, _MINOR, _PROFILE = 0x3098, 0x30FB, 0x30FD
+_RESET_STRATEGY, _LOSE_CONTEXT_ON_RESET = 0x3138, 0x31BF
+_PLATFORM_DEVICE, _PLATFORM_SURFACELESS, _PLATFORM_ANGLE = 0x313F, 0x31DD, 0x3202
+_ANGLE_VULKAN_ON_SWIFTSHADER = (0x3203, 0x3450, 0x3209, 0x3487)
+CONTEXT_LOST = 0x300E
+
+
+@dataclass(frozen=True)
+class Api:
+    enum: int
+    renderable_bit: int
+    attributes: tuple[int, ...]
+
+
+ES_3_1 = Api(0x30A0, 0x40, (_MAJOR, 3, _MINOR, 1))
+GL_4_3 = Api(0x30A2, 0x08, (_MAJOR, 4, _MINOR, 3, _PROFILE, 1))
+
+
+@dataclass(frozen=True)
+class Display:
+    label: str
+    handle: int
+    device_index: int | None = None
+
+
+def _attributes(*values: int) -> Any:
+    return (c_int * (len(values) + 1))(*values, _NONE)
+
+
+class EGL:
+    """The EGL library named by GCSCALE_EGL_LIBRARY, or the system's."""
+
+    def __init__(self) -> None:
+        self.path = os.environ.get("GCSCALE_EGL_LIBRARY", "libEGL.so.1")
+        try:
+            library = ctypes.CDLL(self.path)
+        except OSError as error:
+            raise BackendUnavailableError(f"cannot load EGL ({error}); {INSTALL_HINT}") from None
+
+        def bind(name: str, *types: Any) -> Callable[..., Any]:
+            return ctypes.CFUNCTYPE(*types)((name, library))
+
+        self._address = bind("eglGetProcAddress", c_void_p, c_char_p)
+        self._query = bind("eglQueryString", c_char_p, c_void_p, c_int)
+        self._default_display = bind("eglGetDisplay", c_void_p, c_void_p)
+        self._initialize = bind("eglInitialize", c_uint, c_void_p, c_void_p, c_void_p)
+        self._bind_api = bind("eglBindAPI", c_uint, c_uint)
+        self._bound_api = bind("eglQueryAPI", c_uint)
+        self._choose = bind("eglChooseConfig", c_uint, c_void_p, c_void_p, c_void_p, c_int, c_void_p)
+        self._create = bind("eglCreateContext", *[c_void_p] * 5)
+        self._current_display = bind("eglGetCurrentDisplay", c_void_p)
+        self._current_surface = bind("eglGetCurrentSurface", c_void_p, c_int)
+        self.error = bind("eglGetError", c_int)
+        self.destroy_context = bind("eglDestroyContext", c_uint, c_void_p, c_void_p)
+        self.make_current = bind("eglMakeCurrent", c_uint, *[c_void_p] * 4)
+        self.current_context = ctypes.PYFUNCTYPE(c_void_p)(("eglGetCurrentContext", library))
+
+    def address(self, name: str) -> int:
+        """Of any EGL or GL function. Found does not mean supported."""
+        return int(self._address(name.encode()) or 0)
+
+    def current(self) -> tuple[Any, ...]:
+        """The arguments of `make_current` that restore this thread's present context."""
+        surfaces = self._current_surface(_DRAW), self._current_surface(_READ)
+        return self._current_display(), *surfaces, self.current_context()
+
+    def displays(self) -> list[Display]:
+        """Hardware devices, then software ones, then the platforms that name no device."""
+        client = (self._query(None, _EXTENSIONS) or b"").split()
+        if b"EGL_EXT_platform_base" not in client:
+            return [Display("default", self._default_display(None))]
+        display = self._extension("eglGetPlatformDisplayEXT", c_void_p, c_uint, c_void_p, c_void_p)
+        if b"EGL_ANGLE_platform_angle_device_type_swiftshader" in client:
+            swiftshader = _attributes(*_ANGLE_VULKAN_ON_SWIFTSHADER)
+            return [Display("swiftshader", display(_PLATFORM_ANGLE, None, swiftshader))]
+        found = []
+        if b"EGL_EXT_platform_device" in client:
+            handles, count = (c_void_p * 64)(), c_int()
+            self._extension("eglQueryDevicesEXT", c_uint, c_int, c_void_p, c_void_p)(64, handles, byref(count))
+            describe = self._extension("eglQueryDeviceStringEXT", c_char_p, c_void_p, c_int)
+            for index, handle in enumerate(handles[: count.value]):
+                software = b"EGL_MESA_device_software" in (describe(handle, _EXTENSIONS) or b"")
+                label = f"{'software' if software else 'gpu'}:{index}"
+                found.append(Display(label, display(_PLATFORM_DEVICE, handle, None), index))
+            found.sort(key=lambda each: each.label.startswith("software"))
+        if not found and b"EGL_MESA_platform_surfaceless" in client:
+            found.append(Display("surfaceless", display(_PLATFORM_SURFACELESS, None, None)))
+        return found or [Display("default", self._default_display(None))]
+
+    def create_context(self, display: Display, api: Api, share: int | None = None) -> int:
+        # Never eglTerminate: the display is shared with the whole process.
+        self._check(self._initialize(display.handle, None, None), "eglInitialize")
+        config, count = c_void_p(), c_int()
+        wanted = _attributes(_SURFACE_TYPE, 0, _RENDERABLE_TYPE, api.renderable_bit)
+        self._check(self._choose(display.handle, wanted, byref(config), 1, byref(count)), "eglChooseConfig")
+        self._check(count.value, "finding a configuration")
+        # Without a reset strategy, a context that has been reset goes on returning garbage.
+        reports_resets = api is ES_3_1 and b"create_context_robustness" in self._query(display.handle, _EXTENSIONS)
+        extras = [(_RESET_STRATEGY, _LOSE_CONTEXT_ON_RESET), ()] if reports_resets else [()]
+        previous = self._bound_api()
+        self._check(self._bind_api(api.enum), "eglBindAPI")
+        try:
+            attempts = (self._create(display.handle, config, share, _attributes(*api.attributes, *e)) for e in extras)
+            return int(self._check(next(filter(None, attempts), 0), "eglCreateContext"))
+        finally:
+            self._bind_api(previous)
+
+    def create_desktop_context(self, display: Display) -> int:
+        """A GL 4.3 context from glcontext, for drivers that offer no ES."""
+        saved, api = self.current(), self._bound_api()
+        try:
+            glcontext.get_backend_by_name("egl")(
+                mode="standalone",
+                glversion=430,
+                device_index=display.device_index or 0,
+                libegl=self.path,
+                libgl="libGL.so.1",
+            )
+            return int(self.current_context())
+        except Exception as error:  # glcontext raises plain Exception
+            raise BackendUnavailableError(f"no desktop GL 4.3 ({error})") from None
+        finally:
+            self.make_current(saved[0] or display.handle, *saved[1:])
+            self._bind_api(api)
+
+    def _extension(self, name: str, *types: Any) -> Callable[..., Any]:
+        return ctypes.CFUNCTYPE(*types)(self._check(self.address(name), f"finding {name}"))
+
+    def _check(self, result: int, what: str) -> int:
+        if not result:
+            raise BackendUnavailableError(f"{what} failed (EGL error {self.error():#x})")
+        return result

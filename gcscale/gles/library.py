@@ -1,0 +1,62 @@
+"""GCKernelLibrary: compiled programs, cached by file and options."""
+
+import threading
+import weakref
+from collections import OrderedDict
+from collections.abc import Iterable
+
+import moderngl
+
+from gcscale.core.errors import DeviceError
+from gcscale.gles.assembler import assemble, kernel_file
+from gcscale.gles.device import Device, get_device
+
+PROGRAM_CACHE_SIZE = 256
+
+
+class GCKernel:
+    """A linked compute program. It lives while the cache or a configured kernel holds it."""
+
+    def __init__(self, device: Device, name: str, options: frozenset[str]) -> None:
+        self.name, self.options = name, options
+        source = assemble(kernel_file(name), options)
+        self.source = source.text
+        with device as context:
+            try:
+                self.program = context.compute_shader(self.source)
+            except moderngl.Error as error:
+                raise DeviceError(f"kernel {name!r} does not build:\n{source.locate(str(error))}") from None
+        weakref.finalize(self, device.drop, self.program).atexit = False
+
+
+class GCKernelLibrary:
+    """One for each device."""
+
+    _libraries: "weakref.WeakKeyDictionary[Device, GCKernelLibrary]" = weakref.WeakKeyDictionary()
+    _lock = threading.Lock()
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._kernels: OrderedDict[tuple[str, frozenset[str]], GCKernel] = OrderedDict()
+        self.compilations = 0
+
+    @classmethod
+    def get(cls, device: Device | None = None) -> "GCKernelLibrary":
+        device = device or get_device()
+        with cls._lock:
+            if device not in cls._libraries:
+                cls._libraries[device] = cls(device)
+            return cls._libraries[device]
+
+    def create_kernel(self, name: str, options: Iterable[str] = ()) -> GCKernel:
+        """The kernel `name`, built with a set of `#define` lines."""
+        key = kernel_file(name), frozenset(options)
+        with self._device:
+            kernel = self._kernels.get(key)
+            if kernel is None:
+                kernel = self._kernels[key] = GCKernel(self._device, name, key[1])
+                self.compilations += 1
+                if len(self._kernels) > PROGRAM_CACHE_SIZE:
+                    self._kernels.popitem(last=False)
+            self._kernels.move_to_end(key)
+            return kernel

@@ -1,0 +1,45 @@
+"""What a device can do. Scheduling reads nothing else, so it needs no context."""
+
+from dataclasses import dataclass
+
+from gcscale.gles.functions import RENDERER, Functions
+
+_SOFTWARE_RENDERERS = ("llvmpipe", "softpipe", "swiftshader")
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The defaults are the least that OpenGL ES 3.1 guarantees."""
+
+    invocations: int = 128
+    groups: int = 65535  # along each axis
+    shared_bytes: int = 16 << 10
+    storage_block_bytes: int = 128 << 20
+    bind_alignment_bytes: int = 256
+    software: bool = False
+    persistent_mapping: bool = False  # EXT_buffer_storage
+    texture_buffers: bool = False  # EXT_texture_buffer, as large as a storage block
+    sized_integers: bool = False  # NV_gpu_shader5: 8-, 16- and 64-bit integers in shaders
+
+
+def extensions(gl: Functions) -> set[str]:
+    return {gl.get_indexed_string(0x1F03, index).decode() for index in range(gl.integer(0x821D))}
+
+
+def query_limits(gl: Functions) -> Limits:
+    offered = extensions(gl)
+    # Shaders hold byte offsets in 32 bits, and moderngl passes some sizes as C ints.
+    block_bytes = min(gl.integer(0x90DE) % 2**32, 2**31 - 256)
+    textures = "GL_EXT_texture_buffer" in offered and 4 * gl.integer(0x8C2B) >= block_bytes
+    alignments = [16, gl.integer(0x90DF), gl.integer(0x8A34), gl.integer(0x919F) if textures else 1]
+    return Limits(
+        invocations=min(gl.integer(0x90EB), gl.indexed_integer(0x91BF, 0)),
+        groups=min(gl.indexed_integer(0x91BE, axis) for axis in range(3)),
+        shared_bytes=gl.integer(0x8262),
+        storage_block_bytes=block_bytes,
+        bind_alignment_bytes=max(alignments),
+        software=any(name in gl.get_string(RENDERER).decode().lower() for name in _SOFTWARE_RENDERERS),
+        persistent_mapping=bool(offered & {"GL_EXT_buffer_storage", "GL_ARB_buffer_storage"}),
+        texture_buffers=textures,
+        sized_integers="GL_NV_gpu_shader5" in offered,
+    )

@@ -1,0 +1,200 @@
+"""Pooled buffers: on the device, and mapped into the host for staging."""
+
+import ctypes
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+import moderngl
+import numpy as np
+
+from gcscale.core.errors import DeviceError
+from gcscale.core.tensor_info import ceil_to_multiple
+from gcscale.core.types import Array
+from gcscale.gles import functions as gl
+
+if TYPE_CHECKING:
+    from gcscale.gles.device import Device
+
+# Wide loads run past the last element. Every buffer has this much more, so they stay inside it.
+SLACK_BYTES = 128
+_MAPPED = gl.MAP_READ | gl.MAP_WRITE | gl.MAP_PERSISTENT | gl.MAP_COHERENT
+_WAIT_NS = 100_000_000  # waits are cut into pieces so that Ctrl-C is seen
+_IDLE_BUFFERS = 256
+
+
+class Buffer:
+    """Device memory. `release` gives it back to the pool; call it inside the device's block."""
+
+    def __init__(self, memory: "Memory", size_bytes: int) -> None:
+        self.memory, self.size_bytes = memory, size_bytes
+        self.handle = self._create()
+
+    def release(self) -> None:
+        self.memory.put(self)
+
+    def destroy(self) -> None:
+        self.handle.release()
+
+    def _create(self) -> moderngl.Buffer:
+        return self.memory.device.context.buffer(reserve=self.size_bytes)
+
+
+class Staging(Buffer):
+    """A buffer with a host view, `array`, that may be filled and read without the device's lock.
+
+    This is the plain form: `array` is ordinary memory, and `flush` and `fetch` copy.
+    """
+
+    array: Array
+    fence: int | None = None
+
+    def flush(self, size_bytes: int) -> None:
+        """Show the device what the host has written."""
+        self.handle.write(self.array[:size_bytes].data)
+
+    def fetch(self, size_bytes: int) -> None:
+        """Wait for the device, and show the host what it has written."""
+        functions = self.memory.device.gl
+        self.memory.device.context.memory_barrier(gl.BUFFER_UPDATE_BARRIER)
+        functions.bind_buffer(gl.COPY_READ_BUFFER, self.handle.glo)
+        address = functions.map_range(gl.COPY_READ_BUFFER, 0, size_bytes, gl.MAP_READ)
+        if address:
+            ctypes.memmove(self.array.ctypes.data, address, size_bytes)
+        if not (address and functions.unmap(gl.COPY_READ_BUFFER)):
+            self.memory.device.check()
+            raise DeviceError("the driver lost a buffer's contents; try the call again")
+
+    def mark_busy(self) -> None:
+        """The commands so far use this buffer: the host must not write to it until they finish."""
+
+    def wait(self, block: bool = True) -> bool:
+        """Whether the commands before `mark_busy` have finished."""
+        return True
+
+    def _create(self) -> moderngl.Buffer:
+        self.array = np.empty(self.size_bytes, np.uint8)
+        return super()._create()
+
+
+class MappedStaging(Staging):
+    """`array` is the buffer's own memory, mapped for life."""
+
+    def flush(self, size_bytes: int) -> None:
+        pass
+
+    def fetch(self, size_bytes: int) -> None:
+        self.memory.device.context.memory_barrier(gl.CLIENT_MAPPED_BARRIER)
+        self.mark_busy()
+        self.wait()
+
+    def mark_busy(self) -> None:
+        functions = self.memory.device.gl
+        stale, self.fence = self.fence, functions.fence(gl.COMMANDS_COMPLETE, 0)
+        functions.delete_fence(stale)
+
+    def wait(self, block: bool = True) -> bool:
+        functions = self.memory.device.gl
+        while self.fence:
+            if functions.wait_on_host(self.fence, gl.FLUSH_COMMANDS, _WAIT_NS * block) != gl.TIMEOUT_EXPIRED:
+                done, self.fence = self.fence, None
+                functions.delete_fence(done)
+            elif not block:
+                return False
+        return True
+
+    def destroy(self) -> None:
+        self.wait()
+        self._delete(self.handle.glo)
+
+    def _create(self) -> moderngl.Buffer:
+        device = self.memory.device
+        name = device.gl.generate(device.gl.gen_buffers)
+        device.gl.bind_buffer(gl.COPY_WRITE_BUFFER, name)
+        device.gl.buffer_storage(gl.COPY_WRITE_BUFFER, self.size_bytes, None, _MAPPED | gl.CLIENT_STORAGE)
+        address = device.gl.map_range(gl.COPY_WRITE_BUFFER, 0, self.size_bytes, _MAPPED)
+        if not address:
+            self._delete(name)
+            device.check()
+            raise DeviceError(f"cannot map {self.size_bytes} bytes of staging memory; free some memory")
+        self.array = np.frombuffer((ctypes.c_ubyte * self.size_bytes).from_address(address), np.uint8)
+        return device.context.external_buffer(name, self.size_bytes)  # type: ignore[attr-defined, no-any-return]
+
+    def _delete(self, name: int) -> None:
+        self.memory.device.gl.delete_buffers(1, ctypes.byref(ctypes.c_uint(name)))  # moderngl would not
+
+
+class Memory:
+    """A device's pool. Idle buffers are kept up to a bound, and the longest idle go first."""
+
+    def __init__(self, device: "Device") -> None:
+        self.device = device
+        self.idle_limit_bytes = min(2 * device.limits.storage_block_bytes, 1 << 30)
+        self.idle_bytes = 0
+        self.live_buffers = 0
+        self.live_bytes = 0
+        self._idle: defaultdict[tuple[type, int], list[Buffer]] = defaultdict(list)
+        self._by_age: dict[Buffer, None] = {}
+
+    def take(self, size_bytes: int) -> Buffer:
+        size_bytes = _size_class(size_bytes)
+        idle = self._idle[Buffer, size_bytes]
+        return self._claim(idle[-1]) if idle else self._create(Buffer, size_bytes)
+
+    def take_staging(self, size_bytes: int) -> Staging:
+        """A staging buffer that no queued command uses."""
+        size_bytes = _size_class(size_bytes)
+        kind = MappedStaging if self.device.limits.persistent_mapping else Staging
+        idle = self._idle[kind, size_bytes]
+        # With two in turn, the host fills one while the device reads the other.
+        if idle and isinstance(oldest := idle[0], Staging) and oldest.wait(block=len(idle) > 1):
+            self._claim(oldest)
+            return oldest
+        created = self._create(kind, size_bytes)
+        assert isinstance(created, Staging)
+        return created
+
+    def put(self, buffer: Buffer) -> None:
+        if buffer.size_bytes > self.idle_limit_bytes:
+            self._destroy(buffer)
+            return
+        self._idle[type(buffer), buffer.size_bytes].append(buffer)
+        self._by_age[buffer] = None
+        self.idle_bytes += buffer.size_bytes
+        self.trim(self.idle_limit_bytes)
+
+    def trim(self, limit_bytes: int) -> None:
+        while self.idle_bytes > limit_bytes or len(self._by_age) > _IDLE_BUFFERS:
+            self._destroy(self._claim(next(iter(self._by_age))))
+
+    def copy(self, src: Buffer, src_offset: int, dst: Buffer, dst_offset: int, size_bytes: int) -> None:
+        context = self.device.context
+        context.memory_barrier(gl.BUFFER_UPDATE_BARRIER)
+        context.copy_buffer(dst.handle, src.handle, size_bytes, read_offset=src_offset, write_offset=dst_offset)
+
+    def _claim(self, buffer: Buffer) -> Buffer:
+        self._idle[type(buffer), buffer.size_bytes].remove(buffer)
+        del self._by_age[buffer]
+        self.idle_bytes -= buffer.size_bytes
+        return buffer
+
+    def _create(self, kind: type[Buffer], size_bytes: int) -> Buffer:
+        buffer = kind(self, size_bytes)
+        self.live_buffers += 1
+        self.live_bytes += size_bytes
+        try:
+            self.device.check()
+        except DeviceError:
+            self._destroy(buffer)
+            raise
+        return buffer
+
+    def _destroy(self, buffer: Buffer) -> None:
+        self.live_buffers -= 1
+        self.live_bytes -= buffer.size_bytes
+        buffer.destroy()
+
+
+def _size_class(size_bytes: int) -> int:
+    """Sizes, with slack, are rounded up by an eighth at most, so that near ones share buffers."""
+    size_bytes += SLACK_BYTES
+    return ceil_to_multiple(size_bytes, min(max(4096, 1 << max(size_bytes.bit_length() - 4, 0)), 16 << 20))

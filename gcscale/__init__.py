@@ -1,1 +1,103 @@
 """Resize images and tensors on any GPU, with the numbers your model was trained with."""
+
+import sys
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from gcscale.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from gcscale import compat as compat
+    from gcscale.api import resize as resize
+    from gcscale.core.access import AccessWindowHorizontal as AccessWindowHorizontal
+    from gcscale.core.access import AccessWindowStatic as AccessWindowStatic
+    from gcscale.core.access import update_window_and_padding as update_window_and_padding
+    from gcscale.core.errors import ArgumentError as ArgumentError
+    from gcscale.core.errors import ArgumentTypeError as ArgumentTypeError
+    from gcscale.core.errors import BackendUnavailableError as BackendUnavailableError
+    from gcscale.core.errors import DeviceError as DeviceError
+    from gcscale.core.errors import GCScaleError as GCScaleError
+    from gcscale.core.errors import Status as Status
+    from gcscale.core.kernel_info import ScaleKernelInfo as ScaleKernelInfo
+    from gcscale.core.tensor_info import BorderSize as BorderSize
+    from gcscale.core.tensor_info import PaddingSize as PaddingSize
+    from gcscale.core.tensor_info import TensorInfo as TensorInfo
+    from gcscale.core.tensor_info import ValidRegion as ValidRegion
+    from gcscale.core.tensor_info import ceil_to_multiple as ceil_to_multiple
+    from gcscale.core.types import BorderMode as BorderMode
+    from gcscale.core.types import DataLayout as DataLayout
+    from gcscale.core.types import DataType as DataType
+    from gcscale.core.types import InterpolationPolicy as InterpolationPolicy
+    from gcscale.core.types import QuantizationInfo as QuantizationInfo
+    from gcscale.core.types import SamplingPolicy as SamplingPolicy
+    from gcscale.core.valid_region import calculate_valid_region_scale as calculate_valid_region_scale
+    from gcscale.core.window import Steps as Steps
+    from gcscale.core.window import Window as Window
+    from gcscale.core.window import calculate_max_window as calculate_max_window
+    from gcscale.cpu.scale import NEScale as NEScale
+    from gcscale.cpu.scale import NEScaleKernel as NEScaleKernel
+    from gcscale.gles.device import devices as devices
+    from gcscale.gles.device import synchronize as synchronize
+    from gcscale.gles.library import GCKernel as GCKernel
+    from gcscale.gles.library import GCKernelLibrary as GCKernelLibrary
+    from gcscale.gles.scale import GCScale as GCScale
+    from gcscale.gles.scale_kernel import GCScaleKernel as GCScaleKernel
+    from gcscale.gles.tensor import GCTensor as GCTensor
+    from gcscale.gles.tensor import to_device as to_device
+    from gcscale.identify import identify as identify
+    from gcscale.preprocess import Preprocess as Preprocess
+    from gcscale.runtime.descriptor import LayerValidationError as LayerValidationError
+    from gcscale.runtime.descriptor import ResizeDescriptor as ResizeDescriptor
+    from gcscale.runtime.descriptor import ResizeMethod as ResizeMethod
+    from gcscale.runtime.layer import ResizeLayer as ResizeLayer
+    from gcscale.runtime.profiler import profile as profile
+    from gcscale.runtime.reference_workload import RefResizeWorkload as RefResizeWorkload
+
+# Each name is imported when first used, so that `import gcscale` loads neither Numba nor GL.
+_NAMES_IN = {
+    "api": "resize",
+    "core.access": "AccessWindowHorizontal AccessWindowStatic update_window_and_padding",
+    "core.errors": "ArgumentError ArgumentTypeError BackendUnavailableError DeviceError GCScaleError Status",
+    "core.kernel_info": "ScaleKernelInfo",
+    "core.tensor_info": "BorderSize PaddingSize TensorInfo ValidRegion ceil_to_multiple",
+    "core.types": "BorderMode DataLayout DataType InterpolationPolicy QuantizationInfo SamplingPolicy",
+    "core.valid_region": "calculate_valid_region_scale",
+    "core.window": "Steps Window calculate_max_window",
+    "cpu.scale": "NEScale NEScaleKernel",
+    "gles.device": "devices synchronize",
+    "gles.library": "GCKernel GCKernelLibrary",
+    "gles.scale": "GCScale",
+    "gles.scale_kernel": "GCScaleKernel",
+    "gles.tensor": "GCTensor to_device",
+    "identify": "identify",
+    "preprocess": "Preprocess",
+    "runtime.descriptor": "LayerValidationError ResizeDescriptor ResizeMethod",
+    "runtime.layer": "ResizeLayer",
+    "runtime.profiler": "profile",
+    "runtime.reference_workload": "RefResizeWorkload",
+}
+_MODULE_OF = {name: module for module, names in _NAMES_IN.items() for name in names.split()}
+
+
+class _Package(ModuleType):
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Importing the module gcscale.identify would otherwise put it in the function's place.
+        if name not in _MODULE_OF or not isinstance(value, ModuleType):
+            super().__setattr__(name, value)
+
+
+if not TYPE_CHECKING:
+    __all__ = sorted([*_MODULE_OF, "compat"])
+    sys.modules[__name__].__class__ = _Package
+
+    def __getattr__(name: str) -> Any:
+        if name == "compat":
+            return import_module("gcscale.compat")
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module 'gcscale' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"gcscale.{_MODULE_OF[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -2,25 +2,34 @@
 
 import numpy as np
 
+from gcscale.core.arm import acl_defines, acl_recipe
 from gcscale.core.exact import Exact
-from gcscale.core.kernel_info import ScaleKernelInfo, Source
+from gcscale.core.kernel_info import Recipe, ScaleKernelInfo, Source
 from gcscale.core.plan import Arithmetic, Plan, Precision, Rounding, Stages
 from gcscale.core.tables import AxisTable
 from gcscale.core.tensor_info import DIMENSION_OF, TensorInfo
-from gcscale.core.types import DataLayout
+from gcscale.core.types import DataLayout, Size
 
 
 def make_plan(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> Plan:
     """The plan for a configuration that has passed validation."""
-    source, size = _source(src), (dst.axes.height, dst.axes.width)
-    recipe = (info.convention or Exact()).recipe(info, source, size)
-    left, x = _inside(recipe.x(source.width, size[1]))
-    top, y = _inside(recipe.y(source.height, size[0]))
+    before, after = src.axes, dst.axes
+    recipe = make_recipe(src, (after.height, after.width), info)
+    left, x = _inside(recipe.x(before.width, after.width))
+    top, y = _inside(recipe.y(before.height, after.height))
     stages = _stages(src, dst, info, recipe.arithmetic, recipe.rounding)
     arithmetic = recipe.arithmetic
     if arithmetic.precision is Precision.COPY and (stages.affine or stages.zero_point):
         arithmetic = Arithmetic()
     return Plan(x, y, arithmetic, stages, top, left)
+
+
+def make_recipe(src: TensorInfo, size: Size, info: ScaleKernelInfo) -> Recipe:
+    """With no convention: Compute Library's numbers where it defines them, and gcscale's own elsewhere."""
+    source = _source(src)
+    if info.convention is not None:
+        return info.convention.recipe(info, source, size)
+    return (acl_recipe if acl_defines(info, src.data_type) else Exact().recipe)(info, source, size)
 
 
 def _source(src: TensorInfo) -> Source:

@@ -1,0 +1,114 @@
+"""Other libraries' tensors and images, seen as arrays, and results handed back in kind."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gcscale.core.errors import ArgumentError, ArgumentTypeError
+from gcscale.core.types import Array, DataType
+from gcscale.runtime.operands import is_device_tensor, plain_array
+
+_HOST_DEVICES = (1, 3, 11)  # DLPack's CPU, and CUDA's and ROCm's pinned host memory
+
+
+class Unwrapped(NamedTuple):
+    data: Any  # a plain NumPy array over the caller's memory, or a GCTensor
+    # Turns a result into the caller's kind of tensor. If `data` holds bfloat16, so does a uint16 result.
+    wrap: Callable[[Any], Any]
+    data_type: DataType | None = None  # BF16 where `data` holds its bits as uint16
+
+
+def unwrap(value: Any, role: str = "src") -> Unwrapped:
+    """A NumPy array, GCTensor or DLPack tensor, with no copy. Pillow images go through `pillow_images`."""
+    if isinstance(value, np.ndarray):
+        return _unwrap_array(plain_array(value), _unchanged)
+    if is_device_tensor(value):
+        return Unwrapped(value, _unchanged)
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(value, torch.Tensor):
+        return _unwrap_torch(torch, value, role)
+    if not hasattr(value, "__dlpack__"):
+        raise ArgumentTypeError(
+            f"{role} is a {type(value).__name__}; pass a NumPy array, GCTensor, Pillow image or DLPack tensor"
+        )
+    try:
+        on_host = value.__dlpack_device__()[0] in _HOST_DEVICES
+        if on_host:
+            # NumPy's DLPack import has no bfloat16, but JAX's own view of its memory does.
+            array = np.asarray(value) if _is_bfloat16(value) else np.from_dlpack(value)
+    except (BufferError, RuntimeError, TypeError, AttributeError) as error:
+        raise _unreadable(value, role, error) from error
+    return _unwrap_array(array, partial(_like, value)) if on_host else _unwrap_device(value, role)
+
+
+def is_pillow_image(value: object) -> bool:
+    """Without importing Pillow."""
+    return isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ()))
+
+
+def _unwrap_device(tensor: Any, role: str) -> Unwrapped:
+    """A DLPack tensor in device memory: the one place where it would become a GCTensor, and come back."""
+    device = getattr(tensor, "device", "a device")
+    raise ArgumentTypeError(f"{role} is on {device}; copy it to the CPU, or use a GCTensor")
+
+
+def _unwrap_array(array: Array, wrap: Callable[[Array], Any]) -> Unwrapped:
+    if array.dtype.kind != "V" or not _is_bfloat16(array):
+        return Unwrapped(array, wrap)
+    return Unwrapped(
+        array.view(np.uint16),
+        lambda result: wrap(result.view(array.dtype) if result.dtype == np.uint16 else result),
+        DataType.BF16,
+    )
+
+
+def _unwrap_torch(torch: Any, tensor: Any, role: str) -> Unwrapped:
+    if tensor.requires_grad:
+        if torch.is_grad_enabled():
+            raise ArgumentError(f"{role} requires gradients, which gcscale lacks; pass {role}.detach()")
+        tensor = tensor.detach()
+    if not tensor.is_cpu:
+        return _unwrap_device(tensor, role)
+    bfloat16 = tensor.dtype is torch.bfloat16
+    try:
+        array = (tensor.view(torch.uint16) if bfloat16 else tensor).numpy()
+    except (RuntimeError, TypeError) as error:
+        raise _unreadable(tensor, role, error) from error
+    if not bfloat16:
+        return Unwrapped(array, torch.from_numpy)
+
+    def wrap(result: Array) -> Any:
+        wrapped = torch.from_numpy(result)
+        return wrapped.view(torch.bfloat16) if result.dtype == np.uint16 else wrapped
+
+    return Unwrapped(array, wrap, DataType.BF16)
+
+
+def _like(original: Any, result: Array) -> Any:
+    """`result` in the library that `original` came from; an array if that library imports no DLPack."""
+    if hasattr(original, "__array_namespace__"):
+        library = original.__array_namespace__()
+    else:
+        library = sys.modules.get(type(original).__module__.partition(".")[0])
+    if not hasattr(library, "from_dlpack"):
+        return result
+    if _is_bfloat16(result):
+        return library.from_dlpack(result.view(np.uint16)).view(original.dtype)
+    return library.from_dlpack(result)
+
+
+def _is_bfloat16(value: Any) -> bool:
+    return getattr(getattr(getattr(value, "dtype", None), "type", None), "__name__", "") == "bfloat16"
+
+
+def _unreadable(value: Any, role: str, error: Exception) -> ArgumentTypeError:
+    return ArgumentTypeError(
+        f"{role}, a {type(value).__name__}, cannot be read as an array ({error}); pass a plain dense tensor"
+    )
+
+
+def _unchanged(result: Any) -> Any:
+    return result

@@ -1,0 +1,100 @@
+"""A cache with a bound on its entries and on their bytes."""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+
+
+@dataclass(slots=True)
+class _Entry(Generic[V]):
+    value: V
+    size_bytes: int
+    used: bool = False
+
+
+class BoundedCache(Generic[K, V]):
+    """Safe across threads and forks. Reading takes no lock.
+
+    The oldest entry goes first, but one that has been read since it was last passed over gets a
+    second chance. The newest entry always stays, however large. `on_evict` is called outside the
+    lock with each value that is dropped.
+    """
+
+    def __init__(
+        self, max_entries: int, max_bytes: float = float("inf"), on_evict: Callable[[V], None] | None = None
+    ) -> None:
+        self.max_entries, self.max_bytes = max_entries, max_bytes
+        self.size_bytes = 0
+        self._on_evict = on_evict
+        self._entries: dict[K, _Entry[V]] = {}
+        self._lock = threading.RLock()
+        _caches.add(self)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def get(self, key: K) -> V | None:
+        entry = self._entries.get(key)
+        if entry is None:
+            return None
+        entry.used = True
+        return entry.value
+
+    def put(self, key: K, value: V, size_bytes: int = 0) -> V:
+        """Keep `value`, and return it; if the key is already there, return that value instead."""
+        fresh = _Entry(value, size_bytes)
+        with self._lock:
+            entry = self._entries.setdefault(key, fresh)
+            if entry is not fresh:
+                return entry.value
+            self.size_bytes += size_bytes
+            evicted = self._make_room(fresh)
+        self._dispose(evicted)
+        return value
+
+    def get_or_create(self, key: K, create: Callable[[], V]) -> V:
+        """Threads that miss together may each call `create`; all get the same value."""
+        value = self.get(key)
+        return self.put(key, create()) if value is None else value
+
+    def clear(self) -> None:
+        with self._lock:
+            evicted, self._entries, self.size_bytes = list(self._entries.values()), {}, 0
+        self._dispose(evicted)
+
+    def _make_room(self, fresh: _Entry[V]) -> list[_Entry[V]]:
+        entries, evicted = self._entries, []
+        while len(entries) > 1 and (len(entries) > self.max_entries or self.size_bytes > self.max_bytes):
+            key = next(iter(entries))
+            entry = entries.pop(key)
+            if entry.used or entry is fresh:
+                entry.used = False
+                entries[key] = entry
+            else:
+                self.size_bytes -= entry.size_bytes
+                evicted.append(entry)
+        return evicted
+
+    def _dispose(self, evicted: list[_Entry[V]]) -> None:
+        if self._on_evict is not None:
+            for entry in evicted:
+                self._on_evict(entry.value)
+
+
+_caches: "weakref.WeakSet[BoundedCache[Any, Any]]" = weakref.WeakSet()
+
+
+def _recover_from_fork() -> None:
+    """Another thread of the parent may have been half way through `put`."""
+    for cache in _caches:
+        cache._lock = threading.RLock()
+        cache.size_bytes = sum(entry.size_bytes for entry in cache._entries.values())
+
+
+os.register_at_fork(after_in_child=_recover_from_fork)

@@ -1,0 +1,52 @@
+"""Which outputs of a resize depend only on defined input."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from gcscale.core.filters import FILTERS
+from gcscale.core.tensor_info import DIMENSION_OF, TensorInfo, ValidRegion
+from gcscale.core.types import InterpolationPolicy, SamplingPolicy
+
+
+def calculate_valid_region_scale(
+    src: TensorInfo,
+    dst: TensorInfo | Sequence[int],
+    policy: InterpolationPolicy,
+    sampling: SamplingPolicy,
+    border_undefined: bool,
+) -> ValidRegion:
+    """The output's valid region. `dst` is its info, or its shape in NumPy order."""
+    if not isinstance(dst, TensorInfo):
+        dst = TensorInfo(tuple(dst), src.data_type, src.data_layout)
+    shape = list(dst.dimensions)
+    anchor = [0] * len(shape)
+    at = DIMENSION_OF[src.data_layout]
+    for dimension in (at.width, at.height):
+        span, src_size, size = src.valid_region.span(dimension), src.dimensions[dimension], shape[dimension]
+        if span != (0, src_size) or border_undefined:
+            ratio = np.float32(size) / np.float32(src_size)
+            start, end = _scaled_span(span, ratio, policy, sampling, border_undefined)
+            anchor[dimension] = min(max(start, 0), size)
+            shape[dimension] = max(min(end, size) - anchor[dimension], 0)
+    return ValidRegion(tuple(anchor), tuple(shape))
+
+
+def _scaled_span(
+    span: tuple[int, int],
+    ratio: np.float32,
+    policy: InterpolationPolicy,
+    sampling: SamplingPolicy,
+    border_undefined: bool,
+) -> tuple[int, int]:
+    """In float32, as Compute Library does it."""
+    start, end = np.float32(span[0]), np.float32(span[1])
+    if not border_undefined or policy is InterpolationPolicy.AREA:
+        return int(start * ratio), math.ceil(end * ratio)
+    shift = np.float32(0.5 if sampling is SamplingPolicy.CENTER else 0)
+    if policy in (InterpolationPolicy.NEAREST_NEIGHBOR, InterpolationPolicy.BOX):
+        return math.ceil(start * ratio - shift), math.ceil(end * ratio - shift)
+    radius = np.float32(FILTERS[policy].radius)
+    first, last = start + (radius - 1), end - radius
+    return math.ceil((first + shift) * ratio - shift), math.floor((last + shift) * ratio - shift + 1)

@@ -1,0 +1,140 @@
+"""The part of a tensor that a kernel runs over. Dimensions are fastest first."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from gcscale.core.errors import ArgumentError
+from gcscale.core.tensor_info import MAX_DIMENSIONS, BorderSize, TensorInfo, ValidRegion, ceil_to_multiple
+
+_NO_BORDER = BorderSize()
+
+
+class Steps(NamedTuple):
+    """How many elements one iteration covers on dimensions 0, 1 and 2."""
+
+    x: int = 1
+    y: int = 1
+    z: int = 1
+
+
+class Dimension(NamedTuple):
+    start: int = 0
+    end: int = 1
+    step: int = 1
+
+    @property
+    def iterations(self) -> int:
+        return len(range(*self))
+
+
+class Window:
+    """A (start, end, step) for each dimension; those not given are (0, 1, 1)."""
+
+    def __init__(self, dimensions: Iterable[Sequence[int]] = ()) -> None:
+        given = [Dimension(*dimension) for dimension in dimensions]
+        if len(given) > MAX_DIMENSIONS or any(dimension.step < 1 for dimension in given):
+            raise ArgumentError(f"window {given} needs positive steps on at most {MAX_DIMENSIONS} dimensions")
+        self._dimensions = given + [Dimension()] * (MAX_DIMENSIONS - len(given))
+
+    def __getitem__(self, dimension: int) -> Dimension:
+        return self._dimensions[dimension]
+
+    def __iter__(self) -> Iterator[Dimension]:
+        return iter(self._dimensions)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Window) and self._dimensions == other._dimensions
+
+    def __repr__(self) -> str:
+        return f"Window({[tuple(dimension) for dimension in self]})"
+
+    @property
+    def x(self) -> Dimension:
+        return self[0]
+
+    @property
+    def y(self) -> Dimension:
+        return self[1]
+
+    @property
+    def z(self) -> Dimension:
+        return self[2]
+
+    @property
+    def is_empty(self) -> bool:
+        return any(dimension.end <= dimension.start for dimension in self)
+
+    def copy(self) -> "Window":
+        return Window(self)
+
+    def set(self, dimension: int, extent: Sequence[int]) -> None:
+        self._dimensions[dimension] = Window([extent])[0]
+
+    def shift(self, dimension: int, amount: int) -> None:
+        start, end, step = self[dimension]
+        self.set(dimension, (start + amount, end + amount, step))
+
+    def num_iterations(self, dimension: int) -> int:
+        return self[dimension].iterations
+
+    def split_window(self, dimension: int, index: int, count: int) -> "Window":
+        """Part `index` of `count` nearly equal ones, cut between iterations."""
+        start, end, step = self[dimension]
+        cuts = (start + self.num_iterations(dimension) * at // count * step for at in (index, index + 1))
+        part = self.copy()
+        part.set(dimension, (*(min(cut, end) for cut in cuts), step))
+        return part
+
+    def check_subwindow(self, part: "Window") -> None:
+        """Raise unless `part` lies in this window and on its steps."""
+        for index, (whole, (start, end, step)) in enumerate(zip(self, part, strict=True)):
+            on_steps = step == whole.step and (start - whole.start) % step == 0
+            if not (on_steps and whole.start <= start <= end <= whole.end):
+                raise ArgumentError(
+                    f"dimension {index} of the window is {(start, end, step)}; "
+                    f"keep it inside {tuple(whole)} and on its steps"
+                )
+
+    def first_slice_window(self, rank: int) -> "Window":
+        """The dimensions below `rank` whole, and the first index of each higher one."""
+        return Window([*self._dimensions[:rank], *((at, at + 1, 1) for at, _, _ in self._dimensions[rank:])])
+
+    def slide_window_slice(self, part: "Window", rank: int) -> bool:
+        """Move `part` on to the next slice, lowest dimension first. False if it was the last."""
+        for dimension in range(rank, MAX_DIMENSIONS):
+            if part[dimension].start + 1 < self[dimension].end:
+                part.shift(dimension, 1)
+                for lower in range(rank, dimension):
+                    part.shift(lower, self[lower].start - part[lower].start)
+                return True
+        return False
+
+    def slices(self, rank: int) -> Iterator["Window"]:
+        part, more = self.first_slice_window(rank), not self.is_empty
+        while more:
+            yield part.copy()
+            more = self.slide_window_slice(part, rank)
+
+    def slices_3d(self) -> Iterator["Window"]:
+        return self.slices(3)
+
+
+def calculate_max_window(
+    region: ValidRegion | TensorInfo,
+    steps: Sequence[int] = (),
+    skip_border: bool = False,
+    border: Sequence[int] = _NO_BORDER,
+) -> Window:
+    """The window over `region`, with dimensions 0 and 1 rounded up to whole steps."""
+    if isinstance(region, TensorInfo):
+        region = region.valid_region
+    top, right, bottom, left = border if skip_border else _NO_BORDER
+    step = Steps(*steps)
+    dimensions = []
+    for index, (before, after) in enumerate([(left, right), (top, bottom)]):
+        start, end = region.span(index)
+        start += before
+        length = ceil_to_multiple(max(0, end - after - start), step[index])
+        dimensions.append((start, start + length, step[index]))
+    dimensions += [(*region.span(at), step.z if at == 2 else 1) for at in range(2, len(region.shape))]
+    return Window(dimensions)

@@ -1,0 +1,145 @@
+"""The arguments of `resize`, parsed once.
+
+Apart from the integers of `size`, values that compare equal (1, 1.0 and True) mean the same here,
+because the cache of calls cannot tell them apart.
+"""
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, NamedTuple, TypeVar
+
+from gcscale.core.errors import ArgumentError, ArgumentTypeError
+from gcscale.core.kernel_info import Convention, Request
+from gcscale.core.types import BorderMode, InterpolationPolicy, QuantizationInfo, SamplingPolicy, Size
+from gcscale.core.validation import MAX_SIDE, check_box
+
+T = TypeVar("T")
+
+FILTERS = {policy.value: policy for policy in InterpolationPolicy}
+BORDERS = {mode.value: mode for mode in (BorderMode.EXCLUDE, BorderMode.REPLICATE, BorderMode.CONSTANT)}
+SAMPLINGS = {
+    "center": SamplingPolicy.CENTER,
+    "top_left": SamplingPolicy.TOP_LEFT,
+    "align_corners": SamplingPolicy.TOP_LEFT,
+}
+_PLAIN = frozenset((type(None), str, int, float, bool))
+
+
+class Options(NamedTuple):
+    """The arguments as given, apart from the tensors."""
+
+    size: Any
+    scale: Any
+    filter: Any
+    antialias: Any
+    like: Any
+    layout: Any
+    sampling: Any
+    border: Any
+    border_value: Any
+    box: Any
+    alpha: Any
+    quantization: Any
+    out_quantization: Any
+    backend: Any
+
+    def request(self) -> Request:
+        box: Any = self.box
+        return Request(
+            parse_choice("filter", self.filter, FILTERS),
+            None if self.antialias is None else _flag("antialias", self.antialias),
+            None if self.sampling is None else parse_choice("sampling", self.sampling, SAMPLINGS),
+            self.sampling == "align_corners",
+            None if self.border is None else parse_choice("border", self.border, BORDERS),
+            _border_value(self.border_value),
+            box if box is None else _floats("box", box, 4, "(left, top, right, bottom)"),
+            _flag("alpha", self.alpha),
+            None if self.scale is None else _scale(self.scale),
+        )
+
+    def output_size(self, request: Request, convention: Convention, height: int, width: int) -> Size:
+        if (self.size is None) == (self.scale is None):
+            raise ArgumentError(f"got size={self.size} and scale={self.scale}; give exactly one of them")
+        if request.scale is None:
+            return parse_size(self.size)
+        extent: Any = (height, width)
+        if request.box is not None:
+            check_box(request.box, height, width)
+            extent = (request.box[3] - request.box[1], request.box[2] - request.box[0])
+        if max(side * factor for side, factor in zip(extent, request.scale, strict=True)) > MAX_SIDE + 1:
+            raise ArgumentError(f"scale {self.scale} takes {extent} past the limit of {MAX_SIDE:,} a side")
+        size = convention.scaled_size(extent, request.scale)
+        if min(size) < 1:
+            raise ArgumentError(f"scale {self.scale} leaves nothing of {extent}; use a larger one")
+        return size
+
+
+def frozen(value: Any) -> Any:
+    """Lists, arrays and NumPy scalars as the tuples and Python numbers that they hold."""
+    if type(value) in _PLAIN:
+        return value
+    if isinstance(value, (tuple, list)):
+        return tuple(map(frozen, value))
+    return frozen(value.tolist()) if hasattr(value, "tolist") else value
+
+
+def parse_choice(name: str, value: Any, choices: Mapping[str, T]) -> T:
+    """A choice by its name, or the enumeration's member itself."""
+    if isinstance(value, str) and value in choices:
+        return choices[value]
+    for choice in choices.values():
+        if value is choice:
+            return choice
+    raise ArgumentError(f"unknown {name} {value!r}; use one of {', '.join(choices)}")
+
+
+def parse_size(size: Any) -> Size:
+    size = frozen(size)
+    if not isinstance(size, tuple) or len(size) != 2 or any(type(side) is not int for side in size):
+        raise _MalformedError(f"size is {size!r}; give (height, width) as two integers")
+    if min(size) < 1:
+        raise ArgumentError(f"size is {size}; height and width must be positive")
+    return size
+
+
+def parse_quantization(name: str, value: Any) -> QuantizationInfo | None:
+    if value is None or isinstance(value, QuantizationInfo):
+        return value
+    scale, zero_point = _floats(name, frozen(value), 2, "(scale, zero_point)")
+    if not zero_point.is_integer():
+        raise ArgumentError(f"{name} has zero point {zero_point}; it must be a whole number")
+    return QuantizationInfo(scale, int(zero_point))
+
+
+class _MalformedError(ArgumentError, ArgumentTypeError):
+    """Wrong in kind or in length: callers may expect either a TypeError or a ValueError."""
+
+
+def _flag(name: str, value: Any) -> bool:
+    if value not in (False, True):
+        raise _MalformedError(f"{name} is {value!r}; give True or False")
+    return bool(value)
+
+
+def _floats(name: str, values: Any, count: int, form: str) -> tuple[float, ...]:
+    if not (isinstance(values, tuple) and len(values) == count and all(isinstance(v, Real) for v in values)):
+        raise _MalformedError(f"{name} is {values!r}; give {form}")
+    return tuple(map(float, values))
+
+
+def _scale(scale: Any) -> tuple[float, float]:
+    pair = (scale, scale) if isinstance(scale, Real) else scale
+    y, x = _floats("scale", pair, 2, "one factor, or a (height, width) pair of them")
+    if not (0 < y < math.inf and 0 < x < math.inf):
+        raise ArgumentError(f"scale is {scale}; factors must be positive and finite")
+    return y, x
+
+
+def _border_value(value: Any) -> float | tuple[float, ...]:
+    values = value if isinstance(value, tuple) else (value,)
+    if not all(isinstance(each, Real) for each in values):
+        raise _MalformedError(f"border_value is {value!r}; give a number, or one for each channel")
+    # Integers stay integers, since a float cannot hold every int64. Adding 0 turns -0.0 into 0.0.
+    numbers = tuple(int(each) if isinstance(each, int) else float(each) + 0.0 for each in values)
+    return numbers[0] if len(numbers) == 1 else numbers

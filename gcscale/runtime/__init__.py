@@ -1,0 +1,1 @@
+"""The Resize layer and the workloads that run it on each backend."""

@@ -1,0 +1,128 @@
+"""Which backend runs a resize, and its workload classes. Backends are imported when first used."""
+
+import math
+import os
+from dataclasses import dataclass
+from functools import cache, partial
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from gcscale.core.errors import ArgumentError, BackendUnavailableError, DeviceError
+from gcscale.core.plan import Plan
+from gcscale.core.tensor_info import TensorInfo
+from gcscale.runtime.workload import RaggedWorkload, Workload
+
+BACKENDS = ("gles", "cpu", "reference")
+_CLASS_PREFIX = {"gles": "Gles", "cpu": "Neon", "reference": "Ref"}
+_VARIABLE = "GCSCALE_BACKEND"
+
+# The cost model behind `auto`, for host data.
+GPU_CALL_SECONDS = 60e-6
+GPU_BYTES_PER_SECOND = 12e9
+CPU_CALL_SECONDS = 5e-6
+CPU_MULTIPLY_ADDS_PER_SECOND = 12e9  # each thread
+CPU_MULTIPLY_ADDS_PER_THREAD = 500_000  # with less than this each, more threads do not help
+
+# GCSCALE_BACKEND in a form fit only for cache keys. `os.environ.get` takes a microsecond to find
+# that a name is unset, which is half of what a repeated `resize` may spend; its own dict does not.
+auto_setting = partial(getattr(os.environ, "_data", {}).get, os.fsencode(_VARIABLE))
+
+
+@dataclass(frozen=True)
+class Work:
+    """The size of a call on host data."""
+
+    moved_bytes: int  # to the device and back
+    multiply_adds: int
+
+    @staticmethod
+    def of(src: TensorInfo, dst: TensorInfo, plan: Plan) -> "Work":
+        x, y, after = plan.x, plan.y, dst.axes
+        columns, rows = min(x.src_size, x.size * x.taps), min(y.src_size, y.size * y.taps)
+        y_first = y.size * (columns * y.taps + x.size * x.taps)
+        x_first = x.size * (rows * x.taps + y.size * y.taps)
+        if plan.arithmetic.ordered:
+            each = y_first if plan.arithmetic.y_first else x_first
+        else:
+            each = min(y_first, x_first)
+        moved_bytes = sum(math.prod(info.shape) * info.data_type.size_bytes for info in (src, dst))
+        return Work(moved_bytes, each * after.batch * after.channels)
+
+    @property
+    def gpu_seconds(self) -> float:
+        return GPU_CALL_SECONDS + self.moved_bytes / GPU_BYTES_PER_SECOND
+
+    @property
+    def cpu_seconds(self) -> float:
+        threads = min(_cpu_threads(), max(1, self.multiply_adds // CPU_MULTIPLY_ADDS_PER_THREAD))
+        return CPU_CALL_SECONDS + self.multiply_adds / (CPU_MULTIPLY_ADDS_PER_SECOND * threads)
+
+
+def requested(backend: str, *, on_device: bool = False) -> str:
+    """The backend that the caller, the data's place or GCSCALE_BACKEND settles on; else `auto`."""
+    source = "backend"
+    if isinstance(backend, str) and backend == "auto":
+        if on_device:
+            return "gles"
+        source, backend = _VARIABLE, os.environ.get(_VARIABLE) or "auto"
+    if not isinstance(backend, str) or backend not in ("auto", *BACKENDS):
+        raise ArgumentError(f"unknown {source} {backend!r}; use one of auto, {', '.join(BACKENDS)}")
+    return backend
+
+
+def select(backend: str, work: Work | None = None, *, on_device: bool = False, float64: bool = False) -> str:
+    """One of BACKENDS. `float64` says that float64 is filtered. With no `work`, a real GPU wins."""
+    backend = requested(backend, on_device=on_device)
+    if backend != "auto":
+        return backend
+    if not has_numba():
+        return "reference" if float64 else "gles"
+    if float64 or (work is not None and work.cpu_seconds <= work.gpu_seconds):
+        return "cpu"
+    return "gles" if has_gpu() else "cpu"
+
+
+def workload_class(backend: str) -> type[Workload]:
+    found: type[Workload] = _backend_class(backend, "ResizeWorkload")
+    return found
+
+
+def ragged_workload_class(backend: str) -> type[RaggedWorkload]:
+    found: type[RaggedWorkload] = _backend_class(backend, "RaggedWorkload")
+    return found
+
+
+def _backend_class(backend: str, suffix: str) -> Any:
+    if backend == "cpu" and not has_numba():
+        raise BackendUnavailableError(
+            "backend 'cpu' needs Numba; install the extra: pip install 'gcscale[cpu]'"
+        )
+    return getattr(import_module(f"gcscale.runtime.{backend}_workload"), _CLASS_PREFIX[backend] + suffix)
+
+
+@cache
+def has_numba() -> bool:
+    try:
+        return find_spec("numba") is not None
+    except ImportError:
+        return False
+
+
+@cache
+def has_gpu() -> bool:
+    """Whether this process can use a hardware GL device. Opens the device to find out."""
+    from gcscale.gles.device import get_device
+
+    try:
+        return not get_device().info.software
+    except (BackendUnavailableError, DeviceError):
+        return False
+
+
+@cache
+def _cpu_threads() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+os.register_at_fork(after_in_child=has_gpu.cache_clear)

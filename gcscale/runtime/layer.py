@@ -1,0 +1,56 @@
+"""Arm NN's Resize layer. Every resize becomes a workload here."""
+
+from collections.abc import Sequence
+
+from gcscale.core.errors import Status
+from gcscale.core.planner import make_plan
+from gcscale.core.tensor_info import TensorInfo
+from gcscale.core.validation import status_of
+from gcscale.runtime import backends
+from gcscale.runtime.descriptor import LayerValidationError, ResizeDescriptor
+from gcscale.runtime.workload import Workload, check_workload, filters_float64
+
+
+class ResizeLayer:
+    """One input, one output."""
+
+    def __init__(self, descriptor: ResizeDescriptor, name: str = "") -> None:
+        self.descriptor, self.name = descriptor, name
+
+    def infer_output_shapes(self, input_shapes: Sequence[Sequence[int]]) -> list[tuple[int, ...]]:
+        if len(input_shapes) != 1:
+            raise LayerValidationError(f"got {len(input_shapes)} input shapes; pass a list of one shape")
+        return [self.descriptor.output_shape(tuple(input_shapes[0]))]
+
+    def validate_tensor_shapes_from_inputs(
+        self, input_shape: Sequence[int], output_shape: Sequence[int]
+    ) -> None:
+        """Raise LayerValidationError unless the declared output shape is the inferred one."""
+        self.descriptor.check_shapes(tuple(input_shape), tuple(output_shape))
+
+    def output_info(self, src: TensorInfo) -> TensorInfo:
+        """The inferred shape, with the input's type, layout and quantisation."""
+        shape = self.descriptor.output_shape(src.shape)
+        return TensorInfo(shape, src.data_type, src.data_layout, src.quantization)
+
+    def validate(self, src: TensorInfo, dst: TensorInfo | None = None, backend: str = "auto") -> Status:
+        """Whether `create_workload` would accept these and, if not, why. Needs no device."""
+        return status_of(
+            lambda: check_workload(
+                backends.requested(backend), src, dst or self.output_info(src), self.descriptor
+            )
+        )
+
+    def create_workload(
+        self, src: TensorInfo, dst: TensorInfo | None = None, backend: str = "auto"
+    ) -> Workload:
+        """Plan the resize. Declare `dst` to have it checked, or to give it another quantisation."""
+        backend, dst = backends.requested(backend), dst or self.output_info(src)
+        info = check_workload(backend, src, dst, self.descriptor)
+        plan = make_plan(src, dst, info)
+        if backend == "auto":
+            work = backends.Work.of(src, dst, plan)
+            backend = backends.select(backend, work, float64=filters_float64(src, info))
+        if 0 in src.shape:  # an empty batch leaves a kernel nothing to do
+            backend = "reference"
+        return backends.workload_class(backend)(src.clone(), dst.clone(), plan)

@@ -19,7 +19,9 @@ _CONVENTIONS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "torch": ("conventions.torch", "Torch", {}),
     "torch-exact": ("conventions.torch", "Torch", {"exact": True}),
     "tflite": ("conventions.tflite", "TFLite", {}),
+    "tflite-builtin": ("conventions.tflite", "TFLite", {"builtin": True}),
     "onnx": ("conventions.onnx", "Onnx", {}),
+    "onnx-reference": ("conventions.onnx", "Onnx", {"reference": True}),
 }
 NAMES = tuple(_CONVENTIONS)
 _DEFAULT = Exact()

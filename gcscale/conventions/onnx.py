@@ -1,0 +1,147 @@
+"""ONNX's Resize operator, version 19."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from gcscale.conventions import rules
+from gcscale.core import filters, tables
+from gcscale.core.kernel_info import Convention, Recipe, Request, ScaleKernelInfo, Source
+from gcscale.core.tables import AxisTable
+from gcscale.core.types import Array, BorderMode, DataType, InterpolationPolicy, SamplingPolicy, Size
+
+_NEAREST, _CUBIC = InterpolationPolicy.NEAREST_NEIGHBOR, InterpolationPolicy.BICUBIC
+_TYPES = (DataType.U8, DataType.S8, DataType.U16, DataType.S16, *rules.FLOATS)
+
+CROP = "tf_crop_and_resize"
+TRANSFORMS = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", CROP)
+NEAREST_MODES = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
+_TIE_WIDTH = 1e-6  # ONNX Runtime takes a coordinate this near a half for a tie
+
+
+@dataclass(frozen=True)
+class Axis:
+    """What the operator's inputs say about one axis."""
+
+    scale: float | None = None  # None: the output's length over the input's
+    roi: tuple[float, float] = (0.0, 1.0)
+
+
+@dataclass(frozen=True)
+class Onnx(Convention):
+    """Coordinates are float32, as in ONNX Runtime; `reference` makes them float64, as in onnx.reference.
+
+    `border="exclude"` is exclude_outside, and the border value is extrapolation_value. The other fields
+    are attributes that `resize` has no word for; `transform` overrides its `sampling`.
+    """
+
+    name = "onnx"
+    reference: bool = False
+    transform: str | None = None
+    nearest_mode: str = NEAREST_MODES[0]
+    cubic_coeff_a: float = -0.75
+    axes: tuple[Axis, Axis] | None = None  # y, x
+
+    def kernel_info(self, request: Request) -> ScaleKernelInfo:
+        return rules.choose(
+            self,
+            request,
+            filters=(_NEAREST, InterpolationPolicy.BILINEAR, _CUBIC),
+            antialias=(False,) if request.policy is _NEAREST else (False, True),
+            sampling=(rules.CENTER, rules.TOP_LEFT, rules.CORNERS),
+            border=(BorderMode.REPLICATE, BorderMode.EXCLUDE),
+        )
+
+    def scaled_size(self, size: Size, scale: tuple[float, float]) -> Size:
+        return self.scaled_length(size[0], scale[0]), self.scaled_length(size[1], scale[1])
+
+    def scaled_length(self, length: int, scale: float) -> int:
+        return int(self.real(np.float32(scale)) * self.real(length))
+
+    @property
+    def real(self) -> type[np.float32] | type[np.float64]:
+        return np.float64 if self.reference else np.float32
+
+    def recipe(self, info: ScaleKernelInfo, source: Source, size: Size) -> Recipe:
+        data_type = rules.check_source(self, info, source, _TYPES)
+        axes = self.axes or [Axis(float(np.float32(factor))) for factor in info.scale or ()] or [Axis()] * 2
+        y, x = (partial(self._table, info, axis) for axis in axes)
+        if info.interpolation_policy is _NEAREST:
+            return Recipe(x, y, rules.COPY)
+        if info.antialias and data_type is DataType.U8 and not self.reference:
+            return Recipe(rules.in_bytes(x), rules.in_bytes(y), rules.BYTE_PASSES)
+        return Recipe(x, y, rules.FLOAT)
+
+    def _table(self, info: ScaleKernelInfo, axis: Axis, src_size: int, size: int) -> AxisTable:
+        scale = self.real(axis.scale or self.real(size) / self.real(src_size))
+        if size == src_size and scale == 1 and axis.roi == (0, 1):
+            return tables.identity(size)
+        positions = self._positions(info, axis.roi, scale, src_size, size)
+        outside = (positions < 0) | (positions > src_size - 1) if self.transform == CROP else None
+        if outside is not None:
+            positions[outside] = 0
+        table = self._sampled(info, positions, max(1 / float(scale), 1.0), src_size)
+        if outside is None or not outside.any():
+            return table
+        # Outputs beyond the edges are all border. They start where their neighbours do, to keep the order.
+        inside = np.flatnonzero(~outside)
+        starts = (
+            table.starts[np.clip(np.arange(size), inside[0], inside[-1])] if len(inside) else table.starts
+        )
+        return AxisTable(src_size, starts, table.weights * ~outside[:, None], outside.astype(np.float64))
+
+    def _sampled(self, info: ScaleKernelInfo, positions: Array, stretch: float, src_size: int) -> AxisTable:
+        policy = info.interpolation_policy
+        if policy is _NEAREST:
+            return rules.picked(self._rounded(positions), src_size)
+        kernel = filters.cubic(self.cubic_coeff_a) if policy is _CUBIC else filters.TRIANGLE
+        if info.antialias:
+            taps = tables.windowed((positions + 0.5).astype(np.float64), kernel, stretch).normalized()
+        else:
+            taps = rules.interpolated(positions, kernel) if policy is _CUBIC else tables.linear(positions)
+        return taps.table(src_size, info.border_mode)
+
+    def _rounded(self, positions: Array) -> Array:
+        if self.nearest_mode in ("floor", "ceil"):
+            return np.floor(positions) if self.nearest_mode == "floor" else np.ceil(positions)
+        reach = 0.5 if self.reference else 0.5 + _TIE_WIDTH
+        wide = positions.astype(np.float64)
+        return np.ceil(wide - reach) if self.nearest_mode == "round_prefer_floor" else np.floor(wide + reach)
+
+    def _positions(
+        self,
+        info: ScaleKernelInfo,
+        roi: tuple[float, float],
+        scale: np.float32 | np.float64,
+        src_size: int,
+        size: int,
+    ) -> Array:
+        """Where each output lies in the input, in the order of operations that the runtimes use."""
+        real, last = self.real, src_size - 1
+        index = np.arange(size, dtype=real)
+        transform = self.transform or _transform(info)
+        positions: Array
+        if transform == "asymmetric":
+            positions = index / scale
+        elif transform == "align_corners":
+            positions = index * last / max(size - 1, 1)
+        elif transform == CROP:
+            start, end = np.float32(roi[0]), np.float32(roi[1])
+            if size == 1:
+                return np.array([0.5 * float(start + end) * last], real)
+            positions = start * last + index * (end - start) * last / (size - 1)
+        elif transform == "half_pixel_symmetric":
+            offset = real(src_size / 2) * (1 - size / (scale * src_size))
+            positions = (float(offset) + (np.arange(size) + 0.5) / float(scale) - 0.5).astype(real)
+        elif transform == "pytorch_half_pixel" and size == 1:
+            positions = index
+        else:
+            positions = (index + 0.5) / scale - 0.5
+        return positions
+
+
+def _transform(info: ScaleKernelInfo) -> str:
+    if info.align_corners:
+        return "align_corners"
+    return "half_pixel" if info.sampling_policy is SamplingPolicy.CENTER else "asymmetric"

@@ -1,0 +1,110 @@
+"""OpenCV's INTER_AREA where neither axis grows.
+
+At whole ratios OpenCV adds up each cell in integers and then divides. At other ratios it sums
+weighted pixels in float32. On bytes the two break ties differently, and both must be followed.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gcscale.conventions import rules
+from gcscale.core.kernel_info import Recipe, Source
+from gcscale.core.plan import Arithmetic, Descale, Precision
+from gcscale.core.tables import AxisTable, Taps
+from gcscale.core.types import BorderMode, DataType, Size
+
+_Step = Callable[[int, int], float]  # (inputs, outputs) to source pixels per output pixel
+
+_EPSILON = float(np.finfo(np.float64).eps)
+_LEAST_OVERLAP = 1e-3
+_MOST_EXACT_COUNT = (1 << 24) // 255  # float32 holds the sum of this many bytes exactly
+_HALVES_UP = Arithmetic(Precision.FIXED, second=Descale.rounding(2))
+_NUDGE = 2.0**-14
+
+
+def regime(steps: tuple[Any, Any], src_size: tuple[Any, Any], size: tuple[Any, Any]) -> Any:
+    """0 unless both ratios are whole; then a number for the cell's size and for how the last ones are cut."""
+    rows, columns = (steps[0] + 0.5) // 1, (steps[1] + 0.5) // 1
+    whole = (abs(steps[0] - rows) < _EPSILON) & (abs(steps[1] - columns) < _EPSILON)
+    cut_rows, cut_columns = size[0] * rows - src_size[0], size[1] * columns - src_size[1]
+    cuts = cut_rows * (cut_rows > 0) * columns + cut_columns * (cut_columns > 0)
+    number = whole * (2 * (rows * columns + cuts) - (rows == columns))
+    return number.astype(np.int64) if isinstance(number, np.ndarray) else int(number)
+
+
+def recipe(steps: tuple[float, float], source: Source, size: Size, step_x: _Step, step_y: _Step) -> Recipe:
+    data_type = source.data_type.plain
+    if not regime(steps, (source.height, source.width), size):
+        arithmetic = Arithmetic(Precision.STRICT) if data_type is DataType.U8 else rules.FLOAT
+        return Recipe(partial(_overlaps, step_x), partial(_overlaps, step_y), arithmetic)
+
+    def cells(arithmetic: Arithmetic, x: tuple[float, float], y: tuple[float, float]) -> Recipe:
+        return Recipe(partial(_cells, step_x, *x), partial(_cells, step_y, *y), arithmetic)
+
+    rows, columns = round(steps[0]), round(steps[1])
+    # With fx and fy the last cell may be cut short. It gets the mean of what it holds, ties to even.
+    last_rows = min(rows, source.height - (size[0] - 1) * rows)
+    last_columns = min(columns, source.width - (size[1] - 1) * columns)
+    count, cut = rows * columns, (last_rows, last_columns) != (rows, columns)
+
+    if data_type is DataType.U8 and rows == columns == 2 and source.channels in (1, 3, 4):
+        if not cut:
+            return cells(_HALVES_UP, (1, 1), (1, 1))
+        # Whole cells round halves up, so they get a nudge, which float32 rounding undoes in a cut row.
+        x, y = (0.5 + _NUDGE / 2, 0.5 + _NUDGE / 2), (0.5, 0.5)
+        x = (x[0], 1.0) if last_columns == 1 else x
+        y = (0.5, 1 - _NUDGE) if last_rows == 1 else y
+        return cells(Arithmetic(Precision.STRICT), x, y)
+
+    # Sums are exact at a power of two, and an odd cell has no ties, nor a mean within 1/(2 count) of one.
+    safe = not cut and (count.bit_count() == 1 or (count % 2 and count < 256))
+    if data_type is not DataType.U8 or safe:
+        return Recipe(partial(_means, step_x), partial(_means, step_y), rules.FLOAT)
+
+    if cut and (count % 2 or _keeps_ties(count)):
+        # Whole weights that give every cell one divisor, whose float32 reciprocal leaves ties as ties.
+        width, height = math.lcm(columns, last_columns), math.lcm(rows, last_rows)
+        for spare in range(1, _MOST_EXACT_COUNT // (width * height) + 1):
+            if _keeps_ties(divisor := width * height * spare):
+                x = (width * spare / columns, width * spare / last_columns)
+                return cells(_sum_over(divisor), x, (height / rows, height / last_rows))
+    return cells(_sum_over(count), (1.0, columns / last_columns), (1.0, rows / last_rows))
+
+
+def _sum_over(divisor: int) -> Arithmetic:
+    return Arithmetic(Precision.STRICT, gain=float(np.float32(1) / np.float32(divisor)))
+
+
+def _keeps_ties(divisor: int) -> bool:
+    return abs(_sum_over(divisor).gain * divisor - 1) <= 2.0**-25
+
+
+def _cells(step: _Step, weight: float, last_weight: float, src_size: int, size: int) -> AxisTable:
+    """Whole cells of equal weights. The last has a weight of its own, and ends at the edge."""
+    length = round(step(src_size, size))
+    weights = np.full((size, length), weight)
+    weights[-1] = last_weight
+    weights[-1, src_size - (size - 1) * length :] = 0
+    return Taps(np.arange(size) * length, weights).table(src_size, BorderMode.REPLICATE)
+
+
+def _means(step: _Step, src_size: int, size: int) -> AxisTable:
+    length = round(step(src_size, size))
+    return _cells(step, 1 / length, 1 / min(length, src_size - (size - 1) * length), src_size, size)
+
+
+def _overlaps(step: _Step, src_size: int, size: int) -> AxisTable:
+    """Slivers are dropped, and the rest is not renormalised."""
+    length = step(src_size, size)
+    starts = np.arange(size) * length
+    first = np.floor(starts)
+    cells = np.add.outer(first, np.arange(math.ceil(length) + 1))
+    ends = np.minimum(starts + length, src_size)
+    overlaps = np.minimum(cells + 1, ends[:, None]) - np.maximum(cells, starts[:, None])
+    overlaps *= overlaps > _LEAST_OVERLAP
+    weights = (overlaps / np.minimum(length, src_size - starts)[:, None]).astype(np.float32)
+    return Taps(first.astype(np.int64), weights).table(src_size, BorderMode.REPLICATE)

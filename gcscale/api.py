@@ -13,7 +13,7 @@ from gcscale.core.exact import Exact
 from gcscale.core.kernel_info import Convention
 from gcscale.core.layout import parse_data_type, parse_layout
 from gcscale.core.tensor_info import TensorInfo
-from gcscale.core.types import Array, DataLayout, DataType, InterpolationPolicy
+from gcscale.core.types import Array, BorderMode, DataLayout, DataType, InterpolationPolicy
 from gcscale.options import FILTERS, Options, frozen, parse_choice, parse_quantization, parse_size
 from gcscale.runtime import backends
 from gcscale.runtime.backends import auto_setting
@@ -236,10 +236,13 @@ def _resize_image(image: Any, out: Any, options: Options) -> Any:
     if filters and mode in pillow_images.INDEXED_MODES:
         filters, options = False, options._replace(filter="nearest", antialias=None)
     options = options._replace(layout=None, alpha=filters and mode in pillow_images.ALPHA_MODES)
-    # Other libraries' rules may depend on the number of channels.
-    padded = _convention(options.like).name.startswith(("gcscale", "pillow")) and not options.border_value
+    # A constant has one value a band, and other libraries' rules may depend on the number of channels.
+    constant = options.border in ("constant", BorderMode.CONSTANT) or options.border_value
+    padded = not constant and _convention(options.like).name.startswith(("gcscale", "pillow"))
     pixels = pillow_images.to_array(image, padded=padded)
     if filters and mode == "I":  # float64 holds every int32
+        if backends.requested(options.backend) == "gles":
+            raise ArgumentTypeError("the gles backend cannot filter mode I; convert the image to F or I;16")
         result = _resize(pixels.astype(np.float64), None, options, None)
         result = np.clip(np.rint(result), *DataType.S32.limits)
     else:

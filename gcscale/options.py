@@ -45,7 +45,7 @@ class Options(NamedTuple):
     backend: Any
 
     def request(self) -> Request:
-        box: Any = self.box
+        box: Any = None if self.box is None else _floats("box", self.box, 4, "(left, top, right, bottom)")
         return Request(
             parse_choice("filter", self.filter, FILTERS),
             None if self.antialias is None else _flag("antialias", self.antialias),
@@ -53,7 +53,7 @@ class Options(NamedTuple):
             self.sampling == "align_corners",
             None if self.border is None else parse_choice("border", self.border, BORDERS),
             _border_value(self.border_value),
-            box if box is None else _floats("box", box, 4, "(left, top, right, bottom)"),
+            box,
             _flag("alpha", self.alpha),
             None if self.scale is None else _scale(self.scale),
         )

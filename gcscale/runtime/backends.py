@@ -8,7 +8,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from gcscale.core.errors import ArgumentError, BackendUnavailableError, DeviceError
+from gcscale.core.errors import ArgumentError, BackendUnavailableError
 from gcscale.core.plan import Plan
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.runtime.workload import RaggedWorkload, Workload
@@ -111,13 +111,10 @@ def has_numba() -> bool:
 
 @cache
 def has_gpu() -> bool:
-    """Whether this process can use a hardware GL device. Opens the device to find out."""
-    from gcscale.gles.device import get_device
+    """Whether this process can use a hardware GL device."""
+    from gcscale.gles import device
 
-    try:
-        return not get_device().info.software
-    except (BackendUnavailableError, DeviceError):
-        return False
+    return device.has_gpu()
 
 
 @cache

@@ -1,0 +1,54 @@
+from concurrent.futures import ThreadPoolExecutor
+
+from gcscale.core.cache import BoundedCache
+
+
+def test_the_oldest_unread_entry_goes_first():
+    evicted = []
+    cache = BoundedCache(2, on_evict=evicted.append)
+    cache.put("read", 1)
+    cache.put("unread", 2)
+    cache.get("read")
+
+    cache.put("new", 3)
+
+    assert (cache.get("read"), cache.get("new"), evicted) == (1, 3, [2])
+
+
+def test_bytes_are_bounded_but_the_newest_entry_stays():
+    cache = BoundedCache(10, max_bytes=100)
+    for key in range(5):
+        cache.put(key, "small", 40)
+    assert (len(cache), cache.size_bytes) == (2, 80)
+
+    cache.put("huge", "value", 500)
+
+    assert (len(cache), cache.get("huge")) == (1, "value")
+
+
+def test_a_second_put_returns_the_first_value():
+    cache = BoundedCache(2)
+
+    assert [cache.put("key", "first", 8), cache.put("key", "second", 8)] == ["first", "first"]
+    assert cache.size_bytes == 8
+
+
+def test_clear_disposes_of_everything():
+    evicted = []
+    cache = BoundedCache(4, on_evict=evicted.append)
+    cache.put(1, "value", 8)
+
+    cache.clear()
+
+    assert (len(cache), cache.size_bytes, evicted) == (0, 0, ["value"])
+
+
+def test_threads_get_their_own_keys_values():
+    cache = BoundedCache(8)
+    keys = [index % 13 for index in range(2000)]
+
+    with ThreadPoolExecutor(4) as pool:
+        values = list(pool.map(lambda key: cache.get_or_create(key, lambda: -key), keys))
+
+    assert values == [-key for key in keys]
+    assert len(cache) == 8

@@ -1,0 +1,59 @@
+"""The `gcscale` command."""
+
+import importlib
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from types import FrameType
+
+from gcscale.cli import atomic
+from gcscale.cli.messages import FAILED, USAGE, Refusal, report
+from gcscale.core.errors import ArgumentError, GCScaleError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    with _clean_interrupts(), warnings.catch_warnings():
+        from gcscale.cli.arguments import build_parser  # loads NumPy: long enough for a Ctrl-C
+
+        args = build_parser().parse_args(argv)
+        # Pillow warns of oddities that it has read past; what it cannot read raises.
+        warnings.filterwarnings("ignore", module=r"PIL\.")
+        try:
+            # Each command imports only what it needs.
+            status: int = importlib.import_module(f"gcscale.cli.{args.command}").run(args)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # Otherwise the interpreter fails again when it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 128 + signal.SIGPIPE
+        except (GCScaleError, OSError) as error:
+            report(str(error))
+            return USAGE if isinstance(error, ArgumentError | Refusal) else FAILED
+    return status
+
+
+def _die(number: int, frame: FrameType | None) -> None:
+    """Stop at once, by the signal itself, so that a calling shell loop stops too."""
+    atomic.abandon_all()
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+    os._exit(128 + number)  # a container's first process outlives its own signals
+
+
+@contextmanager
+def _clean_interrupts() -> Iterator[None]:
+    previous = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+                previous[number] = signal.signal(number, _die)
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

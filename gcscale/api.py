@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from gcscale import containers
+from gcscale.conventions import resolve
 from gcscale.core.cache import BoundedCache
 from gcscale.core.errors import ArgumentError, ArgumentTypeError, DeviceError
-from gcscale.core.exact import Exact
 from gcscale.core.kernel_info import Convention
 from gcscale.core.layout import parse_data_type, parse_layout
 from gcscale.core.tensor_info import TensorInfo
@@ -182,7 +182,7 @@ def _plan_channels_last(info: TensorInfo, options: Options) -> tuple[Call, Workl
 
 def _create_workload(src: TensorInfo, out: TensorInfo | None, options: Options, on_device: bool) -> Workload:
     """Descriptor, layer, workload. `out` describes a GCTensor that is to take the result."""
-    request, convention, axes = options.request(), _convention(options.like), src.axes
+    request, convention, axes = options.request(), resolve(options.like), src.axes
     height, width = options.output_size(request, convention, axes.height, axes.width)
     src.quantization = parse_quantization("quantization", options.quantization) or src.quantization
     if src.quantization is not None:
@@ -203,14 +203,6 @@ def _create_workload(src: TensorInfo, out: TensorInfo | None, options: Options, 
             )
         dst.quantization = quantization
     return layer.create_workload(src, dst, backends.requested(options.backend, on_device=on_device))
-
-
-def _convention(like: Any) -> Convention:
-    if like is None:
-        return Exact()
-    from gcscale.conventions import resolve
-
-    return resolve(like)
 
 
 def _unwrap_out(out: Any, source: containers.Unwrapped) -> Any:
@@ -238,7 +230,7 @@ def _resize_image(image: Any, out: Any, options: Options) -> Any:
     options = options._replace(layout=None, alpha=filters and mode in pillow_images.ALPHA_MODES)
     # A constant has one value a band, and other libraries' rules may depend on the number of channels.
     constant = options.border in ("constant", BorderMode.CONSTANT) or options.border_value
-    padded = not constant and _convention(options.like).name.startswith(("gcscale", "pillow"))
+    padded = not constant and resolve(options.like).name.startswith(("gcscale", "pillow"))
     pixels = pillow_images.to_array(image, padded=padded)
     if filters and mode == "I":  # float64 holds every int32
         if backends.requested(options.backend) == "gles":

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -37,6 +37,13 @@ def in_layout(batch, layout):
     return np.ascontiguousarray(moved[(0,) * (4 - len(layout))])
 
 
+def has_box_ties(image, size, options):
+    """A pixel centre exactly on a box's edge goes where rounding sends it, as in Pillow, which checks those."""
+    box = np.array(options["box"] or (0, 0, image.shape[2], image.shape[1]))
+    nudged = (oracle.resize(image, size, **{**options, "box": tuple(box + by)}) for by in (-1e-7, 1e-7))
+    return not np.array_equal(*nudged)
+
+
 def test_matches_the_oracle(backend):
     @settings(max_examples=EXAMPLES[backend])
     @given(st.data(), seeds, sizes(24), sizes(14))
@@ -57,6 +64,7 @@ def test_matches_the_oracle(backend):
             "border_value": oracle.noise(rng, rng.choice([1, channels]), dtype).tolist(),
             "box": data.draw(st.none() | boxes(*src_size)),
         }
+        assume(options["filter"] != "box" or not has_box_ties(image, size, options))
 
         actual = gcscale.resize(in_layout(image, layout), size, layout=layout, backend=backend, **options)
 

@@ -8,7 +8,7 @@ For each output pixel, a backend does exactly this (`core/reference.py` is the d
    content, pick channels, apply gain and bias, encode.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import NamedTuple
 
@@ -152,3 +152,14 @@ class RaggedPlan:
     items: Array  # int32 (count, Item.COLUMNS)
     arithmetic: Arithmetic
     stages: Stages
+
+    def single(self, item: list[int]) -> Plan:
+        """One row of `items` as a plan of its own, on that item's whole frame."""
+        x, y = (
+            replace(table, src_size=table.src_size + shift, starts=table.starts + shift)
+            for table, shift in (
+                (self.atlas.tables[item[Item.X_TABLE]], item[Item.SRC_LEFT]),
+                (self.atlas.tables[item[Item.Y_TABLE]], item[Item.SRC_TOP]),
+            )
+        )
+        return Plan(x, y, self.arithmetic, self.stages, item[Item.TOP], item[Item.LEFT])

@@ -1,7 +1,6 @@
 """The definition of what a plan computes, in plain NumPy: decode, resize, encode."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -40,11 +39,7 @@ def run_plan(plan: Plan, src: Array, dst: Array) -> None:
 def run_ragged(plan: RaggedPlan, frames: Sequence[Array], dst: Array) -> None:
     """Write the images of `dst` that the plan names. Frames are (rows, columns, channels)."""
     for item in plan.items.tolist():
-        x, y = plan.atlas.tables[item[Item.X_TABLE]], plan.atlas.tables[item[Item.Y_TABLE]]
-        x = replace(x, starts=x.starts + item[Item.SRC_LEFT])
-        y = replace(y, starts=y.starts + item[Item.SRC_TOP])
-        one = Plan(x, y, plan.arithmetic, plan.stages, item[Item.TOP], item[Item.LEFT])
-        run_plan(one, frames[item[Item.FRAME]][None], dst[item[Item.SLOT]][None])
+        run_plan(plan.single(item), frames[item[Item.FRAME]][None], dst[item[Item.SLOT]][None])
 
 
 def stored_fill(stages: Stages) -> Array:

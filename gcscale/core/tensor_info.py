@@ -105,6 +105,11 @@ class TensorInfo:
         return self._strides_bytes()[: self.rank]
 
     @property
+    def dimension_strides_bytes(self) -> tuple[int, ...]:
+        """A stride for each of `dimensions`."""
+        return self._strides_bytes()[:-1]
+
+    @property
     def array_strides_bytes(self) -> tuple[int, ...]:
         """The strides in NumPy order, one for each entry of `shape`."""
         return self._strides_bytes()[: len(self.shape)][::-1]

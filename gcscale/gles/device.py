@@ -42,6 +42,7 @@ class Device:
     def __init__(self, binding: Binding, label: str) -> None:
         self._binding, self.gl = binding, binding.gl
         self._lock, self._depth = threading.RLock(), 0
+        self._texture = 0
         self._dropped: deque[Releasable] = deque()
         self.failure: DeviceError | BackendUnavailableError | None = None
         binding.enter()
@@ -106,6 +107,13 @@ class Device:
                     pass
             finally:
                 self._lock.release()
+
+    def bind_buffer_texture(self, texel_format: int, buffer: int, start: int, size_bytes: int) -> None:
+        """Show part of a buffer as the texture of unit 0."""
+        self.gl.active_texture(functions.TEXTURE0)
+        self._texture = self._texture or self.gl.generate(self.gl.gen_textures)
+        self.gl.bind_texture(functions.TEXTURE_BUFFER, self._texture)
+        self.gl.texture_range(functions.TEXTURE_BUFFER, texel_format, buffer, start, size_bytes)
 
     def synchronize(self) -> None:
         with self:

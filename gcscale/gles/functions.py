@@ -5,7 +5,7 @@ from collections.abc import Callable
 from ctypes import c_char_p, c_int, c_ssize_t, c_uint, c_uint64, c_void_p
 from typing import Any
 
-VERSION, RENDERER = 0x1F02, 0x1F01
+VERSION, RENDERER, TEXTURE0 = 0x1F02, 0x1F01, 0x84C0
 OUT_OF_MEMORY, CONTEXT_LOST = 0x0505, 0x0507
 COPY_READ_BUFFER, COPY_WRITE_BUFFER, TEXTURE_BUFFER = 0x8F36, 0x8F37, 0x8C2A
 MAP_READ, MAP_WRITE, MAP_PERSISTENT, MAP_COHERENT, CLIENT_STORAGE = 0x1, 0x2, 0x40, 0x80, 0x200
@@ -45,6 +45,7 @@ class Functions:
         self.map_range = slow("glMapBufferRange", c_void_p, c_uint, c_ssize_t, c_ssize_t, c_uint)
         self.unmap = slow("glUnmapBuffer", ctypes.c_ubyte, c_uint)
         self.gen_textures = quick("glGenTextures", None, c_int, c_void_p)
+        self.active_texture = quick("glActiveTexture", None, c_uint)
         self.bind_texture = quick("glBindTexture", None, c_uint, c_uint)
         # These two belong to extensions: call them only where `Limits` says that they exist.
         suffix = "EXT" if (self.get_string(VERSION) or b"").startswith(b"OpenGL ES") else ""

@@ -53,7 +53,7 @@ class Staging(Buffer):
         self.handle.write(self.array[:size_bytes].data)
 
     def fetch(self, size_bytes: int) -> None:
-        """Wait for the device, and show the host what it has written."""
+        """Wait for the commands before `mark_busy`, and show the host what they wrote."""
         functions = self.memory.device.gl
         self.memory.device.context.memory_barrier(gl.BUFFER_UPDATE_BARRIER)
         functions.bind_buffer(gl.COPY_READ_BUFFER, self.handle.glo)
@@ -65,7 +65,7 @@ class Staging(Buffer):
             raise DeviceError("the driver lost a buffer's contents; try the call again")
 
     def mark_busy(self) -> None:
-        """The commands so far use this buffer: the host must not write to it until they finish."""
+        """The commands so far use this buffer: the host must not touch it until they finish."""
 
     def wait(self, block: bool = True) -> bool:
         """Whether the commands before `mark_busy` have finished."""
@@ -83,11 +83,10 @@ class MappedStaging(Staging):
         pass
 
     def fetch(self, size_bytes: int) -> None:
-        self.memory.device.context.memory_barrier(gl.CLIENT_MAPPED_BARRIER)
-        self.mark_busy()
         self.wait()
 
     def mark_busy(self) -> None:
+        self.memory.device.context.memory_barrier(gl.CLIENT_MAPPED_BARRIER)
         functions = self.memory.device.gl
         stale, self.fence = self.fence, functions.fence(gl.COMMANDS_COMPLETE, 0)
         functions.delete_fence(stale)

@@ -1,0 +1,132 @@
+"""How a task's shader addresses memory and which stages it has: all of a variant that is no choice."""
+
+import math
+from typing import NamedTuple
+
+from gcscale.core.plan import PixelFormat, Precision, Rounding
+from gcscale.core.types import DataType
+from gcscale.gles.limits import Limits
+from gcscale.gles.task import Task
+from gcscale.gles.variant import Math, Variant
+from gcscale.gles.view import View
+
+_COPIED_AS = {1: "TYPE_U8", 2: "TYPE_U16", 4: "TYPE_U32"}
+_MATH = {Precision.COPY: Math.COPY, Precision.FLOAT: Math.FLOAT, Precision.STRICT: Math.STRICT, Precision.FIXED: Math.FIXED}
+
+
+class Access(NamedTuple):
+    """The two views as a shader walks them: as images of rows of columns."""
+
+    src: View
+    dst: View
+    planes: int  # images of the dispatch to each image of the batch
+    channels: int  # in a column
+    columns_per_pixel: int
+    element_bytes: int  # of the source. A copy moves the widest elements that it can
+    dst_element_bytes: int
+    dst_channels: int
+    dst_planar: bool
+    alpha_apart: bool
+
+    @property
+    def images(self) -> int:
+        return self.dst.shape.batch * self.planes
+
+    @property
+    def columns(self) -> int:
+        return self.dst.shape.width * self.columns_per_pixel
+
+    @property
+    def spread(self) -> bool:
+        return self.src.strides.width != self.channels * self.element_bytes
+
+    @property
+    def piece_bytes(self) -> int:
+        """The contiguous bytes that one column stores."""
+        return self.dst_element_bytes * (1 if self.dst_planar else self.dst_channels)
+
+    @property
+    def dst_contiguous(self) -> bool:
+        return self.dst.strides.width == self.columns_per_pixel * self.piece_bytes
+
+    def image_stride(self, view: View) -> int:
+        return view.strides.channels if self.planes > 1 else view.strides.batch
+
+    def alignment(self, view: View, *more: int) -> int:
+        """The power of two, up to 16, that divides the start of every row."""
+        image = self.image_stride(view) if self.images > 1 else 0
+        return math.gcd(16, view.offset, image, view.strides.height, *more)
+
+
+def by_plane(src: View, dst: View) -> bool:
+    """Whether each channel is an image of its own."""
+    return src.planar or (dst.planar and dst.shape.channels > 4)
+
+
+def planes_are_even(src: View, dst: View) -> bool:
+    """Whether one stride leads from each plane to the next, through the whole batch."""
+    even = all(view.strides.batch == view.shape.channels * view.strides.channels for view in (src, dst))
+    return even or dst.shape.batch == 1 or not by_plane(src, dst)
+
+
+def find_access(task: Task, src: View, dst: View) -> Access:
+    stages = task.plan.stages
+    planes = src.shape.channels if by_plane(src, dst) else 1
+    count = 3 if stages.yuv else src.shape.channels // planes
+    element, dst_element = src.element_bytes, dst.element_bytes
+    dst_planar = dst.planar and planes == 1
+    if task.plan.arithmetic.precision is Precision.COPY and not dst_planar:
+        steps = (*src.strides[:3], src.offset, *dst.strides[:3], dst.offset)
+        plane_steps = (src.strides.channels, dst.strides.channels) if planes > 1 else ()
+        element = dst_element = math.gcd(4, count * element, *steps, *plane_steps)
+        count = count * src.element_bytes // element
+    apart = stages.alpha and (planes > 1 or count > 4)
+    channels = 1 if apart else count if count <= 4 else next(size for size in (4, 3, 2, 1) if count % size == 0)
+    dst_channels = len(stages.channel_order) if stages.channel_order else channels
+    return Access(src, dst, planes, channels, count // channels, element, dst_element, dst_channels, dst_planar, apart)
+
+
+def stage_options(task: Task, access: Access) -> Variant:
+    """The variant with its types and stages set, and its schedule still the plainest."""
+    arithmetic, stages = task.plan.arithmetic, task.plan.stages
+    copies, fixed = arithmetic.precision is Precision.COPY, arithmetic.precision is Precision.FIXED
+    order = "".join("xyzw"[lane] for lane in stages.channel_order or range(4))
+    rounds_twice = stages.round_to_source and not task.pixel_type.is_float
+    return Variant(
+        src_type=_COPIED_AS[access.element_bytes] if copies else _type_name(stages.src_type),
+        dst_type=_COPIED_AS[access.element_bytes] if copies else _type_name(stages.dst_type),
+        format=f"FORMAT_{stages.pixel_format.name}",
+        math=_MATH[arithmetic.precision],
+        channels=access.channels,
+        src_spread=access.spread and stages.pixel_format is PixelFormat.PLAIN,
+        dst_planar=access.dst_planar,
+        dst_channels=0 if access.dst_channels == access.channels else access.dst_channels,
+        dst_order=order + "xyzw"[len(order) :],
+        border=task.fills is not None,
+        premultiply=stages.alpha and task.loads,
+        unpremultiply=stages.alpha and task.stores,
+        alpha_apart=access.alpha_apart,
+        narrow_between=arithmetic.narrow_between,
+        narrow_after=task.stores and not copies and (fixed or rounds_twice),
+        product_shift=arithmetic.product_shift,
+        affine=stages.affine or stages.zero_point != 0,
+        round_away=stages.rounding is Rounding.HALF_AWAY
+        and (rounds_twice or not stages.dst_type.is_float)
+        and not copies
+        and (stages.affine or not fixed),
+    )
+
+
+def store_options(access: Access, columns: int, limits: Limits) -> tuple[int, bool]:
+    """STORE_BYTES and DST_TAIL for units of `columns`."""
+    dst, piece = access.dst, columns * access.piece_bytes
+    steps = [dst.strides.channels] if access.dst_planar else []
+    if not access.dst_contiguous:
+        steps.append(dst.strides.width)
+    width = access.alignment(dst, piece, *steps)
+    tail = -access.columns % columns > dst.spare_columns * access.columns_per_pixel
+    return width if width >= 4 or limits.sized_integers else 0, tail
+
+
+def _type_name(data_type: DataType) -> str:
+    return f"TYPE_{data_type.name}"

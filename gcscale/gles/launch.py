@@ -1,0 +1,94 @@
+"""A schedule, compiled and uploaded: running it binds and dispatches, and decides nothing."""
+
+import weakref
+from typing import Any
+
+import numpy as np
+
+from gcscale.core.tensor_info import ceil_to_multiple
+from gcscale.gles import functions as gl
+from gcscale.gles.device import Device
+from gcscale.gles.library import GCKernel, GCKernelLibrary
+from gcscale.gles.memory import Buffer
+from gcscale.gles.packing import PARAMS_BYTES
+from gcscale.gles.schedule import Dispatch, Range, Schedule
+from gcscale.gles.variant import Variant
+
+# A software driver computes inside the dispatch call, and moderngl holds the GIL through it.
+_BRIEF_INSTRUCTIONS = 2e6
+
+
+class Pipeline:
+    """A variant's program, and how to bind the two tensors and dispatch it."""
+
+    def __init__(self, device: Device, variant: Variant) -> None:
+        self._device = device
+        self.kernel: GCKernel = GCKernelLibrary.get(device).create_kernel(variant.kernel_name, variant.options)
+        self._texel = gl.UNSIGNED_FORMATS[variant.load_bytes] if variant.src_texture else 0
+        self._barrier = gl.SHADER_STORAGE_BARRIER | (gl.TEXTURE_FETCH_BARRIER if device.limits.software else 0)
+
+    def dispatch(self, src: Buffer, src_range: Range, dst: Buffer, dst_range: Range, groups: Any, brief: bool) -> None:
+        device, program = self._device, self.kernel.program
+        if self._texel:
+            device.bind_buffer_texture(self._texel, src.handle.glo, src_range.start, src_range.size)
+        else:
+            src.handle.mglo.bind_to_storage_buffer(1, src_range.start, src_range.size)
+        dst.handle.mglo.bind_to_storage_buffer(2, dst_range.start, dst_range.size)
+        if brief:
+            program.run(*groups)
+        else:
+            device.gl.use_program(program.glo)
+            device.gl.dispatch(*groups)
+            device.gl.flush()  # a watchdog times whole submissions
+        device.context.memory_barrier(self._barrier)
+
+
+def is_brief(device: Device, instructions: float) -> bool:
+    return instructions < _BRIEF_INSTRUCTIONS * (1 if device.limits.software else 1000)
+
+
+class Launch:
+    def __init__(self, device: Device, schedule: Schedule) -> None:
+        self.device, self.variant = device, schedule.variant
+        self._scratch_bytes = schedule.scratch_bytes
+        constants, places = _lay_out(schedule.dispatches, device.limits.bind_alignment_bytes)
+        with device:
+            self._steps = [
+                (Pipeline(device, each.variant), each.src, each.dst, each.grid.groups, is_brief(device, each.instructions), *place)
+                for each, place in zip(schedule.dispatches, places, strict=True)
+            ]
+            self._constants = device.memory.take(constants.nbytes)
+            weakref.finalize(self, device.drop, self._constants).atexit = False
+            self._constants.handle.write(constants.data)
+
+    def run(self, src: Buffer, dst: Buffer) -> None:
+        """Call it inside the device's block."""
+        buffers, constants = [src, dst], self._constants.handle.mglo
+        try:
+            for size_bytes in self._scratch_bytes:
+                buffers.append(self.device.memory.take(size_bytes))
+            for pipeline, reads, writes, groups, brief, params_at, tables_at, tables_bytes in self._steps:
+                constants.bind_to_uniform_block(0, params_at, PARAMS_BYTES)
+                constants.bind_to_storage_buffer(3, tables_at, tables_bytes)
+                pipeline.dispatch(buffers[reads.slot], reads, buffers[writes.slot], writes, groups, brief)
+        finally:
+            for scratch in buffers[2:]:
+                scratch.release()
+
+
+def _lay_out(dispatches: list[Dispatch], alignment: int) -> tuple[Any, list[tuple[int, int, int]]]:
+    """One buffer's worth of parameters and tables, and where each dispatch finds its own."""
+    stride = ceil_to_multiple(PARAMS_BYTES, alignment)
+    end, tables_at = stride * len(dispatches), {}
+    for each in dispatches:
+        if id(each.tables) not in tables_at:
+            tables_at[id(each.tables)] = end
+            end += ceil_to_multiple(each.tables.nbytes, alignment)
+    constants, places = np.empty(max(end, 16), np.uint8), []
+    memory = constants.data
+    for index, each in enumerate(dispatches):
+        at, size = tables_at[id(each.tables)], each.tables.nbytes
+        memory[index * stride : index * stride + PARAMS_BYTES] = each.params
+        memory[at : at + size] = each.tables.data.cast("B")
+        places.append((index * stride, at, size))
+    return constants, places

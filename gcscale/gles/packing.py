@@ -1,0 +1,177 @@
+"""Tables and parameters as the shaders read them: int32 vectors of four. See shaders/params.glsl."""
+
+import struct
+from typing import NamedTuple
+
+import numpy as np
+
+from gcscale.core.tables import AxisTable
+from gcscale.core.types import Array, DataType
+from gcscale.gles.access import Access
+from gcscale.gles.task import Task
+from gcscale.gles.variant import Math, Variant, Walk
+
+MIXED_SCALE = float(1 << 22)
+_PARAMS = struct.Struct("<47I9f")
+PARAMS_BYTES = _PARAMS.size
+_NO_YUV = (0,) * 6
+
+
+class Item(NamedTuple):
+    """One image's geometry. Table positions count vectors."""
+
+    src_offset: int = 0
+    src_row_stride: int = 0
+    src_width: int = 0
+    src_height: int = 0
+    x_table: int = 0
+    x_taps: int = 0
+    y_table: int = 0
+    y_taps: int = 0
+    left: int = 0
+    top: int = 0
+    width: int = 0
+    height: int = 0
+    src_left: int = 0
+    src_top: int = 0
+    dst_offset: int = 0
+    y_weights: int = 0
+
+
+class Grid(NamedTuple):
+    """How invocations cover the destination."""
+
+    units: int  # in a row
+    images_per_layer: int
+    images: int
+    strip_rows: int
+    groups: tuple[int, int, int]
+
+
+class Scatter(NamedTuple):
+    """A vertical table read the other way: which outputs each source row goes to."""
+
+    firsts: Array
+    ends: Array
+    open_outputs: int
+
+
+def find_scatter(table: AxisTable) -> Scatter:
+    used = table.weights != 0
+    firsts = np.minimum.accumulate((table.starts + used.argmax(axis=1))[::-1])[::-1]
+    ends = np.maximum.accumulate(table.starts + table.taps - used[:, ::-1].argmax(axis=1))
+    return Scatter(firsts, ends, int((np.arange(table.size) - ends.searchsorted(firsts, "right")).max()) + 1)
+
+
+def pack_x(table: AxisTable, variant: Variant) -> Array:
+    weights, outside = table.weights, table.outside
+    if variant.math is Math.MIXED:
+        # Rounding the running sum keeps each output's total exact, so flat stays flat.
+        running = np.rint(weights.cumsum(axis=1) * MIXED_SCALE).astype(np.int32)
+        weights = running.copy()
+        weights[:, 1:] -= running[:, :-1]
+        outside = None if outside is None else np.where(outside != 0, int(MIXED_SCALE) - running[:, -1], 0)
+    lines = _lines(table, weights, outside, variant.x_taps > 0)
+    return lines.transpose(1, 0, 2).reshape(-1, 4)
+
+
+def pack_y(table: AxisTable, variant: Variant) -> Array:
+    return _lines(table, *_y_weights(table, variant), variant.y_taps > 0).reshape(-1, 4)
+
+
+def pack_scatter(table: AxisTable, variant: Variant, scatter: Scatter) -> tuple[Array, int]:
+    """The table, and where in it the weights of source row 0 would be."""
+    weights, outside = _y_weights(table, variant)
+    vectors, (first_row, end_row) = -(-variant.y_taps // 4), table.span
+    packed = np.zeros((table.size + (end_row - first_row) * vectors, 4), np.int32)
+    packed[: table.size, 0], packed[: table.size, 1] = scatter.firsts, scatter.ends
+    if outside is not None:
+        packed[: table.size, 2] = _bits(outside)
+    rows = np.arange(first_row, end_row)
+    # Where each row's weight for output 0 would go: slot 0 belongs to the oldest open output.
+    bases = (table.size + (rows - first_row) * vectors) * 4 - scatter.ends.searchsorted(rows, "right")
+    slots = bases[np.add.outer(table.starts - first_row, np.arange(table.taps))] + np.arange(table.size)[:, None]
+    used = table.weights != 0
+    packed.reshape(-1)[slots[used]] = _bits(weights)[used]
+    return packed, table.size - first_row * vectors
+
+
+def pack_fills(task: Task, access: Access, variant: Variant) -> Array:
+    """Three vectors for each column of a pixel: the border for each pass, and its stored bits."""
+    assert task.fills is not None
+    first, second, stored = task.fills
+    stored = np.ascontiguousarray(stored).view(f"u{access.dst_element_bytes}").reshape(-1, access.dst_channels)
+    packed = np.zeros((len(stored), 3, 4), np.int32)
+    packed[:, 2, : access.dst_channels] = stored.astype(np.uint32).view(np.int32)
+    if variant.math is Math.MIXED:
+        first, second = np.rint(first).astype(np.int32), second * MIXED_SCALE
+    if variant.math is not Math.COPY:
+        for vector, fill in enumerate((first, second)):
+            packed[:, vector, : access.channels] = _bits(fill).reshape(-1, access.channels)
+            if access.alpha_apart:
+                packed[:, vector, 1] = _bits(fill)[-1]
+    return packed.reshape(-1, 4)
+
+
+def pack_tables(task: Task, access: Access, variant: Variant, scatter: Scatter | None) -> tuple[Array, Item, int]:
+    """Everything in a dispatch's table buffer, an item that says where, and the position of the fills."""
+    plan = task.plan
+    empty = np.zeros((1, 4), np.int32)
+    x = empty if variant.x_identity or variant.doubles else pack_x(plan.x, variant)
+    if scatter is not None and variant.walk is Walk.SCATTER:
+        y, y_weights = pack_scatter(plan.y, variant, scatter)
+    else:
+        y, y_weights = empty if variant.doubles else pack_y(plan.y, variant), 0
+    fills = pack_fills(task, access, variant) if variant.border else empty
+    item = Item(
+        x_taps=plan.x.taps,
+        y_table=len(x),
+        y_taps=plan.y.taps,
+        left=plan.left,
+        top=plan.top,
+        width=plan.x.size,
+        height=plan.y.size,
+        src_left=int(plan.x.starts[0]) if variant.x_identity else 0,
+        y_weights=len(x) + y_weights,
+    )
+    return np.concatenate([x, y, fills]), item, len(x) + len(y)
+
+
+def pack_params(task: Task, access: Access, grid: Grid, item: Item, fills: int) -> bytes:
+    arithmetic, stages, src, dst = task.plan.arithmetic, task.plan.stages, access.src, access.dst
+    small = task.pixel_type.size_bytes <= 2 and not task.pixel_type.is_float and task.pixel_type is not DataType.BOOL
+    integers = (
+        *item,
+        *grid[:4],
+        *(access.image_stride(src), src.strides.width, src.strides.channels, access.columns_per_pixel),
+        *(access.image_stride(dst), dst.strides.height, dst.strides.width, dst.strides.channels),
+        *(access.columns, dst.shape.height, access.planes, src.shape.channels - 1),
+        *(arithmetic.first.shift, arithmetic.first.bias, arithmetic.second.shift, arithmetic.second.bias),
+        *(task.pixel_type.limits if small else (0, 0)),
+        *(stages.zero_point, 0),
+        *(stages.yuv or _NO_YUV),
+        fills,
+    )
+    lanes = (*(stages.gain * 4)[:4], *(stages.bias * 4)[:4])
+    return _PARAMS.pack(*[int(value) & 0xFFFFFFFF for value in integers], arithmetic.gain, *lanes)
+
+
+def _y_weights(table: AxisTable, variant: Variant) -> tuple[Array, Array | None]:
+    if variant.math is not Math.MIXED:
+        return table.weights, table.outside
+    return table.weights / MIXED_SCALE, None if table.outside is None else table.outside / MIXED_SCALE
+
+
+def _lines(table: AxisTable, weights: Array, outside: Array | None, counted: bool) -> Array:
+    """(outputs, vectors, 4): start, outside, then the weights; on a new vector unless the count is compiled in."""
+    first = 2 if counted else 4
+    lines = np.zeros((table.size, (first + table.taps + 3) // 4 * 4), np.int32)
+    lines[:, 0] = table.starts
+    if outside is not None:
+        lines[:, 1] = _bits(outside)
+    lines[:, first : first + table.taps] = _bits(weights)
+    return lines.reshape(table.size, -1, 4)
+
+
+def _bits(values: Array) -> Array:
+    return values.astype(np.float32).view(np.int32) if values.dtype.kind == "f" else values

@@ -1,0 +1,199 @@
+"""GCScaleKernel: validate, configure, run."""
+
+import math
+from collections.abc import Iterator
+
+from gcscale.core.access import AccessWindow, AccessWindowHorizontal, AccessWindowStatic, update_window_and_padding
+from gcscale.core.cache import BoundedCache
+from gcscale.core.errors import ArgumentError, ArgumentTypeError, Status
+from gcscale.core.kernel_info import ScaleKernelInfo
+from gcscale.core.plan import Plan
+from gcscale.core.planner import make_plan
+from gcscale.core.tensor_info import DIMENSION_OF, BorderSize, TensorInfo, ValidRegion, as_nhwc, ceil_to_multiple
+from gcscale.core.types import Array, BorderMode, DataLayout, DataType, InterpolationPolicy
+from gcscale.core.valid_region import calculate_valid_region_scale
+from gcscale.core.validation import check_scale, status_of
+from gcscale.core.window import Window, calculate_max_window
+from gcscale.gles.device import Device
+from gcscale.gles.launch import Launch
+from gcscale.gles.limits import Limits
+from gcscale.gles.schedule import Schedule, UnbindableError
+from gcscale.gles.streaming import Lap, Region, Stream
+from gcscale.gles.task import Task
+from gcscale.gles.tensor import GCTensor
+from gcscale.gles.view import Slices, View, aligned_padding
+
+STEP, STEP_8X = 4, 8  # output pixels of a row in one iteration of a window
+
+
+class GCScaleKernel:
+    """One resize. It holds no tensor: `run` takes any that have the configured shapes and types."""
+
+    def __init__(self) -> None:
+        self.variant = ""
+        self._launches: BoundedCache[object, Launch] = BoundedCache(max_entries=16)
+        self._streams: BoundedCache[object, Stream] = BoundedCache(max_entries=4)
+        self._configured: tuple[TensorInfo, TensorInfo, Task] | None = None
+        self._window: Window | None = None
+
+    @staticmethod
+    def validate(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> Status:
+        """Needs no device."""
+        return status_of(lambda: _check(src, dst, info))
+
+    @staticmethod
+    def border_size() -> BorderSize:
+        return BorderSize(1, 1, 1, 1)
+
+    @property
+    def window(self) -> Window:
+        """All of the output, in whole steps."""
+        if self._window is None:
+            self._window = _max_window(self._configuration[1], STEP, self._configuration[2].channels_are_independent)
+        return self._window.copy()
+
+    def configure(self, src: TensorInfo | GCTensor, dst: TensorInfo | GCTensor, info: ScaleKernelInfo) -> None:
+        """Set the window and the output's valid region, and pad the tensors that have no memory yet.
+
+        Padding only speeds the shaders up: an allocated tensor without it still gets its whole output.
+        """
+        src, dst = (each.info if isinstance(each, GCTensor) else each for each in (src, dst))
+        _check(src, dst, info)
+        self.configure_plan(src, dst, make_plan(src, dst, info))
+        step, accesses = _accesses(src, dst, info)
+        self._window = _max_window(dst, step, not info.alpha)
+        update_window_and_padding(self._window, *(access for access in accesses if access.info.is_resizable))
+        undefined = info.border_mode is BorderMode.UNDEFINED
+        dst.valid_region = calculate_valid_region_scale(src, dst, info.interpolation_policy, info.sampling_policy, undefined)
+
+    def configure_plan(self, src: TensorInfo, dst: TensorInfo, plan: Plan) -> None:
+        """Configure from a finished plan, leaving the descriptions as they are."""
+        self._configured = src, dst, Task.of(plan, src.axes.channels, dst.axes)
+        self._window = None
+        self._launches.clear()
+        self._streams.clear()
+
+    def schedule(self, src: View, dst: View, limits: Limits, window: Window | None = None) -> Schedule:
+        """The dispatches for a window (by default, all of it) on a device with these limits."""
+        schedule, task = Schedule(limits), self._configuration[2]
+        if window is None:
+            return schedule.add(task, src, dst)
+        self.window.check_subwindow(window)
+        for spans in _slices(window, self._configuration[1]):
+            part, reads, writes = task, src, dst
+            for axis, span in enumerate(spans):
+                part, src_slices, dst_slices = part.cut(axis, span.start, span.stop, writes.shape)
+                reads, writes = reads.cut(src_slices), writes.cut(dst_slices)
+            schedule.add(part, reads, writes)
+        return schedule
+
+    def prepare(self, src: GCTensor, dst: GCTensor, window: Window | None = None) -> Launch:
+        """Compile and upload what `run` needs for tensors with these paddings."""
+        device = src.device
+        if dst.device is not device:
+            raise ArgumentError("src and dst are on different devices, or on a lost one; upload both to the same")
+        key = device, src.info.padding, dst.info.padding, src.shape, dst.shape, window and tuple(window)
+        launch = self._launches.get(key)
+        if launch is None:
+            views = [_view(tensor, info) for tensor, info in zip((src, dst), self._configuration, strict=False)]
+            launch = self._launches.put(key, Launch(device, self.schedule(*views, device.limits, window)))
+            self.variant = launch.variant
+        return launch
+
+    def run(self, src: GCTensor, dst: GCTensor, window: Window | None = None) -> None:
+        """Queue the work that writes the part of `dst` that `window` covers: by default, all of it."""
+        try:
+            launch = self.prepare(src, dst, window)
+        except UnbindableError:
+            if window is not None:
+                raise
+            # No shader can reach that far, but staging lays a tile out compactly.
+            array = self._configuration[1].data_type.dtype.type(0).repeat(math.prod(dst.shape)).reshape(dst.shape)
+            self.run_from_host(src.device, src.numpy().reshape(self._configuration[0].shape), array)
+            dst.write(array)
+            return
+        reads, writes = src.buffer, dst.buffer
+        with launch.device:
+            launch.run(reads, writes)
+
+    def run_from_host(self, device: Device, src: Array, dst: Array | GCTensor, lap: Lap | None = None) -> None:
+        """Stream a host array through the device, into a host array or a GCTensor."""
+        src_info, dst_info, task = self._configuration
+        key = device, dst.info.padding if isinstance(dst, GCTensor) else None
+        stream = self._streams.get(key)
+        if stream is None:
+            target = _view(dst, dst_info) if isinstance(dst, GCTensor) else _region(dst_info)
+            stream = self._streams.put(key, Stream(device, task, _region(src_info), target))
+            self.variant = stream.variant
+        target_memory = dst.buffer if isinstance(dst, GCTensor) else as_nhwc(dst, dst_info.data_layout)
+        stream.run(as_nhwc(src, src_info.data_layout), target_memory, lap)
+
+    @property
+    def _configuration(self) -> tuple[TensorInfo, TensorInfo, Task]:
+        if self._configured is None:
+            raise ArgumentError("the kernel is not configured; call configure first")
+        return self._configured
+
+
+def _check(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> None:
+    check_scale(src, dst, info)
+    if src.data_type is DataType.F64 and info.interpolation_policy is not InterpolationPolicy.NEAREST_NEIGHBOR:
+        raise ArgumentTypeError(
+            "the gles backend cannot filter float64; convert to float32, or use backend='cpu' or 'reference'"
+        )
+
+
+def _view(tensor: GCTensor, info: TensorInfo) -> View:
+    view = tensor.frame_view if tensor.ndim == 2 else tensor.view(info.data_layout)
+    if view.shape != info.axes or view.element_bytes != info.data_type.size_bytes:
+        raise ArgumentError(f"{tensor!r} is not the {info.shape} {info.data_type.value} tensor that was configured")
+    return view
+
+
+def _region(info: TensorInfo) -> Region:
+    return Region.whole(info.axes, info.data_type.size_bytes, info.data_layout is DataLayout.NCHW)
+
+
+def _accesses(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> tuple[int, list[AccessWindow]]:
+    """The window's step, and what the shader would like to touch in each tensor."""
+    nearest = info.interpolation_policy is InterpolationPolicy.NEAREST_NEIGHBOR
+    if not (nearest and src.data_type is DataType.F16 and src.data_layout is DataLayout.NCHW):
+        return STEP, [_whole_vectors(src), _whole_vectors(dst)]
+    # Compute Library's own two variants keep its steps and alignment.
+    border = int(info.border_mode is not BorderMode.UNDEFINED)
+    doubles = not border and all(abs(src.axes[axis] / dst.axes[axis] - 0.5) < 1e-6 for axis in (1, 2))
+    step, alignment = (STEP_8X, 4) if doubles else (STEP, 2)
+    (left, right), (top, bottom) = src.valid_region.span(0), src.valid_region.span(1)
+    right = ceil_to_multiple(right + 2 * border, alignment) - border
+    reads = AccessWindowStatic(src, left - border, top - border, right, bottom + border)
+    return step, [reads, AccessWindowHorizontal(dst, 0, step)]
+
+
+def _whole_vectors(info: TensorInfo) -> AccessWindow:
+    padding = aligned_padding(info)
+    return AccessWindowStatic(info, 0, 0, info.dimensions[0] + padding.right, info.dimensions[1] + padding.bottom)
+
+
+def _max_window(dst: TensorInfo, step: int, channels_are_independent: bool) -> Window:
+    """A pixel's channels are one step where they lie together, or depend on each other."""
+    channels = dst.axes.channels
+    steps = (channels, step, 1) if dst.data_layout is DataLayout.NHWC else (step, 1, 1 if channels_are_independent else channels)
+    return calculate_max_window(ValidRegion((0,) * len(dst.dimensions), dst.dimensions), steps)
+
+
+def _slices(window: Window, dst: TensorInfo) -> Iterator[Slices]:
+    """The window's 3D slices as parts of the output. Those that follow each other share dispatches."""
+    at, sizes = DIMENSION_OF[dst.data_layout], dst.dimensions
+    height, width, channels = (slice(window[d].start, min(window[d].end, sizes[d])) for d in at[1:])
+    if min(part.stop - part.start for part in (height, width, channels)) <= 0:
+        return
+    first = end = 0
+    for part in window.slices_3d():
+        image = sum(part[d].start * math.prod(sizes[3:d]) for d in range(3, len(sizes)))
+        if image != end:
+            if end > first:
+                yield slice(first, end), height, width, channels
+            first = image
+        end = image + 1
+    if end > first:
+        yield slice(first, end), height, width, channels

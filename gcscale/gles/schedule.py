@@ -1,0 +1,177 @@
+"""From a task to dispatches that fit the device. Needs no context."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gcscale.core.errors import ArgumentError
+from gcscale.core.tensor_info import Axes
+from gcscale.core.types import Array
+from gcscale.gles.access import Access, by_plane, find_access, planes_are_even
+from gcscale.gles.limits import Limits
+from gcscale.gles.memory import SLACK_BYTES
+from gcscale.gles.packing import Grid, Item, pack_params, pack_tables
+from gcscale.gles.task import BATCH, CHANNELS, COLUMNS, ROWS, Task
+from gcscale.gles.tuning import MAX_ITERATIONS, Choice, choose
+from gcscale.gles.variant import Variant
+from gcscale.gles.view import View
+
+SRC, DST = 0, 1  # slots; the scratch buffers follow
+SCRATCH_BYTES = 64 << 20
+MAX_TAPS = 1024  # a float32 sum of more loses digits that matter
+
+
+class UnbindableError(ArgumentError):
+    """The bytes behind a single output lie further apart than one storage block."""
+
+
+class Range(NamedTuple):
+    slot: int
+    start: int
+    size: int
+
+
+class Dispatch(NamedTuple):
+    variant: Variant
+    grid: Grid
+    src: Range
+    dst: Range
+    params: bytes
+    tables: Array
+    instructions: float
+
+
+class Operand(NamedTuple):
+    slot: int
+    view: View
+
+
+@dataclass
+class Schedule:
+    limits: Limits
+    dispatches: list[Dispatch] = field(default_factory=list)
+    scratch_bytes: list[int] = field(default_factory=list)
+    _tables: dict[tuple[Task, Variant], tuple[Array, Item, int]] = field(default_factory=dict)
+
+    @property
+    def variant(self) -> str:
+        return " + ".join(dict.fromkeys(dispatch.variant.name for dispatch in self.dispatches))
+
+    def add(self, task: Task, src: View, dst: View) -> "Schedule":
+        if all(dst.shape):
+            self._add(task, Operand(SRC, src), Operand(DST, dst), 0)
+        return self
+
+    def _add(self, task: Task, src: Operand, dst: Operand, depth: int) -> None:
+        limits, plan, shape = self.limits, task.plan, dst.view.shape
+        if not planes_are_even(src.view, dst.view):
+            return self._split(task, src, dst, depth, BATCH, shape.batch)
+        access = find_access(task, src.view, dst.view)
+        choice = choose(task, access, limits)
+        taps = max(plan.x.taps, plan.y.taps)
+        if taps > MAX_TAPS or choice.iterations > MAX_ITERATIONS:
+            return self._chain(task, task.reduced(src.view.shape), src, dst, depth)
+
+        src_range = bound_range(src.slot, src.view.cut(task.footprint), limits)
+        dst_range = bound_range(dst.slot, dst.view, limits)
+        x_bytes, y_bytes = (4 * table.size * (2 * table.taps + 8) for table in (plan.x, plan.y))
+        block = limits.storage_block_bytes
+        x_groups, y_groups, _ = choice.grid.groups
+        excess = max(src_range.size / block, dst_range.size / block, choice.instructions / instruction_budget(limits))
+        if x_bytes + y_bytes > block and max(plan.x.size, plan.y.size) > 1:
+            wide = plan.y.size == 1 or (x_bytes > y_bytes and plan.x.size > 1)
+            return self._split(task, src, dst, depth, COLUMNS if wide else ROWS, 2)
+        if y_groups > limits.groups:
+            return self._split(task, src, dst, depth, ROWS, y_groups / limits.groups)
+        if x_groups > limits.groups:
+            many = choice.grid.images_per_layer > 1 and shape.batch > 1
+            axis = BATCH if many else COLUMNS if shape.width > 1 else self._outer_axis(task, src.view, dst.view)
+            return self._split(task, src, dst, depth, axis, x_groups / limits.groups)
+        if excess > 1:
+            return self._shrink(task, src, dst, depth, excess)
+        return self._emit(task, access, choice, src_range, dst_range)
+
+    def _shrink(self, task: Task, src: Operand, dst: Operand, depth: int, excess: float) -> None:
+        """Cut along the slowest axis that helps, or else shorten the sums."""
+        plan, shape, strides = task.plan, dst.view.shape, src.view.strides
+        room = self.limits.storage_block_bytes // 2
+        if shape.batch == 1 and not (by_plane(src.view, dst.view) and task.channels_are_independent):
+            # One output's taps must leave room for others, or cutting would go on down to single pixels.
+            for table, stride in ((plan.y, strides.height), (plan.x, strides.width)):
+                if table.taps > 1 and table.taps * stride > room:
+                    return self._chain(task, task.reduced(src.view.shape, max(room // stride, 1)), src, dst, depth)
+        if task.plan.stages.yuv and shape.batch == 1 and src.view.end - src.view.offset > 2 * room:
+            raise UnbindableError(
+                f"a YUV frame of shape {src.view.shape[1:3]} is over this device's {2 * room:,} bytes for "
+                "one storage block; use backend='cpu'"
+            )
+        return self._split(task, src, dst, depth, self._outer_axis(task, src.view, dst.view), excess)
+
+    def _outer_axis(self, task: Task, src: View, dst: View) -> int:
+        axes = [BATCH, ROWS, COLUMNS]
+        if task.channels_are_independent:
+            axes.insert(1 if by_plane(src, dst) else 3, CHANNELS)
+        elif dst.shape.batch == 1:
+            apart = max(view.planar * (view.shape.channels - 1) * view.strides.channels for view in (src, dst))
+            axes = [] if apart > self.limits.storage_block_bytes * 3 // 4 else axes
+        for axis in axes:
+            if dst.shape[axis] > 1:
+                return axis
+        raise UnbindableError(
+            f"the channels of one pixel span over this device's {self.limits.storage_block_bytes:,} bytes for "
+            "one storage block; resize a host array, or fewer channels at a time"
+        )
+
+    def _split(self, task: Task, src: Operand, dst: Operand, depth: int, axis: int, count: float) -> None:
+        for part, src_slices, dst_slices in task.pieces(axis, math.ceil(count), dst.view.shape):
+            self._add(part, Operand(src.slot, src.view.cut(src_slices)), Operand(dst.slot, dst.view.cut(dst_slices)), depth)
+
+    def _chain(self, task: Task, chain: tuple[Task, Axes, Task], src: Operand, dst: Operand, depth: int) -> None:
+        first, shape, second = chain
+        view = View.packed(shape, first.plan.stages.dst_type.size_bytes, by_plane(src.view, dst.view))
+        excess = view.end / min(SCRATCH_BYTES, self.limits.storage_block_bytes)
+        if excess > 1 and (axis := _scratch_axis(task, shape, dst.view)) is not None:
+            return self._split(task, src, dst, depth, axis, excess)
+        self.scratch_bytes += [0] * (depth + 1 - len(self.scratch_bytes))
+        self.scratch_bytes[depth] = max(self.scratch_bytes[depth], view.end)
+        between = Operand(DST + 1 + depth, view)
+        self._add(first, src, between, depth + 1)
+        return self._add(second, between, dst, depth + 1)
+
+    def _emit(self, task: Task, access: Access, choice: Choice, src: Range, dst: Range) -> None:
+        variant, view = choice.variant, access.src
+        if (task, variant) not in self._tables:
+            self._tables[task, variant] = pack_tables(task, access, variant, choice.scatter)
+        tables, item, fills = self._tables[task, variant]
+        item = item._replace(
+            src_offset=view.offset - src.start,
+            src_row_stride=view.strides.height,
+            src_width=view.shape.width,
+            src_height=view.shape.height * 2 // 3,  # read only for planar YUV
+            dst_offset=access.dst.offset - dst.start,
+        )
+        params = pack_params(task, access, choice.grid, item, fills)
+        self.dispatches.append(Dispatch(variant, choice.grid, src, dst, params, tables, choice.instructions))
+
+
+def bound_range(slot: int, view: View, limits: Limits) -> Range:
+    start = view.offset - view.offset % limits.bind_alignment_bytes
+    return Range(slot, start, (view.end + SLACK_BYTES - start) & ~15)
+
+
+def _scratch_axis(task: Task, scratch: Axes, dst: View) -> int | None:
+    """The axis whose cuts shrink the scratch without filtering much twice."""
+    plan = task.plan
+    if dst.shape.batch > 1:
+        return BATCH
+    if dst.planar and task.channels_are_independent:
+        return CHANNELS
+    for axis, table in ((ROWS, plan.y), (COLUMNS, plan.x)):
+        if table.size > 1 and (scratch[axis] >= 4 * table.taps or scratch[axis] == table.size):
+            return axis
+    return None
+
+
+def instruction_budget(limits: Limits) -> float:
+    """Instructions in one dispatch: about 0.2 s on a phone's GPU or on two cores, well inside a watchdog."""
+    return 4e9 if limits.software else 1.6e10

@@ -1,0 +1,205 @@
+"""A plan as the shaders see it, and the ways to cut one into smaller ones."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gcscale.core import reference
+from gcscale.core.plan import Arithmetic, Descale, PixelFormat, Plan, Precision, Rounding, Stages
+from gcscale.core.tables import AxisTable
+from gcscale.core.tensor_info import Axes, ceil_to_multiple
+from gcscale.core.types import Array, DataType
+from gcscale.gles.view import Slices
+
+BATCH, ROWS, COLUMNS, CHANNELS = range(4)
+WHOLE = slice(None)
+_NOTHING = AxisTable(1, np.zeros(1, np.int32), np.zeros((1, 1), np.int32))
+
+
+class Fills(NamedTuple):
+    """For each channel: the border as each pass sees it, and as the destination holds it."""
+
+    first: Array
+    second: Array
+    stored: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A plan, or one link of a chain of them that hand on raw sums through scratch."""
+
+    plan: Plan
+    fills: Fills | None  # None where nothing reaches outside the source
+    pixel_type: DataType  # of the chain's source: what narrowing saturates to
+    loads: bool = True  # the first of its chain
+    stores: bool = True  # the last
+
+    @classmethod
+    def of(cls, plan: Plan, channels: int, dst: Axes, *, border: bool = False) -> "Task":
+        """`channels` are those of the source array."""
+        stages, x, y = plan.stages, plan.x, plan.y
+        fills = None
+        if border or (y.size, x.size) != dst[1:3] or x.outside is not None or y.outside is not None:
+            channels = channels if stages.yuv is None else 3
+            first = second = np.zeros(channels)
+            if plan.arithmetic.precision is not Precision.COPY:
+                unit = (y if plan.arithmetic.y_first else x).unit
+                first = reference.loaded_fill(stages, plan.arithmetic.precision, channels)
+                second = reference.second_pass_fill(stages, plan.arithmetic, unit, channels)
+            fills = Fills(first, second, np.broadcast_to(reference.stored_fill(stages), dst.channels))
+        return cls(plan if x.size and y.size else _blank(plan, dst.height), fills, stages.src_type)
+
+    @property
+    def channels_are_independent(self) -> bool:
+        stages = self.plan.stages
+        per_channel = stages.channel_order is not None or len(stages.gain) > 1 or len(stages.bias) > 1
+        return not (stages.alpha or per_channel or stages.yuv)
+
+    @property
+    def footprint(self) -> Slices:
+        """The part of the source array that is read. Chroma keeps its place, so YUV frames stay whole."""
+        if self.plan.stages.yuv is not None:
+            return WHOLE, WHOLE, WHOLE, WHOLE
+        return WHOLE, slice(*self.plan.y.span), slice(*self.plan.x.span), WHOLE
+
+    def rebased(self) -> "Task":
+        """The same task, on a source that is just its footprint."""
+        plan = self.plan
+        if plan.stages.yuv is not None or (plan.x.span[0] == 0 and plan.y.span[0] == 0):
+            return self
+        return replace(self, plan=replace(plan, x=plan.x.rebased(), y=plan.y.rebased()))
+
+    def cut(self, axis: int, start: int, end: int, dst: Axes) -> tuple["Task", Slices, Slices]:
+        """The task that makes `start` to `end` of one axis, with its source and destination slices."""
+        part = (*[WHOLE] * axis, slice(start, end), *[WHOLE] * (3 - axis))
+        assert len(part) == 4
+        plan, everything = self.plan, (WHOLE, WHOLE, WHOLE, WHOLE)
+        if axis == BATCH or (start, end) == (0, dst[axis]):
+            return self, part if axis == BATCH else everything, part
+        if axis == CHANNELS:
+            fills = self.fills and Fills(*(fill[start:end] for fill in self.fills))
+            return replace(self, fills=fills), part, part
+        table, origin = (plan.y, plan.top) if axis == ROWS else (plan.x, plan.left)
+        first, last = max(start - origin, 0), min(end - origin, table.size)
+        if first >= last:
+            plan = _blank(plan, dst.height)
+        elif axis == ROWS:
+            plan = replace(plan, y=table.part(first, last), top=max(origin - start, 0))
+        else:
+            plan = replace(plan, x=table.part(first, last), left=max(origin - start, 0))
+        return replace(self, plan=plan), everything, part
+
+    def pieces(self, axis: int, count: int, dst: Axes) -> Iterator[tuple["Task", Slices, Slices]]:
+        """About `count` equal cuts. Columns part on whole units and vectors where they can."""
+        step = -(-dst[axis] // max(count, 2))
+        if axis == COLUMNS and dst.width > 32:
+            step = ceil_to_multiple(step, 16)
+        for start in range(0, dst[axis], step):
+            yield self.cut(axis, start, min(start + step, dst[axis]), dst)
+
+    def in_two_passes(self, y_first: bool, src: Axes) -> tuple["Task", Axes, "Task"]:
+        """One task for each axis, and the shape of what lies between them."""
+        plan, arithmetic = self.plan, self.plan.arithmetic
+        first, second = (plan.y, plan.x) if y_first else (plan.x, plan.y)
+        before = replace(_bare(arithmetic), second=arithmetic.first)
+        after = replace(arithmetic, first=Descale(), narrow_between=False, y_first=False)
+        between = self.pixel_type if arithmetic.narrow_between else _sum_type(arithmetic)
+        one = first, _through(*second.span, first)
+        two = _through(0, first.size, first), second.rebased()
+        if y_first:
+            one, two = one[::-1], two[::-1]
+        return self._chain(src, one, before, between, two, after, self.fills and self.fills.second)
+
+    def in_partial_sums(self, chunk: int, src: Axes) -> tuple["Task", Axes, "Task"]:
+        """For a task with one long axis: sum `chunk` taps at a time, then add up those sums."""
+        plan, arithmetic = self.plan, self.plan.arithmetic
+        vertical = plan.y.taps > plan.x.taps
+        table, other = (plan.y, plan.x) if vertical else (plan.x, plan.y)
+        count = -(-table.taps // chunk)
+        # The last chunk steps back to stay in range; the taps that it repeats weigh nothing.
+        offsets = np.minimum(np.arange(count) * chunk, table.taps - chunk)
+        weights = table.weights[:, np.add.outer(offsets, np.arange(chunk))]
+        weights[:, -1, : count * chunk - table.taps] = 0
+        starts = np.add.outer(table.starts, offsets).astype(np.int32)
+        partial = AxisTable(table.src_size, starts.ravel(), weights.reshape(-1, chunk))
+        firsts = np.arange(0, partial.size, count, dtype=np.int32)
+        total = AxisTable(partial.size, firsts, np.ones((table.size, count), weights.dtype), table.outside)
+        one, two = (partial, other), (total, _through(0, other.size, table))
+        if vertical:
+            one, two = one[::-1], two[::-1]
+        before = replace(_bare(arithmetic), product_shift=arithmetic.product_shift)
+        after = replace(arithmetic, product_shift=0)
+        fill = self.fills and self.fills.first
+        return self._chain(src, one, before, _sum_type(arithmetic), two, after, fill)
+
+    def _chain(
+        self,
+        src: Axes,
+        one: tuple[AxisTable, AxisTable],
+        before: Arithmetic,
+        between: DataType,
+        two: tuple[AxisTable, AxisTable],
+        after: Arithmetic,
+        fill_between: Array | None,
+    ) -> tuple["Task", Axes, "Task"]:
+        stages, fills = self.plan.stages, self.fills
+        loading = Stages(
+            stages.src_type, between, stages.pixel_format, stages.yuv, stages.alpha, rounding=Rounding.HALF_AWAY
+        )
+        storing = replace(stages, src_type=between, pixel_format=PixelFormat.PLAIN, yuv=None)
+        reaches_out = one[0].outside is not None or one[1].outside is not None
+        first_fills = Fills(fills.first, fills.first, np.zeros_like(fills.first, between.dtype)) if fills else None
+        second_fills = Fills(fill_between, fill_between, fills.stored) if fills and fill_between is not None else None
+        return (
+            Task(Plan(*one, before, loading), first_fills if reaches_out else None, self.pixel_type, self.loads, False),
+            Axes(src.batch, one[1].size, one[0].size, src.channels if stages.yuv is None else 3),
+            Task(
+                Plan(*two, after, storing, self.plan.top, self.plan.left),
+                second_fills,
+                self.pixel_type,
+                False,
+                self.stores,
+            ),
+        )
+
+    def reduced(self, src: Axes, chunk: int | None = None) -> tuple["Task", Axes, "Task"]:
+        """Two tasks whose outputs each read less than this one's do."""
+        x, y, arithmetic = self.plan.x, self.plan.y, self.plan.arithmetic
+        if not self.is_one_pass:
+            return self.in_two_passes(arithmetic.y_first if arithmetic.ordered else y.taps >= x.taps, src)
+        taps = max(x.taps, y.taps)
+        return self.in_partial_sums(min(chunk or taps, math.isqrt(taps)), src)
+
+    @property
+    def is_one_pass(self) -> bool:
+        """Whether one axis only passes its input through, and nothing is rounded half way."""
+        arithmetic = self.plan.arithmetic
+        plain = arithmetic.first == Descale() and not arithmetic.narrow_between
+        return plain and (passes_through(self.plan.x) or passes_through(self.plan.y))
+
+
+def passes_through(table: AxisTable) -> bool:
+    """Whether output i is input `starts[0] + i`, unscaled."""
+    if table.taps > 1 or table.outside is not None or table.starts[-1] - table.starts[0] != table.size - 1:
+        return False
+    return bool((table.weights == 1).all() and (np.diff(table.starts) == 1).all())
+
+
+def _through(start: int, end: int, like: AxisTable) -> AxisTable:
+    return AxisTable(end, np.arange(start, end, dtype=np.int32), np.ones((end - start, 1), like.weights.dtype))
+
+
+def _bare(arithmetic: Arithmetic) -> Arithmetic:
+    return Arithmetic(arithmetic.precision)
+
+
+def _sum_type(arithmetic: Arithmetic) -> DataType:
+    return DataType.S32 if arithmetic.precision is Precision.FIXED else DataType.F32
+
+
+def _blank(plan: Plan, height: int) -> Plan:
+    """A plan that is all fill: its content lies below the destination."""
+    return replace(plan, x=_NOTHING, y=_NOTHING, top=height, left=0)

@@ -1,0 +1,163 @@
+"""Moving host arrays to and from buffers, through staging.
+
+Copies into and out of staging take neither the device's lock nor the GIL, so they overlap with
+other threads' work and with the device's.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+
+import numpy as np
+
+from gcscale.core.types import Array
+from gcscale.gles.device import Device
+from gcscale.gles.memory import Buffer, Staging
+
+CHUNK_BYTES = 16 << 20
+_THREAD_BYTES = 1 << 20  # a smaller share is not worth waking a thread for
+_THREADS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+# Up to this size a shader uses staging where it lies: a copy command would cost more than it saves.
+_DIRECT_BYTES = 128 << 10
+
+
+@contextmanager
+def staging(device: Device, size_bytes: int) -> Iterator[Staging]:
+    with device:
+        buffer = device.memory.take_staging(size_bytes)
+    try:
+        yield buffer
+    finally:
+        device.drop(buffer)
+
+
+def laid_over(buffer: Staging, like: Array, offset: int, strides: Sequence[int]) -> Array:
+    """Staging memory as an array of the shape and type of `like`."""
+    return np.ndarray(like.shape, like.dtype.newbyteorder("="), buffer.array, offset, strides)
+
+
+@contextmanager
+def readable(device: Device, buffer: Staging, size_bytes: int) -> Iterator[Buffer]:
+    """What a shader should read to see `buffer`. Use it inside the device's block."""
+    buffer.flush(size_bytes)
+    if _is_direct(device, size_bytes):
+        try:
+            yield buffer
+        finally:
+            buffer.mark_busy()
+        return
+    near = device.memory.take(size_bytes)
+    try:
+        device.memory.copy(buffer, 0, near, 0, size_bytes)
+        buffer.mark_busy()
+        yield near
+    finally:
+        near.release()
+
+
+@contextmanager
+def writable(device: Device, buffer: Staging, size_bytes: int) -> Iterator[Buffer]:
+    """What a shader should write to fill `buffer`. Use it inside the device's block."""
+    # Unaligned rows are written by atomics, which are slow or missing across a bus.
+    direct = device.limits.software or (_is_direct(device, size_bytes) and device.limits.sized_integers)
+    near = buffer if direct else device.memory.take(size_bytes)
+    try:
+        yield near
+        if not direct:
+            device.memory.copy(near, 0, buffer, 0, size_bytes)
+    finally:
+        buffer.mark_busy()
+        if not direct:
+            near.release()
+
+
+def _is_direct(device: Device, size_bytes: int) -> bool:
+    return device.limits.software or size_bytes <= _DIRECT_BYTES
+
+
+def upload(device: Device, array: Array, buffer: Buffer, offset: int, strides: Sequence[int]) -> None:
+    """Queue a copy of `array` into `buffer`. Padding between its elements is overwritten."""
+    for part, at, size_bytes in _chunks(array, offset, strides):
+        with staging(device, size_bytes) as stage:
+            copy_array(laid_over(stage, part, 0, strides), part)
+            with device:
+                stage.flush(size_bytes)
+                device.memory.copy(stage, 0, buffer, at, size_bytes)
+                stage.mark_busy()
+
+
+def download(device: Device, array: Array, buffer: Buffer, offset: int, strides: Sequence[int]) -> None:
+    for part, at, size_bytes in _chunks(array, offset, strides):
+        with staging(device, size_bytes) as stage:
+            with device:
+                device.memory.copy(buffer, at, stage, 0, size_bytes)
+                stage.mark_busy()
+                stage.fetch(size_bytes)
+            copy_array(part, laid_over(stage, part, 0, strides))
+
+
+def _chunks(array: Array, offset: int, strides: Sequence[int]) -> Iterator[tuple[Array, int, int]]:
+    """Parts of `array`, with the offset and length of each in the buffer. Strides descend."""
+    if not array.size:
+        return
+    size_bytes = array.itemsize + sum((size - 1) * stride for size, stride in zip(array.shape, strides, strict=True))
+    if size_bytes <= CHUNK_BYTES:
+        yield array, offset, size_bytes
+        return
+    axis = next(index for index, size in enumerate(array.shape) if size > 1)
+    step = max(1, CHUNK_BYTES // strides[axis])
+    for start in range(0, array.shape[axis], step):
+        part = array[(slice(None),) * axis + (slice(start, start + step),)]
+        yield from _chunks(part, offset + start * strides[axis], strides)
+
+
+def copy_array(dst: Array, src: Array) -> None:
+    """`dst[...] = src`, on several threads if it is large."""
+    if dst.nbytes < 2 * _THREAD_BYTES:
+        _copy(dst, src)
+    else:
+        copy_arrays([(dst, src)])
+
+
+def copy_arrays(pairs: Sequence[tuple[Array, Array]]) -> None:
+    """Each (dst, src), shared out over threads."""
+    total = sum(dst.nbytes for dst, _ in pairs)
+    threads = max(1, min(_THREADS, total // _THREAD_BYTES))
+    shares: list[list[tuple[Array, Array]]] = [[] for _ in range(threads)]
+    done = 0
+    for dst, src in pairs:
+        count = max(1, round(dst.nbytes * threads / total))
+        by_stride = sorted(range(dst.ndim), key=lambda axis: -abs(dst.strides[axis]))
+        axis = next((axis for axis in by_stride if dst.shape[axis] >= count), by_stride[0])
+        for index in range(count):
+            cut = (slice(None),) * axis + (slice(*(dst.shape[axis] * at // count for at in (index, index + 1))),)
+            part = dst[cut]
+            shares[min((done + part.nbytes // 2) * threads // total, threads - 1)].append((part, src[cut]))
+            done += part.nbytes
+    others = [_pool().submit(_copy_all, share) for share in shares[1:]]
+    try:
+        _copy_all(shares[0])
+    finally:
+        for other in others:  # even after Ctrl-C: the staging must not go back while they write to it
+            other.result()
+
+
+def _copy_all(pairs: list[tuple[Array, Array]]) -> None:
+    for dst, src in pairs:
+        _copy(dst, src)
+
+
+def _copy(dst: Array, src: Array) -> None:
+    # NumPy's inner loop would run over the few channels of a pixel: a flipped BGR view, say.
+    if dst.size > 4096 and 1 < dst.shape[-1] <= 4 and dst.strides[-2:] != src.strides[-2:]:
+        for channel in range(dst.shape[-1]):
+            dst[..., channel] = src[..., channel]
+    else:
+        dst[...] = src
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_THREADS, thread_name_prefix="gcscale-copy")

@@ -1,0 +1,93 @@
+"""The build options of the resize shaders. shaders/options.glsl has the same defaults."""
+
+from enum import StrEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+
+class Math(StrEnum):
+    FLOAT = "MATH_FLOAT"
+    MIXED = "MATH_MIXED"  # 8-bit sources: Q22 across, which converts no byte to float; float down
+    FIXED = "MATH_FIXED"
+    STRICT = "MATH_STRICT"
+    COPY = "MATH_COPY"
+
+
+class Walk(StrEnum):
+    DIRECT = "WALK_DIRECT"
+    RING = "WALK_RING"
+    SCATTER = "WALK_SCATTER"
+    Y_FIRST = "WALK_Y_FIRST"
+
+
+class Variant(NamedTuple):
+    """What changes the shape of the code. Sizes, strides and coefficients are uniforms instead."""
+
+    src_type: str = "TYPE_U8"
+    dst_type: str = "TYPE_U8"
+    format: str = "FORMAT_PLAIN"
+    math: Math = Math.FLOAT
+    walk: Walk = Walk.DIRECT
+    channels: int = 1  # in a column
+    columns: int = 1  # in an invocation's unit
+    x_taps: int = 0  # 0: read the count at run time, and the weights for each row anew
+    y_taps: int = 0  # likewise; for SCATTER, the outputs open at once
+    x_identity: bool = False  # no horizontal table: a unit is one contiguous run
+    src_spread: bool = False  # a column's taps are not contiguous
+    src_align: int = 1  # every run starts on a multiple of this many bytes
+    load_bytes: int = 4
+    src_texture: bool = False  # read the source as a buffer texture
+    prefetch: bool = False  # issue each row's loads one row early
+    store_bytes: int = 0  # 0: rows are unaligned, so partial words are written by atomics
+    dst_tail: bool = False  # the last unit of a row is cut short, and no padding takes the rest
+    dst_planar: bool = False
+    dst_channels: int = 0  # 0: as `channels`
+    dst_order: str = "xyzw"
+    sized_integers: bool = False
+    ragged: bool = False  # each image has its own tables and place
+    border: bool = False
+    premultiply: bool = False
+    unpremultiply: bool = False
+    alpha_apart: bool = False  # a column is one channel, and loads the alpha beside it
+    narrow_between: bool = False
+    narrow_after: bool = False
+    product_shift: int = 0
+    affine: bool = False
+    round_away: bool = False
+    local_size_x: int = 128
+    doubles: bool = False  # SCALE_NEAREST_8X
+
+    @property
+    def kernel_name(self) -> str:
+        return "scale_nearest_neighbour" if self.math is Math.COPY else "scale"
+
+    @property
+    def options(self) -> frozenset[str]:
+        """The `#define` lines."""
+        return _options(self)
+
+    @property
+    def name(self) -> str:
+        """A short description, for the profiler."""
+        if self.math is Math.COPY:
+            return _nearest_name(self)
+        taps = "x".join(str(count or "n") for count in (self.x_taps, self.y_taps))
+        return f"{self.walk.name.lower()} {self.math.name.lower()} {taps} taps"
+
+
+def _nearest_name(variant: Variant) -> str:
+    return "SCALE_NEAREST_8X" if variant.doubles else "SCALE_NEAREST_GENERIC"
+
+
+@lru_cache(maxsize=1024)
+def _options(variant: Variant) -> frozenset[str]:
+    values = {name: value for name, value in variant._asdict().items() if value != Variant._field_defaults[name]}
+    values.pop("doubles", None)
+    if variant.math is Math.COPY:  # the nearest shader fixes these itself
+        values = {name: value for name, value in values.items() if name not in ("math", "x_taps", "y_taps")}
+        values[_nearest_name(variant)] = ""
+        if variant.src_type == "TYPE_U16":
+            del values["src_type"], values["dst_type"]
+            values["DATA_TYPE_FP16"] = ""
+    lines = (f"#define {name.upper()} {int(value) if value is True else value}" for name, value in values.items())
+    return frozenset(line.rstrip() for line in lines)

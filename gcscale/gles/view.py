@@ -1,0 +1,87 @@
+"""Where a batch of images lies in a buffer."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gcscale.core.tensor_info import Axes, PaddingSize, TensorInfo, ceil_to_multiple
+from gcscale.core.types import DataLayout
+
+Slices = tuple[slice, slice, slice, slice]  # batch, rows, columns, channels
+_SMALL_BYTES = 1 << 20
+
+
+class View(NamedTuple):
+    """Strides and the offset are bytes. `cut` slices it as one would a NumPy array."""
+
+    offset: int
+    shape: Axes
+    strides: Axes
+    element_bytes: int
+    spare_columns: int = 0  # padding after each row, which a store may overwrite
+
+    @classmethod
+    def of(cls, info: TensorInfo, layout: DataLayout | None = None) -> "View":
+        """The tensor, with its axes read as `layout` if that is not its own."""
+        nhwc = (layout or info.data_layout) is DataLayout.NHWC
+        sizes, strides = info.dimensions, info.dimension_strides_bytes
+        order = (2, 1, 0) if nhwc else (1, 0, 2)
+        return cls(
+            info.offset_first_element_bytes,
+            Axes(math.prod(sizes[3:]), *(sizes[at] for at in order)),
+            Axes(strides[3], *(strides[at] for at in order)),
+            info.data_type.size_bytes,
+            info.padding.bottom if nhwc else info.padding.right,
+        )
+
+    @classmethod
+    def packed(cls, shape: Sequence[int], element_bytes: int, planar: bool) -> "View":
+        """A layout of our own choosing, for staging and scratch."""
+        batch, height, width, channels = shape
+        pixel = element_bytes if planar else channels * element_bytes
+        spare = _spare_columns(width, channels, element_bytes, planar, math.prod(shape) * element_bytes)
+        row = (width + spare) * pixel
+        if planar:
+            strides = Axes(channels * height * row, row, pixel, height * row)
+        else:
+            strides = Axes(height * row, row, pixel, element_bytes)
+        return cls(0, Axes(*shape), strides, element_bytes, spare)
+
+    @property
+    def planar(self) -> bool:
+        return self.shape.channels > 1 and self.strides.channels != self.element_bytes
+
+    @property
+    def end(self) -> int:
+        """One past the last byte, spare columns included."""
+        last = sum((size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True))
+        return self.offset + last + self.element_bytes + self.spare_columns * self.strides.width
+
+    def cut(self, slices: Slices) -> "View":
+        spans = [part.indices(size)[:2] for part, size in zip(slices, self.shape, strict=True)]
+        return View(
+            self.offset + sum(start * stride for (start, _), stride in zip(spans, self.strides, strict=True)),
+            Axes(*(end - start for start, end in spans)),
+            self.strides,
+            self.element_bytes,
+            self.spare_columns if spans[2][1] == self.shape.width else 0,
+        )
+
+
+def aligned_padding(info: TensorInfo) -> PaddingSize:
+    """The padding that starts every row on a whole vector."""
+    axes, size = info.axes, info.data_type.size_bytes
+    planar = info.data_layout is DataLayout.NCHW
+    spare = _spare_columns(axes.width, axes.channels, size, planar, math.prod(axes) * size)
+    return PaddingSize(right=spare) if planar else PaddingSize(bottom=spare)
+
+
+def _spare_columns(width: int, channels: int, element_bytes: int, planar: bool, total_bytes: int) -> int:
+    """Rows become whole 16-byte vectors and whole units of four pixels, unless that wastes much memory."""
+    channels = 1 if planar else channels
+    multiple = max(16 // math.gcd(16, channels * element_bytes), 4 if channels <= 4 else 1)
+    for step in (multiple, min(multiple, 4)):
+        spare = ceil_to_multiple(width, step) - width
+        if spare * total_bytes <= width * max(total_bytes // 8, _SMALL_BYTES):
+            return spare
+    return 0

@@ -1,0 +1,165 @@
+// Loads. A run is RUN_PIXELS neighbouring pixels of a row, fetched as whole aligned vectors and
+// shifted into place, so odd widths and three-byte pixels cost no narrow loads.
+
+#if LOAD_BYTES == 16
+#define LoadVector uvec4
+#elif LOAD_BYTES == 8
+#define LoadVector uvec2
+#else
+#define LoadVector uint
+#endif
+
+#if SRC_TEXTURE
+// llvmpipe reads a storage buffer one lane at a time, and a texture eight at a time.
+layout(binding = 0) uniform highp usamplerBuffer src;
+LoadVector load_vector(uint index) { return LoadVector(texelFetch(src, int(index))); }
+#else
+layout(std430, binding = 1) readonly restrict buffer Src { LoadVector src[]; };
+LoadVector load_vector(uint index) { return src[index]; }
+#endif
+
+#define BY_PIXEL (SRC_SPREAD || ALPHA_APART || FORMAT != FORMAT_PLAIN)
+#if BY_PIXEL
+#define RUN_PIXELS 1
+#elif X_IDENTITY
+#define RUN_PIXELS COLUMNS
+#elif X_TAPS
+#define RUN_PIXELS X_TAPS
+#else
+#define RUN_PIXELS 4
+#endif
+
+#define LOAD_WORDS (LOAD_BYTES / 4)
+#define RUN_BYTES (RUN_PIXELS * CHANNELS * SRC_BYTES)
+#define RUN_VECTORS ((RUN_BYTES + 2 * LOAD_BYTES - SRC_ALIGN - 1) / LOAD_BYTES)
+#define RUN_WORDS (RUN_VECTORS * LOAD_WORDS)
+
+struct Run {
+    uint words[RUN_WORDS];
+};
+
+Run fetch_run(int offset) {
+    Run run;
+    uint first = uint(offset) / uint(LOAD_BYTES);
+    for (int v = 0; v < RUN_VECTORS; ++v) {
+        uvec4 vector = uvec4(load_vector(first + uint(v))
+#if LOAD_BYTES == 8
+            , 0u, 0u
+#endif
+        );
+        for (int w = 0; w < LOAD_WORDS; ++w) run.words[v * LOAD_WORDS + w] = vector[w];
+    }
+    return run;
+}
+
+uint funnel(uint low, uint high, uint bits) {
+#if SIZED_INTEGERS
+    return uint(packUint2x32(uvec2(low, high)) >> bits);
+#else
+    return (low >> bits) + high * (2u << (31u - bits)); // a shift by 32 is undefined; a product by 0 is not
+#endif
+}
+
+// Moves the byte at `offset` to the front.
+Run align_run(Run run, int offset) {
+#if LOAD_BYTES > 8 && SRC_ALIGN <= 8
+    for (int w = 0; w < RUN_WORDS - 2; ++w) run.words[w] = (offset & 8) != 0 ? run.words[w + 2] : run.words[w];
+#endif
+#if LOAD_BYTES > 4 && SRC_ALIGN <= 4
+    for (int w = 0; w < RUN_WORDS - 1; ++w) run.words[w] = (offset & 4) != 0 ? run.words[w + 1] : run.words[w];
+#endif
+#if SRC_ALIGN < 4
+    uint bits = uint(offset & 3) * 8u;
+    for (int w = 0; w < RUN_WORDS - 1; ++w) run.words[w] = funnel(run.words[w], run.words[w + 1], bits);
+    run.words[RUN_WORDS - 1] >>= bits;
+#endif
+    return run;
+}
+
+// The bits of element `index` of a word, sign-extended where the type is signed.
+int element_bits(uint word, int index) {
+#if SRC_BYTES == 4
+    return int(word);
+#elif SRC_TYPE == TYPE_S8 || SRC_TYPE == TYPE_S16
+    return bitfieldExtract(int(word), index * SRC_BYTES * 8, SRC_BYTES * 8);
+#else
+    return int((word >> (index * SRC_BYTES * 8)) & ((1u << (SRC_BYTES * 8)) - 1u));
+#endif
+}
+
+First decode(ivec4 bits) {
+#if FIRST_IS_INT
+    return bits;
+#elif SRC_TYPE == TYPE_F32
+    return intBitsToFloat(bits);
+#elif SRC_TYPE == TYPE_BF16
+    return intBitsToFloat(bits << 16);
+#elif SRC_TYPE == TYPE_F16
+    vec4 value; // highp: unpackHalf2x16 gives mediump, which would spread to the arithmetic
+    for (int lane = 0; lane < 4; ++lane) value[lane] = unpackHalf2x16(uint(bits[lane])).x;
+    return value;
+#else
+    return vec4(bits);
+#endif
+}
+
+First premultiply(First pixel, Column column) {
+#if PREMULTIPLY
+    First result = times_alpha(pixel, pixel[ALPHA_LANE]);
+    result[ALPHA_LANE] = pixel[ALPHA_LANE];
+    return ALPHA_APART == 1 && column.channel == params.last_channel ? pixel : result;
+#else
+    return pixel;
+#endif
+}
+
+#define PER_WORD (4 / SRC_BYTES)
+#define RUN_ELEMENT(run, index) element_bits(run.words[(index) / PER_WORD], (index) % PER_WORD)
+
+// Pixel `pixel` of an aligned run. A macro, so that every index is a constant once loops unroll.
+#define RUN_LANE(run, pixel, lane) RUN_ELEMENT(run, (pixel) * CHANNELS + (lane) % CHANNELS)
+#define RUN_PIXEL(run, p) decode(ivec4(RUN_LANE(run, p, 0), RUN_LANE(run, p, 1), RUN_LANE(run, p, 2), RUN_LANE(run, p, 3)))
+
+#if FORMAT != FORMAT_PLAIN
+#include "yuv.glsl"
+#elif BY_PIXEL
+First load_channels(int offset) {
+    Run run = align_run(fetch_run(offset), offset);
+    return RUN_PIXEL(run, 0);
+}
+
+First load_pixel(Column column, int tap, int row) {
+    int offset = column.offset + row * item.src_row_stride + tap * params.src_pixel_stride;
+    First pixel = load_channels(offset);
+#if ALPHA_APART
+    pixel.y = load_channels(offset + (params.last_channel - column.channel) * params.src_channel_stride).x;
+#endif
+    return pixel;
+}
+#endif
+
+// The taps that a column filters at once: all of them, or the next four.
+#if X_TAPS
+#define CHUNK_TAPS X_TAPS
+#else
+#define CHUNK_TAPS 4
+#endif
+
+struct Chunk {
+    First pixels[CHUNK_TAPS];
+};
+
+Chunk load_chunk(Column column, int first_tap, int row) {
+    Chunk chunk;
+#if BY_PIXEL
+    for (int tap = 0; tap < CHUNK_TAPS; ++tap) {
+        int kept = X_TAPS > 0 ? tap : min(first_tap + tap, item.x_taps - 1);
+        chunk.pixels[tap] = premultiply(load_pixel(column, kept, row), column);
+    }
+#else
+    int offset = column.offset + row * item.src_row_stride + first_tap * CHANNELS * SRC_BYTES;
+    Run run = align_run(fetch_run(offset), offset);
+    for (int tap = 0; tap < CHUNK_TAPS; ++tap) chunk.pixels[tap] = premultiply(RUN_PIXEL(run, tap), column);
+#endif
+    return chunk;
+}

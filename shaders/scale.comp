@@ -1,0 +1,3 @@
+// Every filter. The tables say which.
+#include "options.glsl"
+#include "resize.glsl"

@@ -1,0 +1,105 @@
+// Stores. A piece is the part of a unit that is contiguous in the destination: all of it, or one
+// channel's share where the destination is planar.
+
+#if DST_PLANAR
+#define PIECE_CHANNELS 1
+#else
+#define PIECE_CHANNELS DST_CHANNELS
+#endif
+#define PIECE_ELEMENTS (COLUMNS * PIECE_CHANNELS)
+#define PIECE_BYTES (PIECE_ELEMENTS * DST_BYTES)
+#define PIECE_WORDS ((PIECE_BYTES + 3) / 4)
+
+#if STORE_BYTES == 16
+#define StoreVector uvec4
+#elif STORE_BYTES == 8
+#define StoreVector uvec2
+#elif STORE_BYTES == 2
+#define StoreVector uint16_t
+#elif STORE_BYTES == 1
+#define StoreVector uint8_t
+#else
+#define StoreVector uint
+#endif
+
+layout(std430, binding = 2) restrict buffer Dst { StoreVector dst[]; };
+
+struct Piece {
+    uint words[PIECE_WORDS];
+};
+
+uint low_bytes(int count) { return count >= 4 ? ~0u : (1u << (8 * max(count, 0))) - 1u; }
+
+#if STORE_BYTES == 0
+// Pieces share words with their neighbours, so a partial word changes by atomics alone.
+void store_piece(int offset, Piece piece, int size) {
+    int skipped = offset & 3;
+    uint previous = 0u;
+    for (int w = 0; w <= PIECE_WORDS; ++w) {
+        uint next = w < PIECE_WORDS ? piece.words[w % PIECE_WORDS] : 0u;
+        uint word = next << (8 * skipped) | previous >> 1 >> (31 - 8 * skipped);
+        uint mask = low_bytes(skipped + size - 4 * w) & ~low_bytes(skipped - 4 * w);
+        int at = (offset >> 2) + w;
+        if (mask == ~0u) {
+            dst[at] = word;
+        } else if (mask != 0u) {
+            atomicAnd(dst[at], ~mask);
+            atomicOr(dst[at], word & mask);
+        }
+        previous = next;
+    }
+}
+#elif STORE_BYTES < 4
+void store_piece(int offset, Piece piece, int size) {
+    uint first = uint(offset) / uint(STORE_BYTES);
+    for (int at = 0; at < PIECE_BYTES; at += STORE_BYTES) {
+        if (at < size) dst[first + uint(at / STORE_BYTES)] = StoreVector(piece.words[at / 4] >> (at % 4 * 8));
+    }
+}
+#else
+#define STORE_WORDS (STORE_BYTES / 4)
+#if STORE_BYTES == 16
+#define PIECE_VECTOR(w) uvec4(piece.words[w], piece.words[w + 1], piece.words[w + 2], piece.words[w + 3])
+#elif STORE_BYTES == 8
+#define PIECE_VECTOR(w) uvec2(piece.words[w], piece.words[w + 1])
+#else
+#define PIECE_VECTOR(w) piece.words[w]
+#endif
+#if STORE_BYTES == 4
+#define DST_WORD(first, w) dst[first + uint(w)]
+#else
+#define DST_WORD(first, w) dst[first + uint(w / STORE_WORDS)][w % STORE_WORDS]
+#endif
+
+// Rows start on whole vectors, so no other invocation of this dispatch touches these words.
+void store_piece(int offset, Piece piece, int size) {
+    uint first = uint(offset) / uint(STORE_BYTES);
+    if (size == PIECE_BYTES) {
+        for (int w = 0; w < PIECE_WORDS; w += STORE_WORDS) dst[first + uint(w / STORE_WORDS)] = PIECE_VECTOR(w);
+        return;
+    }
+    for (int w = 0; w < PIECE_WORDS; ++w) {
+        uint mask = low_bytes(size - 4 * w);
+        if (mask != 0u) DST_WORD(first, w) = piece.words[w] & mask | DST_WORD(first, w) & ~mask;
+    }
+}
+#endif
+
+// `pixels` holds each column's encoded channels; bits above an element's size are ignored.
+void store_unit(int row, ivec4 pixels[COLUMNS]) {
+    int offset = dst_unit_offset + row * params.dst_row_stride;
+#if DST_TAIL
+    int size = min(params.dst_columns - unit * COLUMNS, COLUMNS) * PIECE_CHANNELS * DST_BYTES;
+#else
+    const int size = PIECE_BYTES;
+#endif
+    for (int plane = 0; plane < DST_CHANNELS / PIECE_CHANNELS; ++plane) {
+        Piece piece;
+        for (int e = 0; e < PIECE_ELEMENTS; ++e) {
+            uint bits = uint(pixels[e / PIECE_CHANNELS][plane + e % PIECE_CHANNELS]);
+            int w = e * DST_BYTES / 4, shift = e * DST_BYTES % 4 * 8;
+            piece.words[w] = shift == 0 ? bits : piece.words[w] & ((1u << shift) - 1u) | bits << shift;
+        }
+        store_piece(offset + plane * params.dst_channel_stride, piece, size);
+    }
+}

@@ -1,0 +1,134 @@
+// The vertical pass: four ways to walk down a strip of the content. Sums stay in registers, so
+// there is no shared memory and no barrier.
+
+// `outside` is the border's weight in the second pass.
+void store_row(int y, Row sum, int outside) {
+    ivec4 pixels[COLUMNS];
+    for (int c = 0; c < COLUMNS; ++c) {
+#if BORDER && MATH != MATH_COPY
+        add_second_tap(sum.pixels[c], WALK == WALK_Y_FIRST ? columns[c].outside : outside, columns[c].second_fill);
+#endif
+        pixels[c] = finish_pixel(sum.pixels[c], columns[c]);
+    }
+    store_unit(item.top + y, pixels);
+}
+
+// One output row's line of the table.
+struct Taps {
+    int start, outside;
+#if Y_TAPS
+    int weights[Y_TAPS];
+#else
+    int at;
+#endif
+};
+
+#if Y_TAPS
+#define Y_COUNT Y_TAPS
+#define Y_WEIGHT(taps, tap) taps.weights[tap]
+
+Taps load_taps(int y) {
+    ivec4 vectors[TABLE_VECTORS(Y_TAPS)];
+    for (int v = 0; v < TABLE_VECTORS(Y_TAPS); ++v) vectors[v] = tables[item.y_table + y * TABLE_VECTORS(Y_TAPS) + v];
+    Taps taps;
+    taps.start = vectors[0].x + item.src_top;
+    taps.outside = vectors[0].y;
+    for (int tap = 0; tap < Y_TAPS; ++tap) taps.weights[tap] = vectors[(tap + 2) / 4][(tap + 2) % 4];
+    return taps;
+}
+#else
+#define Y_COUNT item.y_taps
+#define Y_WEIGHT(taps, tap) lane_of(tables[taps.at + (tap >> 2)], tap)
+
+int lane_of(ivec4 vector, int index) {
+    ivec2 pair = (index & 2) == 0 ? vector.xy : vector.zw;
+    return (index & 1) == 0 ? pair.x : pair.y;
+}
+
+Taps load_taps(int y) {
+    int at = item.y_table + y * ((item.y_taps + 7) >> 2);
+    ivec4 header = tables[at];
+    return Taps(header.x + item.src_top, header.y, at + 1);
+}
+#endif
+
+#if WALK == WALK_DIRECT
+// Each output row filters its own source rows: right when few are shared.
+void walk(int first, int end) {
+    for (int y = first; y < end; ++y) {
+        Taps taps = load_taps(y);
+        Row sum = zero_row();
+        for (int tap = 0; tap < Y_COUNT; ++tap) add_row(sum, Y_WEIGHT(taps, tap), filter_row(taps.start + tap));
+        store_row(y, sum, taps.outside);
+    }
+}
+
+#elif WALK == WALK_RING
+// Enlarging: keep the last Y_TAPS filtered rows, and gather each output row from them.
+void walk(int first, int end) {
+    Row ring[Y_TAPS];
+    for (int tap = 0; tap < Y_TAPS; ++tap) ring[tap] = zero_row();
+    start_rows(load_taps(first).start, load_taps(end - 1).start + Y_TAPS - 1);
+    for (int y = first; y < end; ++y) {
+        Taps taps = load_taps(y);
+        while (next_row < taps.start + Y_TAPS) {
+            for (int tap = 1; tap < Y_TAPS; ++tap) ring[tap - 1] = ring[tap];
+            ring[Y_TAPS - 1] = filter_next_row();
+        }
+        Row sum = zero_row();
+        for (int tap = 0; tap < Y_TAPS; ++tap) add_row(sum, taps.weights[tap], ring[tap]);
+        store_row(y, sum, taps.outside);
+    }
+}
+
+#elif WALK == WALK_SCATTER
+// Shrinking: add each filtered row to the Y_TAPS outputs that are open. The table has (first row,
+// end row, outside) for each output, and each source row's weights for the outputs open at it.
+#define ROW_VECTORS ((Y_TAPS + 3) / 4)
+
+void walk(int first, int end) {
+    Row sums[Y_TAPS];
+    for (int open = 0; open < Y_TAPS; ++open) sums[open] = zero_row();
+    start_rows(tables[item.y_table + first].x, tables[item.y_table + end - 1].y - 1);
+    // The outputs above the strip that share its first rows are walked too, but not stored.
+    for (int y = max(first - Y_TAPS + 1, 0); y < end; ++y) {
+        ivec4 header = tables[item.y_table + y];
+        while (next_row < header.y) {
+            ivec4 weights[ROW_VECTORS];
+            for (int v = 0; v < ROW_VECTORS; ++v) weights[v] = tables[item.y_weights + next_row * ROW_VECTORS + v];
+            Row row = filter_next_row();
+            for (int open = 0; open < Y_TAPS; ++open) add_row(sums[open], weights[open / 4][open % 4], row);
+        }
+        if (y >= first) store_row(y, sums[0], header.z);
+        for (int open = 1; open < Y_TAPS; ++open) sums[open - 1] = sums[open];
+        sums[Y_TAPS - 1] = zero_row();
+    }
+}
+
+#else
+// For recipes that round after a vertical first pass: each output filters its own taps downwards.
+Second filter_down_then_across(Column column, Taps taps) {
+    Second sum = SECOND_START;
+    for (int first_tap = 0; first_tap < X_COUNT; first_tap += CHUNK_TAPS) {
+        Chunk sums;
+        for (int x = 0; x < CHUNK_TAPS; ++x) sums.pixels[x] = start_first_pass(column, taps.outside);
+        for (int tap = 0; tap < Y_COUNT; ++tap) {
+            int weight = Y_WEIGHT(taps, tap);
+            Chunk chunk = load_chunk(column, first_tap, taps.start + tap);
+            for (int x = 0; x < CHUNK_TAPS; ++x) add_tap(sums.pixels[x], weight, chunk.pixels[x]);
+        }
+        int weights[CHUNK_TAPS] = CHUNK_WEIGHTS(column, first_tap);
+        for (int x = 0; x < CHUNK_TAPS; ++x) add_second_tap(sum, weights[x], end_first_pass(sums.pixels[x]));
+    }
+    return sum;
+}
+
+void walk(int first, int end) {
+    for (int y = first; y < end; ++y) {
+        Taps taps = load_taps(y);
+        Row sum;
+        for (int c = 0; c < COLUMNS; ++c) sum.pixels[c] = filter_down_then_across(columns[c], taps);
+        store_row(y, sum, 0);
+    }
+}
+#endif

@@ -57,7 +57,8 @@ void add_tap(inout vec4 sum, int weight_bits, vec4 value) {
 
 void add_second_tap(inout Second sum, int weight, Second value) {
 #if PRODUCT_SHIFT
-    sum += (weight * value) >> PRODUCT_SHIFT;
+    sum += ((weight & 0xFFFF) * value) >> PRODUCT_SHIFT;
+    if (weight > 0xFFFF) sum += ((weight >> 16) * value) >> PRODUCT_SHIFT; // two taps on an edge row
 #else
     add_tap(sum, weight, value);
 #endif

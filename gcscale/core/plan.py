@@ -45,7 +45,9 @@ class Arithmetic:
     narrow_between: bool = False
     first: Descale = Descale()  # noqa: RUF009 - frozen. FIXED only
     second: Descale = Descale()  # noqa: RUF009 - frozen. FIXED only; the result saturates to the source's type
-    product_shift: int = 0  # FIXED: each product of the second pass is shifted right before it is summed
+    # FIXED: each product of the second pass is shifted right before it is summed. Products cannot be
+    # merged then, so a weight's low and high 16 bits are two weights on the same input.
+    product_shift: int = 0
     gain: float = 1.0  # STRICT: a float32 factor on the final sum
 
     @property

@@ -1,0 +1,139 @@
+"""Whatever a user passes as frames, as arrays of (rows, columns, channels) or as GCTensors."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gcscale import containers
+from gcscale.core.errors import ArgumentError, ArgumentTypeError
+from gcscale.core.layout import parse_data_type
+from gcscale.core.types import Array, DataType, Size
+from gcscale.core.validation import MAX_SIDE
+from gcscale.preprocess.sources import SOURCES, SourceFormat
+from gcscale.runtime.operands import is_clean
+
+_FRAME_TYPES = (
+    DataType.U8,
+    DataType.S8,
+    DataType.U16,
+    DataType.S16,
+    DataType.F16,
+    DataType.F32,
+    DataType.BF16,
+)
+
+
+class Frames(NamedTuple):
+    data: Any  # a batch: (count, rows, columns, channels) or a GCTensor; or a list of such batches of one
+    source: SourceFormat
+    data_type: DataType
+    on_device: bool
+    wrap: Callable[[Any], Any] | None = None  # gives a result the caller's kind of tensor
+
+    def copied(self) -> "Frames":
+        data = self.data
+        return self._replace(data=list(map(np.array, data)) if type(data) is list else np.array(data))
+
+
+def read_frames(frames: Any, source: SourceFormat) -> Frames:
+    if not isinstance(frames, (list, tuple)):
+        return _read(frames, source, True)
+    if not frames:
+        return Frames([], source, DataType.U8, False)
+    padded = all(map(containers.is_pillow_image, frames))
+    each = [_read(frame, source, padded) for frame in frames]
+    first = each[0]
+    for index, one in enumerate(each):
+        if one.data_type is not first.data_type:
+            raise ArgumentTypeError(
+                f"frame {index} is {one.data_type.value} but frame 0 is {first.data_type.value}; convert one"
+            )
+        if one.on_device != first.on_device:
+            raise ArgumentTypeError(
+                f"only one of frames 0 and {index} is on the device; pass them all one way"
+            )
+    return first._replace(data=[one.data for one in each])
+
+
+def batch_shape(batch: Any) -> tuple[int, int, int, int]:
+    shape: tuple[int, int, int, int] = batch.shape if type(batch) is np.ndarray else batch.info.axes
+    return shape
+
+
+def picture_size(batch: Any, frames: Frames) -> Size:
+    """The size of the pictures in one batch of `frames`, if it is a batch of such frames."""
+    _, rows, columns, channels = batch_shape(batch)
+    source = frames.source
+    if frames.data_type not in _FRAME_TYPES or (source.is_yuv and frames.data_type is not DataType.U8):
+        kinds = "uint8" if source.is_yuv else ", ".join(kind.value for kind in _FRAME_TYPES)
+        raise ArgumentTypeError(
+            f"a {source.name} frame cannot be {frames.data_type.value}; convert it to {kinds}"
+        )
+    if channels != source.channels or (source.is_yuv and columns % 2) or (source.is_planar and rows % 3):
+        raise _misshapen((rows, columns, channels), source)
+    height = rows * 2 // 3 if source.is_planar else rows
+    if not (0 < height <= MAX_SIDE and 0 < columns <= MAX_SIDE):
+        raise ArgumentError(f"a frame is {height} by {columns}; sides must be from 1 to {MAX_SIDE:,}")
+    return height, columns
+
+
+def _read(frame: Any, source: SourceFormat, padded: bool) -> Frames:
+    wrap = data_type = None
+    if type(frame) is not np.ndarray or frame.dtype.kind == "V":
+        if containers.is_pillow_image(frame):
+            frame, source = _read_image(frame, source, padded)
+        else:
+            frame, wrap, data_type = containers.unwrap(frame, "the frame")
+            if type(frame) is not np.ndarray:
+                return Frames(frame, source, frame.info.data_type.plain, True, wrap)
+    if not is_clean(frame):
+        frame = frame.astype(frame.dtype.newbyteorder("="))
+    return Frames(_as_batch(frame, source), source, data_type or parse_data_type(frame.dtype), False, wrap)
+
+
+def _as_batch(array: Array, source: SourceFormat) -> Array:
+    shape, channels = array.shape, source.channels
+    rank = len(shape)
+    if rank == 2 and channels == 1:
+        return array[None, :, :, None]
+    if rank in (3, 4):
+        batch = array[None] if rank == 3 else array
+        if shape[-1] == channels:
+            return batch
+        if rank == 3 and channels == 1:
+            if shape[-1] in (3, 4) and not source.is_yuv:
+                raise ArgumentError(
+                    f"shape {shape} looks like colour, but the source is gray; "
+                    "name the colour source, or add a last axis to a batch of gray frames"
+                )
+            return array[..., None]
+        if shape[-3] == channels and not source.is_yuv:
+            return batch.transpose(0, 2, 3, 1)
+    raise _misshapen(shape, source)
+
+
+def _read_image(image: Any, source: SourceFormat, padded: bool) -> tuple[Array, SourceFormat]:
+    """The pixels after `convert`. With `padded`, colour stays in Pillow's four bytes a pixel."""
+    from gcscale.pillow_images import to_array
+
+    if source.is_yuv:
+        raise ArgumentTypeError(
+            f"a Pillow image cannot hold {source.name}; pass an array, or use source='rgb'"
+        )
+    deep = image.mode[0] in "IF"
+    if source.channels == 1:
+        return to_array(image if deep or image.mode == "L" else image.convert("L")), source
+    if deep:
+        raise ArgumentTypeError(f"a mode {image.mode} image would be clipped to 8 bits; use source='gray'")
+    if image.mode not in ("RGB", "RGBA"):
+        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    pixels = to_array(image, padded=True)
+    return (pixels, SOURCES[source.name[:3] + "a"]) if padded else (pixels[..., : source.channels], source)
+
+
+def _misshapen(shape: tuple[int, ...], source: SourceFormat) -> ArgumentError:
+    form = f"(height, width, {source.channels})" + " with an even width" * source.is_yuv
+    if source.is_planar:
+        form = "(height * 3/2, width) with an even height and width"
+    return ArgumentError(f"shape {shape} does not fit source={source.name!r}, whose frames are {form}")

@@ -1,0 +1,174 @@
+"""`Preprocess`: colour conversion, crop or letterbox, resize and normalisation in one pass."""
+
+import os
+import weakref
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gcscale import containers
+from gcscale.conventions import resolve
+from gcscale.core.errors import ArgumentError, ArgumentTypeError, DeviceError
+from gcscale.core.kernel_info import Convention, Request
+from gcscale.core.types import DataLayout
+from gcscale.options import FILTERS, frozen, parse_choice, parse_quantization
+from gcscale.preprocess.calls import Call, Calls
+from gcscale.preprocess.frames import Frames, read_frames
+from gcscale.preprocess.placement import Placements
+from gcscale.preprocess.settings import Settings, parse_flag, parse_geometry, parse_numbers, parse_output_type
+from gcscale.preprocess.sources import LUMA_WEIGHTS, SOURCES, yuv_matrix
+from gcscale.preprocess.stream import in_order
+from gcscale.runtime import backends
+
+Result = tuple[Any, Placements]
+
+
+class Preprocess:
+    """Turns frames into a model's input. It is thread-safe, pickles, and opens no device until called.
+
+    Args:
+        size: the model's (height, width).
+        fit: stretch, letterbox or center_crop.
+        short_side: for center_crop, what the short side is resized to. Unset, the frame just covers `size`.
+        filter: as in `resize`.
+        antialias: as in `resize`.
+        like: as in `resize`. The result then equals that library's separate calls, with their rounding.
+        pad_value: the pixel round a letterbox and under an overhanging box: one value, or three in `order`.
+        source: rgb, bgr, rgba, bgra, gray, nv12, nv21, i420 or yuyv. Alpha is dropped.
+        matrix: bt601 or bt709, for YUV.
+        full_range: whether YUV uses 0 to 255 rather than 16 to 235.
+        order: rgb or bgr, the tensor's channels. Gray gives one, or three if `mean` or `std` has three.
+        rescale: the tensor is (pixel * rescale - mean) / std.
+        mean: one value, or three in `order`.
+        std: likewise.
+        dtype: float32, float16, uint8, int8, uint16 or int16.
+        quantization: the (scale, zero_point) of an integer tensor.
+        layout: NCHW or NHWC.
+        backend: auto, gles, cpu or reference.
+    """
+
+    def __init__(
+        self,
+        size: Sequence[int],
+        *,
+        fit: str = "stretch",
+        short_side: int | None = None,
+        filter: str = "bilinear",
+        antialias: bool | None = None,
+        like: str | Convention | None = None,
+        pad_value: float | Sequence[float] = 114,
+        source: str = "rgb",
+        matrix: str = "bt601",
+        full_range: bool = False,
+        order: str = "rgb",
+        rescale: float = 1 / 255,
+        mean: float | Sequence[float] = 0,
+        std: float | Sequence[float] = 1,
+        dtype: Any = "float32",
+        quantization: tuple[float, int] | None = None,
+        layout: str | DataLayout = "NCHW",
+        backend: str = "auto",
+    ) -> None:
+        convention = resolve(like)
+        antialias = None if antialias is None else parse_flag("antialias", antialias)
+        backends.requested(backend, on_device=True)
+        settings = Settings(
+            parse_geometry(size, fit, short_side),
+            convention,
+            convention.kernel_info(Request(parse_choice("filter", filter, FILTERS), antialias)),
+            parse_choice("source", source, SOURCES),
+            yuv_matrix(parse_choice("matrix", matrix, LUMA_WEIGHTS), parse_flag("full_range", full_range)),
+            parse_choice("order", order, {"rgb": "rgb", "bgr": "bgr"}),
+            parse_numbers("pad_value", pad_value),
+            parse_numbers("rescale", rescale, 1)[0],
+            parse_numbers("mean", mean),
+            parse_numbers("std", std),
+            parse_output_type(dtype),
+            parse_quantization("quantization", quantization),
+            parse_choice("layout", layout, {each.value: each for each in DataLayout}),
+            backend,
+        )
+        self.__setstate__(settings)
+
+    def __call__(self, frames: Any, boxes: Any = None, *, out: Any = None) -> Result:
+        """The tensor, always with a batch axis, and a placement for each of its images.
+
+        Args:
+            frames: one frame, a batch, or a list of frames of any sizes.
+            boxes: (N, 4) left, top, right, bottom: an image for each, from the one frame.
+            out: an array, tensor or GCTensor to write into, which is then returned.
+        """
+        given = read_frames(frames, self._settings.source)
+        if out is None:
+            return self._run(self._calls.find(given, boxes, None), given, None)
+        target = out if type(out) is np.ndarray else _unwrap_out(out)
+        return out, self._run(self._calls.find(given, boxes, target), given, target)[1]
+
+    def stream(
+        self, frames: Iterable[Any], boxes: Iterable[Any] | None = None, *, window: int = 3, copy: bool = True
+    ) -> Generator[Result, None, None]:
+        """The result for each of `frames`, in order, with upload, compute and download overlapped.
+
+        Args:
+            boxes: the boxes of each frame in turn.
+            window: the most frames that are taken and not yet given back.
+            copy: copy each frame before taking the next. Turn it off if frames are never overwritten.
+        """
+        if type(frozen(window)) is not int or window < 1:
+            raise ArgumentError(f"window is {window!r}; give a positive integer")
+        return in_order(self._jobs(iter(frames), None if boxes is None else iter(boxes), copy), window)
+
+    def __getstate__(self) -> Settings:
+        return self._settings
+
+    def __setstate__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._reset()
+        _instances.add(self)
+
+    def _reset(self) -> None:
+        self._calls = Calls(self._settings)
+
+    def _run(self, call: Call, frames: Frames, out: Any) -> Result:
+        try:
+            tensor = call.run(frames.data, out)
+        except DeviceError:
+            self._reset()  # the workloads may hold objects of a lost context
+            raise
+        return frames.wrap(tensor) if frames.wrap and out is None else tensor, call.placements
+
+    def _jobs(
+        self, frames: Iterator[Any], boxes: Iterator[Any] | None, copy: bool
+    ) -> Iterator[tuple[Callable[[], Result], bool]]:
+        for index, frame in enumerate(frames):
+            own = None if boxes is None else next(boxes, None)
+            if boxes is not None and own is None:
+                raise ArgumentError(
+                    f"frame {index} has no boxes; give an array, perhaps empty, for every frame"
+                )
+            given = read_frames(frame, self._settings.source)
+            call = self._calls.find(given, own, None)
+            # The CPU kernel has nothing to overlap, and calls on GCTensors only queue their work.
+            threaded = call.backend == "gles" and not given.on_device
+            yield partial(self._run, call, given.copied() if threaded and copy else given, None), threaded
+
+
+def _unwrap_out(out: Any) -> Any:
+    data, _, data_type = containers.unwrap(out, "out")
+    if data_type is not None:
+        raise ArgumentTypeError(f"out is {data_type.value}; give it the dtype that Preprocess was made with")
+    return data
+
+
+_instances: "weakref.WeakSet[Preprocess]" = weakref.WeakSet()
+
+
+def _reset_after_fork() -> None:
+    """A child cannot use its parent's GL device, nor a lock that another thread held."""
+    for instance in _instances:
+        instance._reset()
+
+
+os.register_at_fork(after_in_child=_reset_after_fork)

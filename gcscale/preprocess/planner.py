@@ -1,0 +1,188 @@
+"""From sizes and boxes to plans."""
+
+import threading
+from dataclasses import replace
+from itertools import repeat
+from typing import NamedTuple
+
+import numpy as np
+
+from gcscale.core.errors import ArgumentError
+from gcscale.core.kernel_info import AxisRule, Source
+from gcscale.core.plan import Arithmetic, Item, Plan, Precision, RaggedPlan, Stages, TableAtlas
+from gcscale.core.tables import AxisTable, Taps
+from gcscale.core.types import Array, BorderMode, DataType
+from gcscale.core.validation import MAX_SIDE
+from gcscale.preprocess.geometry import Fit
+from gcscale.preprocess.settings import Settings
+from gcscale.preprocess.sources import SourceFormat
+
+MAX_ATLAS_BYTES = 64 << 20
+_TABLE_OVERHEAD_BYTES = 600
+
+# A table's key packs its recipe, its axis, and the lengths before and after resizing.
+_LENGTH_BITS = (2 * MAX_SIDE).bit_length()
+_LENGTH_MASK = (1 << _LENGTH_BITS) - 1
+_AXIS_BITS = np.array([[0], [1 << 2 * _LENGTH_BITS]])
+_RECIPE_SHIFT = 2 * _LENGTH_BITS + 1
+
+
+class Pieces(NamedTuple):
+    """The rectangles to resize. Arrays have rows y and x, and a column for each piece or one for all."""
+
+    frame_sizes: Array
+    corners: Array
+    lengths: Array
+    scaled: Array
+    offsets: Array
+
+
+class _Recipe(NamedTuple):
+    rules: tuple[AxisRule, AxisRule]  # y, x
+    arithmetic: Arithmetic
+    stages: Stages
+    group: int  # the first recipe that can share a dispatch with this one
+
+
+def place(settings: Settings, frame_sizes: Array, boxes: tuple[Array, Array] | None = None) -> Pieces:
+    corners, lengths = boxes or (np.zeros_like(frame_sizes), frame_sizes)
+    geometry = settings.geometry
+    scaled = geometry.scaled(lengths)
+    if geometry.fit is Fit.CENTER_CROP and scaled.max(initial=0) > MAX_SIDE:
+        index = int(scaled.max(axis=0).argmax())
+        raise ArgumentError(
+            f"{'box' if boxes else 'frame'} {index} would grow to {tuple(scaled[:, index].tolist())} before "
+            f"it is cropped, past the limit of {MAX_SIDE:,} a side; crop it first"
+        )
+    return Pieces(frame_sizes, corners, lengths, scaled, geometry.offsets(scaled))
+
+
+class Planner:
+    """Plans for frames of one format and type. Safe across threads."""
+
+    def __init__(self, settings: Settings, source: SourceFormat, src_type: DataType) -> None:
+        self._settings, self._source, self._src_type = settings, source, src_type
+        self._lock = threading.Lock()
+        self._start_atlas()
+
+    def uniform(self, pieces: Pieces) -> Plan:
+        """The plan for whole frames of one size."""
+        lengths, scaled, offsets = (part[:, 0].tolist() for part in pieces[2:])
+        recipe = self._make_recipe(lengths, scaled)
+        y, x = (self._visible(recipe, axis, lengths[axis], scaled[axis], offsets[axis]) for axis in (0, 1))
+        return Plan(x, y, recipe.arithmetic, recipe.stages, max(offsets[0], 0), max(offsets[1], 0))
+
+    def ragged(self, pieces: Pieces, one_frame: bool) -> list[RaggedPlan]:
+        """A plan for each kind of arithmetic among the pieces, of which there is at least one."""
+        frame_sizes, corners, lengths, scaled, offsets = pieces
+        overhanging = (corners < 0) | (corners + lengths > frame_sizes)
+        with self._lock:
+            if self._atlas_bytes > MAX_ATLAS_BYTES:
+                self._start_atlas()
+            atlas, recipes = self._atlas, self._recipes
+            recipe_of = self._find_recipes(lengths, scaled)
+            keys = (lengths << _LENGTH_BITS) + scaled + (_AXIS_BITS + (recipe_of << _RECIPE_SHIFT))
+            tables = np.fromiter(map(self._index.get, keys.ravel().tolist(), repeat(-1)), np.int32, keys.size)
+            tables = tables.reshape(keys.shape)
+            missing = (tables < 0) | overhanging
+            if missing.any():
+                # Of a box, only the part in the frame is read: at least a pixel, if only with no weight.
+                starts = np.minimum(np.maximum(corners, 0), frame_sizes - 1)
+                inside = np.maximum(np.minimum(corners + lengths, frame_sizes) - starts, 1)
+                wanted = (part[missing].tolist() for part in (keys, offsets, corners - starts, inside))
+                tables[missing] = list(map(self._find_table, *wanted))
+                corners = starts
+
+        count = keys.shape[1]
+        items = np.empty((count, Item.COLUMNS), np.int32)
+        columns = items.T
+        columns[Item.SLOT] = np.arange(count)
+        columns[Item.FRAME] = 0 if one_frame else columns[Item.SLOT]
+        columns[Item.Y_TABLE], columns[Item.X_TABLE] = tables
+        columns[Item.SRC_TOP], columns[Item.SRC_LEFT] = corners
+        columns[Item.TOP], columns[Item.LEFT] = np.maximum(offsets, 0)
+        if isinstance(recipe_of, int):
+            return [RaggedPlan(atlas, items, recipes[recipe_of].arithmetic, recipes[recipe_of].stages)]
+        groups = np.array([recipe.group for recipe in recipes])[recipe_of]
+        return [
+            RaggedPlan(atlas, items[groups == group], recipes[group].arithmetic, recipes[group].stages)
+            for group in np.flatnonzero(np.bincount(groups)).tolist()
+        ]
+
+    def _start_atlas(self) -> None:
+        """Calls that are still running keep the old one alive."""
+        self._atlas, self._atlas_bytes = TableAtlas(), 0
+        self._index: dict[int | tuple[int, int, int], int] = {}
+        self._recipes: list[_Recipe] = []
+        self._recipe_of_regime: dict[int, int] = {}
+
+    def _find_recipes(self, lengths: Array, scaled: Array) -> "int | Array":
+        """Each piece's index into `_recipes`, or one for all."""
+        settings = self._settings
+        regimes = settings.convention.regime(settings.info, (lengths[0], lengths[1]), (scaled[0], scaled[1]))
+        if not np.ndim(regimes):
+            return self._find_recipe(int(regimes), lengths[:, 0], scaled[:, 0])
+        recipe_of = np.empty(len(regimes), np.int64)
+        for regime in set(regimes.tolist()):
+            members = regimes == regime
+            first = members.argmax()
+            recipe_of[members] = self._find_recipe(regime, lengths[:, first], scaled[:, first])
+        return recipe_of
+
+    def _find_recipe(self, regime: int, lengths: Array, scaled: Array) -> int:
+        if regime not in self._recipe_of_regime:
+            recipe, index = self._make_recipe(lengths.tolist(), scaled.tolist()), len(self._recipes)
+            group = next((other.group for other in self._recipes if other[1:3] == recipe[1:3]), index)
+            self._recipes.append(recipe._replace(group=group))
+            self._recipe_of_regime[regime] = index
+        return self._recipe_of_regime[regime]
+
+    def _make_recipe(self, lengths: list[int], scaled: list[int]) -> _Recipe:
+        settings = self._settings
+        # The chain of library calls drops alpha before it resizes.
+        source = Source(lengths[0], lengths[1], min(len(self._source.loaded), 3), self._src_type, True)
+        recipe = settings.convention.recipe(settings.info, source, (scaled[0], scaled[1]))
+        # A copy would allow no stages.
+        arithmetic = Arithmetic() if recipe.arithmetic.precision is Precision.COPY else recipe.arithmetic
+        stages = settings.stages(self._source, self._src_type, recipe.rounding)
+        return _Recipe((recipe.y, recipe.x), arithmetic, stages, 0)
+
+    def _visible(self, recipe: _Recipe, axis: int, length: int, scaled: int, offset: int) -> AxisTable:
+        """The table of the outputs that land in the model's input."""
+        table, extent = recipe.rules[axis](length, scaled), self._settings.geometry.size[axis]
+        if scaled <= extent:
+            return table
+        part = table.part(-offset, extent - offset)
+        return replace(part, starts=part.starts.copy(), weights=part.weights.copy())  # frees the rest
+
+    def _find_table(self, key: int, offset: int, shift: int, inside: int) -> int:
+        """There are `inside` pixels of the frame to read; the box starts `shift` after the first."""
+        length, scaled, axis = (
+            key >> _LENGTH_BITS & _LENGTH_MASK,
+            key & _LENGTH_MASK,
+            key >> 2 * _LENGTH_BITS & 1,
+        )
+        name = key if (shift, inside) == (0, length) else (key, shift, inside)
+        if name not in self._index:
+            recipe = self._recipes[key >> _RECIPE_SHIFT]
+            whole = self._index.get(key)
+            table = (
+                self._visible(recipe, axis, length, scaled, offset)
+                if whole is None
+                else self._atlas.tables[whole]
+            )
+            if name is not key:
+                table = _padded(table, shift, inside, recipe.arithmetic)
+            self._atlas.tables.append(table)
+            self._index[name] = len(self._atlas.tables) - 1
+            self._atlas_bytes += table.weights.nbytes + table.starts.nbytes + _TABLE_OVERHEAD_BYTES
+        return self._index[name]
+
+
+def _padded(table: AxisTable, shift: int, inside: int, arithmetic: Arithmetic) -> AxisTable:
+    """Move the taps by `shift`, and give those that then miss the `inside` pixels to the fill."""
+    padded = Taps(table.starts + shift, table.weights).table(inside, BorderMode.CONSTANT)
+    if padded.outside is None or not arithmetic.product_shift:
+        return padded
+    # Such a recipe may pack two weights for one row. Where that row is fill, their sum gives the same byte.
+    return replace(padded, outside=(padded.outside & 0xFFFF) + (padded.outside >> 16))

@@ -127,7 +127,8 @@ class Onnx(Convention):
         elif transform == "align_corners":
             positions = index * last / max(size - 1, 1)
         elif transform == CROP:
-            start, end = np.float32(roi[0]), np.float32(roi[1])
+            narrow = np.array(roi, np.float32)
+            start, end = roi if self.reference and narrow.tolist() != list(roi) else narrow
             if size == 1:
                 return np.array([0.5 * float(start + end) * last], real)
             positions = start * last + index * (end - start) * last / (size - 1)

@@ -53,7 +53,11 @@ class OpenCV(Convention):
 
     def regime(self, info: ScaleKernelInfo, src_size: tuple[Any, Any], size: tuple[Any, Any]) -> Any:
         policy = info.interpolation_policy
-        least = _IPP_LEAST_SIDE.get(policy, 0)
+        least: Any = _IPP_LEAST_SIDE.get(policy, 0)
+        if policy is _CUBIC and info.scale:
+            # Factors that the sizes do not bear out go to IPP's affine warp, which needs only two pixels.
+            misses = [abs(size[axis] / src_size[axis] / info.scale[axis] - 1) > 1e-10 for axis in (0, 1)]
+            least = least - 2 * (misses[0] | misses[1])
         regime = _THIN * ((src_size[0] < least) | (src_size[1] < least))
         if policy in (_AREA, _LINEAR):
             factor_x, factor_y = rules.factors(info)

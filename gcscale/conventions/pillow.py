@@ -12,13 +12,15 @@ from gcscale.core.filters import Filter
 from gcscale.core.kernel_info import Convention, Recipe, Request, ScaleKernelInfo, Source
 from gcscale.core.plan import Arithmetic, Rounding
 from gcscale.core.tables import AxisTable
-from gcscale.core.types import BorderMode, DataType, InterpolationPolicy, Size
+from gcscale.core.types import Array, BorderMode, DataType, InterpolationPolicy, Size
 
 _NEAREST = InterpolationPolicy.NEAREST_NEIGHBOR
 _FILTERS = filters.FILTERS | {
     InterpolationPolicy.HAMMING: filters.hamming(float(np.float32(0.54)), float(np.float32(0.46)))
 }
-_TYPES = (DataType.U8, DataType.U16, DataType.F32)
+# Magic Kernel Sharp is the quadratic B-spline, sharpened by these taps.
+_SHARPENING = {2013: np.array([-1, 6, -1]) / 4, 2021: np.array([-1, 6, -35, 204, -35, 6, -1]) / 144}
+_TYPES = (DataType.U8, DataType.U16, DataType.F32, DataType.F64)  # float64 stands for mode I
 _X_FIRST, _Y_FIRST, _UNCHANGED = range(3)
 
 _Edges = tuple[float, float] | None
@@ -26,10 +28,14 @@ _Edges = tuple[float, float] | None
 
 @dataclass(frozen=True)
 class Pillow(Convention):
-    """From release 13, the axis that shrinks much more is filtered first."""
+    """From release 13, rows are filtered first if they shrink much more than columns.
+
+    `magic_kernel`, 2013 or 2021, puts that Magic Kernel Sharp in the filter's place.
+    """
 
     name = "pillow"
     release: int = 13
+    magic_kernel: int | None = None
 
     def kernel_info(self, request: Request) -> ScaleKernelInfo:
         return rules.choose(
@@ -68,12 +74,24 @@ class Pillow(Convention):
         if regime == _UNCHANGED:
             return rules.UNCHANGED
         y_first = bool(regime == _Y_FIRST)
-        x, y = (partial(_filtered, _FILTERS[info.interpolation_policy], each) for each in edges)
+        kernel = _magic(self.magic_kernel) if self.magic_kernel else _FILTERS[info.interpolation_policy]
+        x, y = (partial(_filtered, kernel, each) for each in edges)
         if data_type is DataType.U8:
             return Recipe(rules.in_bytes(x), rules.in_bytes(y), replace(rules.BYTE_PASSES, y_first=y_first))
         if data_type is DataType.U16:
             return Recipe(x, y, Arithmetic(y_first=y_first, narrow_between=True), Rounding.HALF_AWAY)
         return Recipe(x, y, rules.FLOAT)
+
+
+def _magic(year: int) -> Filter:
+    taps = _SHARPENING[year]
+
+    def weight(x: Array) -> Array:
+        distance = np.minimum(np.abs(np.add.outer(x, np.arange(len(taps)) - len(taps) // 2)), 1.5)
+        weights: Array = np.where(distance < 0.5, 0.75 - distance**2, 0.5 * (distance - 1.5) ** 2) @ taps
+        return weights
+
+    return Filter(len(taps) / 2 + 1, weight)
 
 
 def _extent(edges: _Edges, src_size: int) -> tuple[float, float]:
@@ -94,8 +112,8 @@ def _nearest(accumulates: bool, edges: _Edges, src_size: int, size: int) -> Axis
 
 def _filtered(kernel: Filter, edges: _Edges, src_size: int, size: int) -> AxisTable:
     low, length = _extent(edges, src_size)
-    if length == size and low.is_integer():
-        return rules.picked(np.arange(size) + low, src_size)
+    if length == size == src_size:
+        return tables.identity(size)
     step = length / size
     taps = tables.windowed(low + (np.arange(size) + 0.5) * step, kernel, max(step, 1.0))
     return taps.normalized().table(src_size, BorderMode.EXCLUDE)

@@ -13,7 +13,8 @@ from gcscale.core.tables import AxisTable
 from gcscale.core.types import Array, BorderMode, DataType, InterpolationPolicy, SamplingPolicy, Size
 
 _NEAREST = InterpolationPolicy.NEAREST_NEIGHBOR
-_TYPES = (DataType.U8, DataType.S8, DataType.S16, DataType.F32)
+_BYTES = (DataType.U8, DataType.S8)
+_TYPES = (*_BYTES, DataType.S16, DataType.F32)
 _XNNPACK_BITS, _BUILTIN_BITS = 11, 10
 _XNNPACK_BYTES = Arithmetic(Precision.FIXED, second=Descale.rounding(2 * _XNNPACK_BITS))
 
@@ -42,7 +43,7 @@ class TFLite(Convention):
         arithmetic, rounding = rules.FLOAT, Rounding.HALF_AWAY
         if info.interpolation_policy is _NEAREST:
             plain = info.sampling_policy is SamplingPolicy.TOP_LEFT and not info.align_corners
-            rule = _byte_nearest if plain and data_type is DataType.U8 else partial(_nearest, info)
+            rule = _byte_nearest if plain and data_type in _BYTES else partial(_nearest, info)
             arithmetic = rules.COPY
         elif data_type is DataType.S16 or (self.builtin and data_type is DataType.S8):
             rule = partial(_stepped, info)

@@ -1,0 +1,145 @@
+"""Which arithmetic each pass uses: the cheapest that gives what the plan asks for."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gcscale.core.plan import Arithmetic, Descale, Precision, Stages
+from gcscale.core.types import DataType
+from gcscale.cpu.vector.numbers import Tie
+from gcscale.cpu.vector.sums import Product, Sum
+
+INT16_MAX = 32767
+BYTE_TYPES = (DataType.U8, DataType.S8)
+# Past each of these tap counts, an arithmetic is no longer accurate enough.
+SHORT_TAPS = 128  # 15-bit weights: at worst half a level
+FLOAT_TAPS = 512  # float32 sums of 16-bit or float32 data: a few millionths of the range
+BYTE_TAPS = 2048  # 22-bit weights, or float32 sums, of 8-bit data
+# Between two fixed-point passes, 8-bit data has 7 more bits, and is centred to leave room for overshoot.
+_MIDDLE_BITS = 7
+MAX_GAIN = 1.99
+_WIDE_BITS = 22
+
+
+class Grade(NamedTuple):
+    """What the choice depends on in one table. Tables of most sizes share a grade."""
+
+    taps: float  # the first of the limits above that holds
+    plain: bool = False  # no `outside`; float weights also sum to 1, and their sizes to under MAX_GAIN
+    gain: float = 0  # integer weights: a bound on the sum of an output's sizes
+    spare_bits: float = math.inf  # integer weights fit 16 bits without this many low zero bits
+
+
+class Pass(NamedTuple):
+    sum: Sum
+    bias: int = 0
+    shift: int = 0
+    gain: float = 1.0
+    bits: int = 0  # weights are multiplied by 2**bits
+    # `bits` is only a limit, and the table decides. Then `shift` is added to the bits chosen, and
+    # `bias` is in units of the result.
+    fitted: bool = False
+
+
+class Types(NamedTuple):
+    """Of a pixel as the first pass reads it, and as the second leaves it."""
+
+    loaded: DataType
+    result: DataType
+
+
+def types_of(arithmetic: Arithmetic, stages: Stages, work: DataType) -> Types:
+    src = stages.src_type
+    if arithmetic.precision in (Precision.COPY, Precision.FIXED):
+        return Types(src, src)
+    if stages.alpha:
+        return Types(work, work)
+    unchanged = stages.dst_type is src and not stages.affine and not stages.zero_point
+    stored = unchanged and not stages.round_to_source if src.is_float else unchanged or stages.round_to_source
+    return Types(src, src if stored else work)
+
+
+def choose(
+    arithmetic: Arithmetic, stages: Stages, first: Grade, second: Grade, y_first: bool
+) -> tuple[Pass, Pass]:
+    if arithmetic.precision is Precision.FIXED:
+        return _fixed(arithmetic, stages.src_type, first, second, y_first)
+    src, taps = stages.src_type, max(first.taps, second.taps)
+    product, work = Product.FLOAT, DataType.F32
+    if arithmetic.precision is Precision.STRICT:
+        product = Product.STRICT
+    elif src in (DataType.F64, DataType.S32) or taps > (BYTE_TAPS if src in BYTE_TYPES else FLOAT_TAPS):
+        product, work = Product.DOUBLE, DataType.F64
+    loaded, result = types_of(arithmetic, stages, work)
+    tie = None if result.is_float else Tie(stages.rounding.value)
+    gain = arithmetic.gain if product is Product.STRICT else 1.0
+    last = Pass(Sum(work, product, result, tie, scaled=gain != 1), gain=gain)
+
+    if arithmetic.narrow_between:
+        middle = work if src.is_float else src
+        return Pass(Sum(loaded, product, middle, Tie.UP)), last._replace(sum=last.sum._replace(src=middle))
+    if product is not Product.FLOAT or loaded not in BYTE_TYPES or not first.plain:
+        return Pass(Sum(loaded, product, work)), last
+    if result is src and second.plain and taps <= SHORT_TAPS and (tie is Tie.EVEN or src is DataType.U8):
+        centre = 128 if src is DataType.U8 else 0
+        leave = Sum(DataType.S16, Product.PAIR, src, Tie.EVEN if tie is Tie.EVEN else None)
+        return (
+            Pass(
+                Sum(src, Product.PAIR, DataType.S16),
+                -centre << _MIDDLE_BITS,
+                -_MIDDLE_BITS,
+                bits=_WIDE_BITS,
+                fitted=True,
+            ),
+            Pass(leave, centre, _MIDDLE_BITS, bits=15, fitted=True),
+        )
+    return Pass(Sum(src, Product.SPLIT, work, scaled=True), gain=2.0**-_WIDE_BITS, bits=_WIDE_BITS), last
+
+
+def _fixed(
+    arithmetic: Arithmetic, src: DataType, first: Grade, second: Grade, y_first: bool
+) -> tuple[Pass, Pass]:
+    largest = max(map(abs, src.limits))
+    between = _bound(largest * first.gain, arithmetic.first)
+    middle = src if arithmetic.narrow_between else DataType.S16 if between <= INT16_MAX else DataType.S32
+    one = _integer(src, middle, first, arithmetic.first, between <= INT16_MAX or middle is DataType.S32)
+
+    end, shift = arithmetic.second, arithmetic.product_shift
+    total = (largest if arithmetic.narrow_between else between) * second.gain
+    if not shift:
+        return one, _integer(
+            middle, src, second, end, middle is not DataType.S32 and _bound(total, end) <= INT16_MAX
+        )
+    fits = second.gain <= INT16_MAX and (total / 2**shift) + abs(end.bias) <= INT16_MAX // 2
+    high = shift == 16 and middle is DataType.S16 and fits and second.plain and not y_first
+    return one, Pass(
+        Sum(middle, Product.HIGH if high else Product.INT, src, product_shift=shift), end.bias, end.shift
+    )
+
+
+def _bound(total: float, descale: Descale) -> float:
+    return (total + abs(descale.bias)) / 2.0**descale.shift + 1
+
+
+def _integer(src: DataType, dst: DataType, grade: Grade, descale: Descale, paired: bool) -> Pass:
+    if paired and grade.spare_bits <= descale.shift:
+        spare = int(grade.spare_bits)
+        return Pass(Sum(src, Product.PAIR, dst), descale.bias >> spare, descale.shift - spare, bits=-spare)
+    return Pass(Sum(src, Product.SPLIT if paired else Product.INT, dst), descale.bias, descale.shift)
+
+
+def settled(step: Pass, peak: float, gain: float) -> Pass:
+    """A `fitted` pass for a table with this greatest weight and sum of sizes."""
+    if not step.fitted:
+        return step
+    # Two passes with strong overshoot could otherwise overflow the second's 32 bits.
+    limit = step.bits - (step.shift > 0 and gain > 1.5)
+    bits = min(limit, math.floor(math.log2((INT16_MAX - 1) / peak)))
+    shift = bits + step.shift
+    half = (1 << shift - 1) - (step.sum.tie is Tie.EVEN)
+    return Pass(step.sum, (step.bias << shift) + half, shift, bits=bits)
+
+
+def gain_bits(step: Pass) -> int:
+    return int(np.float32(step.gain).view(np.int32)) if step.sum.scaled else 0

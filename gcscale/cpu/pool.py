@@ -1,0 +1,96 @@
+"""Worker threads, and scratch memory.
+
+Workers are native threads that never touch Python: they sleep on a lock, need no joining at exit,
+and are started afresh in a forked child.
+"""
+
+import ctypes
+import os
+import threading
+
+import numpy as np
+
+from gcscale.core.errors import ArgumentError
+from gcscale.core.types import Array
+from gcscale.cpu import jit
+from gcscale.cpu.records import CACHE_LINE, Pool, Seat, address, aligned
+
+MAX_THREADS = 256
+_VARIABLE = "GCSCALE_THREADS"
+_KEPT_SCRATCH_BYTES = 64 << 20
+_KEPT_SCRATCHES = 16
+
+
+def thread_limit() -> int:
+    """GCSCALE_THREADS, or else the processors that this process may use."""
+    if setting := os.environ.get(_VARIABLE):
+        if not setting.strip().isdecimal() or int(setting) < 1:
+            raise ArgumentError(
+                f"{_VARIABLE} is {setting!r}; set it to a whole number of at least 1, or unset it"
+            )
+        return min(int(setting), MAX_THREADS)
+    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(available or 1, MAX_THREADS)
+
+
+def _function_address(function: object) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
+
+
+class _Workers:
+    def __init__(self) -> None:
+        self.threads = 1  # the caller is the first
+        self._growing = threading.Lock()
+        self._seats = aligned(MAX_THREADS * CACHE_LINE).view(np.int64).reshape(MAX_THREADS, -1)
+        python, libc = ctypes.pythonapi, ctypes.CDLL(None)
+        functions = (python.PyThread_acquire_lock, python.PyThread_release_lock, libc.sched_yield)
+        self._record = np.array(Pool(*map(_function_address, functions), address(self._seats)), np.int64)
+        self.address = address(self._record)
+        jit.keep_forever(self)
+
+    def grow(self, threads: int) -> int:
+        """Start workers until there are `threads`, or the system refuses. Gives how many to use."""
+        pointer, python = ctypes.c_void_p, ctypes.pythonapi
+        allocate = ctypes.PYFUNCTYPE(pointer)(("PyThread_allocate_lock", python))
+        start = ctypes.PYFUNCTYPE(ctypes.c_long, pointer, pointer)(("PyThread_start_new_thread", python))
+        serve = _function_address(jit.native("threads", "serve", 1))
+        with self._growing:
+            while self.threads < threads:
+                lock, seat = allocate(), self._seats[self.threads]
+                python.PyThread_acquire_lock(pointer(lock), 1)
+                seat[: len(Seat._fields)] = Seat(lock=lock, pool=self.address, number=self.threads)
+                if start(serve, address(seat)) == -1:
+                    break
+                self.threads += 1
+        return min(threads, self.threads)
+
+
+_workers = _Workers()
+_scratches: list[tuple[int, int, Array]] = []  # size, address and owner
+
+
+def _forget_workers() -> None:
+    global _workers
+    _workers = _Workers()
+
+
+os.register_at_fork(after_in_child=_forget_workers)
+
+
+def run(job: int, src: int, dst: int, scratch_bytes: int, threads: int) -> None:
+    """Run a job on up to `threads` threads, without the GIL."""
+    workers = _workers
+    if threads > 1:
+        threads = min(threads, thread_limit())
+        if threads > workers.threads:
+            threads = workers.grow(threads)
+    try:
+        scratch = _scratches.pop()
+    except IndexError:
+        scratch = None
+    if scratch is None or scratch[0] < scratch_bytes * threads:
+        memory = aligned(scratch_bytes * threads)
+        scratch = (len(memory), address(memory), memory)
+    jit.native("threads", "launch", 6)(job, src, dst, scratch[1], workers.address, threads)
+    if scratch[0] <= _KEPT_SCRATCH_BYTES and len(_scratches) < _KEPT_SCRATCHES:
+        _scratches.append(scratch)

@@ -1,0 +1,179 @@
+"""What Python, the Numba driver and the row routines share: records of 64-bit integers.
+
+Tables are held as addresses, strides are in bytes, and an address of 0 means "none".
+"""
+
+import ctypes
+from typing import NamedTuple
+
+import numpy as np
+
+from gcscale.core.types import Array
+
+# A routine may read this far past the end of a row. The driver copies rows that lie nearer than this
+# to the end of the caller's array. Writes are always exact.
+SLACK_BYTES = 640
+MAX_GROUP = 16  # rows that one horizontal routine takes
+LOW_BITS = 15  # of a weight that is split in two
+CACHE_LINE = 64
+
+
+class Filter(NamedTuple):
+    """One pass: its routine and its table, in the form that the routine wants."""
+
+    routine: int = 0
+    outputs: int = 0
+    inputs: int = 0  # the columns in the span, or the rows that are read
+    taps: int = 0
+    steps: int = 0  # multiply-adds for each output: taps, or pairs of them
+    channels: int = 0
+    starts: int = 0  # int32. Down: indices into `rows`
+    weights: int = 0
+    bias: int = 0  # an integer sum ends as (sum + bias) >> shift
+    shift: int = 0
+    gain: int = 0  # the bits of a float32 factor on the sum
+    outside: int = 0  # weights of the border value, for each output
+    fill: int = 0  # the border value, for each channel and then repeated
+    # Across only.
+    first: int = 0  # the first column of the span
+    group: int = 1  # rows that the routine takes at once
+    blocks: int = 0  # int32: where each vector or segment reads and writes
+    block_count: int = 0
+    indices: int = 0
+    lines_bytes: int = 0  # the scratch memory that the routine needs
+    # Down only.
+    rows: int = 0  # int32: the source rows that are read, ascending
+    targets: int = 0  # int32: the destination row of each output, where they are not in order
+    chunk: int = 0  # taps in one call
+
+
+class Part(NamedTuple):
+    """One rectangle of the destination, in each of `images` x `planes` images.
+
+    With no `across` routine, rows are only moved: by `load`, from the rows in `down`; or, with no
+    `down` either, from the one line of fill at the absolute address `src`.
+    """
+
+    images: int = 1
+    planes: int = 1
+    rows: int = 0
+    columns: int = 0
+    channels: int = 0
+    src: int = 0  # `src`, `src_end` and `dst` count from the addresses given at launch
+    src_end: int = 0
+    src_image: int = 0
+    src_plane: int = 0
+    src_row: int = 0
+    src_pixel: int = 0
+    src_channel: int = 0
+    src_height: int = 0  # rows of the array, chroma included
+    src_width: int = 0
+    src_top: int = 0
+    src_left: int = 0
+    dst: int = 0
+    dst_image: int = 0
+    dst_plane: int = 0
+    dst_row: int = 0
+    dst_pixel: int = 0
+    dst_channel: int = 0
+    load: int = 0  # without one, the first pass reads the caller's rows
+    store: int = 0  # without one, the second pass writes the caller's rows
+    constants: int = 0  # float64: four gains, four biases and the zero point
+    across: int = 0
+    down: int = 0
+    y_first: int = 0
+    loaded_bytes: int = 0  # of a pixel before, between and after the passes
+    middle_bytes: int = 0
+    result_bytes: int = 0
+    band: int = 0  # rows in one unit of work, counted through all the images
+    # The driver's `lay_out` fills in the rest.
+    end_unit: int = 0
+    ring_rows: int = 0
+    ring_at: int = 0  # offsets into a thread's scratch memory
+    block_at: int = 0
+    result_at: int = 0
+    carry_at: int = 0
+    lines_at: int = 0
+
+
+class Job(NamedTuple):
+    parts: int = 0
+    part_count: int = 0
+    units: int = 0
+    scratch_bytes: int = 0  # for each thread
+
+
+class Pool(NamedTuple):
+    """Worker threads, and the one job that they help with."""
+
+    acquire: int = 0  # C functions: take a lock, release it, and yield the processor
+    release: int = 0
+    pause: int = 0
+    seats: int = 0  # a `Seat` for each thread, a cache line apart; the caller has the first
+    taken: int = 0  # whether a caller has the pool
+    job: int = 0
+    src: int = 0
+    dst: int = 0
+    scratch: int = 0
+    threads: int = 0
+
+
+class Seat(NamedTuple):
+    state: int = 0
+    lock: int = 0  # a sleeping worker waits for this
+    next_unit: int = 0
+    end_unit: int = 0
+    pool: int = 0
+    number: int = 0
+
+
+class Spread(NamedTuple):
+    """A request to lay a horizontal table out for run-time permutes."""
+
+    starts: int
+    outputs: int
+    first: int  # subtracted from the starts
+    channels: int
+    pixel_units: int  # strides, in the permute's units
+    channel_units: int
+    item_units: int
+    pair_units: int  # from a tap to the next, where a lane holds both
+    lane_units: int
+    unit_bytes: int
+    window_units: int
+    lanes: int
+    last_window: int  # no window starts after this
+    weights: int = 0
+    weight_count: int = 0  # for each output
+    weight_words: int = 1  # 32-bit words in each
+    blocks: int = 0  # the three results; without them, vectors are only counted
+    indices: int = 0
+    lane_weights: int = 0
+
+
+_DATA_OFFSET = object.__basicsize__
+_read_address = ctypes.c_int64.from_address
+
+
+def address(array: Array) -> int:
+    """`array.ctypes.data`, five times quicker: in NumPy's C interface it follows the object header."""
+    return _read_address(id(array) + _DATA_OFFSET).value
+
+
+def aligned(size_bytes: int) -> Array:
+    """Uninitialised bytes that start on a cache line."""
+    memory = np.empty(size_bytes + CACHE_LINE, np.uint8)
+    start = -address(memory) % CACHE_LINE
+    return memory[start : start + size_bytes]
+
+
+class Packed:
+    """A `Filter` in memory, which keeps alive the arrays that it points to."""
+
+    def __init__(self, **fields: int | Array | None) -> None:
+        self._arrays = fields
+        self.record = Filter(
+            **{name: address(it) if isinstance(it, np.ndarray) else it or 0 for name, it in fields.items()}
+        )
+        self._memory = np.array(self.record, np.int64)
+        self.address = address(self._memory)

@@ -1,0 +1,131 @@
+"""The horizontal pass for many taps: transpose a group of rows, so that each lane is one row.
+
+A column is then one vector, and every lane does useful work at any ratio. The row is taken in
+segments whose columns stay in the first-level cache. Each block of the table is one segment: its
+first input, its count of inputs, its first output and its count of outputs.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gcscale.core.types import DataType
+from gcscale.cpu import target
+from gcscale.cpu.records import Filter
+from gcscale.cpu.vector.function import Function
+from gcscale.cpu.vector.numbers import held_as
+from gcscale.cpu.vector.sums import Adder, Sum
+from gcscale.cpu.vector.values import Value, transposed
+
+MAX_SEGMENT = 64  # outputs
+MAX_CHANNELS = 4
+# Outputs that are summed side by side, at most.
+MAX_TOGETHER = 8
+_LINE = target.VECTOR_BYTES
+SUMS_BYTES = (MAX_SEGMENT + MAX_TOGETHER) * MAX_CHANNELS * _LINE
+
+
+def _taps_in_lane(spec: Sum) -> int:
+    return 4 // spec.src.size_bytes if spec.paired else 1
+
+
+def _turn(
+    function: Function, spec: Sum, adder: Adder, channels: int, rows: list[Value], lines: Value
+) -> None:
+    """Transpose one square at `rows` into `lines`, where a lane holds one tap or a pair of them."""
+    lanes, kind, taps = spec.lanes, held_as(spec.src), _taps_in_lane(spec)
+    if not spec.paired:
+        for line, column in enumerate(
+            transposed([adder.operand(function.load(row, kind, lanes)) for row in rows])
+        ):
+            function.store(lines + line * _LINE, column)
+        return
+    # Bytes go in the order that lets a mask and a shift part them into two pairs.
+    within = (0, 2, 1, 3) if taps == 4 else (0, 1)
+    used = lanes // channels * channels
+    order = [
+        (lane // channels * taps + tap) * channels + lane % channels for lane in range(used) for tap in within
+    ]
+    order += range(len(order), lanes * taps)
+    columns = transposed([function.load(row, kind, lanes * taps).pick(order).view(np.int32) for row in rows])
+    for lane, column in enumerate(columns[:used]):
+        words = column.view(np.uint16 if spec.src is DataType.U8 else np.int16)
+        pairs = [(words << 8) >> 8, words >> 8] if taps == 4 else [words]
+        for index, pair in enumerate(pairs):
+            line = (lane // channels * len(pairs) + index) * channels + lane % channels
+            function.store(lines + line * _LINE, pair)
+
+
+def columnar(spec: Sum, channels: int, bordered: bool) -> Function:
+    """`spec.lanes` rows. Pairs start on even inputs of the span, and the weights allow for that."""
+    function = Function(4)
+    address, srcs, dsts, scratch = function.arguments
+    record: Any = function.record(Filter, address)
+    lanes, size = spec.lanes, spec.src.size_bytes
+    adder, lines = Adder(function, spec, record, lanes), scratch + SUMS_BYTES
+    together = max(1, (MAX_TOGETHER if lanes > 8 else 6) // (channels * spec.limbs))
+    halve = int(spec.paired)
+
+    def transpose_inputs(first: Value, count: Value) -> None:
+        advance = lanes // channels * channels * _taps_in_lane(spec) if spec.paired else lanes
+        for element in function.loop(count * channels, advance):
+            offset = (first * channels + element) * size
+            rows = [function.load(srcs + 8 * row) + offset for row in range(lanes)]
+            _turn(function, spec, adder, channels, rows, lines + (element >> halve) * _LINE)
+
+    def add_up(first: Value, output: Value, results: Value) -> None:
+        outputs = [(output + at).at_most(record.outputs - 1) for at in range(together)]
+        starts = [
+            lines + ((function.index(record.starts, at) - first) >> halve) * (channels * _LINE)
+            for at in outputs
+        ]
+        weights = [record.weights + at * record.steps * spec.step_bytes for at in outputs]
+        each = channels * spec.limbs
+
+        def add(step: Value, sums: list[Value]) -> list[Value]:
+            result = []
+            for at, (start, weight) in enumerate(zip(starts, weights, strict=True)):
+                pixel = start + step * (channels * _LINE)
+                operands = [
+                    function.load(pixel + line * _LINE, spec.accumulator, lanes) for line in range(channels)
+                ]
+                limbs = adder.weights(weight + step * spec.step_bytes)
+                result += adder.step(sums[at * each : (at + 1) * each], operands, limbs)
+            return result
+
+        sums = adder.start(together * channels)
+        if bordered:
+            outside = [adder.scalar(record.outside, at) for at in outputs for _ in range(channels)]
+            fills = [adder.scalar(record.fill, function.constant(channel)) for channel in range(channels)]
+            sums = adder.seeded(outside, fills * together)
+        for line, total in enumerate(adder.totals(function.fold(record.steps, sums, add))):
+            function.store(results + line * _LINE, total)
+
+    def transpose_outputs(output: Value, count: Value) -> None:
+        for element in function.loop(count * channels, lanes):
+            square = scratch + element * _LINE
+            rows = transposed(
+                [function.load(square + line * _LINE, spec.accumulator, lanes) for line in range(lanes)]
+            )
+            for row, total in enumerate(rows):
+                function.store(square + row * _LINE, total)
+            at, share = output * channels + element, min(4, lanes)
+            for top in function.loop(lanes, share):
+                totals = [
+                    function.load(square + (top + row) * _LINE, spec.accumulator, lanes)
+                    for row in range(share)
+                ]
+                places = [
+                    function.load(dsts + (top + row) * 8) + at * spec.dst.size_bytes for row in range(share)
+                ]
+                function.store_rows(places, adder.finish(totals), record.outputs * channels - at)
+
+    for block in function.loop(record.block_count):
+        first, inputs, output, outputs = (
+            function.index(record.blocks, block * 4 + field) for field in range(4)
+        )
+        transpose_inputs(first - record.first, inputs)
+        for done in function.loop(outputs, together):
+            add_up(first, output + done, scratch + done * (channels * _LINE))
+        transpose_outputs(output, outputs)
+    return function

@@ -1,0 +1,119 @@
+"""Passes whose taps are whole lines under one weight: rows, or pixels with many channels."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gcscale.cpu.records import Filter
+from gcscale.cpu.vector.function import Function
+from gcscale.cpu.vector.sums import Adder, Sum
+from gcscale.cpu.vector.values import Value, joined
+
+DOWN_VECTORS = 4
+
+
+def _seeds(
+    function: Function, spec: Sum, adder: Adder, outside: Value, fill: Value, count: int
+) -> list[Value]:
+    fills = function.load(fill, spec.accumulator, count * spec.lanes).pick(adder.order(count))
+    return adder.seeded([outside] * count, fills.split(count))
+
+
+def _taps(spec: Sum, step: Value, taps: Value) -> tuple[Value, Value]:
+    """The taps of a step. An odd one out is paired with itself, under a weight of zero."""
+    return (step * 2, (step * 2 + 1).at_most(taps - 1)) if spec.paired else (step, step)
+
+
+def down(spec: Sum, steps: int, bordered: bool, carried: bool) -> Function:
+    """One row of the vertical pass. `rows` lists the address of each tap's row.
+
+    Nonzero `steps` are unrolled. A `carried` routine takes `chunk` taps from `tap` on, and keeps
+    its sums at `carry` between calls.
+    """
+    function = Function(7)
+    address, output, rows, dst, elements, tap, carry = function.arguments
+    record: Any = function.record(Filter, address)
+    adder, count = Adder(function, spec, record, spec.lanes), DOWN_VECTORS
+    weights = record.weights + output * record.steps * spec.step_bytes
+    taps, turns = record.taps, record.steps
+    if carried:
+        taps, rows = (taps - tap).at_most(record.chunk), rows + tap * 8
+        turns = (taps + 1) >> 1 if spec.paired else taps
+        weights += (tap >> 1 if spec.paired else tap) * spec.step_bytes
+
+    def fetch(step: Value) -> tuple[list[Value], list[Value]]:
+        lines = [function.load(rows + at * 8) for at in _taps(spec, step, taps)]
+        return lines, adder.weights(weights + step * spec.step_bytes)
+
+    hoisted = [fetch(function.constant(step)) for step in range(steps)]
+    for start in function.loop(elements, count * spec.lanes):
+        offset, size = start * spec.src.size_bytes, spec.accumulator.itemsize
+
+        def add(
+            sums: list[Value], lines: list[Value], weight: list[Value], offset: Value = offset
+        ) -> list[Value]:
+            return adder.step(sums, adder.lines(lines[0] + offset, lines[1] + offset, count), weight)
+
+        sums = adder.start(count)
+        if bordered:
+            fill = record.fill + start % record.channels * size
+            sums = _seeds(function, spec, adder, adder.scalar(record.outside, output), fill, count)
+        if carried:
+            kept = function.load(carry + start * size, spec.accumulator, count * spec.lanes).split(count)
+            fresh = tap.compare("==", 0)
+            sums[:: spec.limbs] = [
+                new.where(fresh, old) for new, old in zip(sums[:: spec.limbs], kept, strict=True)
+            ]
+        for step in hoisted:
+            sums = add(sums, *step)
+        if not steps:
+            sums = function.fold(turns, sums, lambda step, sums, add=add: add(sums, *fetch(step)))  # type: ignore[misc]
+        totals = adder.totals(sums)
+
+        def finish(start: Value = start, totals: list[Value] = totals) -> None:
+            result = adder.finish(totals, adder.order(count))
+            function.store_rows([dst + start * spec.dst.size_bytes], result, elements - start)
+
+        if not carried:
+            finish()
+            continue
+        with function.either((tap + taps).compare("<", record.taps)) as (more, last):
+            with more:
+                function.store(carry + start * size, joined(totals))
+            with last:
+                finish()
+    return function
+
+
+def wide(spec: Sum, steps: int, bordered: bool, count: int) -> Function:
+    """One row of the horizontal pass, `count` vectors of one pixel's channels at a time."""
+    function = Function(4)
+    address, srcs, dsts, _ = function.arguments
+    record: Any = function.record(Filter, address)
+    adder, src, dst = Adder(function, spec, record, spec.lanes), function.load(srcs), function.load(dsts)
+    pixel_bytes, elements = record.channels * spec.src.size_bytes, record.outputs * record.channels
+
+    def adding(first: Value, weights: Value) -> Callable[[Value, list[Value]], list[Value]]:
+        def add(step: Value, sums: list[Value]) -> list[Value]:
+            one, other = (first + tap * pixel_bytes for tap in _taps(spec, step, record.taps))
+            return adder.step(
+                sums, adder.lines(one, other, count), adder.weights(weights + step * spec.step_bytes)
+            )
+
+        return add
+
+    for output in function.loop(record.outputs):
+        first = src + (function.index(record.starts, output) - record.first) * pixel_bytes
+        weights = record.weights + output * record.steps * spec.step_bytes
+        for channel in function.loop(record.channels, count * spec.lanes):
+            sums = adder.start(count)
+            if bordered:
+                fill = record.fill + channel * spec.accumulator.itemsize
+                sums = _seeds(function, spec, adder, adder.scalar(record.outside, output), fill, count)
+            sums = function.fold(
+                steps or record.steps, sums, adding(first + channel * spec.src.size_bytes, weights)
+            )
+            # Lanes past the last channel land on the next pixel, which is written afterwards.
+            at = output * record.channels + channel
+            result = adder.finish(adder.totals(sums), adder.order(count))
+            function.store_rows([dst + at * spec.dst.size_bytes], result, elements - at)
+    return function

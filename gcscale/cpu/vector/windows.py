@@ -1,0 +1,116 @@
+"""Horizontal passes for modest ratios: load a window of the row, and permute it into place.
+
+Each block of the table is one vector of output elements: where its window starts, and where it is
+stored. A window may hold the taps of only some lanes; the next block then overwrites the rest.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gcscale.core.types import DataType
+from gcscale.cpu import target
+from gcscale.cpu.records import Filter, Part
+from gcscale.cpu.vector.function import Function
+from gcscale.cpu.vector.numbers import held_as
+from gcscale.cpu.vector.sums import Adder, Sum
+from gcscale.cpu.vector.values import Value, permuted
+
+WINDOW_ROWS = 4  # they share each load of indices and weights
+
+
+class Shape(NamedTuple):
+    window_bytes: int
+    unit_bytes: int
+    lanes: int
+
+
+def shape_of(spec: Sum) -> Shape:
+    window, unit = target.permute_shape(spec.src.size_bytes)
+    return Shape(window, unit, window // max(spec.accumulator.itemsize, spec.src.size_bytes))
+
+
+def _windows(
+    function: Function, addresses: list[Value], indices: Value, window: int, unit: int
+) -> list[Value]:
+    kind, lanes = f"u{unit}", window // unit
+    return permuted([function.load(at, kind, lanes) for at in addresses], function.load(indices, kind, lanes))
+
+
+def _operand(spec: Sum, adder: Adder, window: Value, lanes: int) -> Value:
+    if not spec.paired:
+        return adder.operand(window.view(held_as(spec.src)).pick(range(lanes)))
+    if spec.src.size_bytes == 2:
+        return window
+    # Both bytes of each 16 bits hold the tap.
+    return window.view(np.int16) & 0xFF if spec.src is DataType.U8 else window.view(np.int16) >> 8
+
+
+def windowed(spec: Sum, steps: int, bordered: bool) -> Function:
+    """`WINDOW_ROWS` rows. One set of indices serves every tap, since the window moves with the tap."""
+    function = Function(4)
+    address, srcs, dsts, _ = function.arguments
+    record: Any = function.record(Filter, address)
+    window, unit, lanes = shape_of(spec)
+    adder, kind = Adder(function, spec, record, lanes), spec.accumulator
+    src_rows, dst_rows = (
+        [function.load(rows + 8 * row) for row in range(WINDOW_ROWS)] for rows in (srcs, dsts)
+    )
+    step_bytes = record.channels * (spec.src.size_bytes * (2 if spec.paired else 1))
+    elements, limb_bytes = record.outputs * record.channels, lanes * kind.itemsize
+
+    def write_block(block: Value) -> None:
+        offset, at = (function.index(record.blocks, block * 2 + field) for field in (0, 1))
+
+        def add(step: Value, sums: list[Value]) -> list[Value]:
+            start = offset + step * step_bytes
+            found = _windows(
+                function, [row + start for row in src_rows], record.indices + block * window, window, unit
+            )
+            weights = record.weights + (block * (steps or record.steps) + step) * (spec.limbs * limb_bytes)
+            limbs = [function.load(weights + limb * limb_bytes, kind, lanes) for limb in range(spec.limbs)]
+            return adder.step(sums, [_operand(spec, adder, it, lanes) for it in found], limbs)
+
+        sums = adder.start(WINDOW_ROWS)
+        if bordered:  # here `outside` has an entry for each element
+            outside = function.load(record.outside + at * kind.itemsize, kind, lanes)
+            fill = function.load(record.fill + at % record.channels * kind.itemsize, kind, lanes)
+            sums = adder.seeded([outside], [fill]) * WINDOW_ROWS
+        result = adder.finish(adder.totals(function.fold(steps or record.steps, sums, add)))
+        function.store_rows([row + at * spec.dst.size_bytes for row in dst_rows], result, elements - at)
+
+    for block in function.loop(record.block_count):
+        write_block(block)
+    return function
+
+
+def picked(item_bytes: int) -> Function:
+    """Nearest neighbour, as a load stage. Its windows lie wholly within the row."""
+    function = Function(6)
+    address, image, row, _, _, dst = function.arguments
+    part: Any = function.record(Part, address)
+    record: Any = function.record(Filter, part.across)
+    window, unit = target.permute_shape(item_bytes)
+    src, items = image + row * part.src_row, record.outputs * record.channels
+    for block in function.loop(record.block_count):
+        offset, at = (function.index(record.blocks, block * 2 + field) for field in (0, 1))
+        (found,) = _windows(function, [src + offset], record.indices + block * window, window, unit)
+        function.store_rows([dst + at * item_bytes], found.view(f"u{item_bytes}"), items - at)
+    return function
+
+
+def picked_singly(run_bytes: int, whole_pixels: bool) -> Function:
+    """Nearest neighbour without permutes, `run_bytes` at a time: channel by channel, or, where a
+    pixel's channels are adjacent, in runs of which the last overlaps the one before."""
+    function = Function(6)
+    address, image, row, _, _, dst = function.arguments
+    part: Any = function.record(Part, address)
+    record: Any = function.record(Filter, part.across)
+    src, size = image + row * part.src_row, part.result_bytes
+    for output in function.loop(record.outputs):
+        pixel, place = src + function.index(record.starts, output) * part.src_pixel, dst + output * size
+        for turn in function.loop(size, run_bytes) if whole_pixels else function.loop(part.channels):
+            at = turn.at_most(size - run_bytes) if whole_pixels else turn * run_bytes
+            source = pixel + (at if whole_pixels else turn * part.src_channel)
+            function.store(place + at, function.load(source, np.uint8, run_bytes))
+    return function

@@ -1,8 +1,6 @@
 """Resize images and tensors on any GPU, with the numbers your model was trained with."""
 
-import sys
 from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from gcscale.version import __version__ as __version__
@@ -45,7 +43,8 @@ if TYPE_CHECKING:
     from gcscale.gles.scale_kernel import GCScaleKernel as GCScaleKernel
     from gcscale.gles.tensor import GCTensor as GCTensor
     from gcscale.gles.tensor import to_device as to_device
-    from gcscale.identify import identify as identify
+    from gcscale.identification import Match as Match
+    from gcscale.identification import identify as identify
     from gcscale.preprocess import Preprocess as Preprocess
     from gcscale.runtime.descriptor import LayerValidationError as LayerValidationError
     from gcscale.runtime.descriptor import ResizeDescriptor as ResizeDescriptor
@@ -70,7 +69,7 @@ _NAMES_IN = {
     "gles.scale": "GCScale",
     "gles.scale_kernel": "GCScaleKernel",
     "gles.tensor": "GCTensor to_device",
-    "identify": "identify",
+    "identification": "identify Match",
     "preprocess": "Preprocess",
     "runtime.descriptor": "LayerValidationError ResizeDescriptor ResizeMethod",
     "runtime.layer": "ResizeLayer",
@@ -80,16 +79,8 @@ _NAMES_IN = {
 _MODULE_OF = {name: module for module, names in _NAMES_IN.items() for name in names.split()}
 
 
-class _Package(ModuleType):
-    def __setattr__(self, name: str, value: Any) -> None:
-        # Importing the module gcscale.identify would otherwise put it in the function's place.
-        if name not in _MODULE_OF or not isinstance(value, ModuleType):
-            super().__setattr__(name, value)
-
-
 if not TYPE_CHECKING:
     __all__ = sorted([*_MODULE_OF, "compat"])
-    sys.modules[__name__].__class__ = _Package
 
     def __getattr__(name: str) -> Any:
         if name == "compat":

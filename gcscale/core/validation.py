@@ -54,6 +54,20 @@ def check_scale(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> None
     make_recipe(src, (after.height, after.width), info)  # a convention refuses what its library lacks
 
 
+def check_gpu_scale(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> None:
+    """`check_scale`, and what shaders cannot do."""
+    check_scale(src, dst, info)
+    if filters_float64(src, info):
+        raise ArgumentTypeError(
+            "the gles backend cannot filter float64; convert to float32, or use backend='cpu' or 'reference'"
+        )
+
+
+def filters_float64(src: TensorInfo, info: ScaleKernelInfo) -> bool:
+    nearest = info.interpolation_policy is InterpolationPolicy.NEAREST_NEIGHBOR
+    return src.data_type is DataType.F64 and not nearest
+
+
 def check_tensor(tensor: TensorInfo, role: str) -> Axes:
     """Refuse a tensor that is empty, past the limits or badly quantised. An empty batch is fine."""
     axes = tensor.axes

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from gcscale.core.errors import Status
 from gcscale.core.planner import make_plan
 from gcscale.core.tensor_info import TensorInfo
-from gcscale.core.validation import status_of
+from gcscale.core.validation import filters_float64, status_of
 from gcscale.runtime import backends
 from gcscale.runtime.descriptor import LayerValidationError, ResizeDescriptor
-from gcscale.runtime.workload import Workload, check_workload, filters_float64
+from gcscale.runtime.workload import Workload, check_workload
 
 
 class ResizeLayer:

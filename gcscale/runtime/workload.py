@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from gcscale.core.errors import ArgumentTypeError, Status
+from gcscale.core.errors import Status
 from gcscale.core.kernel_info import ScaleKernelInfo
 from gcscale.core.plan import Plan, RaggedPlan
 from gcscale.core.tensor_info import TensorInfo
-from gcscale.core.types import DataLayout, DataType, InterpolationPolicy
-from gcscale.core.validation import check_scale, status_of
+from gcscale.core.types import DataLayout
+from gcscale.core.validation import check_gpu_scale, check_scale, status_of
 from gcscale.runtime import bands
 from gcscale.runtime.descriptor import ResizeDescriptor
 from gcscale.runtime.operands import check_writable, checked, is_clean
@@ -24,11 +24,6 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
 
 
-def filters_float64(src: TensorInfo, info: ScaleKernelInfo) -> bool:
-    nearest = info.interpolation_policy is InterpolationPolicy.NEAREST_NEIGHBOR
-    return src.data_type is DataType.F64 and not nearest
-
-
 def check_workload(
     backend: str, src: TensorInfo, dst: TensorInfo, options: ResizeDescriptor | ScaleKernelInfo
 ) -> ScaleKernelInfo:
@@ -36,11 +31,7 @@ def check_workload(
     if isinstance(options, ResizeDescriptor):
         options.check(src, dst)
         options = options.to_kernel_info()
-    check_scale(src, dst, options)
-    if backend == "gles" and filters_float64(src, options):
-        raise ArgumentTypeError(
-            "the gles backend cannot filter float64; convert to float32, or use backend='cpu' or 'reference'"
-        )
+    (check_gpu_scale if backend == "gles" else check_scale)(src, dst, options)
     return options
 
 
@@ -111,14 +102,17 @@ class Workload(ABC):
     def _execute_with_device(self, src: Any, dst: Any) -> Any:
         """At least one of the two is a GCTensor."""
         on_host = type(src) is np.ndarray
-        if type(dst) is np.ndarray:
-            return self._execute_on_host(src.numpy(), dst)
         if self.backend == "gles" and (not on_host or is_clean(src)):
-            return self(src, dst)
-        result = self._execute_on_host(src if on_host else src.numpy(), None)
+            if type(dst) is not np.ndarray:
+                return self(src, dst)
+            result = self(src).numpy()
+        else:
+            result = self._execute_on_host(src if on_host else src.numpy(), None)
+        if type(dst) is np.ndarray:
+            dst[...] = result
+            return dst
         if dst is None:
-            dst = type(src)(self.dst.clone())
-            dst.allocate()
+            dst = type(src)(self.dst.clone(), src.device)
         dst.write(result)
         return dst
 

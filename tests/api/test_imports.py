@@ -18,7 +18,7 @@ TIERS = [
     "runtime conventions",
     "containers options pillow_images",
     "api",
-    "compat identify preprocess",
+    "compat identification preprocess",
     "cli",
     "__init__ __main__",
 ]
@@ -69,9 +69,3 @@ print(*{"numba", "PIL", "moderngl", "torch", "gcscale.gles"} & set(sys.modules))
 @pytest.mark.parametrize("name", gcscale.__all__)
 def test_every_public_name_resolves(name):
     assert getattr(gcscale, name).__name__.endswith(name.replace("PaddingSize", "BorderSize"))
-
-
-def test_identify_stays_a_function_once_its_module_is_imported():
-    from gcscale.identify import identify
-
-    assert gcscale.identify is identify

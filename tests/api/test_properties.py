@@ -38,7 +38,7 @@ def in_layout(batch, layout):
 
 
 def has_box_ties(image, size, options):
-    """A pixel centre exactly on a box's edge goes where rounding sends it, as in Pillow, which checks those."""
+    """A centre exactly on a box's edge goes where rounding sends it, as in Pillow, which checks those."""
     box = np.array(options["box"] or (0, 0, image.shape[2], image.shape[1]))
     nudged = (oracle.resize(image, size, **{**options, "box": tuple(box + by)}) for by in (-1e-7, 1e-7))
     return not np.array_equal(*nudged)

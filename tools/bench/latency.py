@@ -1,0 +1,75 @@
+"""Small calls, the cost of a new size, and the first result in a new process."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import gcscale
+
+from .resizes import compare, has_gpu
+from .rows import Row, Rows
+from .timing import Call, Options, seconds_a_call
+from .work import Work, noise
+
+_SMALL = Work(1, (64, 64), (32, 32), antialias=False)
+_FIRST_RESULT = """
+import numpy, gcscale
+result = gcscale.resize(numpy.full((480, 640, 3), 7, "uint8"), (224, 224), backend={backend!r})
+assert (result == 7).all()
+"""
+
+
+def latency(options: Options) -> Rows:
+    yield "small-cpu", partial(_small, "cpu", 15e-6, options)
+    if has_gpu():
+        yield "small-gpu", partial(_small, "device", 25e-6, options)
+    for backend in ("cpu", "gles"):
+        yield f"plan-{backend}", partial(_new_size, backend)
+    for backend, target in (("cpu", 1.0), ("gles", 0.5)):
+        yield f"start-{backend}", partial(_first_result, backend, target, options)
+
+
+def python(*arguments: str) -> None:
+    """Run a new interpreter that imports the same gcscale."""
+    path = [str(Path(gcscale.__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(path)}
+    subprocess.run([sys.executable, *arguments], check=True, env=environment, capture_output=True)
+
+
+def _small(backend: str, target: float, options: Options) -> Row:
+    return replace(compare(_SMALL, backend, options), target=target)
+
+
+def _new_size(backend: str) -> Row:
+    """What the first call on a size costs beyond the second."""
+    extra, fault = [], ""
+    for step in range(41):
+        work = Work(1, (481 + step, 641 + step), (224, 224))
+        src, out = noise(work.shape(work.src_size)), work.destination()
+        run = work.resize(src, out, backend).run
+        src.sum()  # so that both calls find the pixels in the cache
+        times = [time.perf_counter()]
+        for _ in range(2):
+            run()
+            times.append(time.perf_counter())
+        extra.append((times[1] - times[0]) - (times[2] - times[1]))
+        fault = fault or work.check(src, out)
+    return Row(
+        f"planning a new size, about 500x660 to 224x224, {backend}",
+        statistics.median(extra),
+        target=3e-4,
+        fault=fault,
+    )
+
+
+def _first_result(backend: str, target: float, options: Options) -> Row:
+    call = Call(partial(python, "-c", _FIRST_RESULT.format(backend=backend)))
+    seconds = seconds_a_call(call, options.block_s)
+    return Row(
+        f"a new process to its first result and exit, {backend}, warm disk cache", seconds, target=target
+    )

@@ -1,0 +1,68 @@
+"""The sections that time `gcscale.Preprocess` beside chains of library calls."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import gcscale
+from gcscale.core.types import Array, DataType
+
+from . import cuda
+from .device_chains import device_chains
+from .host_chains import host_chains
+from .job import Frames, Job
+from .resizes import FULL_HD, HD
+from .rows import Row, Rows
+from .timing import Call, Options, mismatch, seconds_a_call, time_peers
+
+_DETECTOR = Job("batch", 1, FULL_HD, (640, 640), "nv12", "letterbox", antialias=False, standardize=False)
+JOBS = {
+    "P1": _DETECTOR,
+    "P1-16": replace(_DETECTOR, count=16),
+    "P1-bgr": replace(_DETECTOR, count=16, source="bgr", like="opencv"),
+    "P2": Job("batch", 32, HD, (224, 224), fit="center_crop", like="pillow"),
+    "P3": Job("crops", 300, FULL_HD, (224, 224)),
+    "P4": Job("mixed", 64, (1000, 1300), (224, 224)),
+}
+_WARMING_CALLS = 10  # of different boxes: a running pipeline has met most box sides before
+
+
+def jobs(flavour: str, options: Options) -> Rows:
+    for name, job in JOBS.items():
+        yield name, partial(compare, job.smaller(options.shrink), flavour, options)
+
+
+def compare(job: Job, flavour: str, options: Options) -> Row:
+    """`flavour` is "device" (data on the GPU), "upload" (host frames to a tensor there) or a host backend."""
+    on_gpu = flavour in ("device", "upload")
+    pre, frames, next_boxes = job.preprocess("gles" if on_gpu else flavour), job.frames(), job.boxes()
+    src: Any = frames
+    if flavour == "device":
+        src = list(map(gcscale.to_device, frames)) if isinstance(frames, list) else gcscale.to_device(frames)
+    out: Any = np.zeros(job.shape, np.float32)
+    if on_gpu:
+        out = gcscale.GCTensor(gcscale.TensorInfo(job.shape, DataType.F32))
+        out.allocate()
+    call = Call(lambda: pre(src, next_boxes(), out=out), wait=gcscale.synchronize if on_gpu else None)
+    for _ in range(_WARMING_CALLS if job.kind == "crops" else 0):
+        call.run()
+    row = Row(str(job), seconds_a_call(call, options.block_s))
+
+    boxes = job.boxes()()
+    pre(src, boxes, out=out)
+    last = (out.numpy() if on_gpu else out)[-1]
+    row.fault = _check(job, frames, boxes, last)
+    chains = device_chains(job, frames, flavour == "upload") if on_gpu else host_chains(job, frames)
+    time_peers(row, chains, options, last.transpose(1, 2, 0), 1 / job.std[0])
+    row.target = row.best and row.best / 2
+    if flavour == "device" and (rate := cuda.copy_rate()):
+        row.floor = job.moved_bytes(frames) / rate
+    return row
+
+
+def _check(job: Job, frames: Frames, boxes: Array | None, last: Array) -> str:
+    expected, _ = job.preprocess("reference")(frames[-1], None if boxes is None else boxes[-1:])
+    # Float32 sums; a recipe that rounds to 8 bits in floats may also tip over a half.
+    return mismatch(last, expected[0], 1e-4 if job.like in (None, "pillow", "opencv") else 0.02)

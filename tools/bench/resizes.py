@@ -1,0 +1,185 @@
+"""The sections that time `gcscale.resize`: headline rows, exact recipes, `auto` and growth."""
+
+from dataclasses import replace
+from functools import partial
+
+import gcscale
+from gcscale.core.types import Array, DataLayout
+from gcscale.gles.device import get_device
+
+from . import cuda
+from .device_peers import device_peers
+from .host_peers import host_peers
+from .rows import Row, Rows
+from .timing import Call, Options, Peers, seconds_a_call, time_peers
+from .work import Work
+
+HD, FULL_HD, UHD, NCHW = (720, 1280), (1080, 1920), (2160, 3840), DataLayout.NCHW
+
+# The work; then, in µs on an H100, its target and the CV-CUDA time that the target was set against.
+GPU_ROWS = {
+    "G1": (Work(32, FULL_HD, (224, 224)), 110, 386),
+    "G2": (Work(8, UHD, FULL_HD, "lanczos"), 235, 472),
+    "G3": (Work(32, FULL_HD, (416, 736), antialias=False), 70, 73),
+    "G4": (Work(16, HD, FULL_HD, "bicubic"), 145, 294),
+    "G5": (Work(16, FULL_HD, (512, 512), "bicubic", dtype="float32", layout=NCHW), 170, 340),
+    "G6": (Work(8, (128, 128), (512, 512), channels=64, dtype="float32", layout=NCHW), 220, 228),
+    "G7": (Work(8, (128, 128), (256, 256), "nearest", channels=256, dtype="float16", layout=NCHW), 123, None),
+    "G8": (Work(1, (480, 640), (224, 224), antialias=False), 10, 11),
+}
+CPU_ROWS = {f"C{index}": replace(GPU_ROWS[f"G{index}"][0], batch=1) for index in range(1, 5)}
+IMITATED = {"pillow": "Pillow", "opencv": "OpenCV", "torch": "torch"}
+_TARGET_OPERATORS = ("CV-CUDA resize", "CV-CUDA hq_resize", "CV-CUDA pillowresize")
+
+
+def has_gpu() -> bool:
+    try:
+        return not get_device().info.software
+    except gcscale.GCScaleError:
+        return False
+
+
+def measure(work: Work, src: Array, backend: str, options: Options) -> tuple[Row, Array]:
+    """gcscale alone, and its result. The backend "device" is `gles` on data that is already there."""
+    if backend == "device":
+        out = gcscale.GCTensor(work.info(work.size))
+        out.allocate()
+        call = work.resize(gcscale.to_device(src, work.layout.value), out, "gles")
+        seconds, result = seconds_a_call(call, options.block_s), out.numpy()
+    else:
+        result = work.destination()
+        seconds = seconds_a_call(work.resize(src, result, backend), options.block_s)
+    return Row(str(work), seconds, fault=work.check(src, result)), result
+
+
+def add_peers(row: Row, work: Work, peers: Peers, result: Array, options: Options) -> None:
+    # Libraries' nearests pick different pixels, which on noise are unrelated.
+    time_peers(row, peers, options, None if work.filter == "nearest" else work.last(result), work.span)
+
+
+def add_device_target(row: Row, moved_bytes: int) -> None:
+    """Half the best peer's time, or 1.15 times the floor if that is more, and never behind the peer."""
+    rate = cuda.copy_rate()
+    row.floor = moved_bytes / rate if rate else None
+    if row.best:
+        row.target = min(row.best, max(row.best / 2, 1.15 * (row.floor or 0)))
+
+
+def compare(work: Work, backend: str, options: Options, only: str | None = None) -> Row:
+    """gcscale beside every peer that does the job, or beside `only` that one."""
+    src = work.source()
+    row, result = measure(work, src, backend, options)
+    if backend == "device":
+        add_peers(row, work, device_peers(work, src, options), result, options)
+        add_device_target(row, work.moved_bytes)
+    else:
+        peers = host_peers(work, src)
+        add_peers(row, work, {only: peers[only]} if only else peers, result, options)
+        row.target = row.best
+    return row
+
+
+def compare_exact(work: Work, backend: str, options: Options) -> Row:
+    """A recipe may take 1.5 times the default's time, and on the host must beat the library it imitates."""
+    src = work.source()
+    row, result = measure(work, src, backend, options)
+    if backend != "device" and (name := IMITATED.get(work.like or "")):
+        add_peers(row, work, {name: host_peers(work, src)[name]}, result, options)
+    default = measure(replace(work, like=None), src, backend, options)[0].ours
+    row.target = min([1.5 * default, *row.peers.values()])
+    row.variant = f"{row.ours / default:.2f}x the default's time"
+    return row
+
+
+def gpu(options: Options) -> Rows:
+    for name in GPU_ROWS:
+        yield name, partial(_gpu_row, name, options)
+
+
+def _gpu_row(name: str, options: Options) -> Row:
+    work, target_us, cvcuda_us = GPU_ROWS[name]
+    work = work.smaller(options.shrink)
+    row = compare(work, "device", options)
+    if name == "G8":
+        row.variant = f"through resize(): {row.ours * 1e6:.1f} µs"
+        row.work += ", configured call"
+        row.ours, fault = _configured(work, options)
+        row.fault = row.fault or fault
+    measured = [row.peers[peer] for peer in _TARGET_OPERATORS if peer in row.peers]
+    if options.shrink == 1 and cvcuda_us and measured:
+        row.target = min(measured) * target_us / cvcuda_us
+    elif options.shrink == 1 and "H100" in get_device().info.renderer:
+        row.target = target_us * 1e-6
+    return row
+
+
+def _configured(work: Work, options: Options) -> tuple[float, str]:
+    src, dst = gcscale.GCTensor(work.info(work.src_size)), gcscale.GCTensor(work.info(work.size))
+    scale, pixels = gcscale.GCScale(), work.source()
+    scale.configure(src, dst, work.kernel_info)
+    src.allocate()
+    dst.allocate()
+    src.write(pixels)
+    seconds = seconds_a_call(Call(scale.run, wait=gcscale.synchronize), options.block_s)
+    return seconds, work.check(pixels, dst.numpy())
+
+
+def cpu(options: Options) -> Rows:
+    for name, work in CPU_ROWS.items():
+        yield name, partial(compare, work.smaller(options.shrink), "cpu", options)
+
+
+def llvmpipe(options: Options) -> Rows:
+    if has_gpu():
+        print("the device is a GPU; choose llvmpipe with GCSCALE_DEVICE")
+        return
+    for name, work in CPU_ROWS.items():
+        yield name, partial(compare, work.smaller(options.shrink), "gles", options, "Pillow")
+
+
+def exact(backend: str, options: Options) -> Rows:
+    recipes = {1: "pillow torch", 2: "pillow", 3: "opencv torch tflite onnx", 4: "pillow opencv torch"}
+    for index, likes in recipes.items():
+        name = f"{'G' if backend == 'device' else 'C'}{index}"
+        work = (GPU_ROWS[name][0] if backend == "device" else CPU_ROWS[name]).smaller(options.shrink)
+        for like in likes.split():
+            yield f"{name}-{like}", partial(compare_exact, replace(work, like=like), backend, options)
+
+
+def auto(options: Options) -> Rows:
+    works = [Work(1, (64, 64), (32, 32)), Work(1, (480, 640), (224, 224)), *CPU_ROWS.values()]
+    if has_gpu():
+        works += [replace(GPU_ROWS[name][0], batch=4) for name in ("G1", "G2", "G5")]
+    for index, work in enumerate(works, 1):
+        yield f"A{index}", partial(_auto_row, work.smaller(options.shrink), options)
+
+
+def _auto_row(work: Work, options: Options) -> Row:
+    src = work.source()
+    row, result = measure(work, src, "auto", options)
+    time_peers(
+        row, {name: partial(work.resize, src, result, name) for name in ("cpu", "gles")}, options, None, 1
+    )
+    row.target = row.best and 1.3 * row.best
+    return row
+
+
+def growth(backend: str, options: Options) -> Rows:
+    """Ten times the images, and ten times the pixels in each, beside ten of the usual call."""
+    for index in (1, 3, 4):
+        work = replace(CPU_ROWS[f"C{index}"], batch=8 if backend == "device" else 1).smaller(options.shrink)
+        src_size, size = ((2 * height, 5 * width) for height, width in (work.src_size, work.size))
+        larger = {
+            "batch": replace(work, batch=10 * work.batch),
+            "area": replace(work, src_size=src_size, size=size),
+        }
+        for kind, large in larger.items():
+            yield f"L{index}-{kind}", partial(_growth_row, work, large, backend, options)
+
+
+def _growth_row(usual: Work, large: Work, backend: str, options: Options) -> Row:
+    row, _ = measure(large, large.source(), backend, options)
+    tenfold = 10 * measure(usual, usual.source(), backend, options)[0].ours
+    # The usual size may fit in a cache that the large one does not.
+    row.peers, row.target = {"10 x usual size": tenfold}, 1.5 * tenfold
+    return row

@@ -1,0 +1,36 @@
+"""The sections of the benchmark."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from . import resizes
+from .latency import latency
+from .preprocessing import jobs
+from .rows import Rows
+from .sweep import sweep
+from .timing import Options
+
+
+class Section(NamedTuple):
+    title: str
+    rows: Callable[[Options], Rows]
+    gpu: bool | None = None  # it runs by default only with a GPU (True), only without one (False), or always
+
+
+SECTIONS = {
+    "gpu": Section("GPU, data on the device", resizes.gpu, True),
+    "cpu": Section("CPU kernel", resizes.cpu),
+    "llvmpipe": Section("llvmpipe, host to host", resizes.llvmpipe, False),
+    "exact-gpu": Section("Exact recipes, GPU", partial(resizes.exact, "device"), True),
+    "exact-cpu": Section("Exact recipes, CPU kernel", partial(resizes.exact, "cpu")),
+    "preprocess-gpu": Section("Preprocess, data on the device", partial(jobs, "device"), True),
+    "preprocess-upload": Section("Preprocess, host to device", partial(jobs, "upload"), True),
+    "preprocess-cpu": Section("Preprocess, CPU kernel", partial(jobs, "cpu")),
+    "latency": Section("Small calls and start-up", latency),
+    "auto": Section("`auto` beside each backend", resizes.auto),
+    "growth-gpu": Section("Ten times the size, GPU", partial(resizes.growth, "device"), True),
+    "growth-cpu": Section("Ten times the size, CPU kernel", partial(resizes.growth, "cpu")),
+    "sweep-gpu": Section("Seeded sweep, GPU", partial(sweep, "device"), True),
+    "sweep-cpu": Section("Seeded sweep, CPU kernel", partial(sweep, "cpu")),
+}

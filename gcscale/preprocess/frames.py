@@ -1,6 +1,6 @@
 """Whatever a user passes as frames, as arrays of (rows, columns, channels) or as GCTensors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from gcscale import containers
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.layout import parse_data_type
-from gcscale.core.types import Array, DataType, Size
+from gcscale.core.types import Array, DataLayout, DataType
 from gcscale.core.validation import MAX_SIDE
 from gcscale.preprocess.sources import SOURCES, SourceFormat
 from gcscale.runtime.operands import is_clean
@@ -25,11 +25,19 @@ _FRAME_TYPES = (
 
 
 class Frames(NamedTuple):
-    data: Any  # a batch: (count, rows, columns, channels) or a GCTensor; or a list of such batches of one
+    data: Any  # a batch: (count, rows, columns, channels) or a GCTensor; or a list of single frames
     source: SourceFormat
     data_type: DataType
     on_device: bool
     wrap: Callable[[Any], Any] | None = None  # gives a result the caller's kind of tensor
+
+    @property
+    def length(self) -> int:
+        return (
+            int(self.data.info.axes.batch)
+            if self.on_device and type(self.data) is not list
+            else len(self.data)
+        )
 
     def copied(self) -> "Frames":
         data = self.data
@@ -42,40 +50,62 @@ def read_frames(frames: Any, source: SourceFormat) -> Frames:
     if not frames:
         return Frames([], source, DataType.U8, False)
     padded = all(map(containers.is_pillow_image, frames))
-    each = [_read(frame, source, padded) for frame in frames]
-    first = each[0]
+    first = _read(frames[0], source, padded)
+    if _need_no_reading(frames, first):
+        return first._replace(data=list(frames))
+    each = [first, *(_read(frame, source, padded) for frame in frames[1:])]
     for index, one in enumerate(each):
         if one.data_type is not first.data_type:
             raise ArgumentTypeError(
                 f"frame {index} is {one.data_type.value} but frame 0 is {first.data_type.value}; convert one"
             )
         if one.on_device != first.on_device:
-            raise ArgumentTypeError(
-                f"only one of frames 0 and {index} is on the device; pass them all one way"
-            )
-    return first._replace(data=[one.data for one in each])
+            raise ArgumentTypeError(f"only one of frames 0 and {index} is a GCTensor; pass them all one way")
+        if one.length != 1:
+            raise ArgumentError(f"entry {index} of the list is a batch; pass a list of single frames")
+    return first._replace(data=[one.data if one.on_device else one.data[0] for one in each])
 
 
-def batch_shape(batch: Any) -> tuple[int, int, int, int]:
-    shape: tuple[int, int, int, int] = batch.shape if type(batch) is np.ndarray else batch.info.axes
-    return shape
-
-
-def picture_size(batch: Any, frames: Frames) -> Size:
-    """The size of the pictures in one batch of `frames`, if it is a batch of such frames."""
-    _, rows, columns, channels = batch_shape(batch)
-    source = frames.source
+def picture_sizes(frames: Frames) -> Array:
+    """A row of heights and a row of widths: a column for each frame of a list, or one for a batch."""
+    source, data = frames.source, frames.data if type(frames.data) is list else [frames.data]
     if frames.data_type not in _FRAME_TYPES or (source.is_yuv and frames.data_type is not DataType.U8):
         kinds = "uint8" if source.is_yuv else ", ".join(kind.value for kind in _FRAME_TYPES)
         raise ArgumentTypeError(
             f"a {source.name} frame cannot be {frames.data_type.value}; convert it to {kinds}"
         )
-    if channels != source.channels or (source.is_yuv and columns % 2) or (source.is_planar and rows % 3):
-        raise _misshapen((rows, columns, channels), source)
-    height = rows * 2 // 3 if source.is_planar else rows
-    if not (0 < height <= MAX_SIDE and 0 < columns <= MAX_SIDE):
-        raise ArgumentError(f"a frame is {height} by {columns}; sides must be from 1 to {MAX_SIDE:,}")
-    return height, columns
+    shapes = list(map(_tensor_shape, data)) if frames.on_device else [array.shape[-3:] for array in data]
+    row_step, column_step, most_rows = (
+        (3, 2, MAX_SIDE * 3 // 2) if source.is_planar else (1, 1 + source.is_yuv, MAX_SIDE)
+    )
+    for index, (rows, columns, channels) in enumerate(shapes):
+        if channels != source.channels or rows % row_step or columns % column_step:
+            raise _misshapen(f"frame {index}, of shape {shapes[index]},", source)
+        if not (0 < rows <= most_rows and 0 < columns <= MAX_SIDE):
+            raise ArgumentError(f"frame {index} is {rows} by {columns}; sides must be from 1 to {MAX_SIDE:,}")
+    sizes = np.array([[shape[0] for shape in shapes], [shape[1] for shape in shapes]], np.int64)
+    if source.is_planar:
+        sizes[0] = sizes[0] * 2 // 3
+    return sizes
+
+
+def _tensor_shape(tensor: Any) -> tuple[int, ...]:
+    info = tensor.info
+    interleaved = info.data_layout is DataLayout.NHWC and len(info.shape) > 2
+    shape: tuple[int, ...] = info.shape[-3:] if interleaved else info.axes[1:]
+    return shape
+
+
+def _need_no_reading(frames: Sequence[Any], first: Frames) -> bool:
+    """Whether all are single frames of one type, as a workload takes them. It is quicker than `_read`."""
+    kind = type(first.data)
+    if set(map(type, frames)) != {kind}:
+        return False
+    if first.on_device:
+        data_type = first.data.info.data_type
+        return all(one.info.data_type is data_type and len(one.info.shape) == 3 for one in frames)
+    dtype, tail = first.data.dtype, (first.source.channels,)
+    return all(one.dtype == dtype and one.shape[2:] == tail and one.flags.aligned for one in frames)
 
 
 def _read(frame: Any, source: SourceFormat, padded: bool) -> Frames:
@@ -110,7 +140,7 @@ def _as_batch(array: Array, source: SourceFormat) -> Array:
             return array[..., None]
         if shape[-3] == channels and not source.is_yuv:
             return batch.transpose(0, 2, 3, 1)
-    raise _misshapen(shape, source)
+    raise _misshapen(f"shape {shape}", source)
 
 
 def _read_image(image: Any, source: SourceFormat, padded: bool) -> tuple[Array, SourceFormat]:
@@ -132,8 +162,8 @@ def _read_image(image: Any, source: SourceFormat, padded: bool) -> tuple[Array, 
     return (pixels, SOURCES[source.name[:3] + "a"]) if padded else (pixels[..., : source.channels], source)
 
 
-def _misshapen(shape: tuple[int, ...], source: SourceFormat) -> ArgumentError:
+def _misshapen(subject: str, source: SourceFormat) -> ArgumentError:
     form = f"(height, width, {source.channels})" + " with an even width" * source.is_yuv
     if source.is_planar:
         form = "(height * 3/2, width) with an even height and width"
-    return ArgumentError(f"shape {shape} does not fit source={source.name!r}, whose frames are {form}")
+    return ArgumentError(f"{subject} does not fit source={source.name!r}, whose frames are {form}")

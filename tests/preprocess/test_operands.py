@@ -38,12 +38,17 @@ def converted(frames, convert):
     return list(map(convert, frames)) if isinstance(frames, list) else convert(frames)
 
 
+def planar_on_device(frames):
+    return gcscale.to_device(np.moveaxis(frames, -1, -3), "NCHW"[-frames.ndim :])
+
+
 def test_device_tensors_stay_on_the_device(pre, rng):
     for frames, boxes, expected in cases(rng):
-        tensor, _ = pre(converted(frames, gcscale.to_device), boxes)
+        for convert in (gcscale.to_device, planar_on_device):
+            tensor, _ = pre(converted(frames, convert), boxes)
 
-        assert isinstance(tensor, gcscale.GCTensor)
-        assert_allclose(tensor.numpy(), expected, **FILTERED)
+            assert isinstance(tensor, gcscale.GCTensor)
+            assert_allclose(tensor.numpy(), expected, **FILTERED)
 
 
 @pytest.mark.parametrize("frames_on_device", [False, True])

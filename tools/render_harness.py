@@ -144,7 +144,10 @@ def contact_sheet(cards: dict[str, Array], comparisons: Sequence[Comparison], ti
     rows = [list(row) for _, row in itertools.groupby(comparisons, lambda c: (c.card, c.size, c.backend))]
     first_left, cell_width = TILE[0] + 4 * GAP, 2 * TILE[0] + 2 + GAP
     header, row_height = 2 * TEXT + 2 * GAP, TEXT + TILE[1] + GAP
-    legend = "Difference from the reference: black is none, blue is within tolerance, red is a mismatch"
+    legend = (
+        "Left: the middle of the card. Each result is beside its difference from the reference: "
+        "black is none, blue is within tolerance, red is a mismatch."
+    )
     font = ImageFont.load_default(11)
     width = max(
         first_left + len(rows[0]) * cell_width, *(2 * GAP + int(font.getlength(t)) for t in (title, legend))
@@ -155,7 +158,7 @@ def contact_sheet(cards: dict[str, Array], comparisons: Sequence[Comparison], ti
     draw.text((GAP, GAP + TEXT), legend, INK, font)
     for index, row in enumerate(rows):
         top = header + index * row_height
-        draw.text((GAP, top), f"{row[0].card}: source", INK, font)
+        draw.text((GAP, top), row[0].card, INK, font)
         sheet.paste(picture_tile(cards[row[0].card]), (GAP, top + TEXT))
         for column, each in enumerate(row):
             left, ink = first_left + column * cell_width, INK if each.passed else RED

@@ -18,9 +18,11 @@ from gcscale.core.plan import Plan, Stages
 from gcscale.core.tables import AxisTable
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import BorderMode, DataLayout, InterpolationPolicy, Size
+from gcscale.core.validation import filters_float64
+from gcscale.core.validation import filters_float64
 from gcscale.options import FILTERS, frozen, parse_choice
 from gcscale.runtime import backends
-from gcscale.runtime.workload import Workload, check_workload, filters_float64
+from gcscale.runtime.workload import Workload, check_workload
 
 _workloads: BoundedCache[Hashable, Workload] = BoundedCache(max_entries=32)
 os.register_at_fork(after_in_child=_workloads.clear)

@@ -19,7 +19,6 @@ from gcscale.core.tables import AxisTable
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import BorderMode, DataLayout, InterpolationPolicy, Size
 from gcscale.core.validation import filters_float64
-from gcscale.core.validation import filters_float64
 from gcscale.options import FILTERS, frozen, parse_choice
 from gcscale.runtime import backends
 from gcscale.runtime.workload import Workload, check_workload

@@ -42,7 +42,8 @@ class _Chains:
         if steps is None:
             return None
         steps = self._source[0] + steps
-        self._out.fill_(PAD / 255)  # also hides the previous chain's result
+        self._out.fill_(np.nan)  # so that the previous chain's result cannot pass for this one's
+        self._floats.fill_(PAD / 255)
         return Call(partial(_run, steps), lambda _: last_of_nchw(self._out), cuda.wait)
 
     @cached_property
@@ -52,6 +53,11 @@ class _Chains:
     @cached_property
     def _out(self) -> Any:
         return cuda.zeros(self._job.shape, "float32")
+
+    @cached_property
+    def _floats(self) -> Any:
+        """Pixels over 255, in planes."""
+        return cuda.zeros(self._job.shape, "float32") if self._job.standardize else self._out
 
     @cached_property
     def _small(self) -> Any:
@@ -106,10 +112,10 @@ class _Chains:
     def fused(self) -> Steps | None:
         """The fused operator cannot antialias. A letterbox's padding is written once, not each call."""
         job, src = self._job, self._source[1]
-        if job.kind == "crops" or job.resize.widened or (job.fit == "letterbox" and job.standardize):
+        if job.kind == "crops" or job.resize.widened:
             return None
         (top, left), (height, width) = job.offset, job.scaled
-        out = self._out[..., max(top, 0) : top + height, max(left, 0) : left + width]
+        out = self._floats[..., max(top, 0) : top + height, max(left, 0) : left + width]
         src = cuda.cv_image_batch(src) if job.kind == "mixed" else _nhwc(src)
         return self._fused(out, src, job.scaled, self._cv.Interp.LINEAR, (max(-left, 0), max(-top, 0)))
 
@@ -120,74 +126,74 @@ class _Chains:
             return None
         steps = np.divide(job.frame_size, job.scaled)
         roi = np.concatenate([np.negative(job.offset) * steps, np.subtract(job.size, job.offset) * steps])
-        kept = _nhwc(cuda.zeros((job.count, *job.size, 3)))
-        resize = cvcuda_resize("hq_resize", job.resize, kept, _nhwc(self._source[1]))
+        kept = cuda.zeros((job.count, *job.size, 3))
+        resize = cvcuda_resize("hq_resize", job.resize, _nhwc(kept), _nhwc(self._source[1]))
         return self.convert([partial(resize, roi=tuple(np.rint(roi).astype(int).tolist()))], kept)
 
     def placed(self) -> tuple[Steps, Any]:
         """`_small` padded or cropped to the model's size."""
-        job, cv, small = self._job, self._cv, _nhwc(self._small)
+        job, cv = self._job, self._cv
         if job.scaled == job.size:
-            return [], small
-        canvas, (top, left) = _nhwc(cuda.zeros((job.count, *job.size, 3))), job.offset
+            return [], self._small
+        canvas, (top, left) = cuda.zeros((job.count, *job.size, 3)), job.offset
+        pair = _nhwc(canvas), _nhwc(self._small)
         if job.fit == "center_crop":
-            return [
-                partial(cv.customcrop_into, canvas, small, cv.RectI(-left, -top, *job.size[::-1]))
-            ], canvas
-        pad = partial(
-            cv.copymakeborder_into, canvas, small, cv.Border.CONSTANT, [float(PAD)] * 3, top=top, left=left
-        )
-        return [pad], canvas
+            return [partial(cv.customcrop_into, *pair, cv.RectI(-left, -top, *job.size[::-1]))], canvas
+        pad = partial(cv.copymakeborder_into, *pair, cv.Border.CONSTANT, [float(PAD)] * 3)
+        return [partial(pad, top=top, left=left)], canvas
 
     def convert(self, steps: Steps, src: Any) -> Steps:
         """The fused operator at unchanged size, as a conversion to planar floats."""
-        return steps + self._fused(self._out, src, self._job.size, self._cv.Interp.NEAREST, (0, 0))
+        return steps + self._fused(self._floats, _nhwc(src), self._job.size, self._cv.Interp.NEAREST, (0, 0))
 
     def reformat(self, steps: Steps, src: Any) -> Steps:
-        job, cv = self._job, self._cv
-        planes, out = cuda.cv_tensor(cuda.zeros(job.shape), "NCHW"), cuda.cv_tensor(self._out, "NCHW")
-        convert = [partial(cv.reformat_into, planes, src), partial(cv.convertto_into, out, planes, 1 / 255)]
-        return steps + self._swap(src) + convert + self._standardize()
+        cv, (swap, src) = self._cv, self._in_rgb(src)
+        planes = _nchw(cuda.zeros(self._job.shape))
+        reformat = partial(cv.reformat_into, planes, _nhwc(src))
+        convert = partial(cv.convertto_into, _nchw(self._floats), planes, 1 / 255)
+        return [*steps, *swap, reformat, convert, *self._standardize()]
 
     def crop_normalize(self) -> Steps:
         """Crop or pad, normalise and reformat in one operator."""
-        job, cv = self._job, self._cv
-        rect = np.tile(
-            np.array([-job.offset[1], -job.offset[0], *job.size[::-1]], np.int32), (job.count, 1, 1, 1)
-        )
+        job, cv, (swap, small) = self._job, self._cv, self._in_rgb(self._small)
+        rect = np.array([-job.offset[1], -job.offset[0], *job.size[::-1]], np.int32)
+        rects = _nhwc(cuda.upload(np.tile(rect, (job.count, 1, 1, 1))))
         no_flip = cuda.cv_tensor(cuda.upload(np.full((job.count, 1), 2, np.int32)), "NC")
         base, scale = (
             _nhwc(cuda.upload(np.array(values, np.float32).reshape(1, 1, 1, 3)))
             for values in (np.multiply(job.mean, 255), 1 / np.multiply(job.std, 255))
         )
-        out, images = cuda.cv_tensor(self._out, "NCHW"), cuda.cv_image_batch(list(self._small))
-        operands = (out, images, _nhwc(cuda.upload(rect)), no_flip, base, scale)
-        finish = partial(
-            cv.crop_flip_normalize_reformat_into, *operands, border=cv.Border.CONSTANT, bvalue=float(PAD)
-        )
-        return [*self._swap(_nhwc(self._small)), finish]
+        operands = (_nchw(self._out), cuda.cv_image_batch(list(small)), rects, no_flip, base, scale)
+        finish = partial(cv.crop_flip_normalize_reformat_into, *operands)
+        return [*swap, partial(finish, border=cv.Border.CONSTANT, bvalue=float(PAD))]
 
     def _fused(
         self, out: Any, src: Any, size: tuple[int, int], interp: Any, corner: tuple[int, int]
     ) -> Steps:
         cv = self._cv
         manip = cv.ChannelManip.REVERSE if self._job.source == "bgr" else cv.ChannelManip.NO_OP
-        operands = (cuda.cv_tensor(out, "NCHW"), src, size[::-1], interp, corner)
+        operands = (_nchw(out), src, size[::-1], interp, corner)
         fused = partial(cv.resize_crop_convert_reformat_into, *operands, manip=manip, scale=1 / 255)
         return [fused, *self._standardize()]
 
-    def _swap(self, src: Any) -> Steps:
-        swap = partial(self._cv.cvtcolor_into, src, src, self._cv.ColorConversion.BGR2RGB)
-        return [swap] if self._job.source == "bgr" else []
+    def _in_rgb(self, src: Any) -> tuple[Steps, Any]:
+        if self._job.source != "bgr":
+            return [], src
+        cv, rgb = self._cv, cuda.zeros(src.shape)
+        return [partial(cv.cvtcolor_into, _nhwc(rgb), _nhwc(src), cv.ColorConversion.BGR2RGB)], rgb
 
     def _standardize(self) -> Steps:
-        job, out = self._job, cuda.cv_tensor(self._out, "NCHW")
-        normalize = partial(self._cv.normalize_into, out, out, list(job.mean), [1 / std for std in job.std])
-        return [normalize] if job.standardize else []
+        job = self._job
+        operands = (_nchw(self._out), _nchw(self._floats), list(job.mean), [1 / std for std in job.std])
+        return [partial(self._cv.normalize_into, *operands)] if job.standardize else []
 
 
 def _nhwc(tensor: Any) -> Any:
     return cuda.cv_tensor(tensor, "NHWC")
+
+
+def _nchw(tensor: Any) -> Any:
+    return cuda.cv_tensor(tensor, "NCHW")
 
 
 def _run(steps: Steps) -> None:

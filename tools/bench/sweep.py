@@ -95,6 +95,8 @@ def _work(random: Random, backend: str, options: Options, like: str | None = Non
             like,
             backend != "device" and random.random() < 0.2,
         )
+        if like == "torch" and work.filter == "area":  # torch has it for floats only
+            fixed["dtype"] = "float32"
         work = replace(work, **fixed)
         image_bytes = (
             (math.prod(work.src_size) + math.prod(work.size)) * work.channels * np.dtype(work.dtype).itemsize

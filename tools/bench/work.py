@@ -115,7 +115,9 @@ class Work:
 
     @property
     def _antialias(self) -> bool | None:
-        return None if self.filter in ("nearest", "area") else self.antialias
+        if self.filter in ("nearest", "area") or self.like == "pillow":
+            return None
+        return self.widened if self.like else self.antialias
 
     @property
     def moved_bytes(self) -> int:

@@ -53,7 +53,7 @@ def pil_resize(
 
     from gcscale import pillow_images
 
-    options = {"filter": filter, "like": like, "backend": backend}
+    options: dict[str, Any] = {"filter": filter, "like": like, "backend": backend}
     pixels = pillow_images.to_array(image)
     if image.mode == "PA":  # Pillow filters these indices, though not those of mode P
         return pillow_images.from_array(resize(pixels, size, box=box, **options), image)

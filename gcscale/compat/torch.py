@@ -3,7 +3,6 @@
 import math
 import sys
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any
 
 from gcscale.api import resize
@@ -81,7 +80,7 @@ def _pair(value: Any) -> Any:
 
 def _factors(value: Any) -> tuple[float, float]:
     pair = _pair(value)
-    if len(pair) != 2 or not all(isinstance(each, (float, Real)) and 0 < each < math.inf for each in pair):
+    if len(pair) != 2 or not all(isinstance(each, (int, float)) and 0 < each < math.inf for each in pair):
         raise ArgumentError(f"scale_factor is {value!r}; give one positive number, or two")
     return pair[0], pair[1]
 

@@ -14,6 +14,8 @@ _CONVENTIONS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "acl": ("core.arm", "ACL", {}),
     "opencv": ("conventions.opencv", "OpenCV", {}),
     "opencv-exact": ("conventions.opencv", "OpenCV", {"exact": True}),
+    "opencv-4": ("conventions.opencv", "OpenCV", {"release": 4}),
+    "opencv-4-exact": ("conventions.opencv", "OpenCV", {"release": 4, "exact": True}),
     "pillow": ("conventions.pillow", "Pillow", {}),
     "pillow-10": ("conventions.pillow", "Pillow", {"release": 10}),
     "torch": ("conventions.torch", "Torch", {}),

@@ -103,8 +103,10 @@ class Onnx(Convention):
         return taps.table(src_size, info.border_mode)
 
     def _rounded(self, positions: Array) -> Array:
-        if self.nearest_mode in ("floor", "ceil"):
-            return np.floor(positions) if self.nearest_mode == "floor" else np.ceil(positions)
+        if self.nearest_mode == "floor":
+            return np.floor(positions)
+        if self.nearest_mode == "ceil":  # the reference counts from a padding pixel, which rounds once more
+            return np.ceil((positions + 1) - 1 if self.reference else positions)
         reach = 0.5 if self.reference else 0.5 + _TIE_WIDTH
         wide = positions.astype(np.float64)
         return np.ceil(wide - reach) if self.nearest_mode == "round_prefer_floor" else np.floor(wide + reach)
@@ -119,7 +121,7 @@ class Onnx(Convention):
     ) -> Array:
         """Where each output lies in the input, in the order of operations that the runtimes use."""
         real, last = self.real, src_size - 1
-        index = np.arange(size, dtype=real)
+        index: Array = np.arange(size, dtype=real)
         transform = self.transform or _transform(info)
         positions: Array
         if transform == "asymmetric":

@@ -1,5 +1,6 @@
 """OpenCV's `cv2.resize`, as the opencv-python wheels for x86-64 compute it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -26,16 +27,19 @@ _BITS = 11
 _LINEAR_BYTES = Arithmetic(Precision.FIXED, first=Descale(4), second=Descale.rounding(2), product_shift=16)
 _EXACT_BYTES = Arithmetic(Precision.FIXED, second=Descale.rounding(16))
 
-# Regimes. From _MEAN upwards they are those of `opencv_area`.
-_PLAIN, _UNCHANGED, _THIN, _MEAN = range(4)
+_Place = Callable[[float | None, int, int], Array]  # (factor, inputs, outputs) to each output's position
+
+# Regimes other than 0. _THIN is too small for IPP. From _MEAN upwards they are those of `opencv_area`.
+_UNCHANGED, _THIN, _MEAN = range(1, 4)
 
 
 @dataclass(frozen=True)
 class OpenCV(Convention):
-    """`exact` picks INTER_NEAREST_EXACT and INTER_LINEAR_EXACT."""
+    """`exact` picks INTER_NEAREST_EXACT and INTER_LINEAR_EXACT. Release 5 changed only the former."""
 
     name = "opencv"
     exact: bool = False
+    release: int = 5
 
     def kernel_info(self, request: Request) -> ScaleKernelInfo:
         plain_nearest = request.policy is _NEAREST and not self.exact
@@ -77,13 +81,16 @@ class OpenCV(Convention):
         regime = self.regime(info, (source.height, source.width), size)
         factor_x, factor_y = rules.factors(info)
 
-        def both(rule: Any, arithmetic: Arithmetic, *options: Any) -> Recipe:
+        def both(rule: Callable[..., AxisTable], arithmetic: Arithmetic, *options: Any) -> Recipe:
             return Recipe(partial(rule, *options, factor_x), partial(rule, *options, factor_y), arithmetic)
 
         if regime == _UNCHANGED:
             return rules.UNCHANGED
         if policy is _NEAREST:
-            return both(_nearest, rules.COPY, info.sampling_policy is SamplingPolicy.CENTER)
+            if info.sampling_policy is SamplingPolicy.TOP_LEFT:
+                return both(_nearest, rules.COPY)
+            centred = _centred_nearest if self.release >= 5 else _fixed_point_nearest
+            return Recipe(centred, centred, rules.COPY)
         if regime >= _MEAN and not (exact and source.channels == 2):
             steps = _step(factor_y, source.height, size[0]), _step(factor_x, source.width, size[1])
             return opencv_area.recipe(steps, source, size, partial(_step, factor_x), partial(_step, factor_y))
@@ -107,10 +114,17 @@ def _step(factor: float | None, src_size: Any, size: Any) -> Any:
     return 1 / (factor or size / src_size)
 
 
-def _nearest(centred: bool, factor: float | None, src_size: int, size: int) -> AxisTable:
-    if centred:
-        return rules.picked(rules.running_centres(0, src_size / size, size), src_size)
+def _nearest(factor: float | None, src_size: int, size: int) -> AxisTable:
     return rules.picked(np.arange(size) * _step(factor, src_size, size), src_size)
+
+
+def _centred_nearest(src_size: int, size: int) -> AxisTable:
+    return rules.picked(rules.running_centres(0, src_size / size, size), src_size)
+
+
+def _fixed_point_nearest(src_size: int, size: int) -> AxisTable:
+    step = ((src_size << 16) + size // 2) // size
+    return rules.picked((np.arange(size) * step + step // 2 - src_size % 2) >> 16, src_size)
 
 
 def _positions(double: bool, factor: float | None, src_size: int, size: int) -> Array:
@@ -127,7 +141,7 @@ def _area_positions(factor: float | None, src_size: int, size: int) -> Array:
     return positions
 
 
-def _linear(place: Any, factor: float | None, src_size: int, size: int) -> AxisTable:
+def _linear(place: _Place, factor: float | None, src_size: int, size: int) -> AxisTable:
     return tables.linear(place(factor, src_size, size)).table(src_size, BorderMode.REPLICATE)
 
 
@@ -138,12 +152,12 @@ def _byte_taps(positions: Array) -> Taps:
     return Taps(first.astype(np.int64), weights.astype(np.int32))
 
 
-def _linear_columns(place: Any, factor: float | None, src_size: int, size: int) -> AxisTable:
+def _linear_columns(place: _Place, factor: float | None, src_size: int, size: int) -> AxisTable:
     positions = np.minimum(np.maximum(place(factor, src_size, size), 0), src_size - 1)
     return _byte_taps(positions).table(src_size, BorderMode.REPLICATE)
 
 
-def _linear_rows(place: Any, factor: float | None, src_size: int, size: int) -> AxisTable:
+def _linear_rows(place: _Place, factor: float | None, src_size: int, size: int) -> AxisTable:
     """Past an edge both weights fall on one row, and each product is truncated: pack them side by side."""
     taps = _byte_taps(place(factor, src_size, size))
     taps.weights[(taps.first < 0) | (taps.first >= src_size - 1), 1] <<= 16

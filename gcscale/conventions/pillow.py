@@ -9,7 +9,7 @@ import numpy as np
 from gcscale.conventions import rules
 from gcscale.core import filters, tables
 from gcscale.core.filters import Filter
-from gcscale.core.kernel_info import Convention, Recipe, Request, ScaleKernelInfo, Source
+from gcscale.core.kernel_info import Box, Convention, Recipe, Request, ScaleKernelInfo, Source
 from gcscale.core.plan import Arithmetic, Rounding
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import Array, BorderMode, DataType, InterpolationPolicy, Size
@@ -75,6 +75,8 @@ class Pillow(Convention):
             return rules.UNCHANGED
         y_first = bool(regime == _Y_FIRST)
         kernel = _magic(self.magic_kernel) if self.magic_kernel else _FILTERS[info.interpolation_policy]
+        if self.magic_kernel and _only_crops(info.box, size):
+            kernel = filters.BOX
         x, y = (partial(_filtered, kernel, each) for each in edges)
         if data_type is DataType.U8:
             return Recipe(rules.in_bytes(x), rules.in_bytes(y), replace(rules.BYTE_PASSES, y_first=y_first))
@@ -92,6 +94,11 @@ def _magic(year: int) -> Filter:
         return weights
 
     return Filter(len(taps) / 2 + 1, weight)
+
+
+def _only_crops(box: Box | None, size: Size) -> bool:
+    """Pillow cuts such a box out. Its other filters would leave the pixels as they are anyway."""
+    return box is not None and (box[3] - box[1], box[2] - box[0]) == size and not box[0] % 1 + box[1] % 1
 
 
 def _extent(edges: _Edges, src_size: int) -> tuple[float, float]:

@@ -175,7 +175,9 @@ def permuted(vectors: Sequence[Value], indices: Value) -> list[Value]:
         result = ir.Constant(vector.raw.type, ir.Undefined)
         for place, pick in zip(places, picks, strict=True):
             result = builder.insert_element(result, builder.extract_element(vector.raw, pick), place)
-        results.append(Value(builder, result, vector.dtype))
+        # Unfenced, LLVM drops the lanes that are masked off later, and then no longer sees a permute.
+        fenced = Value(builder, result, vector.dtype).view(np.float32).intrinsic("arithmetic.fence")
+        results.append(fenced.view(vector.dtype))
     return results
 
 

@@ -12,10 +12,10 @@
 #if SRC_TEXTURE
 // llvmpipe reads a storage buffer one lane at a time, and a texture eight at a time.
 layout(binding = 0) uniform highp usamplerBuffer src;
-LoadVector load_vector(uint index) { return LoadVector(texelFetch(src, int(index))); }
+LoadVector load_vector(int index) { return LoadVector(texelFetch(src, index)); }
 #else
 layout(std430, binding = 1) readonly restrict buffer Src { LoadVector src[]; };
-LoadVector load_vector(uint index) { return src[index]; }
+LoadVector load_vector(int index) { return src[index]; }
 #endif
 
 #define BY_PIXEL (SRC_SPREAD || ALPHA_APART || FORMAT != FORMAT_PLAIN)
@@ -40,9 +40,9 @@ struct Run {
 
 Run fetch_run(int offset) {
     Run run;
-    uint first = uint(offset) / uint(LOAD_BYTES);
+    int first = vector_index(offset, LOAD_BYTES);
     for (int v = 0; v < RUN_VECTORS; ++v) {
-        uvec4 vector = uvec4(load_vector(first + uint(v))
+        uvec4 vector = uvec4(load_vector(first + v)
 #if LOAD_BYTES == 8
             , 0u, 0u
 #endif
@@ -83,7 +83,7 @@ int element_bits(uint word, int index) {
 #elif SRC_TYPE == TYPE_S8 || SRC_TYPE == TYPE_S16
     return bitfieldExtract(int(word), index * SRC_BYTES * 8, SRC_BYTES * 8);
 #else
-    return int((word >> (index * SRC_BYTES * 8)) & ((1u << (SRC_BYTES * 8)) - 1u));
+    return int(bitfieldExtract(word, index * SRC_BYTES * 8, SRC_BYTES * 8));
 #endif
 }
 

@@ -33,6 +33,9 @@ layout(std430, binding = 3) readonly restrict buffer Tables { ivec4 tables[]; };
 layout(std430, binding = 0) readonly restrict buffer Items { ivec4 items[]; };
 #endif
 
+// Signed, because only then does NVIDIA's compiler fold `index + constant` into the instruction.
+#define vector_index(offset, vector_bytes) int(uint(offset) / uint(vector_bytes))
+
 Item item;
 int image, unit, first_row, end_row;
 

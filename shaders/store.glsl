@@ -51,9 +51,9 @@ void store_piece(int offset, Piece piece, int size) {
 }
 #elif STORE_BYTES < 4
 void store_piece(int offset, Piece piece, int size) {
-    uint first = uint(offset) / uint(STORE_BYTES);
+    int first = vector_index(offset, STORE_BYTES);
     for (int at = 0; at < PIECE_BYTES; at += STORE_BYTES) {
-        if (at < size) dst[first + uint(at / STORE_BYTES)] = StoreVector(piece.words[at / 4] >> (at % 4 * 8));
+        if (at < size) dst[first + at / STORE_BYTES] = StoreVector(piece.words[at / 4] >> (at % 4 * 8));
     }
 }
 #else
@@ -66,16 +66,16 @@ void store_piece(int offset, Piece piece, int size) {
 #define PIECE_VECTOR(w) piece.words[w]
 #endif
 #if STORE_BYTES == 4
-#define DST_WORD(first, w) dst[first + uint(w)]
+#define DST_WORD(first, w) dst[first + w]
 #else
-#define DST_WORD(first, w) dst[first + uint(w / STORE_WORDS)][w % STORE_WORDS]
+#define DST_WORD(first, w) dst[first + w / STORE_WORDS][w % STORE_WORDS]
 #endif
 
 // Rows start on whole vectors, so no other invocation of this dispatch touches these words.
 void store_piece(int offset, Piece piece, int size) {
-    uint first = uint(offset) / uint(STORE_BYTES);
+    int first = vector_index(offset, STORE_BYTES);
     if (size == PIECE_BYTES) {
-        for (int w = 0; w < PIECE_WORDS; w += STORE_WORDS) dst[first + uint(w / STORE_WORDS)] = PIECE_VECTOR(w);
+        for (int w = 0; w < PIECE_WORDS; w += STORE_WORDS) dst[first + w / STORE_WORDS] = PIECE_VECTOR(w);
         return;
     }
     for (int w = 0; w < PIECE_WORDS; ++w) {
@@ -98,7 +98,7 @@ void store_unit(int row, ivec4 pixels[COLUMNS]) {
         for (int e = 0; e < PIECE_ELEMENTS; ++e) {
             uint bits = uint(pixels[e / PIECE_CHANNELS][plane + e % PIECE_CHANNELS]);
             int w = e * DST_BYTES / 4, shift = e * DST_BYTES % 4 * 8;
-            piece.words[w] = shift == 0 ? bits : piece.words[w] & ((1u << shift) - 1u) | bits << shift;
+            piece.words[w] = shift == 0 ? bits : bitfieldInsert(piece.words[w], bits, shift, DST_BYTES * 8);
         }
         store_piece(offset + plane * params.dst_channel_stride, piece, size);
     }

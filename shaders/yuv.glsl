@@ -1,7 +1,7 @@
 // The load stage for camera formats: one pixel as 8-bit RGB. core/plan.py gives the layouts.
 
 // The bytes from `offset` to the end of its word.
-int load_bytes(int offset) { return int(load_vector(uint(offset) >> 2) >> ((offset & 3) * 8)); }
+int load_bytes(int offset) { return int(load_vector(offset >> 2) >> ((offset & 3) * 8)); }
 int load_byte(int offset) { return load_bytes(offset) & 0xFF; }
 
 ivec2 load_pair(int offset) {

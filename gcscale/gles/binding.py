@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any, Protocol
 
 from gcscale.core.errors import BackendUnavailableError, DeviceError
-from gcscale.gles import functions
 from gcscale.gles.egl import EGL, ES_3_1, GL_4_3, Display
 from gcscale.gles.functions import Functions
 
@@ -19,7 +18,8 @@ class Binding(Protocol):
 
     gl: Functions
 
-    def enter(self) -> None: ...
+    def enter(self) -> bool:
+        """Whether the commands so far were given to another context."""
 
     def leave(self) -> None: ...
 
@@ -31,8 +31,7 @@ class OwnContext:
 
     Binding and unbinding costs more than a small resize, so the main thread keeps the `home` context
     current between calls when that displaces nothing. A context that is current cannot be taken by
-    another thread, so the others bind the `roaming` one for each call. A fence carries the order of
-    commands from one context to the other.
+    another thread, so the others bind the `roaming` one for each call.
     """
 
     def __init__(self, egl: EGL, display: Display) -> None:
@@ -45,36 +44,26 @@ class OwnContext:
         self._home = None if os.environ.get("DISPLAY") else egl.create_context(display, api, self._roaming)
         self._main_thread = threading.main_thread().ident
         self._current_context = egl.current_context
-        self._fence: int | None = None
         self._last_used = self._roaming
         self._restore: Callable[[], Any] | None = None
         restore = self._bind(self._roaming)
         self.gl = Functions(egl.address)
         restore()
 
-    def enter(self) -> None:
+    def enter(self) -> bool:
         current, wanted = self._current_context(), self._home
         if current != wanted or wanted is None:
             stays = wanted is not None and current is None and threading.get_ident() == self._main_thread
             wanted = wanted if wanted and stays else self._roaming
             restore = self._bind(wanted)
             self._restore = None if stays and not isinstance(restore, _GlxRestorer) else restore
-        if wanted != self._last_used:
-            self._last_used = wanted
-            if self._fence:
-                self.gl.wait_on_device(self._fence, 0, functions.TIMEOUT_IGNORED)
+        switched, self._last_used = wanted != self._last_used, wanted
+        return switched
 
     def leave(self) -> None:
-        gl = self.gl
-        try:
-            if self._home is not None:
-                stale, self._fence = self._fence, gl.fence(functions.COMMANDS_COMPLETE, 0)
-                gl.delete_fence(stale)
-            gl.flush()
-        finally:
-            if self._restore is not None:
-                restore, self._restore = self._restore, None
-                restore()
+        if self._restore is not None:
+            restore, self._restore = self._restore, None
+            restore()
 
     def close(self) -> None:
         if self._home is not None:

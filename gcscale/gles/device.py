@@ -4,6 +4,7 @@ import os
 import threading
 from collections import deque
 from dataclasses import dataclass
+from time import perf_counter
 from types import SimpleNamespace
 from typing import Protocol
 
@@ -14,8 +15,10 @@ from gcscale.gles import functions
 from gcscale.gles.binding import Binding, OwnContext
 from gcscale.gles.egl import EGL, INSTALL_HINT, Display
 from gcscale.gles.limits import Limits, query_limits
-from gcscale.gles.memory import Memory
+from gcscale.gles.memory import Buffer, Memory, size_class
+from gcscale.gles.timeline import Timeline
 
+_QUEUED_CALLS, _QUEUED_SECONDS, _HANDOVER_SECONDS = 16, 1e-3, 20e-6
 _FORKED = (
     "GL was started before this process was forked, and would hang here; use the 'spawn' start method "
     "(for a DataLoader, multiprocessing_context='spawn'), or install gcscale[cpu]"
@@ -36,13 +39,36 @@ class Releasable(Protocol):
     def release(self) -> None: ...
 
 
+class Work(Protocol):
+    seconds: float  # an estimate
+
+    def run(self, src: Buffer, dst: Buffer) -> None: ...
+
+
+class _Passive:
+    """The device's block for code that gives no commands, and so needs no fence after it."""
+
+    def __init__(self, device: "Device") -> None:
+        self._device = device
+
+    def __enter__(self) -> None:
+        self._device._enter()
+
+    def __exit__(self, *_: object) -> None:
+        self._device.__exit__()
+
+
 class Device:
     """`with device as context:` locks it and makes it current. GL errors raise when the block ends."""
 
     def __init__(self, binding: Binding, label: str) -> None:
         self._binding, self.gl = binding, binding.gl
         self._lock, self._depth = threading.RLock(), 0
+        self._queued: deque[tuple[Work, Buffer, Buffer]] = deque()
+        self._queued_seconds = self._busy_until = 0.0
         self._texture = 0
+        self.timeline, self.passive = Timeline(self.gl), _Passive(self)
+        self.last_dispatch: object = None  # whose bindings are still in place
         self._dropped: deque[Releasable] = deque()
         self.failure: DeviceError | BackendUnavailableError | None = None
         binding.enter()
@@ -57,16 +83,8 @@ class Device:
         self.memory = Memory(self)
 
     def __enter__(self) -> moderngl.Context:
-        if self.failure is not None:  # before the lock, which a fork may have copied while held
-            raise type(self.failure)(*self.failure.args)
-        self._lock.acquire()
-        try:
-            if not self._depth:
-                self._binding.enter()
-            self._depth += 1
-        except BaseException:
-            self._lock.release()
-            raise
+        self._enter()
+        self.timeline.dirty, self.last_dispatch = True, None
         return self.context
 
     def __exit__(self, *_: object) -> None:
@@ -75,12 +93,68 @@ class Device:
                 try:
                     while self._dropped:
                         self._dropped.popleft().release()
+                    self.timeline.publish()
                     self.check()
                 finally:
                     self._binding.leave()
         finally:
             self._depth -= 1
             self._lock.release()
+
+    def _enter(self) -> None:
+        self._refuse_if_failed()  # before the lock, which a fork may have copied while held
+        self._lock.acquire()
+        try:
+            switched = not self._depth and self._binding.enter()
+            self._depth += 1
+        except BaseException:
+            self._lock.release()
+            raise
+        try:
+            if switched:
+                self.timeline.follow()
+                self.last_dispatch = None
+            while self._queued:
+                self.timeline.dirty = True
+                work, src, dst = self._queued.popleft()
+                work.run(src, dst)
+            self._queued_seconds = 0.0
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def _refuse_if_failed(self) -> None:
+        if self.failure is not None:
+            raise type(self.failure)(*self.failure.args)
+
+    def submit(self, work: Work, src: Buffer, dst: Buffer) -> None:
+        """Run `work` between two device buffers, before any later block on any thread.
+
+        Handing commands to the device costs it more time than a small resize does, so while it is
+        still busy, work waits here to go with the next. Nothing can see a result without a block.
+        """
+        self._refuse_if_failed()
+        with self._lock:
+            self._queued.append((work, src, dst))
+            self._queued_seconds += work.seconds
+            now = perf_counter()
+            if now < self._busy_until and self._queued_seconds < _QUEUED_SECONDS and len(self._queued) < _QUEUED_CALLS:
+                return
+            seconds = self._queued_seconds
+            with self.passive:
+                pass
+            if not self.limits.software:
+                self._busy_until = max(perf_counter(), self._busy_until) + seconds + _HANDOVER_SECONDS
+
+    def take(self, size_bytes: int) -> Buffer:
+        """A buffer from the pool. A loop that drops each result gets the last one back with no GL call."""
+        self._refuse_if_failed()
+        with self._lock:
+            if self._dropped and type(buffer := self._dropped[0]) is Buffer and buffer.size_bytes == size_class(size_bytes):
+                self._dropped.popleft()
+                return buffer
+            with self.passive:
+                return self.memory.take(size_bytes)
 
     def check(self) -> None:
         """Raise for any GL error so far. moderngl reports none by itself."""
@@ -103,7 +177,7 @@ class Device:
         self._dropped.append(resource)
         if promptly and self._lock.acquire(blocking=False):
             try:
-                with self:
+                with self.passive:
                     pass
             finally:
                 self._lock.release()
@@ -116,8 +190,9 @@ class Device:
         self.gl.texture_range(functions.TEXTURE_BUFFER, texel_format, buffer, start, size_bytes)
 
     def synchronize(self) -> None:
-        with self:
-            self.gl.finish()
+        with self.passive:
+            self.timeline.wait(self.timeline.mark())
+            self._busy_until = 0.0
 
     def close(self) -> None:
         with self._lock:

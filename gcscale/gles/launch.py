@@ -27,13 +27,16 @@ class Pipeline:
         self._texel = gl.UNSIGNED_FORMATS[variant.load_bytes] if variant.src_texture else 0
         self._barrier = gl.SHADER_STORAGE_BARRIER | (gl.TEXTURE_FETCH_BARRIER if device.limits.software else 0)
 
-    def dispatch(self, src: Buffer, src_range: Range, dst: Buffer, dst_range: Range, groups: Any, brief: bool) -> None:
-        device, program = self._device, self.kernel.program
+    def bind(self, src: Buffer, src_range: Range, dst: Buffer, dst_range: Range) -> None:
         if self._texel:
-            device.bind_buffer_texture(self._texel, src.handle.glo, src_range.start, src_range.size)
+            self._device.bind_buffer_texture(self._texel, src.handle.glo, src_range.start, src_range.size)
         else:
             src.handle.mglo.bind_to_storage_buffer(1, src_range.start, src_range.size)
         dst.handle.mglo.bind_to_storage_buffer(2, dst_range.start, dst_range.size)
+
+    def dispatch(self, groups: tuple[int, int, int], brief: bool) -> None:
+        device, program = self._device, self.kernel.program
+        device.timeline.dirty = True
         if brief:
             program.run(*groups)
         else:
@@ -50,6 +53,7 @@ def is_brief(device: Device, instructions: float) -> bool:
 class Launch:
     def __init__(self, device: Device, schedule: Schedule) -> None:
         self.device, self.variant = device, schedule.variant
+        self.seconds = sum(each.seconds for each in schedule.dispatches)
         self._scratch_bytes = schedule.scratch_bytes
         constants, places = _lay_out(schedule.dispatches, device.limits.bind_alignment_bytes)
         with device:
@@ -63,6 +67,12 @@ class Launch:
 
     def run(self, src: Buffer, dst: Buffer) -> None:
         """Call it inside the device's block."""
+        device, bindings = self.device, (self._constants, src, dst)
+        if device.last_dispatch == bindings:  # binding again would flush the device's constant caches
+            pipeline, _, _, groups, brief, *_ = self._steps[0]
+            pipeline.dispatch(groups, brief)
+            return
+        device.last_dispatch = None
         buffers, constants = [src, dst], self._constants.handle.mglo
         try:
             for size_bytes in self._scratch_bytes:
@@ -70,7 +80,10 @@ class Launch:
             for pipeline, reads, writes, groups, brief, params_at, tables_at, tables_bytes in self._steps:
                 constants.bind_to_uniform_block(0, params_at, PARAMS_BYTES)
                 constants.bind_to_storage_buffer(3, tables_at, tables_bytes)
-                pipeline.dispatch(buffers[reads.slot], reads, buffers[writes.slot], writes, groups, brief)
+                pipeline.bind(buffers[reads.slot], reads, buffers[writes.slot], writes)
+                pipeline.dispatch(groups, brief)
+            if len(self._steps) == 1:
+                device.last_dispatch = bindings
         finally:
             for scratch in buffers[2:]:
                 scratch.release()

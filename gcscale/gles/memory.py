@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 # Wide loads run past the last element. Every buffer has this much more, so they stay inside it.
 SLACK_BYTES = 128
 _MAPPED = gl.MAP_READ | gl.MAP_WRITE | gl.MAP_PERSISTENT | gl.MAP_COHERENT
-_WAIT_NS = 100_000_000  # waits are cut into pieces so that Ctrl-C is seen
 _IDLE_BUFFERS = 256
 
 
@@ -46,7 +45,6 @@ class Staging(Buffer):
     """
 
     array: Array
-    fence: int | None = None
 
     def flush(self, size_bytes: int) -> None:
         """Show the device what the host has written."""
@@ -79,6 +77,8 @@ class Staging(Buffer):
 class MappedStaging(Staging):
     """`array` is the buffer's own memory, mapped for life."""
 
+    _mark = 0
+
     def flush(self, size_bytes: int) -> None:
         pass
 
@@ -86,20 +86,10 @@ class MappedStaging(Staging):
         self.wait()
 
     def mark_busy(self) -> None:
-        self.memory.device.context.memory_barrier(gl.CLIENT_MAPPED_BARRIER)
-        functions = self.memory.device.gl
-        stale, self.fence = self.fence, functions.fence(gl.COMMANDS_COMPLETE, 0)
-        functions.delete_fence(stale)
+        self._mark = self.memory.device.timeline.mark()
 
     def wait(self, block: bool = True) -> bool:
-        functions = self.memory.device.gl
-        while self.fence:
-            if functions.wait_on_host(self.fence, gl.FLUSH_COMMANDS, _WAIT_NS * block) != gl.TIMEOUT_EXPIRED:
-                done, self.fence = self.fence, None
-                functions.delete_fence(done)
-            elif not block:
-                return False
-        return True
+        return self.memory.device.timeline.wait(self._mark, block)
 
     def destroy(self) -> None:
         self.wait()
@@ -135,13 +125,13 @@ class Memory:
         self._by_age: dict[Buffer, None] = {}
 
     def take(self, size_bytes: int) -> Buffer:
-        size_bytes = _size_class(size_bytes)
+        size_bytes = size_class(size_bytes)
         idle = self._idle[Buffer, size_bytes]
         return self._claim(idle[-1]) if idle else self._create(Buffer, size_bytes)
 
     def take_staging(self, size_bytes: int) -> Staging:
         """A staging buffer that no queued command uses."""
-        size_bytes = _size_class(size_bytes)
+        size_bytes = size_class(size_bytes)
         kind = MappedStaging if self.device.limits.persistent_mapping else Staging
         idle = self._idle[kind, size_bytes]
         # With two in turn, the host fills one while the device reads the other.
@@ -167,6 +157,7 @@ class Memory:
 
     def copy(self, src: Buffer, src_offset: int, dst: Buffer, dst_offset: int, size_bytes: int) -> None:
         context = self.device.context
+        self.device.timeline.dirty = True
         context.memory_barrier(gl.BUFFER_UPDATE_BARRIER)
         context.copy_buffer(dst.handle, src.handle, size_bytes, read_offset=src_offset, write_offset=dst_offset)
 
@@ -177,6 +168,7 @@ class Memory:
         return buffer
 
     def _create(self, kind: type[Buffer], size_bytes: int) -> Buffer:
+        self.device.timeline.dirty = True  # the other context may use it only after a fence
         buffer = kind(self, size_bytes)
         self.live_buffers += 1
         self.live_bytes += size_bytes
@@ -190,10 +182,11 @@ class Memory:
     def _destroy(self, buffer: Buffer) -> None:
         self.live_buffers -= 1
         self.live_bytes -= buffer.size_bytes
+        self.device.last_dispatch = None
         buffer.destroy()
 
 
-def _size_class(size_bytes: int) -> int:
+def size_class(size_bytes: int) -> int:
     """Sizes, with slack, are rounded up by an eighth at most, so that near ones share buffers."""
     size_bytes += SLACK_BYTES
     return ceil_to_multiple(size_bytes, min(max(4096, 1 << max(size_bytes.bit_length() - 4, 0)), 16 << 20))

@@ -157,7 +157,7 @@ class RaggedResizer:
                 writes = buffers.enter_context(transfer.writable(device, result, part.end)) if result else dst.buffer
                 alone = self._dispatch(plan, places, slots, reads, src, end, writes, part)
             if result is not None:
-                with device:
+                with device.passive:
                     result.fetch(part.end)
                 made = np.ndarray(part.shape, dst.dtype, result.array, 0, part.strides)
                 transfer.copy_arrays(list(zip((target[slot] for slot in items[:, Column.SLOT]), made, strict=True)))
@@ -199,7 +199,8 @@ class RaggedResizer:
                 constants.handle.bind_to_storage_buffer(0, offset=at, size=part.nbytes)
                 kernel.tables.buffer.handle.bind_to_storage_buffer(3, offset=0, size=kernel.tables.size_bytes)
                 brief = is_brief(device, instructions * len(part))
-                kernel.pipeline.dispatch(reads, src_range, writes, dst_range, grid.groups, brief)
+                kernel.pipeline.bind(reads, src_range, writes, dst_range)
+                kernel.pipeline.dispatch(grid.groups, brief)
             finally:
                 constants.release()
         return alone
@@ -220,8 +221,7 @@ class RaggedResizer:
         task = Task.of(plan, _frame_view(frame).shape.channels, Axes(1, *target.shape[1:]))
         if isinstance(frame, GCTensor) and isinstance(dst, GCTensor):
             launch = Launch(device, Schedule(device.limits).add(task, _frame_view(frame), target.cut(one)))
-            with device:
-                launch.run(frame.buffer, dst.buffer)
+            device.submit(launch, frame.buffer, dst.buffer)
             return
         array = np.asarray(frame).reshape(_frame_view(frame).shape) if isinstance(frame, GCTensor) else frame[None]
         src = Region.whole(array.shape, array.itemsize, False)

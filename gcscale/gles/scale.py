@@ -28,7 +28,5 @@ class GCScale:
         if self._tensors is None:
             raise ArgumentError("GCScale is not configured; call configure first")
         src, dst = self._tensors
-        reads, writes = src.buffer, dst.buffer
         launch = self._launch = self._launch or self.kernel.prepare(src, dst)
-        with launch.device:
-            launch.run(reads, writes)
+        launch.device.submit(launch, src.buffer, dst.buffer)

@@ -112,9 +112,7 @@ class GCScaleKernel:
             self.run_from_host(src.device, src.numpy().reshape(self._configuration[0].shape), array)
             dst.write(array)
             return
-        reads, writes = src.buffer, dst.buffer
-        with launch.device:
-            launch.run(reads, writes)
+        launch.device.submit(launch, src.buffer, dst.buffer)
 
     def run_from_host(self, device: Device, src: Array, dst: Array | GCTensor, lap: Lap | None = None) -> None:
         """Stream a host array through the device, into a host array or a GCTensor."""

@@ -39,6 +39,7 @@ class Dispatch(NamedTuple):
     params: bytes
     tables: Array
     instructions: float
+    seconds: float
 
 
 class Operand(NamedTuple):
@@ -151,7 +152,7 @@ class Schedule:
             dst_offset=access.dst.offset - dst.start,
         )
         params = pack_params(task, access, choice.grid, item, fills)
-        self.dispatches.append(Dispatch(variant, choice.grid, src, dst, params, tables, choice.instructions))
+        self.dispatches.append(Dispatch(variant, choice.grid, src, dst, params, tables, choice.instructions, choice.seconds))
 
 
 def bound_range(slot: int, view: View, limits: Limits) -> Range:

@@ -101,7 +101,7 @@ class Stream:
 
     def _queue(self, tile: _Tile, src: Array, dst: Array | Buffer, held: list[Staging], lap: Lap | None) -> Staging | None:
         device, part = self._device, src[tile.src_slices]
-        with device:
+        with device.passive:
             held.append(source := device.memory.take_staging(tile.src_bytes))
         transfer.copy_array(transfer.laid_over(source, part, 0, tile.src.strides), part)
         result = None
@@ -111,11 +111,11 @@ class Stream:
                 held.append(result := device.memory.take_staging(tile.dst_bytes))
                 dst = stack.enter_context(transfer.writable(device, result, tile.dst_bytes))
             if lap:
-                device.synchronize()
+                device.gl.finish()
                 lap("upload")
             tile.launch.run(reads, dst)
             if lap:
-                device.synchronize()
+                device.gl.finish()
                 lap("kernel")
             held.remove(source)
             device.drop(source)
@@ -123,7 +123,7 @@ class Stream:
 
     def _collect(self, tile: _Tile, result: Staging, dst: Array | Buffer, held: list[Staging], lap: Lap | None) -> None:
         assert tile.dst_slices is not None and not isinstance(dst, Buffer)
-        with self._device:
+        with self._device.passive:
             result.fetch(tile.dst_bytes)
         part = dst[tile.dst_slices]
         transfer.copy_array(part, transfer.laid_over(result, part, 0, tile.dst.strides))

@@ -58,8 +58,7 @@ class GCTensor:
             raise ArgumentError(f"{self!r} is closed; make a new tensor")
         if self._buffer is None:
             check_tensor(self.info, "tensor")
-            with self.device:
-                self.attach(self.device.memory.take(self.info.total_size_bytes))
+            self.attach(self.device.take(self.info.total_size_bytes))
         return self
 
     def attach(self, buffer: Buffer) -> None:

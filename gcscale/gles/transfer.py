@@ -14,6 +14,7 @@ import numpy as np
 
 from gcscale.core.types import Array
 from gcscale.gles.device import Device
+from gcscale.gles.functions import CLIENT_MAPPED_BARRIER
 from gcscale.gles.memory import Buffer, Staging
 
 CHUNK_BYTES = 16 << 20
@@ -25,7 +26,7 @@ _DIRECT_BYTES = 128 << 10
 
 @contextmanager
 def staging(device: Device, size_bytes: int) -> Iterator[Staging]:
-    with device:
+    with device.passive:
         buffer = device.memory.take_staging(size_bytes)
     try:
         yield buffer
@@ -65,7 +66,9 @@ def writable(device: Device, buffer: Staging, size_bytes: int) -> Iterator[Buffe
     near = buffer if direct else device.memory.take(size_bytes)
     try:
         yield near
-        if not direct:
+        if direct:
+            device.context.memory_barrier(CLIENT_MAPPED_BARRIER)
+        else:
             device.memory.copy(near, 0, buffer, 0, size_bytes)
     finally:
         buffer.mark_busy()

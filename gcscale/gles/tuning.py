@@ -39,7 +39,7 @@ def choose(task: Task, access: Access, limits: Limits, *, ragged: bool = False) 
     O = OVERRIDE
     if _doubles(task, access) and not ragged and not O.get("no8x"):
         variant = variant._replace(doubles=True, columns=8, local_size_x=O.get("local", 128))
-        return Choice(variant, make_grid(access, variant, O.get("strip", 4), limits), None, 0, 0, 0)
+        return Choice(variant, make_grid(access, variant, O.get("strip", 4), limits), None, 0, 0, 1e-4)
     by_pixel = variant.src_spread or variant.alpha_apart or plan.stages.yuv is not None
     step = step_of(y)
     scatter = None
@@ -84,7 +84,7 @@ def choose(task: Task, access: Access, limits: Limits, *, ragged: bool = False) 
     strip = O.get("strip", int(max(1, min(8, MAX_ITERATIONS / 2 // (per_row * max(rows, 1))))))
     iterations = per_row * (rows * (strip - 1) + y.taps)
     work = access.images * access.columns * y.size * rows * x.taps * access.channels * 3
-    return Choice(variant, make_grid(access, variant, strip, limits), scatter, work, iterations, 0)
+    return Choice(variant, make_grid(access, variant, strip, limits), scatter, work, iterations, 8e-6+work/15e12)
 
 
 def make_grid(access: Access, variant: Variant, strip_rows: int, limits: Limits) -> Grid:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
-from PIL import ExifTags, Image, ImageOps, PngImagePlugin
+from PIL import ExifTags, Image, PngImagePlugin
 
 from gcscale.cli.formats import PNG, TIFF, Format
 
@@ -67,14 +67,14 @@ class Metadata:
         return {name: value for name, value in options.items() if value}
 
 
-def turn_upright(image: Image.Image) -> None:
-    """Apply a loaded image's orientation. As in any viewer, damaged EXIF does not spoil the pixels."""
+def read_orientation(image: Image.Image) -> Any:
+    """Parse a loaded image's EXIF. As in any viewer, damaged EXIF does not spoil the pixels."""
     with suppress(SyntaxError, ValueError, struct.error):
         image.getexif()
-    # Parsed by now. Pillow would encode these again, and fail on any tag of an unexpected type.
+    # In turning the image, Pillow would encode these again, and fail on any tag of an unexpected type.
     for key in ("exif", "Raw profile type exif"):
         image.info.pop(key, None)
-    ImageOps.exif_transpose(image, in_place=True)
+    return image.getexif().get(Tag.Orientation)
 
 
 def read_metadata(image: Image.Image, file: BinaryIO, header: bytes) -> Metadata:

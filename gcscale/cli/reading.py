@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, TiffImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from gcscale.cli.formats import FOREIGN_SUFFIXES, FORMATS, Format, suffix_of
 from gcscale.cli.messages import Refusal, describe
-from gcscale.cli.metadata import Metadata, read_metadata, turn_upright
+from gcscale.cli.metadata import Metadata, read_metadata, read_orientation
 from gcscale.core.types import Array
 
 Tag = ExifTags.Base
@@ -31,6 +31,7 @@ class Picture:
     metadata: Metadata = field(default_factory=Metadata)
     lossy: bool = False  # the file had already been through a lossy codec
     compressed: bool = True
+    oriented: bool = False  # the file asks for its pixels to be turned
 
 
 @dataclass
@@ -44,13 +45,17 @@ class Tensor:
         return self.array.shape[row_axis], self.array.shape[row_axis + 1]
 
 
-def read_tensor(path: Path, layout: str | None) -> Tensor:
+def map_array(path: Path) -> Array:
     """Map a .npy file. Mapping cannot unpickle, and checks the header's shape against the file's length."""
     _check_file(path)
     try:
-        array = np.lib.format.open_memmap(path, mode="r")  # type: ignore[no-untyped-call,unused-ignore]
+        return np.asarray(np.lib.format.open_memmap(path, mode="r"))
     except ValueError as error:
         raise Refusal(f"not a whole .npy file of numbers, and pickles are never loaded ({error})") from error
+
+
+def read_tensor(path: Path, layout: str | None) -> Tensor:
+    array = map_array(path)
     if layout is None:
         if array.ndim not in (2, 3, 4):
             raise Refusal(f"an array of shape {array.shape} is not an image; it needs 2, 3 or 4 axes")
@@ -60,7 +65,7 @@ def read_tensor(path: Path, layout: str | None) -> Tensor:
         layout = ("HW", "HWC", "NHWC")[array.ndim - 2]
     if len(layout) != array.ndim:
         raise Refusal(f"--layout {layout} does not fit an array of shape {array.shape}")
-    tensor = Tensor(np.asarray(array), layout)
+    tensor = Tensor(array, layout)
     if 0 in tensor.size:
         raise Refusal(f"an array of shape {array.shape} has no pixels")
     return tensor
@@ -114,19 +119,21 @@ class PictureFile:
             format for format in FORMATS if format.plugin == self._image.format.replace("MPO", "JPEG")
         )
 
-    def load(self) -> Picture:
+    def load(self, *, upright: bool = True) -> Picture:
         image = self._image
         with _decoding(self._max_pixels):
             if image.format == "TIFF":
                 image.tile = list(map(_in_native_order, image.tile))
             image.load()
-            turn_upright(image)
+            oriented = read_orientation(image) in range(2, 9)
+            if upright:
+                ImageOps.exif_transpose(image, in_place=True)
             metadata = read_metadata(image, self._file, self._header)
             lossy = image.format in ("JPEG", "MPO", "AVIF") or (image.format == "WEBP" and self._lossy_webp())
         compressed = image.info.get("compression") != "raw"
         plain = self._in_plain_mode(self._tiff_values() if image.format == "TIFF" else image)
         plain.info = {"transparency": image.info["transparency"]} if _keyed(plain) else {}
-        return Picture(plain, metadata, lossy, compressed)
+        return Picture(plain, metadata, lossy, compressed, oriented)
 
     def _check_single(self) -> None:
         image = self._image
@@ -179,6 +186,10 @@ class PictureFile:
         """Pillow hands over some sample formats as raw bits."""
         image: Image.Image = self._image
         tags = self._image.tag_v2
+        if (channels := tags.get(Tag.SamplesPerPixel, 1)) > len(image.getbands()):
+            raise Refusal(
+                f"only {len(image.getbands())} of its {channels} channels can be read; save it as .npy"
+            )
         signed = tags.get(Tag.SampleFormat, (1,))[0] == 2
         if image.mode == "L" and signed:
             return Image.fromarray(np.asarray(image).view(np.int8).astype(np.int32))

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import Image
 
-import gcscale
+from gcscale.api import resize
 from gcscale.cli import atomic
 from gcscale.cli.formats import NPY, Format, format_of
 from gcscale.cli.jobs import Job, list_jobs
@@ -145,7 +145,7 @@ class FileResizer:
 
     def _resized(self, src: Any, src_size: Size, format: Format, layout: str | None = None) -> Any:
         args, size = self._args, self._checked_size(src_size, format)
-        return gcscale.resize(
+        return resize(
             src,
             None if args.scale else size,  # some libraries sample by the factor, not by the sizes
             scale=args.scale,

@@ -57,6 +57,13 @@ def test_tiff_samples_that_pillow_lacks(refused, values, cause):
     assert cause in refused("in.tif -o out.tif --width 2")
 
 
+def test_an_infrared_band_is_not_dropped(refused):
+    import tifffile
+
+    tifffile.imwrite("in.tif", noise(8, 8, 4), photometric="rgb", extrasamples=["unspecified"])
+    assert "3 of its 4 channels" in refused("in.tif -o out.tif --width 2")
+
+
 @pytest.mark.parametrize("suffix", ["jpg", "bmp", "ppm", "gif"])
 @pytest.mark.parametrize("filter", ["bilinear", "nearest"])
 @pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])

@@ -228,10 +228,16 @@ def _resize_image(image: Any, out: Any, options: Options) -> Any:
     if filters and mode in pillow_images.INDEXED_MODES:
         filters, options = False, options._replace(filter="nearest", antialias=None)
     options = options._replace(layout=None, alpha=filters and mode in pillow_images.ALPHA_MODES)
+    like = resolve(options.like).name
+    knows_images = like.startswith(("gcscale", "pillow"))
+    if options.alpha and not knows_images:
+        raise ArgumentError(
+            f"like={like!r} cannot premultiply the alpha of mode {mode}; "
+            "pass np.asarray(image) to filter it as one more channel"
+        )
     # A constant has one value a band, and other libraries' rules may depend on the number of channels.
     constant = options.border in ("constant", BorderMode.CONSTANT) or options.border_value
-    padded = not constant and resolve(options.like).name.startswith(("gcscale", "pillow"))
-    pixels = pillow_images.to_array(image, padded=padded)
+    pixels = pillow_images.to_array(image, padded=knows_images and not constant)
     if filters and mode == "I":  # float64 holds every int32
         if backends.requested(options.backend) == "gles":
             raise ArgumentTypeError("the gles backend cannot filter mode I; convert the image to F or I;16")

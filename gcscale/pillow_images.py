@@ -83,7 +83,8 @@ def from_array(pixels: Array, like: Image.Image) -> Image.Image:
 
 def _borrow(image: Image.Image, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array | None:
     """Pillow 11.2 and later lend their memory through Arrow, if it is their own and one unbroken block."""
-    if image.readonly or Image.core.get_alignment() > 1 or not hasattr(image, "__arrow_c_array__"):
+    rows_have_gaps = Image.core.get_alignment() > 1  # type: ignore[attr-defined]
+    if image.readonly or rows_have_gaps or not hasattr(image, "__arrow_c_array__"):
         return None
     try:
         _, capsule = image.__arrow_c_array__()

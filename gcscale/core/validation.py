@@ -14,6 +14,7 @@ from gcscale.core.types import BorderMode, DataType, InterpolationPolicy, Sampli
 MAX_SIDE = 1_000_000
 MAX_TENSOR_BYTES = 16 << 30
 
+_MAX_GAIN = 1e30
 _MOVED_ONLY = (DataType.BOOL, DataType.S32, DataType.S64)
 _VALID = Status()
 
@@ -49,6 +50,11 @@ def check_scale(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> None
         raise ArgumentError(
             f"shapes {src.shape} and {dst.shape} ({src.data_layout.value}) differ in batch or channels; "
             "only the height and width may change"
+        )
+    if src.quantization and dst.quantization and src.quantization.scale > dst.quantization.scale * _MAX_GAIN:
+        raise ArgumentError(
+            f"quantization scales {src.quantization.scale} and {dst.quantization.scale} overflow float32; "
+            f"keep them within a factor of {_MAX_GAIN}"
         )
     _check_options(info, src.data_type, before)
     make_recipe(src, (after.height, after.width), info)  # a convention refuses what its library lacks
@@ -152,7 +158,7 @@ def _check_border_value(info: ScaleKernelInfo, data_type: DataType, channels: in
     values = given if isinstance(given, tuple) else (given,)
     if len(values) not in (1, channels):
         raise ArgumentError(
-            f"border_value {given} has {len(values)} values; give 1, or {channels}: one a channel"
+            f"border_value {given} has {len(values)} values; give one, or one for each of {channels} channels"
         )
     if info.border_mode is not BorderMode.CONSTANT:
         return

@@ -55,7 +55,9 @@ class Work:
 
     @property
     def cpu_seconds(self) -> float:
-        threads = min(_cpu_threads(), max(1, self.multiply_adds // CPU_MULTIPLY_ADDS_PER_THREAD))
+        from gcscale.cpu.pool import thread_limit
+
+        threads = min(thread_limit(), max(1, self.multiply_adds // CPU_MULTIPLY_ADDS_PER_THREAD))
         return CPU_CALL_SECONDS + self.multiply_adds / (CPU_MULTIPLY_ADDS_PER_SECOND * threads)
 
 
@@ -115,11 +117,6 @@ def has_gpu() -> bool:
     from gcscale.gles import device
 
     return device.has_gpu()
-
-
-@cache
-def _cpu_threads() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 os.register_at_fork(after_in_child=has_gpu.cache_clear)

@@ -74,8 +74,7 @@ class Workload(ABC):
             and not profiling
         ):
             return self.run(src)
-        src = checked(src, self.src, "src")
-        dst = None
+        given, src, dst = src, checked(src, self.src, "src"), None
         if out is not None:
             dst = checked(out, self.dst, "out")
             check_writable(dst, src)
@@ -83,7 +82,9 @@ class Workload(ABC):
             result = self._execute_on_host(src, dst)
         else:
             result = self._execute_with_device(src, dst)
-        return result if out is None else out
+        if out is not None:
+            return out
+        return result.view(given.dtype) if given.dtype.kind == "V" else result  # ml_dtypes' bfloat16
 
     def execute_async(self, src: Any, out: Any = None) -> "Future[Any]":
         """`execute` on another thread. Leave both tensors alone until the future is done."""

@@ -143,3 +143,8 @@ def test_pixels_outlive_their_image(rng):
 def test_what_an_image_cannot_do_is_refused(size, options, words):
     with pytest.raises(gcscale.GCScaleError, match=words):
         gcscale.resize(Image.new("RGB", size), (2, 2), backend="reference", **options)
+
+
+def test_a_library_that_cannot_premultiply_is_refused_an_image_with_alpha():
+    with pytest.raises(gcscale.GCScaleError, match=r"mode RGBA; pass np\.asarray"):
+        gcscale.resize(Image.new("RGBA", (4, 4)), (2, 2), like="opencv")

@@ -77,6 +77,14 @@ def test_bfloat16_is_held_as_bits(backend):
     np.testing.assert_array_equal(workload.execute(bits([-8, 100])), bits([-8, 46, 100, 100]))
 
 
+def test_an_array_of_real_bfloat16_comes_back_as_one():
+    bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
+    layer = ResizeLayer(ResizeDescriptor(4, 1, ResizeMethod.BILINEAR))
+    workload = layer.create_workload(TensorInfo((1, 1, 1, 2), DataType.BF16), backend="reference")
+
+    assert workload.execute(np.array([[[[-8, 100]]]], bfloat16)).tolist() == [[[[-8, 46, 100, 100]]]]
+
+
 @pytest.mark.parametrize(
     ("policy", "border", "row"),
     [

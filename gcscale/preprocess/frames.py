@@ -51,6 +51,8 @@ def read_frames(frames: Any, source: SourceFormat) -> Frames:
         return Frames([], source, DataType.U8, False)
     padded = all(map(containers.is_pillow_image, frames))
     first = _read(frames[0], source, padded)
+    if len(frames) == 1 and first.length == 1:  # as a batch, its plan is cached
+        return first
     if _need_no_reading(frames, first):
         return first._replace(data=list(frames))
     each = [first, *(_read(frame, source, padded) for frame in frames[1:])]

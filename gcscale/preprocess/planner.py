@@ -2,8 +2,9 @@
 
 import threading
 from dataclasses import replace
+from functools import partial
 from itertools import repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,11 +21,9 @@ from gcscale.preprocess.sources import SourceFormat
 MAX_ATLAS_BYTES = 64 << 20
 _TABLE_OVERHEAD_BYTES = 600
 
-# A table's key packs its recipe, its axis, and the lengths before and after resizing.
+# A table's key packs its rule and the lengths before and after resizing.
 _LENGTH_BITS = (2 * MAX_SIDE).bit_length()
 _LENGTH_MASK = (1 << _LENGTH_BITS) - 1
-_AXIS_BITS = np.array([[0], [1 << 2 * _LENGTH_BITS]])
-_RECIPE_SHIFT = 2 * _LENGTH_BITS + 1
 
 
 class Pieces(NamedTuple):
@@ -37,11 +36,34 @@ class Pieces(NamedTuple):
     offsets: Array
 
 
+class _Rule(NamedTuple):
+    """How one axis gets its tables."""
+
+    build: AxisRule
+    extent: int  # of the model's input
+    packs: bool  # whether a weight may hold two, as `Arithmetic.product_shift` allows
+
+    def visible(self, length: int, scaled: int, offset: int) -> AxisTable:
+        """The table of the outputs that land in the model's input."""
+        table = self.build(length, scaled)
+        if scaled <= self.extent:
+            return table
+        part = table.part(-offset, self.extent - offset)
+        return replace(part, starts=part.starts.copy(), weights=part.weights.copy())  # frees the rest
+
+    def padded(self, table: AxisTable, shift: int, inside: int) -> AxisTable:
+        """Move the taps by `shift`, and give those that then miss the `inside` pixels to the fill."""
+        padded = Taps(table.starts + shift, table.weights).table(inside, BorderMode.CONSTANT)
+        if padded.outside is None or not self.packs:
+            return padded
+        # On a row of fill, the sum of the two weights gives the same byte as they do apart.
+        return replace(padded, outside=(padded.outside & 0xFFFF) + (padded.outside >> 16))
+
+
 class _Recipe(NamedTuple):
-    rules: tuple[AxisRule, AxisRule]  # y, x
+    rules: tuple[_Rule, _Rule]  # y, x
     arithmetic: Arithmetic
     stages: Stages
-    group: int  # the first recipe that can share a dispatch with this one
 
 
 def place(settings: Settings, frame_sizes: Array, boxes: tuple[Array, Array] | None = None) -> Pieces:
@@ -69,7 +91,7 @@ class Planner:
         """The plan for whole frames of one size."""
         lengths, scaled, offsets = (part[:, 0].tolist() for part in pieces[2:])
         recipe = self._make_recipe(lengths, scaled)
-        y, x = (self._visible(recipe, axis, lengths[axis], scaled[axis], offsets[axis]) for axis in (0, 1))
+        y, x = map(_Rule.visible, recipe.rules, lengths, scaled, offsets)
         return Plan(x, y, recipe.arithmetic, recipe.stages, max(offsets[0], 0), max(offsets[1], 0))
 
     def ragged(self, pieces: Pieces, one_frame: bool) -> list[RaggedPlan]:
@@ -79,9 +101,9 @@ class Planner:
         with self._lock:
             if self._atlas_bytes > MAX_ATLAS_BYTES:
                 self._start_atlas()
-            atlas, recipes = self._atlas, self._recipes
+            atlas, recipes, group_of_recipe = self._atlas, self._recipes, self._groups
             recipe_of = self._find_recipes(lengths, scaled)
-            keys = (lengths << _LENGTH_BITS) + scaled + (_AXIS_BITS + (recipe_of << _RECIPE_SHIFT))
+            keys = (lengths << _LENGTH_BITS) + scaled + self._rule_keys.take(recipe_of, axis=1).reshape(2, -1)
             tables = np.fromiter(map(self._index.get, keys.ravel().tolist(), repeat(-1)), np.int32, keys.size)
             tables = tables.reshape(keys.shape)
             missing = (tables < 0) | overhanging
@@ -103,7 +125,7 @@ class Planner:
         columns[Item.TOP], columns[Item.LEFT] = np.maximum(offsets, 0)
         if isinstance(recipe_of, int):
             return [RaggedPlan(atlas, items, recipes[recipe_of].arithmetic, recipes[recipe_of].stages)]
-        groups = np.array([recipe.group for recipe in recipes])[recipe_of]
+        groups = np.array(group_of_recipe)[recipe_of]
         return [
             RaggedPlan(atlas, items[groups == group], recipes[group].arithmetic, recipes[group].stages)
             for group in np.flatnonzero(np.bincount(groups)).tolist()
@@ -115,6 +137,11 @@ class Planner:
         self._index: dict[int | tuple[int, int, int], int] = {}
         self._recipes: list[_Recipe] = []
         self._recipe_of_regime: dict[int, int] = {}
+        self._groups: list[int] = []  # for each recipe, the first that can share a dispatch with it
+        self._group_of: dict[tuple[Arithmetic, Stages], int] = {}
+        self._rules: list[_Rule] = []
+        self._signatures: list[Any] = []
+        self._rule_keys: Array = np.zeros((2, 0), np.int64)  # a column for each recipe
 
     def _find_recipes(self, lengths: Array, scaled: Array) -> "int | Array":
         """Each piece's index into `_recipes`, or one for all."""
@@ -132,10 +159,20 @@ class Planner:
     def _find_recipe(self, regime: int, lengths: Array, scaled: Array) -> int:
         if regime not in self._recipe_of_regime:
             recipe, index = self._make_recipe(lengths.tolist(), scaled.tolist()), len(self._recipes)
-            group = next((other.group for other in self._recipes if other[1:3] == recipe[1:3]), index)
-            self._recipes.append(recipe._replace(group=group))
+            shared = (recipe.arithmetic, recipe.stages)
+            self._groups.append(self._group_of.setdefault(shared, index))
+            self._rule_keys = np.column_stack([self._rule_keys, list(map(self._rule_key, recipe.rules))])
+            self._recipes.append(recipe)
             self._recipe_of_regime[regime] = index
         return self._recipe_of_regime[regime]
+
+    def _rule_key(self, rule: _Rule) -> int:
+        """Both axes and several regimes often have one rule, and then share its tables."""
+        signature = (_signature(rule.build), *rule[1:])
+        if signature not in self._signatures:
+            self._signatures.append(signature)
+            self._rules.append(rule)
+        return self._signatures.index(signature) << 2 * _LENGTH_BITS
 
     def _make_recipe(self, lengths: list[int], scaled: list[int]) -> _Recipe:
         settings = self._settings
@@ -144,45 +181,28 @@ class Planner:
         recipe = settings.convention.recipe(settings.info, source, (scaled[0], scaled[1]))
         # A copy would allow no stages.
         arithmetic = Arithmetic() if recipe.arithmetic.precision is Precision.COPY else recipe.arithmetic
-        stages = settings.stages(self._source, self._src_type, recipe.rounding)
-        return _Recipe((recipe.y, recipe.x), arithmetic, stages, 0)
-
-    def _visible(self, recipe: _Recipe, axis: int, length: int, scaled: int, offset: int) -> AxisTable:
-        """The table of the outputs that land in the model's input."""
-        table, extent = recipe.rules[axis](length, scaled), self._settings.geometry.size[axis]
-        if scaled <= extent:
-            return table
-        part = table.part(-offset, extent - offset)
-        return replace(part, starts=part.starts.copy(), weights=part.weights.copy())  # frees the rest
+        (height, width), packs = settings.geometry.size, arithmetic.product_shift > 0
+        rules = _Rule(recipe.y, height, packs), _Rule(recipe.x, width, packs)
+        return _Recipe(rules, arithmetic, settings.stages(self._source, self._src_type, recipe.rounding))
 
     def _find_table(self, key: int, offset: int, shift: int, inside: int) -> int:
         """There are `inside` pixels of the frame to read; the box starts `shift` after the first."""
-        length, scaled, axis = (
-            key >> _LENGTH_BITS & _LENGTH_MASK,
-            key & _LENGTH_MASK,
-            key >> 2 * _LENGTH_BITS & 1,
-        )
-        name = key if (shift, inside) == (0, length) else (key, shift, inside)
+        length, scaled = key >> _LENGTH_BITS & _LENGTH_MASK, key & _LENGTH_MASK
+        overhangs = shift != 0 or inside != length
+        name = (key, shift, inside) if overhangs else key
         if name not in self._index:
-            recipe = self._recipes[key >> _RECIPE_SHIFT]
-            whole = self._index.get(key)
-            table = (
-                self._visible(recipe, axis, length, scaled, offset)
-                if whole is None
-                else self._atlas.tables[whole]
-            )
-            if name is not key:
-                table = _padded(table, shift, inside, recipe.arithmetic)
-            self._atlas.tables.append(table)
-            self._index[name] = len(self._atlas.tables) - 1
+            rule, tables = self._rules[key >> 2 * _LENGTH_BITS], self._atlas.tables
+            table = tables[self._index[key]] if key in self._index else rule.visible(length, scaled, offset)
+            if overhangs:
+                table = rule.padded(table, shift, inside)
+            tables.append(table)
+            self._index[name] = len(tables) - 1
             self._atlas_bytes += table.weights.nbytes + table.starts.nbytes + _TABLE_OVERHEAD_BYTES
         return self._index[name]
 
 
-def _padded(table: AxisTable, shift: int, inside: int, arithmetic: Arithmetic) -> AxisTable:
-    """Move the taps by `shift`, and give those that then miss the `inside` pixels to the fill."""
-    padded = Taps(table.starts + shift, table.weights).table(inside, BorderMode.CONSTANT)
-    if padded.outside is None or not arithmetic.product_shift:
-        return padded
-    # Such a recipe may pack two weights for one row. Where that row is fill, their sum gives the same byte.
-    return replace(padded, outside=(padded.outside & 0xFFFF) + (padded.outside >> 16))
+def _signature(value: Any) -> Any:
+    """Equal for partial functions that do the same, which themselves compare by identity."""
+    if isinstance(value, partial):
+        return _signature(value.func), tuple(map(_signature, value.args)), value.keywords
+    return value

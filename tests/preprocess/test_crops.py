@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gcscale
 from gcscale import Preprocess
+from gcscale.conventions import NAMES
 from gcscale.preprocess import planner
 from tests.preprocess import chains
 from tests.preprocess.chains import FILTERED, FLOAT32, MEAN, PIXELS, STD, noise, normalized
@@ -65,6 +66,32 @@ def test_boxes_of_a_yuv_frame_equal_opencv(backend, rng, name, flag):
     assert_array_equal(
         tensor, [cv2.resize(chains.cropped(rgb, box, PAD), SIZE, interpolation=flag) for box in boxes]
     )
+
+
+@pytest.mark.parametrize("like", NAMES)
+def test_every_convention_plans_boxes_as_it_plans_single_images(rng, like):
+    """Boxes share recipes by regime and tables by rule. Whole ratios and unchanged sides have their own."""
+    frame = noise(rng, 90, 120, 3)
+    whole_ratios = [
+        (left, 0, left + 12 * x, 12 * y) for left in (5, -12) for x in (1, 2, 3) for y in (1, 2, 5)
+    ]
+    boxes = [*AWKWARD[:8], *whole_ratios, *random_boxes(rng, 5)]
+    tried = 0
+    for name in ("nearest", "bilinear", "bicubic", "area"):
+        options = {"filter": name, "like": like, "backend": "reference"}
+        try:
+            expected = [gcscale.resize(chains.cropped(frame, box), (12, 12), **options) for box in boxes]
+        except gcscale.GCScaleError:  # the library has no such filter for bytes
+            continue
+        tried += 1
+
+        tensor, _ = Preprocess((12, 12), **options, **PIXELS)(frame, boxes)
+
+        errors = np.abs(tensor - np.array(expected, int)).max(axis=(1, 2, 3))
+        overhangs = np.array([min(box) < 0 or box[2] > 120 or box[3] > 90 for box in boxes])
+        # Float recipes add the padding's share in another order, which can tip a half.
+        assert (errors <= overhangs).all(), name
+    assert tried >= 2
 
 
 @pytest.mark.parametrize("fit", chains.FITS)

@@ -20,8 +20,9 @@ from .timing import Call, Options, mismatch, seconds_a_call, time_peers
 _DETECTOR = Job("batch", 1, FULL_HD, (640, 640), "nv12", "letterbox", antialias=False, standardize=False)
 JOBS = {
     "P1": _DETECTOR,
-    "P1-16": replace(_DETECTOR, count=16),
-    "P1-bgr": replace(_DETECTOR, count=16, source="bgr", like="opencv"),
+    # 1080p to 640 wide is exactly a third, where bilinear only picks pixels. These two have to blend.
+    "P1-16": replace(_DETECTOR, count=16, frame_size=(1520, 2688)),
+    "P1-bgr": replace(_DETECTOR, count=16, frame_size=(1200, 1600), source="bgr", like="opencv"),
     "P2": Job("batch", 32, HD, (224, 224), fit="center_crop", like="pillow"),
     "P3": Job("crops", 300, FULL_HD, (224, 224)),
     "P4": Job("mixed", 64, (1000, 1300), (224, 224)),

@@ -70,7 +70,7 @@ def draw_chart(path: Path, machines: list[Results]) -> None:
         panel.invert_yaxis()
         panel.spines[["top", "right"]].set_visible(False)
     panels[-1].set_xscale("log", base=2)
-    panels[-1].set_xlim(min(*ratios, 0.6) / 1.2, max(*ratios, 2) * 3)
+    panels[-1].set_xlim(min(*ratios, 0.6) / 1.2, max(*ratios, 2) * 5)
     panels[-1].xaxis.set_major_formatter("{x:g}")
     panels[-1].set_xlabel("the best peer's time over gcscale's (red: gcscale is slower)", size=9)
     path.parent.mkdir(parents=True, exist_ok=True)

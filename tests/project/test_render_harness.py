@@ -32,10 +32,9 @@ def test_the_cards_are_what_they_should_be():
 
 
 def test_every_card_and_filter_matches_on_this_driver(tmp_path, capsys):
-    """CI also runs the tool in full, which compiles four times as many kernels."""
     sheet = tmp_path / "sheet.png"
-    assert render_harness.main(["-o", str(sheet), "--sizes", "shrink", "--dtypes", "uint8"]) == 0
-    assert capsys.readouterr().out.startswith("70 of 70 match")
+    assert render_harness.main(["-o", str(sheet)]) == 0
+    assert capsys.readouterr().out.startswith("140 of 140 match")
     assert red_pixels(sheet) == 0
 
 

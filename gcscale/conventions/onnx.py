@@ -69,9 +69,18 @@ class Onnx(Convention):
         y, x = (partial(self._table, info, axis) for axis in axes)
         if info.interpolation_policy is _NEAREST:
             return Recipe(x, y, rules.COPY)
-        if info.antialias and data_type is DataType.U8 and not self.reference:
+        if info.antialias and data_type is DataType.U8 and not self.reference and self._fits_int32(info):
             return Recipe(rules.in_bytes(x), rules.in_bytes(y), rules.BYTE_PASSES)
         return Recipe(x, y, rules.FLOAT)
+
+    def _fits_int32(self, info: ScaleKernelInfo) -> bool:
+        """A steep cubic, or one renormalised well past the last pixel, has weights too large for bytes."""
+        overhangs = info.border_mode is BorderMode.EXCLUDE and self._transform(info) == "asymmetric"
+        return info.interpolation_policy is not _CUBIC or (-1 <= self.cubic_coeff_a <= 0 and not overhangs)
+
+    def _transform(self, info: ScaleKernelInfo) -> str:
+        plain = "half_pixel" if info.sampling_policy is SamplingPolicy.CENTER else "asymmetric"
+        return self.transform or ("align_corners" if info.align_corners else plain)
 
     def _table(self, info: ScaleKernelInfo, axis: Axis, src_size: int, size: int) -> AxisTable:
         scale = self.real(axis.scale or self.real(size) / self.real(src_size))
@@ -122,7 +131,7 @@ class Onnx(Convention):
         """Where each output lies in the input, in the order of operations that the runtimes use."""
         real, last = self.real, src_size - 1
         index: Array = np.arange(size, dtype=real)
-        transform = self.transform or _transform(info)
+        transform = self._transform(info)
         positions: Array
         if transform == "asymmetric":
             positions = index / scale
@@ -142,9 +151,3 @@ class Onnx(Convention):
         else:
             positions = (index + 0.5) / scale - 0.5
         return positions
-
-
-def _transform(info: ScaleKernelInfo) -> str:
-    if info.align_corners:
-        return "align_corners"
-    return "half_pixel" if info.sampling_policy is SamplingPolicy.CENTER else "asymmetric"

@@ -54,15 +54,14 @@ def recipe(steps: tuple[float, float], source: Source, size: Size, step_x: _Step
     if data_type is DataType.U8 and rows == columns == 2 and source.channels in (1, 3, 4):
         if not cut:
             return cells(_HALVES_UP, (1, 1), (1, 1))
-        # Whole cells round halves up, so they get a nudge, which float32 rounding undoes in a cut row.
-        x, y = (0.5 + _NUDGE / 2, 0.5 + _NUDGE / 2), (0.5, 0.5)
-        x = (x[0], 1.0) if last_columns == 1 else x
-        y = (0.5, 1 - _NUDGE) if last_rows == 1 else y
-        return cells(Arithmetic(Precision.STRICT), x, y)
+        # Whole cells round halves up, so whole rows get a nudge; float32 rounding undoes it in a cut column.
+        nudged = (1 + _NUDGE) / 2
+        x = (0.5, 0.5 if last_columns == 2 else 1 - _NUDGE)
+        return cells(_sum_over(1), x, (nudged, nudged if last_rows == 2 else 1.0))
 
     # Sums are exact at a power of two, and an odd cell has no ties, nor a mean within 1/(2 count) of one.
     safe = not cut and (count.bit_count() == 1 or (count % 2 and count < 256))
-    if data_type is not DataType.U8 or safe:
+    if data_type is not DataType.U8 or safe or count > _MOST_EXACT_COUNT:
         return Recipe(partial(_means, step_x), partial(_means, step_y), rules.FLOAT)
 
     if cut and (count % 2 or _keeps_ties(count)):
@@ -76,7 +75,8 @@ def recipe(steps: tuple[float, float], source: Source, size: Size, step_x: _Step
 
 
 def _sum_over(divisor: int) -> Arithmetic:
-    return Arithmetic(Precision.STRICT, gain=float(np.float32(1) / np.float32(divisor)))
+    """Sums of whole numbers are exact in either order, and rows first is the quicker."""
+    return Arithmetic(Precision.STRICT, y_first=True, gain=float(np.float32(1) / np.float32(divisor)))
 
 
 def _keeps_ties(divisor: int) -> bool:

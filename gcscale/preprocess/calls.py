@@ -10,7 +10,7 @@ import numpy as np
 from gcscale.core.cache import BoundedCache
 from gcscale.core.errors import ArgumentError
 from gcscale.core.tensor_info import TensorInfo
-from gcscale.core.types import Array, DataLayout
+from gcscale.core.types import DataLayout
 from gcscale.core.validation import MAX_TENSOR_BYTES, check_tensor
 from gcscale.preprocess.frames import Frames, picture_sizes
 from gcscale.preprocess.geometry import whole_boxes
@@ -41,7 +41,7 @@ class Calls:
         data = frames.data
         if boxes is not None or type(data) is list:
             return self._plan_ragged(frames, boxes, out)
-        source = _identity(data.info) if frames.on_device else (data.shape, _is_planar(data))
+        source = data.shape, frames.on_device and data.info.padding
         target = None if out is None or type(out) is np.ndarray else out.info.padding
         key = (source, frames.data_type._name_, target, auto_setting())
         call = self._calls.get(key)
@@ -67,13 +67,11 @@ class Calls:
         """The call for a batch of one size, and the bytes that it holds."""
         settings, data = self._settings, frames.data
         pieces = place(settings, picture_sizes(frames))
-        planar = not frames.on_device and not frames.source.is_yuv and _is_planar(data)
-        if frames.on_device:
-            src = data.info.clone()
-        elif planar:
-            src = TensorInfo(_channels_first(data).shape, frames.data_type, DataLayout.NCHW)
-        else:
-            src = TensorInfo(data.shape, frames.data_type, DataLayout.NHWC)
+        src = (
+            data.info.clone()
+            if frames.on_device
+            else TensorInfo(data.shape, frames.data_type, DataLayout.NHWC)
+        )
         count = check_tensor(src, "batch").batch
         dst, plan = self._output_info(count, out), self._planner(frames).uniform(pieces)
         if not count:
@@ -81,10 +79,8 @@ class Calls:
         on_device = frames.on_device or is_device_tensor(out)
         backend = backends.select(settings.backend, backends.Work.of(src, dst, plan), on_device=on_device)
         execute = backends.workload_class(backend)(src, dst, plan).execute
-        run = (lambda batch, into: execute(_channels_first(batch), into)) if planar else execute
-        return Call(
-            run, Placements(settings, pieces, count), backend
-        ), plan.x.weights.nbytes + plan.y.weights.nbytes
+        size_bytes = plan.x.weights.nbytes + plan.y.weights.nbytes
+        return Call(execute, Placements(settings, pieces, count), backend), size_bytes
 
     def _plan_ragged(self, frames: Frames, boxes: Any, out: Any) -> Call:
         settings = self._settings
@@ -114,20 +110,6 @@ class Calls:
             return allocate(info, frame) if out is None else checked(out, info, "out")
 
         return Call(run, Placements(self._settings, pieces, 0), "reference")
-
-
-def _identity(info: TensorInfo) -> Hashable:
-    return info.shape, info.data_layout._name_, info.padding
-
-
-def _is_planar(batch: Array) -> bool:
-    """Whether a channels-last view lies channels-first in memory."""
-    strides = batch.strides
-    return strides[3] > abs(strides[2])
-
-
-def _channels_first(batch: Array) -> Array:
-    return batch.transpose(0, 3, 1, 2)
 
 
 def _work(frames: Frames, pieces: Pieces, dst: TensorInfo) -> backends.Work:

@@ -1,6 +1,8 @@
 """Whatever a user passes as frames, as arrays of (rows, columns, channels) or as GCTensors."""
 
+import os
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,10 +10,15 @@ import numpy as np
 from gcscale import containers
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.layout import parse_data_type
+from gcscale.core.plan import Arithmetic, Plan, Precision, Stages
+from gcscale.core.tables import identity
+from gcscale.core.tensor_info import PaddingSize, TensorInfo
 from gcscale.core.types import Array, DataLayout, DataType
 from gcscale.core.validation import MAX_SIDE
 from gcscale.preprocess.sources import SOURCES, SourceFormat
+from gcscale.runtime import backends
 from gcscale.runtime.operands import is_clean
+from gcscale.runtime.workload import Workload
 
 _FRAME_TYPES = (
     DataType.U8,
@@ -76,7 +83,7 @@ def picture_sizes(frames: Frames) -> Array:
         raise ArgumentTypeError(
             f"a {source.name} frame cannot be {frames.data_type.value}; convert it to {kinds}"
         )
-    shapes = list(map(_tensor_shape, data)) if frames.on_device else [array.shape[-3:] for array in data]
+    shapes = [one.shape[-3:] if one.ndim > 2 else (*one.shape, 1) for one in data]
     row_step, column_step, most_rows = (
         (3, 2, MAX_SIDE * 3 // 2) if source.is_planar else (1, 1 + source.is_yuv, MAX_SIDE)
     )
@@ -91,13 +98,6 @@ def picture_sizes(frames: Frames) -> Array:
     return sizes
 
 
-def _tensor_shape(tensor: Any) -> tuple[int, ...]:
-    info = tensor.info
-    interleaved = info.data_layout is DataLayout.NHWC and len(info.shape) > 2
-    shape: tuple[int, ...] = info.shape[-3:] if interleaved else info.axes[1:]
-    return shape
-
-
 def _need_no_reading(frames: Sequence[Any], first: Frames) -> bool:
     """Whether all are single frames of one type, as a workload takes them. It is quicker than `_read`."""
     kind = type(first.data)
@@ -105,7 +105,10 @@ def _need_no_reading(frames: Sequence[Any], first: Frames) -> bool:
         return False
     if first.on_device:
         data_type = first.data.info.data_type
-        return all(one.info.data_type is data_type and len(one.info.shape) == 3 for one in frames)
+        return all(
+            info.data_type is data_type and info.data_layout is DataLayout.NHWC and len(info.shape) == 3
+            for info in (one.info for one in frames)
+        )
     dtype, tail = first.data.dtype, (first.source.channels,)
     return all(one.dtype == dtype and one.shape[2:] == tail and one.flags.aligned for one in frames)
 
@@ -118,10 +121,34 @@ def _read(frame: Any, source: SourceFormat, padded: bool) -> Frames:
         else:
             frame, wrap, data_type = containers.unwrap(frame, "the frame")
             if type(frame) is not np.ndarray:
-                return Frames(frame, source, frame.info.data_type.plain, True, wrap)
+                return Frames(_interleaved(frame, source), source, frame.info.data_type.plain, True, wrap)
     if not is_clean(frame):
         frame = frame.astype(frame.dtype.newbyteorder("="))
     return Frames(_as_batch(frame, source), source, data_type or parse_data_type(frame.dtype), False, wrap)
+
+
+def _interleaved(tensor: Any, source: SourceFormat) -> Any:
+    """The shaders mix and normalise channels only where they lie side by side."""
+    info = tensor.info
+    if info.data_layout is DataLayout.NHWC and len(info.shape) > 2:
+        return tensor
+    if info.data_layout is DataLayout.NHWC or info.axes.channels != source.channels:
+        raise _misshapen(f"{tensor!r}", source)
+    if len(info.shape) == 2:
+        return tensor
+    return _interleaver(info.shape, info.data_type.plain, info.padding).execute(tensor)
+
+
+@lru_cache(64)
+def _interleaver(shape: tuple[int, ...], data_type: DataType, padding: PaddingSize) -> Workload:
+    *batch, channels, rows, columns = shape
+    src = TensorInfo(shape, data_type, padding=padding)
+    dst = TensorInfo((*batch, rows, columns, channels), data_type, DataLayout.NHWC)
+    plan = Plan(identity(columns), identity(rows), Arithmetic(Precision.COPY), Stages(data_type, data_type))
+    return backends.workload_class("gles" if all(shape) else "reference")(src, dst, plan)
+
+
+os.register_at_fork(after_in_child=_interleaver.cache_clear)
 
 
 def _as_batch(array: Array, source: SourceFormat) -> Array:

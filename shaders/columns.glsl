@@ -38,7 +38,7 @@ Column open_column(int index) {
     column.x = clamp(x - item.left, 0, item.width - 1);
     column.inside = column.x == x - item.left;
 
-#if X_IDENTITY
+#if X_IDENTITY || X_SHARED
     ivec4 header = ivec4(column.x, 0, 0, 0);
 #else
     ivec4 header = tables[item.x_table + column.x];
@@ -47,7 +47,7 @@ Column open_column(int index) {
     column.offset = item.src_offset + column.start * params.src_pixel_stride + lane * SRC_BYTES;
     column.outside = header.y;
 
-#if X_TAPS && !X_IDENTITY
+#if X_TAPS && !X_IDENTITY && !X_SHARED
     // Stored by vector and then by column, so that neighbouring invocations read neighbouring words.
     ivec4 vectors[TABLE_VECTORS(X_TAPS)];
     vectors[0] = header;
@@ -64,9 +64,30 @@ Column open_column(int index) {
     return column;
 }
 
+#if X_SHARED
+// The unit's columns share one run of pixels, which is loaded and decoded once. Column c's taps
+// begin at a fixed place in it; the table has the run's start, then each column's weights.
+#define SHARED_FIRST_TAP(c) ((c) * X_STEP / 4)
+#define UNIT_VECTORS ((COLUMNS * X_TAPS + 4) / 4)
+
+void open_shared_run() {
+    ivec4 vectors[UNIT_VECTORS];
+    for (int v = 0; v < UNIT_VECTORS; ++v) vectors[v] = tables[item.x_table + v * params.units + unit];
+    columns[0].offset = item.src_offset + vectors[0].x * params.src_pixel_stride;
+    for (int c = 0; c < COLUMNS; ++c) {
+        for (int tap = 0; tap < X_TAPS; ++tap) {
+            columns[c].weights[tap] = vectors[(1 + c * X_TAPS + tap) / 4][(1 + c * X_TAPS + tap) % 4];
+        }
+    }
+}
+#endif
+
 void open_columns() {
     int first = unit * COLUMNS;
     for (int c = 0; c < COLUMNS; ++c) columns[c] = open_column(first + c);
+#if X_SHARED
+    open_shared_run();
+#endif
 #if SRC_SPREAD
     int x = int(uint(first) / uint(params.columns_per_pixel));
     int lane = (first - x * params.columns_per_pixel) * CHANNELS;

@@ -18,11 +18,17 @@ layout(std430, binding = 1) readonly restrict buffer Src { LoadVector src[]; };
 LoadVector load_vector(int index) { return src[index]; }
 #endif
 
+uvec4 widened(uint vector) { return uvec4(vector); }
+uvec4 widened(uvec2 vector) { return vector.xyxy; }
+uvec4 widened(uvec4 vector) { return vector; }
+
 #define BY_PIXEL (SRC_SPREAD || ALPHA_APART || FORMAT != FORMAT_PLAIN)
 #if BY_PIXEL
 #define RUN_PIXELS 1
 #elif X_IDENTITY
 #define RUN_PIXELS COLUMNS
+#elif X_SHARED
+#define RUN_PIXELS (SHARED_FIRST_TAP(COLUMNS - 1) + X_TAPS)
 #elif X_TAPS
 #define RUN_PIXELS X_TAPS
 #else
@@ -42,11 +48,8 @@ Run fetch_run(int offset) {
     Run run;
     int first = vector_index(offset, LOAD_BYTES);
     for (int v = 0; v < RUN_VECTORS; ++v) {
-        uvec4 vector = uvec4(load_vector(first + v)
-#if LOAD_BYTES == 8
-            , 0u, 0u
-#endif
-        );
+        // A shared run may begin left of the image, where its weights are zero.
+        uvec4 vector = widened(load_vector(X_SHARED == 1 ? max(first + v, 0) : first + v));
         for (int w = 0; w < LOAD_WORDS; ++w) run.words[v * LOAD_WORDS + w] = vector[w];
     }
     return run;
@@ -123,16 +126,21 @@ First premultiply(First pixel, Column column) {
 #if FORMAT != FORMAT_PLAIN
 #include "yuv.glsl"
 #elif BY_PIXEL
-First load_channels(int offset) {
-    Run run = align_run(fetch_run(offset), offset);
-    return RUN_PIXEL(run, 0);
+First load_element(int offset) {
+    return decode(ivec4(element_bits(load_vector(offset >> 2) >> ((offset & 3) * 8), 0)));
 }
 
 First load_pixel(Column column, int tap, int row) {
     int offset = column.offset + row * item.src_row_stride + tap * params.src_pixel_stride;
-    First pixel = load_channels(offset);
+#if SRC_PLANAR
+    First pixel = First(0);
+    for (int lane = 0; lane < CHANNELS; ++lane) pixel[lane] = load_element(offset + lane * params.src_channel_stride).x;
+#else
+    Run run = align_run(fetch_run(offset), offset);
+    First pixel = RUN_PIXEL(run, 0);
+#endif
 #if ALPHA_APART
-    pixel.y = load_channels(offset + (params.last_channel - column.channel) * params.src_channel_stride).x;
+    pixel.y = load_element(offset + (params.last_channel - column.channel) * params.src_channel_stride).x;
 #endif
     return pixel;
 }

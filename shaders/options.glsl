@@ -61,8 +61,17 @@
 #ifndef X_IDENTITY
 #define X_IDENTITY 0
 #endif
+#ifndef X_SHARED
+#define X_SHARED 0
+#endif
+#ifndef X_STEP
+#define X_STEP 0
+#endif
 #ifndef SRC_SPREAD
 #define SRC_SPREAD 0
+#endif
+#ifndef SRC_PLANAR
+#define SRC_PLANAR 0
 #endif
 #ifndef SRC_ALIGN
 #define SRC_ALIGN 1

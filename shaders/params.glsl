@@ -33,8 +33,7 @@ layout(std430, binding = 3) readonly restrict buffer Tables { ivec4 tables[]; };
 layout(std430, binding = 0) readonly restrict buffer Items { ivec4 items[]; };
 #endif
 
-// Signed, because only then does NVIDIA's compiler fold `index + constant` into the instruction.
-#define vector_index(offset, vector_bytes) int(uint(offset) / uint(vector_bytes))
+#define vector_index(offset, vector_bytes) ((offset) >> (vector_bytes == 16 ? 4 : vector_bytes == 8 ? 3 : vector_bytes / 2))
 
 Item item;
 int image, unit, first_row, end_row;

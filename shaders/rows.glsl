@@ -36,7 +36,7 @@ int[4] chunk_weights(Column column, int first_tap) {
 
 #if X_TAPS && !BY_PIXEL
 // The loads of a row are apart from its arithmetic, so that they can be issued a row early.
-#if X_IDENTITY
+#if X_IDENTITY || X_SHARED
 #define RUNS 1
 #else
 #define RUNS COLUMNS
@@ -58,6 +58,14 @@ Row filter_fetched(Fetched fetched, int row) {
         Run run = align_run(fetched.runs[r], columns[r].offset + row * item.src_row_stride);
 #if X_IDENTITY
         for (int c = 0; c < COLUMNS; ++c) result.pixels[c] = Second(premultiply(RUN_PIXEL(run, c), columns[c]));
+#elif X_SHARED
+        First pixels[RUN_PIXELS];
+        for (int p = 0; p < RUN_PIXELS; ++p) pixels[p] = premultiply(RUN_PIXEL(run, p), columns[0]);
+        for (int c = 0; c < COLUMNS; ++c) {
+            First sum = FIRST_START;
+            for (int tap = 0; tap < X_TAPS; ++tap) add_tap(sum, columns[c].weights[tap], pixels[SHARED_FIRST_TAP(c) + tap]);
+            result.pixels[c] = end_first_pass(sum);
+        }
 #else
         First sum = start_first_pass(columns[r], columns[r].outside);
         for (int tap = 0; tap < X_TAPS; ++tap) {

@@ -6,7 +6,7 @@ int load_byte(int offset) { return load_bytes(offset) & 0xFF; }
 
 ivec2 load_pair(int offset) {
 #if SRC_ALIGN >= 2
-    return load_bytes(offset) >> ivec2(0, 8) & 0xFF;
+    return ivec2(load_bytes(offset)) >> ivec2(0, 8) & 0xFF;
 #else
     return ivec2(load_byte(offset), load_byte(offset + 1));
 #endif

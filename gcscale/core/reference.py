@@ -82,7 +82,9 @@ def _content(plan: Plan, src: Array) -> Array:
         values = _premultiply(values)
 
     passes = [(x.rebased(), 2), (y.rebased(), 1)]
-    (first, first_axis), (second, second_axis) = passes[::-1] if arithmetic.y_first else passes
+    smaller_between = y.size * values.shape[2] < x.size * values.shape[1]
+    y_first = arithmetic.y_first if arithmetic.ordered else smaller_between
+    (first, first_axis), (second, second_axis) = passes[::-1] if y_first else passes
     channels = values.shape[-1]
     values = _filter(values, first, first_axis, loaded_fill(stages, arithmetic.precision, channels), 0)
     values = end_first_pass(values, arithmetic, stages.src_type)

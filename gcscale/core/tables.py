@@ -45,6 +45,12 @@ class AxisTable:
         return (int(self.starts.min()), int(self.starts.max()) + self.taps) if self.size else (0, self.taps)
 
     @cached_property
+    def extents(self) -> tuple[Array, Array]:
+        """For each output, the start and end of the inputs that it gives a weight."""
+        used = self.weights != 0
+        return self.starts + used.argmax(axis=1), self.starts + self.taps - used[:, ::-1].argmax(axis=1)
+
+    @cached_property
     def unit(self) -> float:
         """What one output's weights sum to: about 1, or the fixed-point scale."""
         return float(self.weights[:1].sum() + (0 if self.outside is None else self.outside[:1].sum()))

@@ -38,7 +38,11 @@ class Access(NamedTuple):
 
     @property
     def spread(self) -> bool:
-        return self.src.strides.width != self.channels * self.element_bytes
+        return self.src.strides.width != self.channels * self.element_bytes or self.src_planar
+
+    @property
+    def src_planar(self) -> bool:
+        return self.src.planar and self.planes == 1
 
     @property
     def piece_bytes(self) -> int:
@@ -58,29 +62,31 @@ class Access(NamedTuple):
         return math.gcd(16, view.offset, image, view.strides.height, *more)
 
 
-def by_plane(src: View, dst: View) -> bool:
+def by_plane(task: Task, src: View, dst: View) -> bool:
     """Whether each channel is an image of its own."""
-    return src.planar or (dst.planar and dst.shape.channels > 4)
+    if src.shape.channels > 4:
+        return src.planar or dst.planar
+    return src.planar and task.channels_are_independent
 
 
-def planes_are_even(src: View, dst: View) -> bool:
+def planes_are_even(task: Task, src: View, dst: View) -> bool:
     """Whether one stride leads from each plane to the next, through the whole batch."""
     even = all(view.strides.batch == view.shape.channels * view.strides.channels for view in (src, dst))
-    return even or dst.shape.batch == 1 or not by_plane(src, dst)
+    return even or dst.shape.batch == 1 or not by_plane(task, src, dst)
 
 
 def find_access(task: Task, src: View, dst: View) -> Access:
     stages = task.plan.stages
-    planes = src.shape.channels if by_plane(src, dst) else 1
+    planes = src.shape.channels if by_plane(task, src, dst) else 1
     count = 3 if stages.yuv else src.shape.channels // planes
     element, dst_element = src.element_bytes, dst.element_bytes
     dst_planar = dst.planar and planes == 1
-    if task.plan.arithmetic.precision is Precision.COPY and not dst_planar:
+    if task.plan.arithmetic.precision is Precision.COPY and not dst_planar and not (src.planar and planes == 1):
         steps = (*src.strides[:3], src.offset, *dst.strides[:3], dst.offset)
         plane_steps = (src.strides.channels, dst.strides.channels) if planes > 1 else ()
         element = dst_element = math.gcd(4, count * element, *steps, *plane_steps)
         count = count * src.element_bytes // element
-    apart = stages.alpha and (planes > 1 or count > 4)
+    apart = stages.alpha and src.shape.channels > 4
     channels = 1 if apart else count if count <= 4 else next(size for size in (4, 3, 2, 1) if count % size == 0)
     dst_channels = len(stages.channel_order) if stages.channel_order else channels
     return Access(src, dst, planes, channels, count // channels, element, dst_element, dst_channels, dst_planar, apart)
@@ -99,6 +105,7 @@ def stage_options(task: Task, access: Access) -> Variant:
         math=_MATH[arithmetic.precision],
         channels=access.channels,
         src_spread=access.spread and stages.pixel_format is PixelFormat.PLAIN,
+        src_planar=access.src_planar,
         dst_planar=access.dst_planar,
         dst_channels=0 if access.dst_channels == access.channels else access.dst_channels,
         dst_order=order + "xyzw"[len(order) :],

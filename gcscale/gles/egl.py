@@ -119,7 +119,7 @@ class EGL:
         self._check(count.value, "finding a configuration")
         # Without a reset strategy, a context that has been reset goes on returning garbage.
         reports_resets = api is ES_3_1 and b"create_context_robustness" in self._query(display.handle, _EXTENSIONS)
-        extras = [(_RESET_STRATEGY, _LOSE_CONTEXT_ON_RESET), ()] if reports_resets else [()]
+        extras = [(_RESET_STRATEGY, _LOSE_CONTEXT_ON_RESET), ()] if reports_resets and not os.environ.get("NORESET") else [()]
         previous = self._bound_api()
         self._check(self._bind_api(api.enum), "eglBindAPI")
         try:

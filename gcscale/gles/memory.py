@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from gcscale.gles.device import Device
 
 # Wide loads run past the last element. Every buffer has this much more, so they stay inside it.
-SLACK_BYTES = 128
+SLACK_BYTES = 512
 _MAPPED = gl.MAP_READ | gl.MAP_WRITE | gl.MAP_PERSISTENT | gl.MAP_COHERENT
 _IDLE_BUFFERS = 256
 

@@ -56,14 +56,44 @@ class Scatter(NamedTuple):
     open_outputs: int
 
 
+class SharedRuns(NamedTuple):
+    """A horizontal table cut into units whose columns read one run of pixels."""
+
+    starts: Array  # of each unit's run; the first may be negative
+    step: int
+    taps: int
+
+
+def find_shared_runs(table: AxisTable, columns: int, step: int, multiple: int) -> SharedRuns:
+    """Runs that start on multiples of `multiple`, with columns `step` quarter pixels apart."""
+    firsts, ends = table.extents
+    lags = np.arange(table.size) % columns * step // 4
+    units = np.arange(0, table.size, columns)
+    starts = np.minimum.reduceat(firsts - lags, units) // multiple * multiple
+    return SharedRuns(starts, step, int((np.maximum.reduceat(ends - lags, units) - starts).max()))
+
+
 def find_scatter(table: AxisTable) -> Scatter:
-    used = table.weights != 0
-    firsts = np.minimum.accumulate((table.starts + used.argmax(axis=1))[::-1])[::-1]
-    ends = np.maximum.accumulate(table.starts + table.taps - used[:, ::-1].argmax(axis=1))
+    firsts, ends = table.extents
+    firsts, ends = np.minimum.accumulate(firsts[::-1])[::-1], np.maximum.accumulate(ends)
     return Scatter(firsts, ends, int((np.arange(table.size) - ends.searchsorted(firsts, "right")).max()) + 1)
 
 
 def pack_x(table: AxisTable, variant: Variant) -> Array:
+    return _lines(table, *_x_weights(table, variant), variant.x_taps > 0).transpose(1, 0, 2).reshape(-1, 4)
+
+
+def pack_shared_runs(table: AxisTable, variant: Variant, runs: SharedRuns) -> Array:
+    lines = np.zeros((len(runs.starts), (variant.columns * runs.taps + 4) // 4 * 4), np.int32)
+    lines[:, 0] = runs.starts
+    unit, column = np.divmod(np.arange(table.size), variant.columns)
+    first_slots = unit * lines.shape[1] + 1 + column * runs.taps + table.starts - runs.starts[unit] - column * runs.step // 4
+    used = table.weights != 0
+    lines.reshape(-1)[np.add.outer(first_slots, np.arange(table.taps))[used]] = _bits(_x_weights(table, variant)[0])[used]
+    return lines.reshape(len(lines), -1, 4).transpose(1, 0, 2).reshape(-1, 4)
+
+
+def _x_weights(table: AxisTable, variant: Variant) -> tuple[Array, Array | None]:
     weights, outside = table.weights, table.outside
     if variant.math is Math.MIXED:
         # Rounding the running sum keeps each output's total exact, so flat stays flat.
@@ -71,8 +101,7 @@ def pack_x(table: AxisTable, variant: Variant) -> Array:
         weights = running.copy()
         weights[:, 1:] -= running[:, :-1]
         outside = None if outside is None else np.where(outside != 0, int(MIXED_SCALE) - running[:, -1], 0)
-    lines = _lines(table, weights, outside, variant.x_taps > 0)
-    return lines.transpose(1, 0, 2).reshape(-1, 4)
+    return weights, outside
 
 
 def pack_y(table: AxisTable, variant: Variant) -> Array:
@@ -113,11 +142,14 @@ def pack_fills(task: Task, access: Access, variant: Variant) -> Array:
     return packed.reshape(-1, 4)
 
 
-def pack_tables(task: Task, access: Access, variant: Variant, scatter: Scatter | None) -> tuple[Array, Item, int]:
+def pack_tables(task: Task, access: Access, variant: Variant, scatter: Scatter | None, runs: SharedRuns | None) -> tuple[Array, Item, int]:
     """Everything in a dispatch's table buffer, an item that says where, and the position of the fills."""
     plan = task.plan
     empty = np.zeros((1, 4), np.int32)
-    x = empty if variant.x_identity or variant.doubles else pack_x(plan.x, variant)
+    if runs is not None:
+        x = pack_shared_runs(plan.x, variant, runs)
+    else:
+        x = empty if variant.x_identity or variant.doubles else pack_x(plan.x, variant)
     if scatter is not None and variant.walk is Walk.SCATTER:
         y, y_weights = pack_scatter(plan.y, variant, scatter)
     else:

@@ -14,6 +14,7 @@ from gcscale.core.tensor_info import Axes, as_nhwc, ceil_to_multiple
 from gcscale.core.types import Array, DataLayout
 from gcscale.gles import transfer
 from gcscale.gles.access import find_access
+from gcscale.gles.cost import MAX_ITERATIONS, Geometry, estimate, machine_of, row_iterations
 from gcscale.gles.device import Device
 from gcscale.gles.launch import Launch, Pipeline, is_brief
 from gcscale.gles.memory import Buffer
@@ -22,7 +23,7 @@ from gcscale.gles.schedule import DST, SRC, Schedule, bound_range, instruction_b
 from gcscale.gles.streaming import Region, Stream
 from gcscale.gles.task import WHOLE, Task
 from gcscale.gles.tensor import GCTensor
-from gcscale.gles.tuning import MAX_ITERATIONS, choose_ragged, fits_mixed, make_grid, ragged_iterations, ragged_strip
+from gcscale.gles.tuning import fits_mixed, make_grid, plainest
 from gcscale.gles.variant import Math, Variant
 from gcscale.gles.view import View
 
@@ -87,7 +88,7 @@ class _Kernel:
         first = plan.single(plan.items[0].tolist())
         self.task = Task.of(first, src.shape.channels, dst.shape, border=True)
         self.access = find_access(self.task, src, dst)
-        self.variant = choose_ragged(self.task, self.access, device.limits)
+        self.variant = plainest(self.task, self.access, device.limits, counted=False, ragged=True)
         self.pipeline = Pipeline(device, self.variant)
         self.tables = _Tables(device, self.variant, pack_fills(self.task, self.access, self.variant))
 
@@ -179,18 +180,23 @@ class RaggedResizer:
         packed[:, _COPIED_FIELDS] = items[:, _COPIED_COLUMNS]
         packed[:, Item._fields.index("dst_offset")] = slots * dst.strides.batch + (dst.offset - dst_range.start)
 
-        iterations = ragged_iterations(kernel.variant, int(x[:, 1].max()), int(y[:, 1].max()))
         alone = items[:0]
-        if iterations > MAX_ITERATIONS:
-            each = ragged_iterations(kernel.variant, x[:, 1].astype(np.int64), y[:, 1].astype(np.int64))
-            long = each > MAX_ITERATIONS
-            packed, alone, iterations = packed[~long], items[long], int(each[~long].max(initial=1))
-        instructions = 4.0 * iterations * dst.shape.height * dst.shape.width / kernel.variant.columns
+        iterations = row_iterations(kernel.variant, x[:, 1].astype(np.int64)) * y[:, 1]
+        if iterations.max() > MAX_ITERATIONS:
+            fit = iterations <= MAX_ITERATIONS
+            packed, x, y, iterations, alone = packed[fit], x[fit], y[fit], iterations[fit], items[~fit]
+        if not len(packed):
+            return alone
+        x_taps, y_taps = (-(-int(axis[:, 1].sum()) // len(axis)) for axis in (x, y))
+        access = kernel.access._replace(dst=dst._replace(shape=dst.shape._replace(batch=len(packed))))
+        cost = estimate(kernel.variant, access, Geometry(x_taps, x_taps / 2, y_taps, y_taps / 2), machine_of(limits))
+        strip_rows = max(1, min(cost.strip_rows, MAX_ITERATIONS // (2 * int(iterations.max()))))
+        instructions = cost.instructions / len(packed)
         step = max(1, min(int(instruction_budget(limits) / instructions), limits.groups))
         for first in range(0, len(packed), step):
             part = packed[first : first + step]
-            access = kernel.access._replace(dst=dst._replace(shape=dst.shape._replace(batch=len(part))))
-            grid = make_grid(access, kernel.variant, ragged_strip(access, kernel.variant, iterations, limits), limits)
+            access = access._replace(dst=dst._replace(shape=dst.shape._replace(batch=len(part))))
+            grid = make_grid(access, kernel.variant, strip_rows, limits)
             at = ceil_to_multiple(PARAMS_BYTES, limits.bind_alignment_bytes)
             constants = device.memory.take(at + part.nbytes)
             try:

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 from gcscale.core.access import AccessWindow, AccessWindowHorizontal, AccessWindowStatic, update_window_and_padding
 from gcscale.core.cache import BoundedCache
-from gcscale.core.errors import ArgumentError, ArgumentTypeError, Status
+from gcscale.core.errors import ArgumentError, Status
 from gcscale.core.kernel_info import ScaleKernelInfo
 from gcscale.core.plan import Plan
 from gcscale.core.planner import make_plan
 from gcscale.core.tensor_info import DIMENSION_OF, BorderSize, TensorInfo, ValidRegion, as_nhwc, ceil_to_multiple
 from gcscale.core.types import Array, BorderMode, DataLayout, DataType, InterpolationPolicy
 from gcscale.core.valid_region import calculate_valid_region_scale
-from gcscale.core.validation import check_scale, status_of
+from gcscale.core.validation import check_gpu_scale, status_of
 from gcscale.core.window import Window, calculate_max_window
 from gcscale.gles.device import Device
 from gcscale.gles.launch import Launch
@@ -39,7 +39,7 @@ class GCScaleKernel:
     @staticmethod
     def validate(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> Status:
         """Needs no device."""
-        return status_of(lambda: _check(src, dst, info))
+        return status_of(lambda: check_gpu_scale(src, dst, info))
 
     @staticmethod
     def border_size() -> BorderSize:
@@ -58,7 +58,7 @@ class GCScaleKernel:
         Padding only speeds the shaders up: an allocated tensor without it still gets its whole output.
         """
         src, dst = (each.info if isinstance(each, GCTensor) else each for each in (src, dst))
-        _check(src, dst, info)
+        check_gpu_scale(src, dst, info)
         self.configure_plan(src, dst, make_plan(src, dst, info))
         step, accesses = _accesses(src, dst, info)
         self._window = _max_window(dst, step, not info.alpha)
@@ -131,14 +131,6 @@ class GCScaleKernel:
         if self._configured is None:
             raise ArgumentError("the kernel is not configured; call configure first")
         return self._configured
-
-
-def _check(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> None:
-    check_scale(src, dst, info)
-    if src.data_type is DataType.F64 and info.interpolation_policy is not InterpolationPolicy.NEAREST_NEIGHBOR:
-        raise ArgumentTypeError(
-            "the gles backend cannot filter float64; convert to float32, or use backend='cpu' or 'reference'"
-        )
 
 
 def _view(tensor: GCTensor, info: TensorInfo) -> View:

@@ -1,18 +1,21 @@
 """From a task to dispatches that fit the device. Needs no context."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gcscale.core.errors import ArgumentError
+from gcscale.core.plan import Precision
 from gcscale.core.tensor_info import Axes
 from gcscale.core.types import Array
 from gcscale.gles.access import Access, by_plane, find_access, planes_are_even
+from gcscale.gles.cost import MAX_ITERATIONS, machine_of, memory_seconds
 from gcscale.gles.limits import Limits
 from gcscale.gles.memory import SLACK_BYTES
 from gcscale.gles.packing import Grid, Item, pack_params, pack_tables
-from gcscale.gles.task import BATCH, CHANNELS, COLUMNS, ROWS, Task
-from gcscale.gles.tuning import MAX_ITERATIONS, Choice, choose
+from gcscale.gles.task import BATCH, CHANNELS, COLUMNS, ROWS, Chain, Task
+from gcscale.gles.tuning import Choice, choose, geometry_of, make_grid
 from gcscale.gles.variant import Variant
 from gcscale.gles.view import View
 
@@ -50,6 +53,7 @@ class Operand(NamedTuple):
 @dataclass
 class Schedule:
     limits: Limits
+    choose: Callable[[Task, Access, Limits], Choice] = choose
     dispatches: list[Dispatch] = field(default_factory=list)
     scratch_bytes: list[int] = field(default_factory=list)
     _tables: dict[tuple[Task, Variant], tuple[Array, Item, int]] = field(default_factory=dict)
@@ -65,38 +69,63 @@ class Schedule:
 
     def _add(self, task: Task, src: Operand, dst: Operand, depth: int) -> None:
         limits, plan, shape = self.limits, task.plan, dst.view.shape
-        if not planes_are_even(src.view, dst.view):
+        if not planes_are_even(task, src.view, dst.view):
             return self._split(task, src, dst, depth, BATCH, shape.batch)
         access = find_access(task, src.view, dst.view)
-        choice = choose(task, access, limits)
-        taps = max(plan.x.taps, plan.y.taps)
-        if taps > MAX_TAPS or choice.iterations > MAX_ITERATIONS:
+        choice = self.choose(task, access, limits)
+        if max(plan.x.taps, plan.y.taps) > MAX_TAPS or choice.cost.iterations > MAX_ITERATIONS:
             return self._chain(task, task.reduced(src.view.shape), src, dst, depth)
+        if chain := self._quicker_chain(task, access, choice):
+            return self._chain(task, chain, src, dst, depth)
+        grid = make_grid(access, choice.variant, choice.cost.strip_rows, limits)
 
         src_range = bound_range(src.slot, src.view.cut(task.footprint), limits)
         dst_range = bound_range(dst.slot, dst.view, limits)
         x_bytes, y_bytes = (4 * table.size * (2 * table.taps + 8) for table in (plan.x, plan.y))
         block = limits.storage_block_bytes
-        x_groups, y_groups, _ = choice.grid.groups
-        excess = max(src_range.size / block, dst_range.size / block, choice.instructions / instruction_budget(limits))
+        x_groups, y_groups, _ = grid.groups
+        excess = max(src_range.size / block, dst_range.size / block, choice.cost.instructions / instruction_budget(limits))
         if x_bytes + y_bytes > block and max(plan.x.size, plan.y.size) > 1:
             wide = plan.y.size == 1 or (x_bytes > y_bytes and plan.x.size > 1)
             return self._split(task, src, dst, depth, COLUMNS if wide else ROWS, 2)
         if y_groups > limits.groups:
             return self._split(task, src, dst, depth, ROWS, y_groups / limits.groups)
         if x_groups > limits.groups:
-            many = choice.grid.images_per_layer > 1 and shape.batch > 1
+            many = grid.images_per_layer > 1 and shape.batch > 1
             axis = BATCH if many else COLUMNS if shape.width > 1 else self._outer_axis(task, src.view, dst.view)
             return self._split(task, src, dst, depth, axis, x_groups / limits.groups)
         if excess > 1:
             return self._shrink(task, src, dst, depth, excess)
-        return self._emit(task, access, choice, src_range, dst_range)
+        return self._emit(task, access, choice, grid, src_range, dst_range)
+
+    def _quicker_chain(self, task: Task, access: Access, fused: Choice) -> Chain | None:
+        """Two dispatches with scratch between them, if they would beat the one."""
+        machine, plan, src, dst = machine_of(self.limits), task.plan, access.src, access.dst
+        floor = 2 * machine.call_seconds + memory_seconds(access, geometry_of(task), machine)
+        if fused.cost.seconds < 1.5 * floor or plan.x.taps * plan.y.taps <= 4:
+            return None
+        if not task.is_one_pass:
+            orders = [plan.arithmetic.y_first] if plan.arithmetic.ordered else [True, False]
+            chains = [task.in_two_passes(y_first, src.shape) for y_first in orders]
+        elif max(plan.x.taps, plan.y.taps) >= 64 and plan.arithmetic.precision is not Precision.STRICT:
+            chains = [task.reduced(src.shape)]  # few outputs with long sums leave the device idle
+        else:
+            return None
+
+        def seconds(chain: Chain) -> float:
+            first, shape, second = chain
+            between = _scratch(first, shape, src, dst)
+            links = (first, find_access(first, src, between)), (second, find_access(second, between, dst))
+            return sum(choose(link, reach, self.limits).cost.seconds for link, reach in links)
+
+        best, index = min((seconds(chain), index) for index, chain in enumerate(chains))
+        return chains[index] if best < 0.9 * fused.cost.seconds else None
 
     def _shrink(self, task: Task, src: Operand, dst: Operand, depth: int, excess: float) -> None:
         """Cut along the slowest axis that helps, or else shorten the sums."""
         plan, shape, strides = task.plan, dst.view.shape, src.view.strides
         room = self.limits.storage_block_bytes // 2
-        if shape.batch == 1 and not (by_plane(src.view, dst.view) and task.channels_are_independent):
+        if shape.batch == 1 and not (by_plane(task, src.view, dst.view) and task.channels_are_independent):
             # One output's taps must leave room for others, or cutting would go on down to single pixels.
             for table, stride in ((plan.y, strides.height), (plan.x, strides.width)):
                 if table.taps > 1 and table.taps * stride > room:
@@ -111,7 +140,7 @@ class Schedule:
     def _outer_axis(self, task: Task, src: View, dst: View) -> int:
         axes = [BATCH, ROWS, COLUMNS]
         if task.channels_are_independent:
-            axes.insert(1 if by_plane(src, dst) else 3, CHANNELS)
+            axes.insert(1 if by_plane(task, src, dst) else 3, CHANNELS)
         elif dst.shape.batch == 1:
             apart = max(view.planar * (view.shape.channels - 1) * view.strides.channels for view in (src, dst))
             axes = [] if apart > self.limits.storage_block_bytes * 3 // 4 else axes
@@ -127,9 +156,9 @@ class Schedule:
         for part, src_slices, dst_slices in task.pieces(axis, math.ceil(count), dst.view.shape):
             self._add(part, Operand(src.slot, src.view.cut(src_slices)), Operand(dst.slot, dst.view.cut(dst_slices)), depth)
 
-    def _chain(self, task: Task, chain: tuple[Task, Axes, Task], src: Operand, dst: Operand, depth: int) -> None:
+    def _chain(self, task: Task, chain: Chain, src: Operand, dst: Operand, depth: int) -> None:
         first, shape, second = chain
-        view = View.packed(shape, first.plan.stages.dst_type.size_bytes, by_plane(src.view, dst.view))
+        view = _scratch(first, shape, src.view, dst.view)
         excess = view.end / min(SCRATCH_BYTES, self.limits.storage_block_bytes)
         if excess > 1 and (axis := _scratch_axis(task, shape, dst.view)) is not None:
             return self._split(task, src, dst, depth, axis, excess)
@@ -139,10 +168,10 @@ class Schedule:
         self._add(first, src, between, depth + 1)
         return self._add(second, between, dst, depth + 1)
 
-    def _emit(self, task: Task, access: Access, choice: Choice, src: Range, dst: Range) -> None:
+    def _emit(self, task: Task, access: Access, choice: Choice, grid: Grid, src: Range, dst: Range) -> None:
         variant, view = choice.variant, access.src
         if (task, variant) not in self._tables:
-            self._tables[task, variant] = pack_tables(task, access, variant, choice.scatter)
+            self._tables[task, variant] = pack_tables(task, access, variant, choice.scatter, choice.runs)
         tables, item, fills = self._tables[task, variant]
         item = item._replace(
             src_offset=view.offset - src.start,
@@ -151,13 +180,18 @@ class Schedule:
             src_height=view.shape.height * 2 // 3,  # read only for planar YUV
             dst_offset=access.dst.offset - dst.start,
         )
-        params = pack_params(task, access, choice.grid, item, fills)
-        self.dispatches.append(Dispatch(variant, choice.grid, src, dst, params, tables, choice.instructions, choice.seconds))
+        params = pack_params(task, access, grid, item, fills)
+        self.dispatches.append(Dispatch(variant, grid, src, dst, params, tables, choice.cost.instructions, choice.cost.seconds))
 
 
 def bound_range(slot: int, view: View, limits: Limits) -> Range:
     start = view.offset - view.offset % limits.bind_alignment_bytes
     return Range(slot, start, (view.end + SLACK_BYTES - start) & ~15)
+
+
+def _scratch(first: Task, shape: Axes, src: View, dst: View) -> View:
+    planar = src.planar or (dst.planar and shape.channels > 4)
+    return View.packed(shape, first.plan.stages.dst_type.size_bytes, planar)
 
 
 def _scratch_axis(task: Task, scratch: Axes, dst: View) -> int | None:

@@ -100,7 +100,7 @@ class Task:
         for start in range(0, dst[axis], step):
             yield self.cut(axis, start, min(start + step, dst[axis]), dst)
 
-    def in_two_passes(self, y_first: bool, src: Axes) -> tuple["Task", Axes, "Task"]:
+    def in_two_passes(self, y_first: bool, src: Axes) -> "Chain":
         """One task for each axis, and the shape of what lies between them."""
         plan, arithmetic = self.plan, self.plan.arithmetic
         first, second = (plan.y, plan.x) if y_first else (plan.x, plan.y)
@@ -113,7 +113,7 @@ class Task:
             one, two = one[::-1], two[::-1]
         return self._chain(src, one, before, between, two, after, self.fills and self.fills.second)
 
-    def in_partial_sums(self, chunk: int, src: Axes) -> tuple["Task", Axes, "Task"]:
+    def in_partial_sums(self, chunk: int, src: Axes) -> "Chain":
         """For a task with one long axis: sum `chunk` taps at a time, then add up those sums."""
         plan, arithmetic = self.plan, self.plan.arithmetic
         vertical = plan.y.taps > plan.x.taps
@@ -144,7 +144,7 @@ class Task:
         two: tuple[AxisTable, AxisTable],
         after: Arithmetic,
         fill_between: Array | None,
-    ) -> tuple["Task", Axes, "Task"]:
+    ) -> "Chain":
         stages, fills = self.plan.stages, self.fills
         loading = Stages(
             stages.src_type, between, stages.pixel_format, stages.yuv, stages.alpha, rounding=Rounding.HALF_AWAY
@@ -165,7 +165,7 @@ class Task:
             ),
         )
 
-    def reduced(self, src: Axes, chunk: int | None = None) -> tuple["Task", Axes, "Task"]:
+    def reduced(self, src: Axes, chunk: int | None = None) -> "Chain":
         """Two tasks whose outputs each read less than this one's do."""
         x, y, arithmetic = self.plan.x, self.plan.y, self.plan.arithmetic
         if not self.is_one_pass:
@@ -179,6 +179,9 @@ class Task:
         arithmetic = self.plan.arithmetic
         plain = arithmetic.first == Descale() and not arithmetic.narrow_between
         return plain and (passes_through(self.plan.x) or passes_through(self.plan.y))
+
+
+Chain = tuple[Task, Axes, Task]  # a task, the shape that it makes, and the task that reads that
 
 
 def passes_through(table: AxisTable) -> bool:

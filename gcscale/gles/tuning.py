@@ -1,6 +1,7 @@
-"""The cost model: which walk, unit and strip a task gets, from its shape and the device's limits."""
+"""The variants that could run a task on a device, quickest first by the cost model."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,92 +9,185 @@ import numpy as np
 from gcscale.core.plan import Precision
 from gcscale.core.tables import AxisTable
 from gcscale.gles.access import Access, stage_options, store_options
+from gcscale.gles.cost import Cost, Geometry, estimate, machine_of, memory_seconds
 from gcscale.gles.limits import Limits
-from gcscale.gles.packing import Grid, Scatter, find_scatter
+from gcscale.gles.packing import Grid, Scatter, SharedRuns, find_scatter, find_shared_runs
 from gcscale.gles.task import Task, passes_through
 from gcscale.gles.variant import Math, Variant, Walk
 
-# llvmpipe silently ends an invocation's loops after 65,535 iterations in all.
-MAX_ITERATIONS = 30_000
-OVERRIDE: dict = {}
+MAX_X_TAPS = 32  # in registers; Mesa unrolls no longer loop
+MAX_Y_TAPS = 4  # rows whose loads are unrolled
+MAX_OPEN_ROWS = 8  # of a ring, or of scattered sums
+MAX_RUN_BYTES = 128
+_MAX_SOFTWARE_SUMS = 40  # llvmpipe slows fivefold with 72 values live round a loop
+# Below this many multiply-adds a call's own cost hides the kernel's, so nothing is weighed.
+_SMALL_SOFTWARE, _SMALL_GPU = 1 << 20, 1 << 23
 
 
 class Choice(NamedTuple):
     variant: Variant
-    grid: Grid
-    scatter: Scatter | None
-    instructions: float  # over all invocations
-    iterations: float  # of all the loops of one invocation, were none unrolled
-    seconds: float
+    cost: Cost
+    scatter: Scatter | None = None
+    runs: SharedRuns | None = None
 
 
-def step_of(table: AxisTable) -> float:
-    """Inputs from one output to the next."""
-    start, end = table.span
-    return max(end - start - table.taps, 0) / (table.size - 1) if table.size > 1 else table.taps
+def choose(task: Task, access: Access, limits: Limits) -> Choice:
+    shape = geometry_of(task)
+    work = access.images * access.columns * access.channels * task.plan.y.size * shape.x_taps * shape.y_taps
+    if work < (_SMALL_SOFTWARE if limits.software else _SMALL_GPU) and not _doubles(task, access):
+        # Where compiling takes longer than the resize, one program serves every tap count.
+        variant = plainest(task, access, limits, counted=not limits.software)
+        return Choice(variant, estimate(variant, access, shape, machine_of(limits)))
+    return next(candidates(task, access, limits))
 
 
-def choose(task: Task, access: Access, limits: Limits, *, ragged: bool = False) -> Choice:
-    plan, variant = task.plan, stage_options(task, access)
-    x, y, arithmetic = plan.x, plan.y, plan.arithmetic
-    O = OVERRIDE
-    if _doubles(task, access) and not ragged and not O.get("no8x"):
-        variant = variant._replace(doubles=True, columns=8, local_size_x=O.get("local", 128))
-        return Choice(variant, make_grid(access, variant, O.get("strip", 4), limits), None, 0, 0, 1e-4)
-    by_pixel = variant.src_spread or variant.alpha_apart or plan.stages.yuv is not None
-    step = step_of(y)
-    scatter = None
-    walk, y_taps = Walk.DIRECT, y.taps if y.taps <= 4 and not ragged else 0
-    if arithmetic.ordered and arithmetic.y_first:
-        walk = Walk.Y_FIRST
-    elif not ragged and y.ascending and y.taps > step * 1.1:
-        if y.taps <= 8 and step < 1.3:
-            walk, y_taps = Walk.RING, y.taps
-        elif (scatter := find_scatter(y)).open_outputs <= 8:
-            walk, y_taps = Walk.SCATTER, scatter.open_outputs
-    if "walk" in O:
-        walk = Walk[O["walk"]]
-        scatter = find_scatter(y)
-        y_taps = scatter.open_outputs if walk is Walk.SCATTER else y.taps
-    x_taps = x.taps if x.taps <= 32 and not ragged else 0
-    if O.get("dynamic"):
-        x_taps = 0
-    identity = bool(x_taps and not by_pixel and x.size == access.dst.shape.width and task.is_one_pass and passes_through(x))
-    math_ = variant.math
-    if math_ is Math.FLOAT and access.element_bytes == 1 and not (identity or plan.stages.alpha or arithmetic.ordered):
-        if O.get("mixed", True) and (ragged or fits_mixed(x)):
-            math_ = Math.MIXED
-    columns = 4 // math.gcd(4, access.piece_bytes) if x_taps <= 4 or not limits.sized_integers else 1
-    columns = O.get("columns", columns) if access.dst_contiguous else 1
-    load_bytes = 4 if by_pixel else O.get("load", 4)
-    step_bytes = access.src.strides.width * (columns if identity else 1)
-    left = int(x.starts[0]) * access.src.strides.width if identity else 0
-    run_steps = (2,) if plan.stages.yuv else (step_bytes, left, access.channels * access.element_bytes if by_pixel else 0)
-    store_bytes, tail = store_options(access, columns, limits)
-    if O.get("atomics"):
-        store_bytes = 0
+def geometry_of(task: Task) -> Geometry:
+    x, y = task.plan.x, task.plan.y
+    return Geometry(x.taps, _step(x), y.taps, _step(y))
+
+
+def plainest(task: Task, access: Access, limits: Limits, *, counted: bool, ragged: bool = False) -> Variant:
+    """The variant that suits any table. If `counted`, small tap counts are compiled in."""
+    variant, plan = stage_options(task, access), task.plan
+    counted = counted or variant.math is Math.COPY
+    bytewise = access.element_bytes == 1 and not (plan.stages.alpha or plan.arithmetic.ordered)
+    mixed = variant.math is Math.FLOAT and bytewise and (ragged or fits_mixed(plan.x))
     variant = variant._replace(
-        math=math_, walk=walk, columns=columns, x_taps=x_taps, y_taps=y_taps, x_identity=identity,
-        src_align=access.alignment(access.src, load_bytes, *run_steps), load_bytes=load_bytes,
-        src_texture=O.get("texture", False), prefetch=bool(O.get("prefetch", False) and x_taps and not by_pixel),
-        store_bytes=store_bytes, dst_tail=tail, sized_integers=O.get("sized", limits.sized_integers), ragged=ragged,
-        local_size_x=O.get("local", 128),
+        math=Math.MIXED if mixed else variant.math,
+        walk=Walk.Y_FIRST if plan.arithmetic.ordered and plan.arithmetic.y_first else Walk.DIRECT,
+        x_taps=plan.x.taps if counted and plan.x.taps <= _most_taps(access) else 0,
+        y_taps=plan.y.taps if counted and plan.y.taps <= MAX_Y_TAPS else 0,
+        src_texture=limits.software and limits.texture_buffers,
+        sized_integers=limits.sized_integers,
+        ragged=ragged,
     )
-    rows = y.taps if walk in (Walk.DIRECT, Walk.Y_FIRST) else step
-    per_row = columns * (3 * x.taps + 20)
-    strip = O.get("strip", int(max(1, min(8, MAX_ITERATIONS / 2 // (per_row * max(rows, 1))))))
-    iterations = per_row * (rows * (strip - 1) + y.taps)
-    work = access.images * access.columns * y.size * rows * x.taps * access.channels * 3
-    return Choice(variant, make_grid(access, variant, strip, limits), scatter, work, iterations, 8e-6+work/15e12)
+    whole_words = 4 // math.gcd(4, access.piece_bytes) if access.dst_contiguous and not limits.sized_integers else 1
+    return _shaped(variant, task, access, limits, whole_words, 16 if variant.src_texture and not variant.by_pixel else 4)
+
+
+def candidates(task: Task, access: Access, limits: Limits) -> Iterator[Choice]:
+    machine, shape, x = machine_of(limits), geometry_of(task), task.plan.x
+    plain = plainest(task, access, limits, counted=True)
+    if _doubles(task, access):
+        seconds = machine.call_seconds + memory_seconds(access, shape, machine)
+        rows = 64 if limits.software else 2
+        doubling = Variant("TYPE_U16", "TYPE_U16", math=Math.COPY, columns=8, doubles=True)
+        yield Choice(doubling._replace(local_size_x=min(limits.invocations, 256)), Cost(seconds, 0, rows, 0, rows))
+
+    walks, scatter = _walks(plain, task, shape)
+    found = []
+    for across in _ways_across(plain, task, access, limits, shape):
+        for walk, y_taps in walks:
+            variant = across._replace(walk=walk, y_taps=y_taps)
+            cost = estimate(variant, access, shape, machine)
+            sums = variant.columns * variant.channels * (1 if walk is Walk.DIRECT else y_taps)
+            if cost.registers <= machine.registers and not (limits.software and sums > _MAX_SOFTWARE_SUMS):
+                found.append(Choice(variant, cost, scatter))
+    for choice in sorted(found, key=lambda each: each.cost.seconds):
+        variant = choice.variant
+        if not variant.x_shared:
+            yield choice
+            continue
+        # The estimate assumed even steps; the table itself says how many taps a shared run takes.
+        steps = {math.floor(4 * shape.x_step), math.ceil(4 * shape.x_step)}
+        multiple = _run_multiple(variant.load_bytes, access)
+        runs = min((find_shared_runs(x, variant.columns, step, multiple) for step in sorted(steps)), key=lambda each: each.taps)
+        variant = variant._replace(x_taps=runs.taps, x_step=runs.step)
+        if runs.taps <= choice.variant.x_taps + 1 and _run_fits(variant, access):
+            yield choice._replace(variant=variant, runs=runs)
+    yield Choice(plain, estimate(plain, access, shape, machine))
 
 
 def make_grid(access: Access, variant: Variant, strip_rows: int, limits: Limits) -> Grid:
     units, local = -(-access.columns // variant.columns), variant.local_size_x
     # Whole images go side by side until a layer wastes few lanes, and the layers are few enough.
     per_layer = max(-(-access.images // limits.groups), 1 if units % local == 0 else -(-16 * local // units))
-    per_layer = min(OVERRIDE.get("layer", per_layer), access.images)
-    groups = -(-units * per_layer // local), -(-access.dst.shape.height // strip_rows), -(-access.images // per_layer)
+    layers = -(-access.images // per_layer)
+    per_layer = -(-access.images // layers)
+    groups = -(-units * per_layer // local), -(-access.dst.shape.height // strip_rows), layers
     return Grid(units, per_layer, access.images, strip_rows, groups)
+
+
+def fits_mixed(table: AxisTable) -> bool:
+    """Whether 8-bit values times these weights in Q22 sum within 32 bits."""
+    return bool(np.einsum("it->i", np.abs(table.weights)).max() < 2)
+
+
+def _step(table: AxisTable) -> float:
+    """Inputs from one output to the next, measured away from the edges, where starts are clamped."""
+    first, last = table.size // 4, table.size - 1 - table.size // 4
+    if table.size < 8:
+        return max(table.span[1] - table.span[0], 1) / table.size
+    return max(abs(int(table.starts[last]) - int(table.starts[first])), 1) / (last - first)
+
+
+def _walks(plain: Variant, task: Task, shape: Geometry) -> tuple[list[tuple[Walk, int]], Scatter | None]:
+    """The ways down a strip, each with its Y_TAPS."""
+    y, walks, scatter = task.plan.y, [(plain.walk, plain.y_taps)], None
+    if plain.walk is Walk.DIRECT and y.taps > 1.1 * shape.y_step and y.ascending:
+        if y.taps <= MAX_OPEN_ROWS and shape.y_step < 1.5:
+            walks.append((Walk.RING, y.taps))
+        if shape.y_step > 1 and (scatter := find_scatter(y)).open_outputs <= MAX_OPEN_ROWS:
+            walks.append((Walk.SCATTER, scatter.open_outputs))
+    return walks[len(walks) > 1 and y.taps > 2 * shape.y_step :], scatter
+
+
+def _ways_across(plain: Variant, task: Task, access: Access, limits: Limits, shape: Geometry) -> Iterator[Variant]:
+    """The units, loads and runs that the horizontal pass could use."""
+    x = task.plan.x
+    whole_row = plain.x_taps and not plain.by_pixel and x.size == access.dst.shape.width and x.outside is None
+    if whole_row and plain.walk is Walk.DIRECT and task.is_one_pass and passes_through(x):
+        plain = plain._replace(x_identity=True, math=Math.FLOAT if plain.math is Math.MIXED else plain.math)
+    shares = whole_row and not plain.x_identity and plain.walk is Walk.DIRECT and x.taps > shape.x_step and x.ascending
+    loads = (4,) if plain.by_pixel else (4, 16) if limits.software else (4, 8, 16)
+    for columns in (1, 2, 4, 8, 16) if access.dst_contiguous else (1,):
+        if columns > 1 and columns * access.piece_bytes > 16 + 8 * (access.piece_bytes == 6):
+            break
+        for load in loads:
+            variant = _shaped(plain, task, access, limits, columns, load)
+            if columns <= 4 or plain.x_identity or x.taps == 1:
+                yield variant
+            if shares and plain.math is not Math.COPY and (columns > 1 or _run_multiple(load, access) > 1):
+                uneven = columns > 1 and shape.x_step % 1 > 0
+                taps = x.taps + uneven + _run_multiple(load, access) - 1
+                pixel_bytes = access.src.strides.width * _run_multiple(load, access)
+                shared = variant._replace(
+                    x_shared=True,
+                    x_taps=taps,
+                    x_step=round(4 * shape.x_step),
+                    src_align=access.alignment(access.src, load, pixel_bytes),
+                )
+                if _run_fits(shared, access):
+                    yield shared
+
+
+def _shaped(variant: Variant, task: Task, access: Access, limits: Limits, columns: int, load: int) -> Variant:
+    """`variant` with this unit and load size, and the alignments that follow."""
+    pixel_bytes = access.src.strides.width
+    if task.plan.stages.yuv is not None:
+        steps: tuple[int, ...] = (2,)
+    elif variant.x_identity:
+        steps = columns * pixel_bytes, int(task.plan.x.starts[0]) * pixel_bytes
+    else:
+        steps = pixel_bytes, access.channels * access.element_bytes
+    store_bytes, tail = store_options(access, columns, limits)
+    src_align = access.alignment(access.src, load, *steps)
+    return variant._replace(columns=columns, load_bytes=load, src_align=src_align, store_bytes=store_bytes, dst_tail=tail)
+
+
+def _most_taps(access: Access) -> int:
+    return min(MAX_X_TAPS, (MAX_RUN_BYTES - 16) // (access.channels * access.element_bytes))
+
+
+def _run_fits(variant: Variant, access: Access) -> bool:
+    return (variant.columns - 1) * variant.x_step // 4 + variant.x_taps <= _most_taps(access)
+
+
+def _run_multiple(load_bytes: int, access: Access) -> int:
+    """Pixels that a shared run starts on a multiple of: a few zero taps are cheaper than moving whole words."""
+    pixel_bytes = access.src.strides.width
+    fits = pixel_bytes in (4, 8) and access.element_bytes == 4 and access.alignment(access.src) >= load_bytes
+    return max(load_bytes // pixel_bytes, 1) if fits else 1
 
 
 def _doubles(task: Task, access: Access) -> bool:
@@ -104,16 +198,3 @@ def _doubles(task: Task, access: Access) -> bool:
     halves = access.element_bytes == src.strides.width == dst.strides.width == 2
     aligned = access.alignment(src) >= 8 and access.alignment(dst) == 16 and -dst.shape.width % 8 <= dst.spare_columns
     return halves and aligned and all(np.array_equal(t.starts, np.arange(t.size) >> 1) for t in (plan.x, plan.y))
-
-
-def fits_mixed(table):
-    return np.abs(table.weights).sum(axis=1).max() < 2
-
-def choose_ragged(task, access, limits):
-    return choose(task, access, limits, ragged=True).variant
-
-def ragged_iterations(variant, x_taps, y_taps):
-    return variant.columns * (3 * x_taps + 20) * y_taps
-
-def ragged_strip(access, variant, iterations, limits):
-    return OVERRIDE.get("strip", max(1, min(4, MAX_ITERATIONS // iterations)))

@@ -33,7 +33,10 @@ class Variant(NamedTuple):
     x_taps: int = 0  # 0: read the count at run time, and the weights for each row anew
     y_taps: int = 0  # likewise; for SCATTER, the outputs open at once
     x_identity: bool = False  # no horizontal table: a unit is one contiguous run
+    x_shared: bool = False  # a unit's columns read one run, and `x_taps` includes the zeros that this takes
+    x_step: int = 0  # quarter pixels from one column's taps to the next in that run
     src_spread: bool = False  # a column's taps are not contiguous
+    src_planar: bool = False  # nor are its channels
     src_align: int = 1  # every run starts on a multiple of this many bytes
     load_bytes: int = 4
     src_texture: bool = False  # read the source as a buffer texture
@@ -58,6 +61,11 @@ class Variant(NamedTuple):
     doubles: bool = False  # SCALE_NEAREST_8X
 
     @property
+    def by_pixel(self) -> bool:
+        """Whether each tap is loaded by itself."""
+        return self.src_spread or self.alpha_apart or self.format != "FORMAT_PLAIN"
+
+    @property
     def kernel_name(self) -> str:
         return "scale_nearest_neighbour" if self.math is Math.COPY else "scale"
 
@@ -72,7 +80,8 @@ class Variant(NamedTuple):
         if self.math is Math.COPY:
             return _nearest_name(self)
         taps = "x".join(str(count or "n") for count in (self.x_taps, self.y_taps))
-        return f"{self.walk.name.lower()} {self.math.name.lower()} {taps} taps"
+        sharing = " sharing a run" if self.x_shared else ""
+        return f"{self.walk.name.lower()}, {self.math.name.lower()}, {taps} taps, {self.columns} columns{sharing}"
 
 
 def _nearest_name(variant: Variant) -> str:

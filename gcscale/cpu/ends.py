@@ -1,4 +1,4 @@
-"""The two ends of a part: how the caller's arrays lie in memory, and the routines that read and write them."""
+"""How the caller's arrays lie in memory, and the routines that read and write them."""
 
 import functools
 from typing import NamedTuple

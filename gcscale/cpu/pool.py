@@ -4,6 +4,7 @@ Workers are native threads that never touch Python: they sleep on a lock, need n
 and are started afresh in a forked child.
 """
 
+import contextlib
 import ctypes
 import os
 import threading
@@ -19,6 +20,7 @@ MAX_THREADS = 256
 _VARIABLE = "GCSCALE_THREADS"
 _KEPT_SCRATCH_BYTES = 64 << 20
 _KEPT_SCRATCHES = 16
+_THREAD, _PROCESSOR = Seat._fields.index("thread"), Seat._fields.index("processor")
 
 
 def thread_limit() -> int:
@@ -42,9 +44,18 @@ class _Workers:
         self.threads = 1  # the caller is the first
         self._growing = threading.Lock()
         self._seats = aligned(MAX_THREADS * CACHE_LINE).view(np.int64).reshape(MAX_THREADS, -1)
-        python, libc = ctypes.pythonapi, ctypes.CDLL(None)
-        functions = (python.PyThread_acquire_lock, python.PyThread_release_lock, libc.sched_yield)
-        self._record = np.array(Pool(*map(_function_address, functions), address(self._seats)), np.int64)
+        self._processors = self._seats[:, _PROCESSOR].data
+        python, libc = ctypes.pythonapi, ctypes.PyDLL(None)
+        self._locate = getattr(libc, "sched_getcpu", None)
+        record = Pool(
+            acquire=_function_address(python.PyThread_acquire_lock),
+            release=_function_address(python.PyThread_release_lock),
+            pause=_function_address(libc.sched_yield),
+            locate=_function_address(self._locate),
+            identify=_function_address(python.PyThread_get_thread_native_id),
+            seats=address(self._seats),
+        )
+        self._record = np.array(record, np.int64)
         self.address = address(self._record)
         jit.keep_forever(self)
 
@@ -63,6 +74,20 @@ class _Workers:
                     break
                 self.threads += 1
         return min(threads, self.threads)
+
+    def make_room(self, threads: int) -> None:
+        """Bar from the caller's processor any worker that is on it.
+
+        Linux tends to wake a thread beside its waker, and to leave it there while another core idles.
+        """
+        if self._locate is None or (here := self._locate()) not in self._processors[1:threads]:
+            return
+        others = os.sched_getaffinity(0) - {here}
+        for seat in self._seats[1:threads]:
+            if others and seat[_PROCESSOR] == here:
+                seat[_PROCESSOR] = -1
+                with contextlib.suppress(OSError):  # a sandbox may forbid it
+                    os.sched_setaffinity(int(seat[_THREAD]), others)
 
 
 _workers = _Workers()
@@ -84,6 +109,7 @@ def run(job: int, src: int, dst: int, scratch_bytes: int, threads: int) -> None:
         threads = min(threads, thread_limit())
         if threads > workers.threads:
             threads = workers.grow(threads)
+        workers.make_room(threads)
     try:
         scratch = _scratches.pop()
     except IndexError:

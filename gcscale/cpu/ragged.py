@@ -53,7 +53,8 @@ class RaggedKernel:
         cycles = sum(entry[3].cycles for entry in chosen)
         unit, whole = job.unit_cycles(cycles), Rectangle(0, dst.shape[1], 0, dst.shape[2])
         sources, (slot_bytes, row_bytes, pixel_bytes, _) = [address(frame) for frame in frames], dst.strides
-        own, owner_frames, fill = [], [], None
+        own, fill = [], None
+        owner_frames: list[int] = []
         for (frame_index, slot, _, _, src_left, src_top, left, top), (pipeline, x, y, choice) in zip(
             items, chosen, strict=True
         ):

@@ -106,9 +106,11 @@ class Job(NamedTuple):
 class Pool(NamedTuple):
     """Worker threads, and the one job that they help with."""
 
-    acquire: int = 0  # C functions: take a lock, release it, and yield the processor
+    acquire: int = 0  # C functions: take a lock, release it, yield the processor, and name it and the thread
     release: int = 0
     pause: int = 0
+    locate: int = 0
+    identify: int = 0
     seats: int = 0  # a `Seat` for each thread, a cache line apart; the caller has the first
     taken: int = 0  # whether a caller has the pool
     job: int = 0
@@ -125,6 +127,8 @@ class Seat(NamedTuple):
     end_unit: int = 0
     pool: int = 0
     number: int = 0
+    thread: int = 0  # as the system knows it
+    processor: int = -1  # where the worker last ran
 
 
 class Spread(NamedTuple):

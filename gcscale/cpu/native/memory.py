@@ -6,18 +6,23 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import types
 from numba.extending import intrinsic
 
 from gcscale.cpu import records
 
+types: Any = numba.types
 _INT = ir.IntType(64)
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def compiled(function: _Function) -> _Function:
     """Compile a function of integers, to be called from Numba code only."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False, "error_model": "numpy"}
+    options: Any = {
+        "no_cpython_wrapper": True,
+        "no_cfunc_wrapper": True,
+        "_nrt": False,
+        "error_model": "numpy",
+    }
     signature = (types.int64,) * function.__code__.co_argcount
     return cast(_Function, numba.njit(signature, nogil=True, **options)(function))
 
@@ -45,21 +50,20 @@ uint8s, int16s, int32s, int64s, float64s = (
 
 
 def _call(_: Any, address: Any, arguments: Any) -> Any:
-    """Call a C function with a tuple of integers."""
+    """Call a C function with a tuple of integers. Only the bits that it returns mean anything."""
 
-    def generate(_: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer = builder.inttoptr(
-            values[0], ir.FunctionType(ir.VoidType(), [_INT] * len(arguments)).as_pointer()
-        )
-        builder.call(pointer, [builder.extract_value(values[1], at) for at in range(len(arguments))])
+    def generate(_: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = builder.inttoptr(values[0], ir.FunctionType(_INT, [_INT] * len(arguments)).as_pointer())
+        return builder.call(pointer, [builder.extract_value(values[1], at) for at in range(len(arguments))])
 
-    return types.void(types.int64, types.UniTuple(types.int64, len(arguments))), generate
+    return types.int64(types.int64, arguments), generate
 
 
 def _copy(_: Any, dst: Any, src: Any, size_bytes: Any) -> Any:
     def generate(_: Any, builder: Any, signature: Any, values: Any) -> None:
         pointers = [builder.inttoptr(value, ir.IntType(8).as_pointer()) for value in values[:2]]
-        numba.core.cgutils.raw_memcpy(builder, *pointers, values[2], 1)
+        memcpy = builder.module.declare_intrinsic("llvm.memcpy", [*(it.type for it in pointers), _INT])
+        builder.call(memcpy, [*pointers, values[2], ir.IntType(1)(0)])
 
     return types.void(types.int64, types.int64, types.int64), generate
 

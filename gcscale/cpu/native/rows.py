@@ -14,7 +14,8 @@ _PRODUCED, _SLOT = 0, 1
 _SOURCES = CACHE_LINE
 _RESULTS = _SOURCES + 8 * MAX_GROUP
 _TARGETS = _RESULTS + 8 * MAX_GROUP
-_RING_LIST = _TARGETS + 8 * MAX_GROUP
+_AHEAD = _TARGETS + 8 * MAX_GROUP  # a count first
+_RING_LIST = _AHEAD + 8 * MAX_GROUP + CACHE_LINE
 
 
 @compiled
@@ -73,13 +74,31 @@ def _fetch(part_address: int, src: int, src_end: int, index: int, spare: int) ->
 
 
 @compiled
+def _look_ahead(part_address: int, src: int, begin: int, end: int, scratch: int) -> int:
+    """List rows for the first pass to prefetch. Past the image's last, the next image's come."""
+    part, ahead = part_at(part_address), int64s(scratch + _AHEAD)
+    down, count = filter_at(part.down), 0
+    src += part.src_top * part.src_row + (part.src_left + filter_at(part.across).first) * part.src_pixel
+    while begin + count < end and count < MAX_GROUP:
+        index = begin + count
+        count += 1
+        ahead[count] = (
+            src + int32s(down.rows)[index] * part.src_row
+            if index < down.inputs and not part.load
+            else scratch
+        )
+    ahead[0] = count
+    return 0
+
+
+@compiled
 def _across(address: int, count: int, scratch: int, lines: int) -> int:
     """Filter the `count` listed rows. A short group is made up with repeats of its last row."""
     across, sources, results = filter_at(address), int64s(scratch + _SOURCES), int64s(scratch + _RESULTS)
     while count < across.group:
         sources[count], results[count] = sources[count - 1], results[count - 1]
         count += 1
-    call(across.routine, (address, scratch + _SOURCES, scratch + _RESULTS, lines))
+    call(across.routine, (address, scratch + _SOURCES, scratch + _RESULTS, lines, scratch + _AHEAD))
     return 0
 
 
@@ -125,11 +144,27 @@ def filter_rows(
                     count += 1
                     produced += 1
                 if not part.y_first:
+                    _look_ahead(part_address, src, produced, produced + across.group, scratch)
                     _across(part.across, count, scratch, scratch + part.lines_at)
+            following = produced
+            if part.y_first and tap + down.chunk < down.taps:
+                following = needed + down.chunk
+            elif part.y_first and output + 1 < down.outputs:
+                following = int32s(down.starts)[output + 1] + down.chunk
+            _look_ahead(part_address, src, produced, following, scratch)
             rows = scratch + _RING_LIST + 8 * first
             call(
                 down.routine,
-                (part.down, output, rows, line, width * part.channels, tap, scratch + part.carry_at),
+                (
+                    part.down,
+                    output,
+                    rows,
+                    line,
+                    width * part.channels,
+                    tap,
+                    scratch + part.carry_at,
+                    scratch + _AHEAD,
+                ),
             )
             tap += down.chunk
         if part.y_first:

@@ -76,7 +76,7 @@ def pair_up(
 
 @compiled
 def list_rows(starts: int, outputs: int, taps: int, rows: int, firsts: int) -> int:
-    """From ascending starts: the rows that are read, and each output's first among them. Gives their count."""
+    """From ascending starts: the rows that are read, and each output's first among them."""
     count = row = 0
     for output in range(outputs):
         start = int32s(starts)[output]
@@ -85,7 +85,7 @@ def list_rows(starts: int, outputs: int, taps: int, rows: int, firsts: int) -> i
             int32s(rows)[count] = row
             count, row = count + 1, row + 1
         int32s(firsts)[output] = count - taps
-    return count
+    return 0
 
 
 @compiled

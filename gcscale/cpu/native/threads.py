@@ -23,7 +23,7 @@ _NEXT_UNIT = 8 * Seat._fields.index("next_unit")
 _TAKEN = 8 * Pool._fields.index("taken")
 # Times that an idle worker yields before it sleeps: a fraction of a millisecond. Waking it takes
 # about 50 microseconds, as long as a whole call on a video frame.
-_PATIENCE = 1000
+_PATIENCE = 500
 
 
 @compiled
@@ -44,9 +44,11 @@ def serve(seat_address: int) -> int:
     """A worker's whole life."""
     seat = seat_at(seat_address)
     pool = pool_at(seat.pool)
-    waited = 0
+    seat.thread, waited = call(pool.identify, (0,)), 0
     while pool.seats:
         waited += 1
+        if pool.locate:
+            seat.processor = call(pool.locate, (0,)) & 0xFFFFFFFF
         if peek(seat_address) == _INVITED and replace(seat_address, _INVITED, _WORKING):
             _work(seat.pool, seat.number)
             exchange(seat_address, _IDLE)

@@ -58,8 +58,8 @@ def _turn(
 
 def columnar(spec: Sum, channels: int, bordered: bool) -> Function:
     """`spec.lanes` rows. Pairs start on even inputs of the span, and the weights allow for that."""
-    function = Function(4)
-    address, srcs, dsts, scratch = function.arguments
+    function = Function(5)
+    address, srcs, dsts, scratch, ahead = function.arguments
     record: Any = function.record(Filter, address)
     lanes, size = spec.lanes, spec.src.size_bytes
     adder, lines = Adder(function, spec, record, lanes), scratch + SUMS_BYTES
@@ -71,6 +71,8 @@ def columnar(spec: Sum, channels: int, bordered: bool) -> Function:
         for element in function.loop(count * channels, advance):
             offset = (first * channels + element) * size
             rows = [function.load(srcs + 8 * row) + offset for row in range(lanes)]
+            for row in range(lanes):
+                function.prefetch(function.load(ahead + 8 + 8 * row) + offset)
             _turn(function, spec, adder, channels, rows, lines + (element >> halve) * _LINE)
 
     def add_up(first: Value, output: Value, results: Value) -> None:

@@ -88,13 +88,15 @@ class Function:
         declared(self._builder, "llvm.memcpy.p0.p0.i64", ir.VoidType(), arguments)
 
     def prefetch(self, address: Value) -> None:
-        options = [ir.IntType(32)(option) for option in (0, 3, 1)]  # read, keep close, data
-        declared(
-            self._builder,
-            "llvm.prefetch.p0",
-            ir.VoidType(),
-            [self._pointer(address, ir.IntType(8)), *options],
-        )
+        """A hint, which never faults."""
+        options = [ir.IntType(32)(option) for option in (0, 3, 1)]  # to read, soon, as data
+        pointer = self._pointer(address, ir.IntType(8))
+        declared(self._builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, *options])
+
+    @contextmanager
+    def when(self, condition: Value) -> Iterator[None]:
+        with self._builder.if_then(condition.raw):
+            yield
 
     @contextmanager
     def either(self, condition: Value) -> Iterator[Any]:

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from gcscale.cpu.records import Filter
+from gcscale.cpu.records import CACHE_LINE, Filter
 from gcscale.cpu.vector.function import Function
 from gcscale.cpu.vector.sums import Adder, Sum
 from gcscale.cpu.vector.values import Value, joined
 
 DOWN_VECTORS = 4
+# Processors do not foresee loads that take turns among many rows. Asking halves the time of 12 taps.
+_PREFETCH_BYTES = 256
 
 
 def _seeds(
@@ -27,67 +29,74 @@ def down(spec: Sum, steps: int, bordered: bool, carried: bool) -> Function:
     """One row of the vertical pass. `rows` lists the address of each tap's row.
 
     Nonzero `steps` are unrolled. A `carried` routine takes `chunk` taps from `tap` on, and keeps
-    its sums at `carry` between calls.
+    its sums at `carry` between calls. `ahead` is a count and a list of rows to prefetch meanwhile.
     """
-    function = Function(7)
-    address, output, rows, dst, elements, tap, carry = function.arguments
+    function = Function(8)
+    address, output, rows, dst, elements, tap, carry, ahead = function.arguments
     record: Any = function.record(Filter, address)
     adder, count = Adder(function, spec, record, spec.lanes), DOWN_VECTORS
     weights = record.weights + output * record.steps * spec.step_bytes
-    taps, turns = record.taps, record.steps
+    taps, turns, rows_ahead = record.taps, record.steps, function.load(ahead)
     if carried:
         taps, rows = (taps - tap).at_most(record.chunk), rows + tap * 8
         turns = (taps + 1) >> 1 if spec.paired else taps
         weights += (tap >> 1 if spec.paired else tap) * spec.step_bytes
+    cache_lines = range(0, count * spec.lanes * spec.src.size_bytes, CACHE_LINE)
 
     def fetch(step: Value) -> tuple[list[Value], list[Value]]:
         lines = [function.load(rows + at * 8) for at in _taps(spec, step, taps)]
         return lines, adder.weights(weights + step * spec.step_bytes)
 
-    hoisted = [fetch(function.constant(step)) for step in range(steps)]
-    for start in function.loop(elements, count * spec.lanes):
-        offset, size = start * spec.src.size_bytes, spec.accumulator.itemsize
+    def add_up(start: Value, sums: list[Value]) -> list[Value]:
+        offset = start * spec.src.size_bytes
 
-        def add(
-            sums: list[Value], lines: list[Value], weight: list[Value], offset: Value = offset
-        ) -> list[Value]:
+        def add(sums: list[Value], lines: list[Value], weight: list[Value]) -> list[Value]:
             return adder.step(sums, adder.lines(lines[0] + offset, lines[1] + offset, count), weight)
 
+        def turn(step: Value, sums: list[Value]) -> list[Value]:
+            lines, weight = fetch(step)
+            for line in lines[: 1 + spec.paired]:
+                for at in cache_lines:
+                    function.prefetch(line + offset + (at + _PREFETCH_BYTES))
+            return add(sums, lines, weight)
+
+        with function.when(rows_ahead.compare(">", 0)):
+            for row in function.loop(rows_ahead):
+                for at in cache_lines:
+                    function.prefetch(function.load(ahead + 8 + row * 8) + offset + at)
+        for step in hoisted:
+            sums = add(sums, *step)
+        return adder.totals(sums if steps else function.fold(turns, sums, turn))
+
+    def finish(start: Value, totals: list[Value]) -> None:
+        result = adder.finish(totals, adder.order(count))
+        function.store_rows([dst + start * spec.dst.size_bytes], result, elements - start)
+
+    hoisted, size = [fetch(function.constant(step)) for step in range(steps)], spec.accumulator.itemsize
+    for start in function.loop(elements, count * spec.lanes):
         sums = adder.start(count)
         if bordered:
             fill = record.fill + start % record.channels * size
             sums = _seeds(function, spec, adder, adder.scalar(record.outside, output), fill, count)
-        if carried:
-            kept = function.load(carry + start * size, spec.accumulator, count * spec.lanes).split(count)
-            fresh = tap.compare("==", 0)
-            sums[:: spec.limbs] = [
-                new.where(fresh, old) for new, old in zip(sums[:: spec.limbs], kept, strict=True)
-            ]
-        for step in hoisted:
-            sums = add(sums, *step)
-        if not steps:
-            sums = function.fold(turns, sums, lambda step, sums, add=add: add(sums, *fetch(step)))  # type: ignore[misc]
-        totals = adder.totals(sums)
-
-        def finish(start: Value = start, totals: list[Value] = totals) -> None:
-            result = adder.finish(totals, adder.order(count))
-            function.store_rows([dst + start * spec.dst.size_bytes], result, elements - start)
-
         if not carried:
-            finish()
+            finish(start, add_up(start, sums))
             continue
+        kept = function.load(carry + start * size, spec.accumulator, count * spec.lanes).split(count)
+        for vector, old in enumerate(kept):
+            sums[vector * spec.limbs] = sums[vector * spec.limbs].where(tap.compare("==", 0), old)
+        totals = add_up(start, sums)
         with function.either((tap + taps).compare("<", record.taps)) as (more, last):
             with more:
                 function.store(carry + start * size, joined(totals))
             with last:
-                finish()
+                finish(start, totals)
     return function
 
 
 def wide(spec: Sum, steps: int, bordered: bool, count: int) -> Function:
     """One row of the horizontal pass, `count` vectors of one pixel's channels at a time."""
-    function = Function(4)
-    address, srcs, dsts, _ = function.arguments
+    function = Function(5)
+    address, srcs, dsts, _, ahead = function.arguments
     record: Any = function.record(Filter, address)
     adder, src, dst = Adder(function, spec, record, spec.lanes), function.load(srcs), function.load(dsts)
     pixel_bytes, elements = record.channels * spec.src.size_bytes, record.outputs * record.channels

@@ -39,7 +39,7 @@ def rounded(value: Value, tie: Tie) -> Value:
     if tie is Tie.EVEN:
         return value.intrinsic("rint")
     # Adding a whole half would carry the float just below 0.5 up to 1.
-    half = value.like(float(np.nextafter(value.dtype.type(0.5), value.dtype.type(0))))
+    half = value.like(0.5 - 2.0 ** -(np.finfo(value.dtype.name).nmant + 2))
     if tie is Tie.AWAY:
         return (value + half.intrinsic("copysign", value)).intrinsic("trunc")
     return (value + half.where(value.compare(">", 0), 0.5)).intrinsic("floor")

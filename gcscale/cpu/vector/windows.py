@@ -48,8 +48,8 @@ def _operand(spec: Sum, adder: Adder, window: Value, lanes: int) -> Value:
 
 def windowed(spec: Sum, steps: int, bordered: bool) -> Function:
     """`WINDOW_ROWS` rows. One set of indices serves every tap, since the window moves with the tap."""
-    function = Function(4)
-    address, srcs, dsts, _ = function.arguments
+    function = Function(5)
+    address, srcs, dsts, _, ahead = function.arguments
     record: Any = function.record(Filter, address)
     window, unit, lanes = shape_of(spec)
     adder, kind = Adder(function, spec, record, lanes), spec.accumulator
@@ -61,6 +61,9 @@ def windowed(spec: Sum, steps: int, bordered: bool) -> Function:
 
     def write_block(block: Value) -> None:
         offset, at = (function.index(record.blocks, block * 2 + field) for field in (0, 1))
+
+        for row in range(WINDOW_ROWS):
+            function.prefetch(function.load(ahead + 8 + 8 * row) + offset)
 
         def add(step: Value, sums: list[Value]) -> list[Value]:
             start = offset + step * step_bytes

@@ -1,0 +1,21 @@
+"""Run as a module, in a process that compiles for another processor: a little of every routine."""
+
+import numpy as np
+
+from gcscale.core.plan import PixelFormat
+from gcscale.core.types import DataType
+from tests.cpu import test_plans
+from tests.cpu.plans import BT601, check, plain, plan_of
+
+if __name__ == "__main__":
+    rng = np.random.default_rng(0)
+    for recipe in ("copy", "float", "q22", "shifted"):
+        test_plans.test_every_arithmetic(rng, recipe)
+    test_plans.test_every_float16_survives_and_overflow_is_infinite()
+    check(rng, plan_of("float", (20, 90), (30, 41), plain(DataType.F32)), 21)
+    check(
+        rng,
+        plan_of("q22", (20, 90), (30, 41), plain(DataType.U8, pixel_format=PixelFormat.NV12, yuv=BT601)),
+        3,
+        dst="planar",
+    )

@@ -1,0 +1,85 @@
+"""Compiled code on disk, and code for other processors."""
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import gcscale
+from gcscale.cpu import code_cache, target
+
+ROOT = Path(__file__).parents[2]
+# Prints whether Numba was needed, and how many routines had to be written.
+RESIZE = """
+import sys, numpy, gcscale
+from gcscale.cpu import code_cache
+written, write = [], code_cache.write
+code_cache.write = lambda *arguments: written.append(write(*arguments))
+for height in {heights}:
+    result = gcscale.resize(numpy.full((height, 900, 3), 7, "uint8"), (400, 401), backend="cpu")
+    assert (result == 7).all()
+print("numba" in sys.modules, len(written))
+"""
+
+
+def start(*arguments, cwd=ROOT, **variables):
+    environment = {**os.environ, "PYTHONPATH": str(cwd), **variables}
+    return subprocess.Popen(
+        [sys.executable, *arguments], cwd=cwd, env=environment, stdout=subprocess.PIPE, text=True
+    )
+
+
+def output(process):
+    text = process.communicate(timeout=200)[0]
+    assert process.returncode == 0
+    return text.split()
+
+
+def test_code_is_compiled_once_until_its_source_changes(tmp_path):
+    package = tmp_path / "gcscale"
+    shutil.copytree(Path(gcscale.__file__).parent, package)
+    before = set(package.rglob("*"))
+
+    def resizing(*heights):
+        script = RESIZE.format(heights=heights)
+        return start("-B", "-c", script, cwd=tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache"))
+
+    racers = [resizing(900), resizing(900)]
+    assert "True" in [output(racer)[0] for racer in racers]
+    assert output(resizing(900, 911, 876)) == ["False", "0"]
+    assert set(package.rglob("*")) == before, "the install folder may be read-only"
+
+    with (package / "cpu" / "vector" / "sums.py").open("a") as source:
+        source.write("# changed\n")
+    assert output(resizing(900)) == ["False", "2"]
+
+
+def test_damaged_code_is_not_used(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    code_cache.write("key", b"some code")
+    assert code_cache.read("key") == b"some code"
+    (file,) = (tmp_path / "gcscale").iterdir()
+    file.write_bytes(file.read_bytes()[:-1])
+    assert code_cache.read("key") is None
+
+
+def test_with_no_cache_folder_only_a_private_temporary_one_is_used(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "file"))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    code_cache.write("key", b"some code")
+    assert code_cache.read("key") == b"some code"
+
+    (folder,) = tmp_path.glob("gcscale-*")
+    folder.chmod(0o777)
+    assert code_cache.read("key") is None
+
+
+def test_narrower_processors():
+    targets = [{"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}]
+    if platform.machine() == "x86_64" and target.VECTOR_BYTES > 32:
+        targets.append({"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+f16c,+ssse3"})
+    for process in [start("-m", "tests.cpu.other_target", **variables) for variables in targets]:
+        output(process)

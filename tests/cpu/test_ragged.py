@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+from gcscale.core import reference
+from gcscale.core.plan import RaggedPlan, Stages, TableAtlas
+from gcscale.core.tensor_info import as_nhwc
+from gcscale.core.types import DataLayout, DataType
+from gcscale.runtime.cpu_workload import NeonRaggedWorkload
+from tests.cpu.plans import RECIPES, assert_agree, laid_out, noise, plain, table
+
+NORMALISED = Stages(DataType.U8, DataType.F32, channel_order=(2, 1, 0), gain=(0.01, 0.02, 0.03), fill=(114,))
+
+
+@pytest.mark.parametrize(
+    ("recipe", "stages", "layout"),
+    [
+        ("float", NORMALISED, DataLayout.NCHW),
+        ("q22", plain(DataType.U8, fill=(1, 2, 3)), DataLayout.NHWC),
+        ("copy", plain(DataType.U8), DataLayout.NHWC),
+    ],
+)
+def test_crops_of_mixed_frames_while_the_atlas_grows(rng, recipe, stages, layout):
+    frames = []
+    for shape, kind in [((90, 260), "dense"), ((200, 70), "padded"), ((64, 64), "reversed")]:
+        frames.append(laid_out((1, *shape, 3), np.uint8, kind)[0][0])
+        frames[-1][...] = noise(rng, frames[-1].shape, DataType.U8)
+    workload, atlas = NeonRaggedWorkload(), TableAtlas()
+
+    for _ in range(3):
+        items = []
+        for slot in range(1, 20):  # slot 0 is not named, and must be left alone
+            frame = int(rng.integers(3))
+            src_size, size = rng.integers(1, frames[frame].shape[:2], endpoint=True), rng.integers(20, 41, 2)
+            atlas.tables += [table(recipe, int(src_size[axis]), int(size[axis])) for axis in (1, 0)]
+            src_top, src_left = rng.integers(0, frames[frame].shape[:2] - src_size, endpoint=True)
+            top, left = (40 - size) // 2
+            items.append(
+                (frame, slot, len(atlas.tables) - 2, len(atlas.tables) - 1, src_left, src_top, left, top)
+            )
+        plan = RaggedPlan(atlas, np.array(items, np.int32), RECIPES[recipe][0], stages)
+        shape = (20, 3, 40, 40) if layout is DataLayout.NCHW else (20, 40, 40, 3)
+        actual, expected = np.ones((2, *shape), stages.dst_type.dtype)
+        reference.run_ragged(plan, frames, as_nhwc(expected, layout))
+
+        workload.run(plan, frames, actual, layout)
+
+        assert_agree(actual, expected, plan)

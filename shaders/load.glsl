@@ -1,5 +1,6 @@
 // Loads. A run is RUN_PIXELS neighbouring pixels of a row, fetched as whole aligned vectors and
-// shifted into place, so odd widths and three-byte pixels cost no narrow loads.
+// shifted into place, so odd widths and three-byte pixels cost no narrow loads. A run may reach
+// past either end of a row, where its weights are zero: buffers have margins for that.
 
 #if LOAD_BYTES == 16
 #define LoadVector uvec4
@@ -48,8 +49,7 @@ Run fetch_run(int offset) {
     Run run;
     int first = vector_index(offset, LOAD_BYTES);
     for (int v = 0; v < RUN_VECTORS; ++v) {
-        // A shared run may begin left of the image, where its weights are zero.
-        uvec4 vector = widened(load_vector(X_SHARED == 1 ? max(first + v, 0) : first + v));
+        uvec4 vector = widened(load_vector(first + v));
         for (int w = 0; w < LOAD_WORDS; ++w) run.words[v * LOAD_WORDS + w] = vector[w];
     }
     return run;

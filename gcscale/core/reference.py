@@ -109,7 +109,9 @@ def _filter(values: Array, table: AxisTable, axis: int, fill: Array, product_shi
     def product(weights: Array, operand: Array) -> Array:
         weights = weights.astype(values.dtype)[along]
         if product_shift:
-            return np.add((weights & 0xFFFF) * operand >> product_shift, (weights >> 16) * operand >> product_shift)
+            return np.add(
+                (weights & 0xFFFF) * operand >> product_shift, (weights >> 16) * operand >> product_shift
+            )
         terms: Array = weights * operand
         return terms if weights.all() else np.where(weights != 0, terms, 0)
 

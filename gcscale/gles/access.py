@@ -11,7 +11,12 @@ from gcscale.gles.variant import Math, Variant
 from gcscale.gles.view import View
 
 _COPIED_AS = {1: "TYPE_U8", 2: "TYPE_U16", 4: "TYPE_U32"}
-_MATH = {Precision.COPY: Math.COPY, Precision.FLOAT: Math.FLOAT, Precision.STRICT: Math.STRICT, Precision.FIXED: Math.FIXED}
+_MATH = {
+    Precision.COPY: Math.COPY,
+    Precision.FLOAT: Math.FLOAT,
+    Precision.STRICT: Math.STRICT,
+    Precision.FIXED: Math.FIXED,
+}
 
 
 class Access(NamedTuple):
@@ -81,15 +86,23 @@ def find_access(task: Task, src: View, dst: View) -> Access:
     count = 3 if stages.yuv else src.shape.channels // planes
     element, dst_element = src.element_bytes, dst.element_bytes
     dst_planar = dst.planar and planes == 1
-    if task.plan.arithmetic.precision is Precision.COPY and not dst_planar and not (src.planar and planes == 1):
+    if (
+        task.plan.arithmetic.precision is Precision.COPY
+        and not dst_planar
+        and not (src.planar and planes == 1)
+    ):
         steps = (*src.strides[:3], src.offset, *dst.strides[:3], dst.offset)
         plane_steps = (src.strides.channels, dst.strides.channels) if planes > 1 else ()
         element = dst_element = math.gcd(4, count * element, *steps, *plane_steps)
         count = count * src.element_bytes // element
     apart = stages.alpha and src.shape.channels > 4
-    channels = 1 if apart else count if count <= 4 else next(size for size in (4, 3, 2, 1) if count % size == 0)
+    channels = (
+        1 if apart else count if count <= 4 else next(size for size in (4, 3, 2, 1) if count % size == 0)
+    )
     dst_channels = len(stages.channel_order) if stages.channel_order else channels
-    return Access(src, dst, planes, channels, count // channels, element, dst_element, dst_channels, dst_planar, apart)
+    return Access(
+        src, dst, planes, channels, count // channels, element, dst_element, dst_channels, dst_planar, apart
+    )
 
 
 def stage_options(task: Task, access: Access) -> Variant:

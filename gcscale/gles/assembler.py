@@ -52,7 +52,9 @@ def assemble(file: str, options: Iterable[str]) -> ShaderSource:
     for option in header[1:]:
         if not _OPTION.fullmatch(option):
             raise ArgumentError(f"build option {option!r} is not one line of the form '#define NAME [VALUE]'")
-    return ShaderSource((*(("<options>", number, text) for number, text in enumerate(header)), *_expand(file, ())))
+    return ShaderSource(
+        (*(("<options>", number, text) for number, text in enumerate(header)), *_expand(file, ()))
+    )
 
 
 def read_shader(file: str) -> str:

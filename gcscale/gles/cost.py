@@ -61,7 +61,9 @@ def memory_seconds(access: Access, shape: Geometry, machine: Machine) -> float:
     rows = min(shape.y_step, shape.y_taps)
     read = rows * min(shape.x_step, shape.x_taps + 32) * access.channels * access.element_bytes
     written = access.dst_channels * access.dst_element_bytes
-    return access.images * access.columns * access.dst.shape.height * (read + written) / machine.bytes_per_second
+    return (
+        access.images * access.columns * access.dst.shape.height * (read + written) / machine.bytes_per_second
+    )
 
 
 def row_iterations(variant: Variant, x_taps: int) -> int:
@@ -103,17 +105,26 @@ def estimate(variant: Variant, access: Access, shape: Geometry, machine: Machine
     chain = (3 + (strip_rows * rows + halo) * waits + strip_rows) * machine.wait_seconds
     waiting = chain * max(1.0, units * strips / resident)
     seconds = machine.call_seconds + (busy**3 + moving**3 + waiting**3) ** (1 / 3)
-    return Cost(seconds, instructions, per_row * (shape.y_taps + (strip_rows - 1) * (rows + 1)), registers, strip_rows)
+    return Cost(
+        seconds, instructions, per_row * (shape.y_taps + (strip_rows - 1) * (rows + 1)), registers, strip_rows
+    )
 
 
-def _source_row(variant: Variant, access: Access, shape: Geometry, machine: Machine) -> tuple[float, float, float, float]:
+def _source_row(
+    variant: Variant, access: Access, shape: Geometry, machine: Machine
+) -> tuple[float, float, float, float]:
     """For one unit: instructions, cache lines, loads waited for in turn, and registers held."""
     columns, channels, load = variant.columns, variant.channels, variant.load_bytes
     pixel_bytes = channels * access.element_bytes
     chunks = 1 if variant.x_taps else -(-shape.x_taps // 4)
     taps = variant.x_taps or 4
     if variant.by_pixel:
-        runs, pixels = columns * taps * (3 if variant.format != "FORMAT_PLAIN" else channels if variant.src_planar else 1), 1
+        runs, pixels = (
+            columns
+            * taps
+            * (3 if variant.format != "FORMAT_PLAIN" else channels if variant.src_planar else 1),
+            1,
+        )
     elif variant.x_identity or variant.x_shared:
         runs, pixels = 1, columns if variant.x_identity else (columns - 1) * variant.x_step // 4 + taps
     else:
@@ -122,14 +133,25 @@ def _source_row(variant: Variant, access: Access, shape: Geometry, machine: Mach
     words = vectors * load // 4
     shifts = sum(load > size >= variant.src_align for size in (4, 8)) * 1.5
     shifts += (variant.src_align < 4) * (1 if variant.sized_integers else 2)
-    converts = variant.src_type in ("TYPE_U8", "TYPE_S8", "TYPE_U16", "TYPE_S16") and variant.math in (Math.FLOAT, Math.STRICT)
+    converts = variant.src_type in ("TYPE_U8", "TYPE_S8", "TYPE_U16", "TYPE_S16") and variant.math in (
+        Math.FLOAT,
+        Math.STRICT,
+    )
     decode = pixels * channels * ((access.element_bytes < 4) + 1.5 * converts + variant.premultiply)
-    products = 0 if variant.x_identity or variant.math is Math.COPY else columns * taps * (channels + (access.element_bytes == 4))
+    products = (
+        0
+        if variant.x_identity or variant.math is Math.COPY
+        else columns * taps * (channels + (access.element_bytes == 4))
+    )
     weights = 0 if variant.x_taps else columns * (machine.vector_cost + 4 * machine.word_cost + 4)
     fetch = vectors * machine.vector_cost + words * (machine.word_cost + shifts) + 4
-    instructions = 8 + chunks * (runs * (fetch + decode) + products * (3 if variant.math is Math.STRICT else 1) + weights)
+    instructions = 8 + chunks * (
+        runs * (fetch + decode) + products * (3 if variant.math is Math.STRICT else 1) + weights
+    )
 
-    apart = columns * (pixel_bytes if access.columns_per_pixel > 1 else shape.x_step * access.src.strides.width)
+    apart = columns * (
+        pixel_bytes if access.columns_per_pixel > 1 else shape.x_step * access.src.strides.width
+    )
     lines = chunks * runs * vectors * min(max(apart, load) / 4, 32)
     held = (0 if variant.x_identity else columns * taps) + min(runs, 2) * words * (1 + variant.prefetch)
     return instructions + columns * channels, lines, chunks * (0.6 if variant.prefetch else 1.0), held

@@ -75,7 +75,9 @@ class Device:
         try:
             self.context = _moderngl_context(self.gl)
             self.limits = query_limits(self.gl)
-            renderer, version = (self.gl.get_string(name).decode() for name in (functions.RENDERER, functions.VERSION))
+            renderer, version = (
+                self.gl.get_string(name).decode() for name in (functions.RENDERER, functions.VERSION)
+            )
             self._drain_errors()  # moderngl's set-up makes desktop-only calls
         finally:
             binding.leave()
@@ -138,7 +140,11 @@ class Device:
             self._queued.append((work, src, dst))
             self._queued_seconds += work.seconds
             now = perf_counter()
-            if now < self._busy_until and self._queued_seconds < _QUEUED_SECONDS and len(self._queued) < _QUEUED_CALLS:
+            if (
+                now < self._busy_until
+                and self._queued_seconds < _QUEUED_SECONDS
+                and len(self._queued) < _QUEUED_CALLS
+            ):
                 return
             seconds = self._queued_seconds
             with self.passive:
@@ -150,7 +156,11 @@ class Device:
         """A buffer from the pool. A loop that drops each result gets the last one back with no GL call."""
         self._refuse_if_failed()
         with self._lock:
-            if self._dropped and type(buffer := self._dropped[0]) is Buffer and buffer.size_bytes == size_class(size_bytes):
+            if (
+                self._dropped
+                and type(buffer := self._dropped[0]) is Buffer
+                and buffer.size_bytes == size_class(size_bytes)
+            ):
                 self._dropped.popleft()
                 return buffer
             with self.passive:
@@ -167,7 +177,9 @@ class Device:
             raise DeviceError(_LOST)
         if functions.OUT_OF_MEMORY in codes:
             self.memory.trim(0)
-            raise DeviceError(f"{self.info.renderer} is out of memory; drop some GCTensors or use smaller batches")
+            raise DeviceError(
+                f"{self.info.renderer} is out of memory; drop some GCTensors or use smaller batches"
+            )
         raise DeviceError(f"GL error {code:#x} on {self.info.renderer}")
 
     def drop(self, resource: Releasable, *, promptly: bool = False) -> None:
@@ -268,7 +280,9 @@ def _choose(wanted: str) -> Device:
         except (BackendUnavailableError, DeviceError) as error:
             reasons.append(f"{display.label}: {error}")
             continue
-        named = int(wanted) == working if wanted.isdecimal() else wanted.lower() in device.info.renderer.lower()
+        named = (
+            int(wanted) == working if wanted.isdecimal() else wanted.lower() in device.info.renderer.lower()
+        )
         if labelled or named:
             return device
         working += 1
@@ -295,7 +309,9 @@ def has_gpu() -> bool:
     """Whether the default device is hardware. Where EGL lists only software, no context is opened."""
     try:
         _, displays = _registry.displays()
-        return not all(each.label.startswith("software") for each in displays) and not get_device().info.software
+        return (
+            not all(each.label.startswith("software") for each in displays) and not get_device().info.software
+        )
     except BackendUnavailableError:
         return False
 

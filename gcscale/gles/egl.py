@@ -99,7 +99,9 @@ class EGL:
         found = []
         if b"EGL_EXT_platform_device" in client:
             handles, count = (c_void_p * 64)(), c_int()
-            self._extension("eglQueryDevicesEXT", c_uint, c_int, c_void_p, c_void_p)(64, handles, byref(count))
+            self._extension("eglQueryDevicesEXT", c_uint, c_int, c_void_p, c_void_p)(
+                64, handles, byref(count)
+            )
             describe = self._extension("eglQueryDeviceStringEXT", c_char_p, c_void_p, c_int)
             for index, handle in enumerate(handles[: count.value]):
                 software = b"EGL_MESA_device_software" in (describe(handle, _EXTENSIONS) or b"")
@@ -118,12 +120,16 @@ class EGL:
         self._check(self._choose(display.handle, wanted, byref(config), 1, byref(count)), "eglChooseConfig")
         self._check(count.value, "finding a configuration")
         # Without a reset strategy, a context that has been reset goes on returning garbage.
-        reports_resets = api is ES_3_1 and b"create_context_robustness" in self._query(display.handle, _EXTENSIONS)
-        extras = [(_RESET_STRATEGY, _LOSE_CONTEXT_ON_RESET), ()] if reports_resets and not os.environ.get("NORESET") else [()]
+        reports_resets = api is ES_3_1 and b"create_context_robustness" in self._query(
+            display.handle, _EXTENSIONS
+        )
+        extras = [(_RESET_STRATEGY, _LOSE_CONTEXT_ON_RESET), ()] if reports_resets else [()]
         previous = self._bound_api()
         self._check(self._bind_api(api.enum), "eglBindAPI")
         try:
-            attempts = (self._create(display.handle, config, share, _attributes(*api.attributes, *e)) for e in extras)
+            attempts = (
+                self._create(display.handle, config, share, _attributes(*api.attributes, *e)) for e in extras
+            )
             return int(self._check(next(filter(None, attempts), 0), "eglCreateContext"))
         finally:
             self._bind_api(previous)

@@ -50,7 +50,9 @@ class Functions:
         # These two belong to extensions: call them only where `Limits` says that they exist.
         suffix = "EXT" if (self.get_string(VERSION) or b"").startswith(b"OpenGL ES") else ""
         self.buffer_storage = slow("glBufferStorage" + suffix, None, c_uint, c_ssize_t, c_void_p, c_uint)
-        self.texture_range = quick("glTexBufferRange" + suffix, None, c_uint, c_uint, c_uint, c_ssize_t, c_ssize_t)
+        self.texture_range = quick(
+            "glTexBufferRange" + suffix, None, c_uint, c_uint, c_uint, c_ssize_t, c_ssize_t
+        )
 
     def integer(self, name: int) -> int:
         value = ctypes.c_int64()

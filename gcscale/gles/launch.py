@@ -9,7 +9,7 @@ from gcscale.core.tensor_info import ceil_to_multiple
 from gcscale.gles import functions as gl
 from gcscale.gles.device import Device
 from gcscale.gles.library import GCKernel, GCKernelLibrary
-from gcscale.gles.memory import Buffer
+from gcscale.gles.memory import MARGIN_BYTES, Buffer
 from gcscale.gles.packing import PARAMS_BYTES
 from gcscale.gles.schedule import Dispatch, Range, Schedule
 from gcscale.gles.variant import Variant
@@ -23,16 +23,22 @@ class Pipeline:
 
     def __init__(self, device: Device, variant: Variant) -> None:
         self._device = device
-        self.kernel: GCKernel = GCKernelLibrary.get(device).create_kernel(variant.kernel_name, variant.options)
+        self.kernel: GCKernel = GCKernelLibrary.get(device).create_kernel(
+            variant.kernel_name, variant.options
+        )
         self._texel = gl.UNSIGNED_FORMATS[variant.load_bytes] if variant.src_texture else 0
-        self._barrier = gl.SHADER_STORAGE_BARRIER | (gl.TEXTURE_FETCH_BARRIER if device.limits.software else 0)
+        self._barrier = gl.SHADER_STORAGE_BARRIER | (
+            gl.TEXTURE_FETCH_BARRIER if device.limits.software else 0
+        )
 
     def bind(self, src: Buffer, src_range: Range, dst: Buffer, dst_range: Range) -> None:
         if self._texel:
-            self._device.bind_buffer_texture(self._texel, src.handle.glo, src_range.start, src_range.size)
+            self._device.bind_buffer_texture(
+                self._texel, src.handle.glo, MARGIN_BYTES + src_range.start, src_range.size
+            )
         else:
-            src.handle.mglo.bind_to_storage_buffer(1, src_range.start, src_range.size)
-        dst.handle.mglo.bind_to_storage_buffer(2, dst_range.start, dst_range.size)
+            src.handle.mglo.bind_to_storage_buffer(1, MARGIN_BYTES + src_range.start, src_range.size)
+        dst.handle.mglo.bind_to_storage_buffer(2, MARGIN_BYTES + dst_range.start, dst_range.size)
 
     def dispatch(self, groups: tuple[int, int, int], brief: bool) -> None:
         device, program = self._device, self.kernel.program
@@ -58,7 +64,14 @@ class Launch:
         constants, places = _lay_out(schedule.dispatches, device.limits.bind_alignment_bytes)
         with device:
             self._steps = [
-                (Pipeline(device, each.variant), each.src, each.dst, each.grid.groups, is_brief(device, each.instructions), *place)
+                (
+                    Pipeline(device, each.variant),
+                    each.src,
+                    each.dst,
+                    each.grid.groups,
+                    is_brief(device, each.instructions),
+                    *place,
+                )
                 for each, place in zip(schedule.dispatches, places, strict=True)
             ]
             self._constants = device.memory.take(constants.nbytes)

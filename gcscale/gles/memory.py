@@ -15,8 +15,9 @@ from gcscale.gles import functions as gl
 if TYPE_CHECKING:
     from gcscale.gles.device import Device
 
-# Wide loads run past the last element. Every buffer has this much more, so they stay inside it.
-SLACK_BYTES = 512
+# Wide loads run before the first element and past the last, so every buffer has a margin at both
+# ends. Offsets count from the end of the first, except those given to `handle` itself.
+MARGIN_BYTES = 256
 _MAPPED = gl.MAP_READ | gl.MAP_WRITE | gl.MAP_PERSISTENT | gl.MAP_COHERENT
 _IDLE_BUFFERS = 256
 
@@ -48,14 +49,14 @@ class Staging(Buffer):
 
     def flush(self, size_bytes: int) -> None:
         """Show the device what the host has written."""
-        self.handle.write(self.array[:size_bytes].data)
+        self.handle.write(self.array[:size_bytes].data, offset=MARGIN_BYTES)
 
     def fetch(self, size_bytes: int) -> None:
         """Wait for the commands before `mark_busy`, and show the host what they wrote."""
         functions = self.memory.device.gl
         self.memory.device.context.memory_barrier(gl.BUFFER_UPDATE_BARRIER)
         functions.bind_buffer(gl.COPY_READ_BUFFER, self.handle.glo)
-        address = functions.map_range(gl.COPY_READ_BUFFER, 0, size_bytes, gl.MAP_READ)
+        address = functions.map_range(gl.COPY_READ_BUFFER, MARGIN_BYTES, size_bytes, gl.MAP_READ)
         if address:
             ctypes.memmove(self.array.ctypes.data, address, size_bytes)
         if not (address and functions.unmap(gl.COPY_READ_BUFFER)):
@@ -70,7 +71,7 @@ class Staging(Buffer):
         return True
 
     def _create(self) -> moderngl.Buffer:
-        self.array = np.empty(self.size_bytes, np.uint8)
+        self.array = np.empty(self.size_bytes - MARGIN_BYTES, np.uint8)
         return super()._create()
 
 
@@ -105,7 +106,9 @@ class MappedStaging(Staging):
             self._delete(name)
             device.check()
             raise DeviceError(f"cannot map {self.size_bytes} bytes of staging memory; free some memory")
-        self.array = np.frombuffer((ctypes.c_ubyte * self.size_bytes).from_address(address), np.uint8)
+        self.array = np.frombuffer((ctypes.c_ubyte * self.size_bytes).from_address(address), np.uint8)[
+            MARGIN_BYTES:
+        ]
         return device.context.external_buffer(name, self.size_bytes)  # type: ignore[attr-defined, no-any-return]
 
     def _delete(self, name: int) -> None:
@@ -159,7 +162,13 @@ class Memory:
         context = self.device.context
         self.device.timeline.dirty = True
         context.memory_barrier(gl.BUFFER_UPDATE_BARRIER)
-        context.copy_buffer(dst.handle, src.handle, size_bytes, read_offset=src_offset, write_offset=dst_offset)
+        context.copy_buffer(
+            dst.handle,
+            src.handle,
+            size_bytes,
+            read_offset=MARGIN_BYTES + src_offset,
+            write_offset=MARGIN_BYTES + dst_offset,
+        )
 
     def _claim(self, buffer: Buffer) -> Buffer:
         self._idle[type(buffer), buffer.size_bytes].remove(buffer)
@@ -187,6 +196,6 @@ class Memory:
 
 
 def size_class(size_bytes: int) -> int:
-    """Sizes, with slack, are rounded up by an eighth at most, so that near ones share buffers."""
-    size_bytes += SLACK_BYTES
+    """Sizes, with their margins, are rounded up by an eighth at most, so that near ones share buffers."""
+    size_bytes += 2 * MARGIN_BYTES
     return ceil_to_multiple(size_bytes, min(max(4096, 1 << max(size_bytes.bit_length() - 4, 0)), 16 << 20))

@@ -87,9 +87,18 @@ def pack_shared_runs(table: AxisTable, variant: Variant, runs: SharedRuns) -> Ar
     lines = np.zeros((len(runs.starts), (variant.columns * runs.taps + 4) // 4 * 4), np.int32)
     lines[:, 0] = runs.starts
     unit, column = np.divmod(np.arange(table.size), variant.columns)
-    first_slots = unit * lines.shape[1] + 1 + column * runs.taps + table.starts - runs.starts[unit] - column * runs.step // 4
+    first_slots = (
+        unit * lines.shape[1]
+        + 1
+        + column * runs.taps
+        + table.starts
+        - runs.starts[unit]
+        - column * runs.step // 4
+    )
     used = table.weights != 0
-    lines.reshape(-1)[np.add.outer(first_slots, np.arange(table.taps))[used]] = _bits(_x_weights(table, variant)[0])[used]
+    lines.reshape(-1)[np.add.outer(first_slots, np.arange(table.taps))[used]] = _bits(
+        _x_weights(table, variant)[0]
+    )[used]
     return lines.reshape(len(lines), -1, 4).transpose(1, 0, 2).reshape(-1, 4)
 
 
@@ -119,7 +128,9 @@ def pack_scatter(table: AxisTable, variant: Variant, scatter: Scatter) -> tuple[
     rows = np.arange(first_row, end_row)
     # Where each row's weight for output 0 would go: slot 0 belongs to the oldest open output.
     bases = (table.size + (rows - first_row) * vectors) * 4 - scatter.ends.searchsorted(rows, "right")
-    slots = bases[np.add.outer(table.starts - first_row, np.arange(table.taps))] + np.arange(table.size)[:, None]
+    slots = (
+        bases[np.add.outer(table.starts - first_row, np.arange(table.taps))] + np.arange(table.size)[:, None]
+    )
     used = table.weights != 0
     packed.reshape(-1)[slots[used]] = _bits(weights)[used]
     return packed, table.size - first_row * vectors
@@ -129,7 +140,9 @@ def pack_fills(task: Task, access: Access, variant: Variant) -> Array:
     """Three vectors for each column of a pixel: the border for each pass, and its stored bits."""
     assert task.fills is not None
     first, second, stored = task.fills
-    stored = np.ascontiguousarray(stored).view(f"u{access.dst_element_bytes}").reshape(-1, access.dst_channels)
+    stored = (
+        np.ascontiguousarray(stored).view(f"u{access.dst_element_bytes}").reshape(-1, access.dst_channels)
+    )
     packed = np.zeros((len(stored), 3, 4), np.int32)
     packed[:, 2, : access.dst_channels] = stored.astype(np.uint32).view(np.int32)
     if variant.math is Math.MIXED:
@@ -142,7 +155,9 @@ def pack_fills(task: Task, access: Access, variant: Variant) -> Array:
     return packed.reshape(-1, 4)
 
 
-def pack_tables(task: Task, access: Access, variant: Variant, scatter: Scatter | None, runs: SharedRuns | None) -> tuple[Array, Item, int]:
+def pack_tables(
+    task: Task, access: Access, variant: Variant, scatter: Scatter | None, runs: SharedRuns | None
+) -> tuple[Array, Item, int]:
     """Everything in a dispatch's table buffer, an item that says where, and the position of the fills."""
     plan = task.plan
     empty = np.zeros((1, 4), np.int32)
@@ -171,7 +186,11 @@ def pack_tables(task: Task, access: Access, variant: Variant, scatter: Scatter |
 
 def pack_params(task: Task, access: Access, grid: Grid, item: Item, fills: int) -> bytes:
     arithmetic, stages, src, dst = task.plan.arithmetic, task.plan.stages, access.src, access.dst
-    small = task.pixel_type.size_bytes <= 2 and not task.pixel_type.is_float and task.pixel_type is not DataType.BOOL
+    small = (
+        task.pixel_type.size_bytes <= 2
+        and not task.pixel_type.is_float
+        and task.pixel_type is not DataType.BOOL
+    )
     integers = (
         *item,
         *grid[:4],

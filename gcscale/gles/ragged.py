@@ -17,7 +17,7 @@ from gcscale.gles.access import find_access
 from gcscale.gles.cost import MAX_ITERATIONS, Geometry, estimate, machine_of, row_iterations
 from gcscale.gles.device import Device
 from gcscale.gles.launch import Launch, Pipeline, is_brief
-from gcscale.gles.memory import Buffer
+from gcscale.gles.memory import MARGIN_BYTES, Buffer
 from gcscale.gles.packing import PARAMS_BYTES, Item, pack_fills, pack_params, pack_x, pack_y
 from gcscale.gles.schedule import DST, SRC, Schedule, bound_range, instruction_budget
 from gcscale.gles.streaming import Region, Stream
@@ -73,11 +73,11 @@ class _Tables:
 
     def _append(self, vectors: Array) -> None:
         end, old = self.size_bytes + vectors.nbytes, self.buffer
-        if end > old.size_bytes:
+        if end > old.size_bytes - 2 * MARGIN_BYTES:
             self._owned[0] = self._device.memory.take(2 * end)
             self._device.memory.copy(old, 0, self.buffer, 0, self.size_bytes)
             old.release()
-        self.buffer.handle.write(np.ascontiguousarray(vectors).data, offset=self.size_bytes)
+        self.buffer.handle.write(np.ascontiguousarray(vectors).data, offset=MARGIN_BYTES + self.size_bytes)
         self.size_bytes = end
 
 
@@ -104,15 +104,25 @@ class RaggedResizer:
         limit = self.device.limits.storage_block_bytes - 1024
         on_device = isinstance(dst, GCTensor)
         target = dst.view(layout) if on_device else as_nhwc(dst, layout)
-        image = target if on_device else View.packed((1, *target.shape[1:]), dst.itemsize, layout is DataLayout.NCHW)
+        image = (
+            target
+            if on_device
+            else View.packed((1, *target.shape[1:]), dst.itemsize, layout is DataLayout.NCHW)
+        )
         views = [_frame_view(frame) for frame in frames]
         sizes = np.array([ceil_to_multiple(view.end, 16) for view in views])
         room = min(limit, _GROUP_BYTES)
         for items in _groups(plan.items, sizes, room, (limit if on_device else room) // image.strides.batch):
             fits = image.strides.batch <= limit and sizes[items[0, Column.FRAME]] <= limit
-            alone = self._together(replace(plan, items=items), frames, views, dst, target, image) if fits else items
+            alone = (
+                self._together(replace(plan, items=items), frames, views, dst, target, image)
+                if fits
+                else items
+            )
             for item in alone.tolist():
-                self._alone(plan.single(item), frames[item[Column.FRAME]], item[Column.SLOT], dst, target, layout)
+                self._alone(
+                    plan.single(item), frames[item[Column.FRAME]], item[Column.SLOT], dst, target, layout
+                )
 
     def _together(
         self, plan: RaggedPlan, frames: Sequence[Any], views: list[View], dst: Any, target: Any, image: View
@@ -123,7 +133,12 @@ class RaggedResizer:
         places, end = np.zeros((len(frames), 4), np.int64), 0
         for index in used:
             view = views[index]
-            places[index] = end + view.offset, view.strides.height, view.shape.width, view.shape.height * 2 // 3
+            places[index] = (
+                end + view.offset,
+                view.strides.height,
+                view.shape.width,
+                view.shape.height * 2 // 3,
+            )
             end += ceil_to_multiple(view.end, 16)
         # One view stands for all the frames: it is as aligned as the least aligned of them.
         common = int(np.gcd.reduce(places[:, :2], axis=None, initial=16))
@@ -134,14 +149,22 @@ class RaggedResizer:
             hosted = [index for index in used if not isinstance(frames[index], GCTensor)]
             stage = held.enter_context(transfer.staging(device, end)) if hosted else None
             if stage is not None:
-                sources = [(frames[index], int(places[index, 0]), views[index].strides[1:]) for index in hosted]
+                sources = [
+                    (frames[index], int(places[index, 0]), views[index].strides[1:]) for index in hosted
+                ]
                 transfer.copy_arrays([(transfer.laid_over(stage, *source), source[0]) for source in sources])
             slots, result = items[:, Column.SLOT], None
             if isinstance(dst, GCTensor):
                 first = int(slots.min())
-                part, slots = image.cut((slice(first, int(slots.max()) + 1), WHOLE, WHOLE, WHOLE)), slots - first
+                part, slots = (
+                    image.cut((slice(first, int(slots.max()) + 1), WHOLE, WHOLE, WHOLE)),
+                    slots - first,
+                )
             else:
-                part, slots = image._replace(shape=image.shape._replace(batch=len(items))), np.arange(len(items))
+                part, slots = (
+                    image._replace(shape=image.shape._replace(batch=len(items))),
+                    np.arange(len(items)),
+                )
                 result = held.enter_context(transfer.staging(device, part.end))
 
             with device, ExitStack() as buffers:
@@ -155,17 +178,31 @@ class RaggedResizer:
                     if isinstance(frames[index], GCTensor) and frames[index].buffer is not reads:
                         at = int(places[index, 0]) - views[index].offset
                         device.memory.copy(frames[index].buffer, 0, reads, at, views[index].end)
-                writes = buffers.enter_context(transfer.writable(device, result, part.end)) if result else dst.buffer
+                writes = (
+                    buffers.enter_context(transfer.writable(device, result, part.end))
+                    if result
+                    else dst.buffer
+                )
                 alone = self._dispatch(plan, places, slots, reads, src, end, writes, part)
             if result is not None:
                 with device.passive:
                     result.fetch(part.end)
                 made = np.ndarray(part.shape, dst.dtype, result.array, 0, part.strides)
-                transfer.copy_arrays(list(zip((target[slot] for slot in items[:, Column.SLOT]), made, strict=True)))
+                transfer.copy_arrays(
+                    list(zip((target[slot] for slot in items[:, Column.SLOT]), made, strict=True))
+                )
         return alone
 
     def _dispatch(
-        self, plan: RaggedPlan, places: Array, slots: Array, reads: Buffer, src: View, src_bytes: int, writes: Buffer, dst: View
+        self,
+        plan: RaggedPlan,
+        places: Array,
+        slots: Array,
+        reads: Buffer,
+        src: View,
+        src_bytes: int,
+        writes: Buffer,
+        dst: View,
     ) -> Array:
         device, items, limits = self.device, plan.items, self.device.limits
         kernel = self._kernel(plan, src, dst)
@@ -175,10 +212,17 @@ class RaggedResizer:
         dst_range = bound_range(DST, dst, limits)
 
         packed = np.zeros((len(items), len(Item._fields)), np.int32)
-        packed[:, :4] = places[0] if len(places) == 1 else places[items[:, Column.FRAME]]
+        packed[:, :4] = (places[0] if len(places) == 1 else places[items[:, Column.FRAME]]) - (
+            src_range.start,
+            0,
+            0,
+            0,
+        )
         packed[:, 4:6], packed[:, 6:8], packed[:, 10], packed[:, 11] = x[:, :2], y[:, :2], x[:, 2], y[:, 2]
         packed[:, _COPIED_FIELDS] = items[:, _COPIED_COLUMNS]
-        packed[:, Item._fields.index("dst_offset")] = slots * dst.strides.batch + (dst.offset - dst_range.start)
+        packed[:, Item._fields.index("dst_offset")] = slots * dst.strides.batch + (
+            dst.offset - dst_range.start
+        )
 
         alone = items[:0]
         iterations = row_iterations(kernel.variant, x[:, 1].astype(np.int64)) * y[:, 1]
@@ -189,7 +233,9 @@ class RaggedResizer:
             return alone
         x_taps, y_taps = (-(-int(axis[:, 1].sum()) // len(axis)) for axis in (x, y))
         access = kernel.access._replace(dst=dst._replace(shape=dst.shape._replace(batch=len(packed))))
-        cost = estimate(kernel.variant, access, Geometry(x_taps, x_taps / 2, y_taps, y_taps / 2), machine_of(limits))
+        cost = estimate(
+            kernel.variant, access, Geometry(x_taps, x_taps / 2, y_taps, y_taps / 2), machine_of(limits)
+        )
         strip_rows = max(1, min(cost.strip_rows, MAX_ITERATIONS // (2 * int(iterations.max()))))
         instructions = cost.instructions / len(packed)
         step = max(1, min(int(instruction_budget(limits) / instructions), limits.groups))
@@ -200,10 +246,14 @@ class RaggedResizer:
             at = ceil_to_multiple(PARAMS_BYTES, limits.bind_alignment_bytes)
             constants = device.memory.take(at + part.nbytes)
             try:
-                constants.handle.write(pack_params(kernel.task, access, grid, Item(), 0).ljust(at, b"\0") + part.tobytes())
+                constants.handle.write(
+                    pack_params(kernel.task, access, grid, Item(), 0).ljust(at, b"\0") + part.tobytes()
+                )
                 constants.handle.bind_to_uniform_block(0, offset=0, size=PARAMS_BYTES)
                 constants.handle.bind_to_storage_buffer(0, offset=at, size=part.nbytes)
-                kernel.tables.buffer.handle.bind_to_storage_buffer(3, offset=0, size=kernel.tables.size_bytes)
+                kernel.tables.buffer.handle.bind_to_storage_buffer(
+                    3, offset=MARGIN_BYTES, size=kernel.tables.size_bytes
+                )
                 brief = is_brief(device, instructions * len(part))
                 kernel.pipeline.bind(reads, src_range, writes, dst_range)
                 kernel.pipeline.dispatch(grid.groups, brief)
@@ -214,11 +264,19 @@ class RaggedResizer:
     def _kernel(self, plan: RaggedPlan, src: View, dst: View) -> _Kernel:
         if plan.atlas is not self._atlas or len(self._kernels) > 16:
             self._atlas, self._kernels = plan.atlas, {}
-        key = plan.arithmetic, plan.stages, src.offset, src.shape.channels, (dst.offset % 16, dst.shape[1:], dst.strides)
+        key = (
+            plan.arithmetic,
+            plan.stages,
+            src.offset,
+            src.shape.channels,
+            (dst.offset % 16, dst.shape[1:], dst.strides),
+        )
         kernel = self._kernels.get(key)
         if kernel is None:
             # Two images, so that the stride between them counts towards the alignment.
-            kernel = self._kernels[key] = _Kernel(self.device, plan, src, dst._replace(shape=dst.shape._replace(batch=2)))
+            kernel = self._kernels[key] = _Kernel(
+                self.device, plan, src, dst._replace(shape=dst.shape._replace(batch=2))
+            )
         self.variant = f"ragged {kernel.variant.name}"
         return kernel
 
@@ -229,12 +287,21 @@ class RaggedResizer:
             launch = Launch(device, Schedule(device.limits).add(task, _frame_view(frame), target.cut(one)))
             device.submit(launch, frame.buffer, dst.buffer)
             return
-        array = np.asarray(frame).reshape(_frame_view(frame).shape) if isinstance(frame, GCTensor) else frame[None]
+        array = (
+            np.asarray(frame).reshape(_frame_view(frame).shape)
+            if isinstance(frame, GCTensor)
+            else frame[None]
+        )
         src = Region.whole(array.shape, array.itemsize, False)
         if isinstance(dst, GCTensor):
             Stream(device, task, src, target.cut(one)).run(array, dst.buffer)
         else:
-            Stream(device, task, src, Region.whole(target.shape, dst.itemsize, layout is DataLayout.NCHW).cut(one)).run(array, target)
+            Stream(
+                device,
+                task,
+                src,
+                Region.whole(target.shape, dst.itemsize, layout is DataLayout.NCHW).cut(one),
+            ).run(array, target)
 
 
 def _frame_view(frame: Any) -> View:
@@ -248,7 +315,11 @@ def _groups(items: Array, frame_bytes: Array, room_bytes: int, room_slots: int) 
     if not len(items):
         return
     slots = items[:, Column.SLOT]
-    needed = frame_bytes.sum() if frame_bytes.sum() <= room_bytes else frame_bytes[np.unique(items[:, Column.FRAME])].sum()
+    needed = (
+        frame_bytes.sum()
+        if frame_bytes.sum() <= room_bytes
+        else frame_bytes[np.unique(items[:, Column.FRAME])].sum()
+    )
     one_frame = len(frame_bytes) == 1 or items[:, Column.FRAME].min() == items[:, Column.FRAME].max()
     if len(items) == 1 or ((needed <= room_bytes or one_frame) and slots.max() - slots.min() < room_slots):
         yield items

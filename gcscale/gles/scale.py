@@ -21,7 +21,9 @@ class GCScale:
         """Compiles now if both tensors are allocated. Otherwise their padding may yet grow, so it waits."""
         self.kernel.configure(src, dst, info)
         self._tensors = src, dst
-        self._launch = None if src.info.is_resizable or dst.info.is_resizable else self.kernel.prepare(src, dst)
+        self._launch = (
+            None if src.info.is_resizable or dst.info.is_resizable else self.kernel.prepare(src, dst)
+        )
 
     def run(self) -> None:
         """Queue the resize."""

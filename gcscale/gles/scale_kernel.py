@@ -3,13 +3,25 @@
 import math
 from collections.abc import Iterator
 
-from gcscale.core.access import AccessWindow, AccessWindowHorizontal, AccessWindowStatic, update_window_and_padding
+from gcscale.core.access import (
+    AccessWindow,
+    AccessWindowHorizontal,
+    AccessWindowStatic,
+    update_window_and_padding,
+)
 from gcscale.core.cache import BoundedCache
 from gcscale.core.errors import ArgumentError, Status
 from gcscale.core.kernel_info import ScaleKernelInfo
 from gcscale.core.plan import Plan
 from gcscale.core.planner import make_plan
-from gcscale.core.tensor_info import DIMENSION_OF, BorderSize, TensorInfo, ValidRegion, as_nhwc, ceil_to_multiple
+from gcscale.core.tensor_info import (
+    DIMENSION_OF,
+    BorderSize,
+    TensorInfo,
+    ValidRegion,
+    as_nhwc,
+    ceil_to_multiple,
+)
 from gcscale.core.types import Array, BorderMode, DataLayout, DataType, InterpolationPolicy
 from gcscale.core.valid_region import calculate_valid_region_scale
 from gcscale.core.validation import check_gpu_scale, status_of
@@ -49,10 +61,14 @@ class GCScaleKernel:
     def window(self) -> Window:
         """All of the output, in whole steps."""
         if self._window is None:
-            self._window = _max_window(self._configuration[1], STEP, self._configuration[2].channels_are_independent)
+            self._window = _max_window(
+                self._configuration[1], STEP, self._configuration[2].channels_are_independent
+            )
         return self._window.copy()
 
-    def configure(self, src: TensorInfo | GCTensor, dst: TensorInfo | GCTensor, info: ScaleKernelInfo) -> None:
+    def configure(
+        self, src: TensorInfo | GCTensor, dst: TensorInfo | GCTensor, info: ScaleKernelInfo
+    ) -> None:
         """Set the window and the output's valid region, and pad the tensors that have no memory yet.
 
         Padding only speeds the shaders up: an allocated tensor without it still gets its whole output.
@@ -64,7 +80,9 @@ class GCScaleKernel:
         self._window = _max_window(dst, step, not info.alpha)
         update_window_and_padding(self._window, *(access for access in accesses if access.info.is_resizable))
         undefined = info.border_mode is BorderMode.UNDEFINED
-        dst.valid_region = calculate_valid_region_scale(src, dst, info.interpolation_policy, info.sampling_policy, undefined)
+        dst.valid_region = calculate_valid_region_scale(
+            src, dst, info.interpolation_policy, info.sampling_policy, undefined
+        )
 
     def configure_plan(self, src: TensorInfo, dst: TensorInfo, plan: Plan) -> None:
         """Configure from a finished plan, leaving the descriptions as they are."""
@@ -91,11 +109,15 @@ class GCScaleKernel:
         """Compile and upload what `run` needs for tensors with these paddings."""
         device = src.device
         if dst.device is not device:
-            raise ArgumentError("src and dst are on different devices, or on a lost one; upload both to the same")
+            raise ArgumentError(
+                "src and dst are on different devices, or on a lost one; upload both to the same"
+            )
         key = device, src.info.padding, dst.info.padding, src.shape, dst.shape, window and tuple(window)
         launch = self._launches.get(key)
         if launch is None:
-            views = [_view(tensor, info) for tensor, info in zip((src, dst), self._configuration, strict=False)]
+            views = [
+                _view(tensor, info) for tensor, info in zip((src, dst), self._configuration, strict=False)
+            ]
             launch = self._launches.put(key, Launch(device, self.schedule(*views, device.limits, window)))
             self.variant = launch.variant
         return launch
@@ -108,13 +130,17 @@ class GCScaleKernel:
             if window is not None:
                 raise
             # No shader can reach that far, but staging lays a tile out compactly.
-            array = self._configuration[1].data_type.dtype.type(0).repeat(math.prod(dst.shape)).reshape(dst.shape)
+            array = (
+                self._configuration[1].data_type.dtype.type(0).repeat(math.prod(dst.shape)).reshape(dst.shape)
+            )
             self.run_from_host(src.device, src.numpy().reshape(self._configuration[0].shape), array)
             dst.write(array)
             return
         launch.device.submit(launch, src.buffer, dst.buffer)
 
-    def run_from_host(self, device: Device, src: Array, dst: Array | GCTensor, lap: Lap | None = None) -> None:
+    def run_from_host(
+        self, device: Device, src: Array, dst: Array | GCTensor, lap: Lap | None = None
+    ) -> None:
         """Stream a host array through the device, into a host array or a GCTensor."""
         src_info, dst_info, task = self._configuration
         key = device, dst.info.padding if isinstance(dst, GCTensor) else None
@@ -136,7 +162,9 @@ class GCScaleKernel:
 def _view(tensor: GCTensor, info: TensorInfo) -> View:
     view = tensor.frame_view if tensor.ndim == 2 else tensor.view(info.data_layout)
     if view.shape != info.axes or view.element_bytes != info.data_type.size_bytes:
-        raise ArgumentError(f"{tensor!r} is not the {info.shape} {info.data_type.value} tensor that was configured")
+        raise ArgumentError(
+            f"{tensor!r} is not the {info.shape} {info.data_type.value} tensor that was configured"
+        )
     return view
 
 
@@ -161,13 +189,19 @@ def _accesses(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> tuple[
 
 def _whole_vectors(info: TensorInfo) -> AccessWindow:
     padding = aligned_padding(info)
-    return AccessWindowStatic(info, 0, 0, info.dimensions[0] + padding.right, info.dimensions[1] + padding.bottom)
+    return AccessWindowStatic(
+        info, 0, 0, info.dimensions[0] + padding.right, info.dimensions[1] + padding.bottom
+    )
 
 
 def _max_window(dst: TensorInfo, step: int, channels_are_independent: bool) -> Window:
     """A pixel's channels are one step where they lie together, or depend on each other."""
     channels = dst.axes.channels
-    steps = (channels, step, 1) if dst.data_layout is DataLayout.NHWC else (step, 1, 1 if channels_are_independent else channels)
+    steps = (
+        (channels, step, 1)
+        if dst.data_layout is DataLayout.NHWC
+        else (step, 1, 1 if channels_are_independent else channels)
+    )
     return calculate_max_window(ValidRegion((0,) * len(dst.dimensions), dst.dimensions), steps)
 
 

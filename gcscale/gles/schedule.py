@@ -12,7 +12,7 @@ from gcscale.core.types import Array
 from gcscale.gles.access import Access, by_plane, find_access, planes_are_even
 from gcscale.gles.cost import MAX_ITERATIONS, machine_of, memory_seconds
 from gcscale.gles.limits import Limits
-from gcscale.gles.memory import SLACK_BYTES
+from gcscale.gles.memory import MARGIN_BYTES
 from gcscale.gles.packing import Grid, Item, pack_params, pack_tables
 from gcscale.gles.task import BATCH, CHANNELS, COLUMNS, ROWS, Chain, Task
 from gcscale.gles.tuning import Choice, choose, geometry_of, make_grid
@@ -84,7 +84,11 @@ class Schedule:
         x_bytes, y_bytes = (4 * table.size * (2 * table.taps + 8) for table in (plan.x, plan.y))
         block = limits.storage_block_bytes
         x_groups, y_groups, _ = grid.groups
-        excess = max(src_range.size / block, dst_range.size / block, choice.cost.instructions / instruction_budget(limits))
+        excess = max(
+            src_range.size / block,
+            dst_range.size / block,
+            choice.cost.instructions / instruction_budget(limits),
+        )
         if x_bytes + y_bytes > block and max(plan.x.size, plan.y.size) > 1:
             wide = plan.y.size == 1 or (x_bytes > y_bytes and plan.x.size > 1)
             return self._split(task, src, dst, depth, COLUMNS if wide else ROWS, 2)
@@ -92,7 +96,9 @@ class Schedule:
             return self._split(task, src, dst, depth, ROWS, y_groups / limits.groups)
         if x_groups > limits.groups:
             many = grid.images_per_layer > 1 and shape.batch > 1
-            axis = BATCH if many else COLUMNS if shape.width > 1 else self._outer_axis(task, src.view, dst.view)
+            axis = (
+                BATCH if many else COLUMNS if shape.width > 1 else self._outer_axis(task, src.view, dst.view)
+            )
             return self._split(task, src, dst, depth, axis, x_groups / limits.groups)
         if excess > 1:
             return self._shrink(task, src, dst, depth, excess)
@@ -129,7 +135,9 @@ class Schedule:
             # One output's taps must leave room for others, or cutting would go on down to single pixels.
             for table, stride in ((plan.y, strides.height), (plan.x, strides.width)):
                 if table.taps > 1 and table.taps * stride > room:
-                    return self._chain(task, task.reduced(src.view.shape, max(room // stride, 1)), src, dst, depth)
+                    return self._chain(
+                        task, task.reduced(src.view.shape, max(room // stride, 1)), src, dst, depth
+                    )
         if task.plan.stages.yuv and shape.batch == 1 and src.view.end - src.view.offset > 2 * room:
             raise UnbindableError(
                 f"a YUV frame of shape {src.view.shape[1:3]} is over this device's {2 * room:,} bytes for "
@@ -142,7 +150,9 @@ class Schedule:
         if task.channels_are_independent:
             axes.insert(1 if by_plane(task, src, dst) else 3, CHANNELS)
         elif dst.shape.batch == 1:
-            apart = max(view.planar * (view.shape.channels - 1) * view.strides.channels for view in (src, dst))
+            apart = max(
+                view.planar * (view.shape.channels - 1) * view.strides.channels for view in (src, dst)
+            )
             axes = [] if apart > self.limits.storage_block_bytes * 3 // 4 else axes
         for axis in axes:
             if dst.shape[axis] > 1:
@@ -154,7 +164,12 @@ class Schedule:
 
     def _split(self, task: Task, src: Operand, dst: Operand, depth: int, axis: int, count: float) -> None:
         for part, src_slices, dst_slices in task.pieces(axis, math.ceil(count), dst.view.shape):
-            self._add(part, Operand(src.slot, src.view.cut(src_slices)), Operand(dst.slot, dst.view.cut(dst_slices)), depth)
+            self._add(
+                part,
+                Operand(src.slot, src.view.cut(src_slices)),
+                Operand(dst.slot, dst.view.cut(dst_slices)),
+                depth,
+            )
 
     def _chain(self, task: Task, chain: Chain, src: Operand, dst: Operand, depth: int) -> None:
         first, shape, second = chain
@@ -181,12 +196,15 @@ class Schedule:
             dst_offset=access.dst.offset - dst.start,
         )
         params = pack_params(task, access, grid, item, fills)
-        self.dispatches.append(Dispatch(variant, grid, src, dst, params, tables, choice.cost.instructions, choice.cost.seconds))
+        self.dispatches.append(
+            Dispatch(variant, grid, src, dst, params, tables, choice.cost.instructions, choice.cost.seconds)
+        )
 
 
 def bound_range(slot: int, view: View, limits: Limits) -> Range:
-    start = view.offset - view.offset % limits.bind_alignment_bytes
-    return Range(slot, start, (view.end + SLACK_BYTES - start) & ~15)
+    """What to bind for a view: it, and a margin's worth on each side."""
+    start = view.offset - view.offset % limits.bind_alignment_bytes - MARGIN_BYTES
+    return Range(slot, start, (view.end + MARGIN_BYTES - start) & ~15)
 
 
 def _scratch(first: Task, shape: Axes, src: View, dst: View) -> View:

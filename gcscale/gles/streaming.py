@@ -44,7 +44,9 @@ class Region(NamedTuple):
         return tuple([slice(each.start, each.stop) for each in self.ranges])
 
     def cut(self, slices: Slices) -> "Region":
-        return self._replace(ranges=tuple([each[part] for each, part in zip(self.ranges, slices, strict=True)]))
+        return self._replace(
+            ranges=tuple([each[part] for each, part in zip(self.ranges, slices, strict=True)])
+        )
 
 
 class _Tile(NamedTuple):
@@ -74,7 +76,9 @@ class Stream:
         self._tile_bytes = min(transfer.CHUNK_BYTES, device.limits.storage_block_bytes // 2)
         self._launches: dict[tuple[Task, View, View], Launch] = {}
         self._steps = list(self._plan(task, src, dst)) if all(dst.shape) else []
-        names = (step.launch.variant if isinstance(step, _Tile) else step.first.variant for step in self._steps)
+        names = (
+            step.launch.variant if isinstance(step, _Tile) else step.first.variant for step in self._steps
+        )
         self.variant: str = " + ".join(dict.fromkeys(names))
 
     def run(self, src: Array, dst: Array | Buffer, lap: Lap | None = None) -> None:
@@ -99,7 +103,9 @@ class Stream:
             for buffer in held:
                 device.drop(buffer)
 
-    def _queue(self, tile: _Tile, src: Array, dst: Array | Buffer, held: list[Staging], lap: Lap | None) -> Staging | None:
+    def _queue(
+        self, tile: _Tile, src: Array, dst: Array | Buffer, held: list[Staging], lap: Lap | None
+    ) -> Staging | None:
         device, part = self._device, src[tile.src_slices]
         with device.passive:
             held.append(source := device.memory.take_staging(tile.src_bytes))
@@ -121,7 +127,9 @@ class Stream:
             device.drop(source)
         return result
 
-    def _collect(self, tile: _Tile, result: Staging, dst: Array | Buffer, held: list[Staging], lap: Lap | None) -> None:
+    def _collect(
+        self, tile: _Tile, result: Staging, dst: Array | Buffer, held: list[Staging], lap: Lap | None
+    ) -> None:
         assert tile.dst_slices is not None and not isinstance(dst, Buffer)
         with self._device.passive:
             result.fetch(tile.dst_bytes)
@@ -140,7 +148,9 @@ class Stream:
             for part, src_slices, dst_slices in task.pieces(axis, math.ceil(moved / self._tile_bytes), shape):
                 yield from self._plan(part, src.cut(src_slices), dst.cut(dst_slices))
         elif moved > self._tile_bytes and self._reads_too_much(task, read):
-            first, between, second = task.reduced(src.shape, max(self._tile_bytes // (16 * _pixel_bytes(read)), 1))
+            first, between, second = task.reduced(
+                src.shape, max(self._tile_bytes // (16 * _pixel_bytes(read)), 1)
+            )
             data_type = first.plan.stages.dst_type
             region = Region.whole(between, data_type.size_bytes, src.planar)
             streams = Stream(self._device, first, src, region), Stream(self._device, second, region, dst)
@@ -157,13 +167,23 @@ class Stream:
         x, y = task.plan.x, task.plan.y
         if dst.batch > 1:
             return BATCH
-        if task.channels_are_independent and dst.channels > 1 and (read.planar or dst.height * dst.width == 1):
+        if (
+            task.channels_are_independent
+            and dst.channels > 1
+            and (read.planar or dst.height * dst.width == 1)
+        ):
             return CHANNELS
         if self._reads_too_much(task, read):
             return None
         if task.plan.stages.yuv is not None:  # every tile would carry the whole frame
-            return ROWS if dst.height > 1 and math.prod(dst) * 4 > self._device.limits.storage_block_bytes else None
-        if dst.height > 1 and (read.shape.height > 4 * y.taps or dst.width == 1 or read.shape.width <= 4 * x.taps):
+            return (
+                ROWS
+                if dst.height > 1 and math.prod(dst) * 4 > self._device.limits.storage_block_bytes
+                else None
+            )
+        if dst.height > 1 and (
+            read.shape.height > 4 * y.taps or dst.width == 1 or read.shape.width <= 4 * x.taps
+        ):
             return ROWS
         return COLUMNS if dst.width > 1 else None
 
@@ -172,7 +192,9 @@ class Stream:
         dst_view = View.packed(dst.shape, dst.element_bytes, dst.planar) if isinstance(dst, Region) else dst
         key = task, src_view, dst_view
         if key not in self._launches:
-            self._launches[key] = Launch(self._device, Schedule(self._device.limits).add(task.rebased(), src_view, dst_view))
+            self._launches[key] = Launch(
+                self._device, Schedule(self._device.limits).add(task.rebased(), src_view, dst_view)
+            )
         slices = dst.slices if isinstance(dst, Region) else None
         return _Tile(self._launches[key], read.slices, src_view, src_view.end, slices, dst_view, dst_view.end)
 

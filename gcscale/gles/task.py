@@ -147,14 +147,29 @@ class Task:
     ) -> "Chain":
         stages, fills = self.plan.stages, self.fills
         loading = Stages(
-            stages.src_type, between, stages.pixel_format, stages.yuv, stages.alpha, rounding=Rounding.HALF_AWAY
+            stages.src_type,
+            between,
+            stages.pixel_format,
+            stages.yuv,
+            stages.alpha,
+            rounding=Rounding.HALF_AWAY,
         )
         storing = replace(stages, src_type=between, pixel_format=PixelFormat.PLAIN, yuv=None)
         reaches_out = one[0].outside is not None or one[1].outside is not None
-        first_fills = Fills(fills.first, fills.first, np.zeros_like(fills.first, between.dtype)) if fills else None
-        second_fills = Fills(fill_between, fill_between, fills.stored) if fills and fill_between is not None else None
+        first_fills = (
+            Fills(fills.first, fills.first, np.zeros_like(fills.first, between.dtype)) if fills else None
+        )
+        second_fills = (
+            Fills(fill_between, fill_between, fills.stored) if fills and fill_between is not None else None
+        )
         return (
-            Task(Plan(*one, before, loading), first_fills if reaches_out else None, self.pixel_type, self.loads, False),
+            Task(
+                Plan(*one, before, loading),
+                first_fills if reaches_out else None,
+                self.pixel_type,
+                self.loads,
+                False,
+            ),
             Axes(src.batch, one[1].size, one[0].size, src.channels if stages.yuv is None else 3),
             Task(
                 Plan(*two, after, storing, self.plan.top, self.plan.left),
@@ -192,7 +207,9 @@ def passes_through(table: AxisTable) -> bool:
 
 
 def _through(start: int, end: int, like: AxisTable) -> AxisTable:
-    return AxisTable(end, np.arange(start, end, dtype=np.int32), np.ones((end - start, 1), like.weights.dtype))
+    return AxisTable(
+        end, np.arange(start, end, dtype=np.int32), np.ones((end - start, 1), like.weights.dtype)
+    )
 
 
 def _bare(arithmetic: Arithmetic) -> Arithmetic:

@@ -108,7 +108,9 @@ class GCTensor:
         raise ArgumentTypeError("a GCTensor belongs to this process's device; pickle or copy its .numpy()")
 
     def __repr__(self) -> str:
-        return f"GCTensor(shape={self.shape}, dtype={self.info.data_type.value}, {self.info.data_layout.value})"
+        return (
+            f"GCTensor(shape={self.shape}, dtype={self.info.data_type.value}, {self.info.data_layout.value})"
+        )
 
     @property
     def _placement(self) -> tuple[int, tuple[int, ...]]:

@@ -105,7 +105,9 @@ def _chunks(array: Array, offset: int, strides: Sequence[int]) -> Iterator[tuple
     """Parts of `array`, with the offset and length of each in the buffer. Strides descend."""
     if not array.size:
         return
-    size_bytes = array.itemsize + sum((size - 1) * stride for size, stride in zip(array.shape, strides, strict=True))
+    size_bytes = array.itemsize + sum(
+        (size - 1) * stride for size, stride in zip(array.shape, strides, strict=True)
+    )
     if size_bytes <= CHUNK_BYTES:
         yield array, offset, size_bytes
         return
@@ -135,7 +137,9 @@ def copy_arrays(pairs: Sequence[tuple[Array, Array]]) -> None:
         by_stride = sorted(range(dst.ndim), key=lambda axis: -abs(dst.strides[axis]))
         axis = next((axis for axis in by_stride if dst.shape[axis] >= count), by_stride[0])
         for index in range(count):
-            cut = (slice(None),) * axis + (slice(*(dst.shape[axis] * at // count for at in (index, index + 1))),)
+            cut = (slice(None),) * axis + (
+                slice(*(dst.shape[axis] * at // count for at in (index, index + 1))),
+            )
             part = dst[cut]
             shares[min((done + part.nbytes // 2) * threads // total, threads - 1)].append((part, src[cut]))
             done += part.nbytes

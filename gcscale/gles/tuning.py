@@ -61,8 +61,12 @@ def plainest(task: Task, access: Access, limits: Limits, *, counted: bool, ragge
         sized_integers=limits.sized_integers,
         ragged=ragged,
     )
-    whole_words = 4 // math.gcd(4, access.piece_bytes) if access.dst_contiguous and not limits.sized_integers else 1
-    return _shaped(variant, task, access, limits, whole_words, 16 if variant.src_texture and not variant.by_pixel else 4)
+    whole_words = (
+        4 // math.gcd(4, access.piece_bytes) if access.dst_contiguous and not limits.sized_integers else 1
+    )
+    return _shaped(
+        variant, task, access, limits, whole_words, 16 if variant.src_texture and not variant.by_pixel else 4
+    )
 
 
 def candidates(task: Task, access: Access, limits: Limits) -> Iterator[Choice]:
@@ -72,7 +76,9 @@ def candidates(task: Task, access: Access, limits: Limits) -> Iterator[Choice]:
         seconds = machine.call_seconds + memory_seconds(access, shape, machine)
         rows = 64 if limits.software else 2
         doubling = Variant("TYPE_U16", "TYPE_U16", math=Math.COPY, columns=8, doubles=True)
-        yield Choice(doubling._replace(local_size_x=min(limits.invocations, 256)), Cost(seconds, 0, rows, 0, rows))
+        yield Choice(
+            doubling._replace(local_size_x=min(limits.invocations, 256)), Cost(seconds, 0, rows, 0, rows)
+        )
 
     walks, scatter = _walks(plain, task, shape)
     found = []
@@ -91,7 +97,10 @@ def candidates(task: Task, access: Access, limits: Limits) -> Iterator[Choice]:
         # The estimate assumed even steps; the table itself says how many taps a shared run takes.
         steps = {math.floor(4 * shape.x_step), math.ceil(4 * shape.x_step)}
         multiple = _run_multiple(variant.load_bytes, access)
-        runs = min((find_shared_runs(x, variant.columns, step, multiple) for step in sorted(steps)), key=lambda each: each.taps)
+        runs = min(
+            (find_shared_runs(x, variant.columns, step, multiple) for step in sorted(steps)),
+            key=lambda each: each.taps,
+        )
         variant = variant._replace(x_taps=runs.taps, x_step=runs.step)
         if runs.taps <= choice.variant.x_taps + 1 and _run_fits(variant, access):
             yield choice._replace(variant=variant, runs=runs)
@@ -132,13 +141,21 @@ def _walks(plain: Variant, task: Task, shape: Geometry) -> tuple[list[tuple[Walk
     return walks[len(walks) > 1 and y.taps > 2 * shape.y_step :], scatter
 
 
-def _ways_across(plain: Variant, task: Task, access: Access, limits: Limits, shape: Geometry) -> Iterator[Variant]:
+def _ways_across(
+    plain: Variant, task: Task, access: Access, limits: Limits, shape: Geometry
+) -> Iterator[Variant]:
     """The units, loads and runs that the horizontal pass could use."""
     x = task.plan.x
     whole_row = plain.x_taps and not plain.by_pixel and x.size == access.dst.shape.width and x.outside is None
     if whole_row and plain.walk is Walk.DIRECT and task.is_one_pass and passes_through(x):
         plain = plain._replace(x_identity=True, math=Math.FLOAT if plain.math is Math.MIXED else plain.math)
-    shares = whole_row and not plain.x_identity and plain.walk is Walk.DIRECT and x.taps > shape.x_step and x.ascending
+    shares = (
+        whole_row
+        and not plain.x_identity
+        and plain.walk is Walk.DIRECT
+        and x.taps > shape.x_step
+        and x.ascending
+    )
     loads = (4,) if plain.by_pixel else (4, 16) if limits.software else (4, 8, 16)
     for columns in (1, 2, 4, 8, 16) if access.dst_contiguous else (1,):
         if columns > 1 and columns * access.piece_bytes > 16 + 8 * (access.piece_bytes == 6):
@@ -172,7 +189,9 @@ def _shaped(variant: Variant, task: Task, access: Access, limits: Limits, column
         steps = pixel_bytes, access.channels * access.element_bytes
     store_bytes, tail = store_options(access, columns, limits)
     src_align = access.alignment(access.src, load, *steps)
-    return variant._replace(columns=columns, load_bytes=load, src_align=src_align, store_bytes=store_bytes, dst_tail=tail)
+    return variant._replace(
+        columns=columns, load_bytes=load, src_align=src_align, store_bytes=store_bytes, dst_tail=tail
+    )
 
 
 def _most_taps(access: Access) -> int:
@@ -196,5 +215,11 @@ def _doubles(task: Task, access: Access) -> bool:
     if plan.arithmetic.precision is not Precision.COPY or task.fills is not None:
         return False
     halves = access.element_bytes == src.strides.width == dst.strides.width == 2
-    aligned = access.alignment(src) >= 8 and access.alignment(dst) == 16 and -dst.shape.width % 8 <= dst.spare_columns
-    return halves and aligned and all(np.array_equal(t.starts, np.arange(t.size) >> 1) for t in (plan.x, plan.y))
+    aligned = (
+        access.alignment(src) >= 8
+        and access.alignment(dst) == 16
+        and -dst.shape.width % 8 <= dst.spare_columns
+    )
+    return (
+        halves and aligned and all(np.array_equal(t.starts, np.arange(t.size) >> 1) for t in (plan.x, plan.y))
+    )

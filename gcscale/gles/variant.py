@@ -58,6 +58,7 @@ class Variant(NamedTuple):
     affine: bool = False
     round_away: bool = False
     local_size_x: int = 128
+    nopragma: bool = False
     doubles: bool = False  # SCALE_NEAREST_8X
 
     @property
@@ -90,7 +91,9 @@ def _nearest_name(variant: Variant) -> str:
 
 @lru_cache(maxsize=1024)
 def _options(variant: Variant) -> frozenset[str]:
-    values = {name: value for name, value in variant._asdict().items() if value != Variant._field_defaults[name]}
+    values = {
+        name: value for name, value in variant._asdict().items() if value != Variant._field_defaults[name]
+    }
     values.pop("doubles", None)
     if variant.math is Math.COPY:  # the nearest shader fixes these itself
         values = {name: value for name, value in values.items() if name not in ("math", "x_taps", "y_taps")}
@@ -98,5 +101,7 @@ def _options(variant: Variant) -> frozenset[str]:
         if variant.src_type == "TYPE_U16":
             del values["src_type"], values["dst_type"]
             values["DATA_TYPE_FP16"] = ""
-    lines = (f"#define {name.upper()} {int(value) if value is True else value}" for name, value in values.items())
+    lines = (
+        f"#define {name.upper()} {int(value) if value is True else value}" for name, value in values.items()
+    )
     return frozenset(line.rstrip() for line in lines)

@@ -41,7 +41,9 @@ class GlesResizeWorkload(Workload):
             if dst is None:
                 dst = np.empty(self.dst.shape, self.dst.data_type.dtype)
             watch = stopwatch()
-            kernel.run_from_host(dst.device if isinstance(dst, GCTensor) else get_device(), src, dst, watch and watch.lap)
+            kernel.run_from_host(
+                dst.device if isinstance(dst, GCTensor) else get_device(), src, dst, watch and watch.lap
+            )
         self.variant = kernel.variant
         return dst
 

@@ -22,6 +22,9 @@ _Step = Callable[[int, int], float]  # (inputs, outputs) to source pixels per ou
 _EPSILON = float(np.finfo(np.float64).eps)
 _LEAST_OVERLAP = 1e-3
 _MOST_EXACT_COUNT = (1 << 24) // 255  # float32 holds the sum of this many bytes exactly
+# Cells that any backend's FLOAT gets right: sums are exact at a power of two, and a small odd cell's mean
+# is never near a tie.
+_SAFE_SIDES = (1, 2, 3, 4, 5, 8, 16, 32, 64, 128)
 _HALVES_UP = Arithmetic(Precision.FIXED, second=Descale.rounding(2))
 _NUDGE = 2.0**-14
 
@@ -59,8 +62,7 @@ def recipe(steps: tuple[float, float], source: Source, size: Size, step_x: _Step
         x = (0.5, 0.5 if last_columns == 2 else 1 - _NUDGE)
         return cells(_sum_over(1), x, (nudged, nudged if last_rows == 2 else 1.0))
 
-    # Sums are exact at a power of two, and an odd cell has no ties, nor a mean within 1/(2 count) of one.
-    safe = not cut and (count.bit_count() == 1 or (count % 2 and count < 256))
+    safe = not cut and rows == columns and rows in _SAFE_SIDES
     if data_type is not DataType.U8 or safe or count > _MOST_EXACT_COUNT:
         return Recipe(partial(_means, step_x), partial(_means, step_y), rules.FLOAT)
 

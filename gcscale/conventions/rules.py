@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -29,7 +30,12 @@ BYTE_PASSES = Arithmetic(
     second=Descale.rounding(BYTE_PASS_BITS),
 )
 
-UNCHANGED = Recipe(lambda size, _: tables.identity(size), lambda size, _: tables.identity(size), COPY)
+
+def _unchanged(src_size: int, size: int) -> AxisTable:
+    return tables.identity(size)
+
+
+UNCHANGED = Recipe(_unchanged, _unchanged, COPY)
 
 
 def choose(
@@ -116,7 +122,11 @@ def byte_pass(table: AxisTable, bits: int = BYTE_PASS_BITS) -> AxisTable:
 
 
 def in_bytes(rule: AxisRule) -> AxisRule:
-    return lambda src_size, size: byte_pass(rule(src_size, size))
+    return partial(_in_bytes, rule)  # Preprocess can compare partials, and share their tables
+
+
+def _in_bytes(rule: AxisRule, src_size: int, size: int) -> AxisTable:
+    return byte_pass(rule(src_size, size))
 
 
 def as_float(table: AxisTable, bits: int) -> AxisTable:

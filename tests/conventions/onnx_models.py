@@ -1,7 +1,6 @@
 """One-node ONNX models, and the two runtimes that run them."""
 
 import numpy as np
-import onnxruntime
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
@@ -25,6 +24,8 @@ def resize_model(X, opset=19, **arguments):
 
 
 def run_onnxruntime(X, **arguments):
+    import onnxruntime  # the node tests run without it
+
     model, feeds = resize_model(X, **arguments)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4

@@ -4,7 +4,6 @@ import os
 from functools import cache
 
 import numpy as np
-import skimage.data
 
 import gcscale
 
@@ -53,6 +52,8 @@ def noise(rng, shape, dtype="uint8"):
 @cache
 def photograph(name="chelsea"):
     """One of those that scikit-image installs."""
+    import skimage.data
+
     image = getattr(skimage.data, name)()
     image.flags.writeable = False
     return image

@@ -20,7 +20,13 @@ def test_every_node_test_is_found():
     assert len(NODE_TESTS) >= 39
 
 
-@pytest.mark.parametrize("case", NODE_TESTS, ids=lambda case: case.name)
+def node_test(case):
+    """Before 1.24, onnx expected other values where align_corners meets a length that is not whole."""
+    changed = "downsample_scales" in case.name and "align_corners" in case.name
+    return pytest.param(case, id=case.name, marks=[pytest.mark.current_release] * changed)
+
+
+@pytest.mark.parametrize("case", list(map(node_test, NODE_TESTS)))
 def test_node_tests(backend, case):
     (node,), ((inputs, (expected,)),) = case.model.graph.node, case.data_sets
     feeds = dict(zip(filter(None, node.input), inputs, strict=True))
@@ -126,7 +132,8 @@ def test_any_axes_of_any_rank(rng, shape, axes):
     actual = onnx_resize(X, **node, backend="reference")
 
     assert actual.flags.c_contiguous
-    assert_agree([(actual, run_reference(X, **node), axes)], FLOAT_TOLERANCE)
+    expected = run_reference(X, **node | {"axes": [axis % X.ndim for axis in axes]})
+    assert_agree([(actual, expected, axes)], FLOAT_TOLERANCE)
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int8", "int32", "uint32", "float64"])

@@ -66,7 +66,7 @@ def test_growing_rows_truncate_both_edge_products(rng, backend, mode, before, af
     assert_agree([compared(noise(rng, (*before, 3)), after, mode, backend)])
 
 
-@pytest.mark.parametrize(("ratio", "cut"), [(2, 0), (2, 1), (3, 0), (4, 0), (4, 1), (6, 0)])
+@pytest.mark.parametrize(("ratio", "cut"), [(2, 0), (2, 1), (3, 0), (4, 0), (4, 1), (5, 0), (6, 0), (7, 0)])
 def test_whole_ratios_break_ties_as_opencv(rng, backend, ratio, cut):
     pixels = noise(rng, (40 * ratio - cut, 60 * ratio - cut, 3))
     assert_agree([compared(pixels, None, "AREA", backend, (1 / ratio, 1 / ratio))])

@@ -2,32 +2,61 @@
 
 import copy
 import math
-from typing import Any
+import struct
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import Array
-from gcscale.cpu import jit, passes
-from gcscale.cpu.passes import Grade, Pass
-from gcscale.cpu.records import Packed, address
+from gcscale.cpu import jit
+from gcscale.cpu.passes import BYTE_TAPS, FLOAT_TAPS, MAX_GAIN, SHORT_TAPS, Grade, Pass, settled
+from gcscale.cpu.records import Record, address
 from gcscale.cpu.vector.sums import Product
 
+Border = tuple[float, ...]  # what `outside` weights multiply, for each channel; empty if there are none
 _FILL_REACH = 128  # the most elements that a routine loads at once
+
+
+class Weights(NamedTuple):
+    """The first fields of a `Filter`, with arrays in place of the three addresses."""
+
+    weights: Array
+    outside: Array | None
+    fill: Array | None
+    outputs: int
+    taps: int
+    steps: int
+    channels: int
+    bias: int
+    shift: int
+    gain: int
+
+    def fields(self) -> tuple[int, ...]:
+        if self.outside is None or self.fill is None:
+            return address(self.weights), 0, 0, *self[3:]
+        return address(self.weights), address(self.outside), address(self.fill), *self[3:]
+
+
+class Form(NamedTuple):
+    """A table made ready for one routine."""
+
+    record: Record
+    cycles: float  # across: for one row. Down: for one element
+    group: int
+    name: str
 
 
 class Axis:
     def __init__(self, table: AxisTable, measured: bool, split_weights: bool = False) -> None:
         """Only a table for 8-bit data needs to be `measured`. `split_weights` hold two halves each."""
         self._adopt(table)
-        self._whole = table
-        self.peak = self.gain = 1.0
-        limits = (passes.SHORT_TAPS, passes.FLOAT_TAPS, passes.BYTE_TAPS, math.inf)
-        self.grade = Grade(next(limit for limit in limits if self.taps <= limit))
-        if measured:
-            self._measure(
-                (table.weights & 0xFFFF) + (table.weights >> 16) if split_weights else table.weights
-            )
+        self._whole, self.peak, self.gain = table, 1.0, 1.0
+        limit = math.inf
+        for lower in (BYTE_TAPS, FLOAT_TAPS, SHORT_TAPS):
+            limit = lower if self.taps <= lower else limit
+        weights = (table.weights & 0xFFFF) + (table.weights >> 16) if split_weights else table.weights
+        self.grade = self._measure(weights, limit) if measured else Grade(limit)
 
     def _adopt(self, table: AxisTable) -> None:
         self.table, (self.size, self.taps) = table, table.weights.shape
@@ -36,26 +65,21 @@ class Axis:
         jit.native("tables", "survey", 4)(address(self.starts), self.size, self.taps, address(found))
         # The first input, the count from there to the last, how many of them are read, and their order.
         self.first, self.span, self.read, self.ascending = found.tolist()
-        self.forms: dict[Any, Packed] = {}
+        self.forms: dict[Any, Form] = {}
 
-    def _measure(self, weights: Array) -> None:
-        table, found, values = self.table, np.empty(4), np.ascontiguousarray(weights, np.float64)
-        jit.native("tables", "measure", 4)(address(values), self.size, self.taps, address(found))
-        self.peak, self.gain, unit, spread = found.tolist()
+    def _measure(self, weights: Array, limit: float) -> Grade:
+        outside, found, values = self.table.outside, np.empty(3), np.ascontiguousarray(weights, np.float64)
+        bits = jit.native("tables", "measure", 4)(address(values), self.size, self.taps, address(found))
+        self.peak, self.gain, error = found.tolist()
         if weights.dtype.kind == "f":
-            plain = table.outside is None and abs(unit - 1) + spread < 2e-6 and self.gain < passes.MAX_GAIN
-            self.grade = Grade(self.grade.taps, plain)
-            return
-        used = int(np.bitwise_or.reduce(weights, None))
-        if table.outside is not None:
-            used |= int(np.bitwise_or.reduce(table.outside))
-            self.gain += float(np.abs(table.outside).max())
+            return Grade(limit, outside is None and error < 2e-6 and self.gain < MAX_GAIN)
+        if outside is not None:
+            bits |= int(np.bitwise_or.reduce(outside))
+            self.gain += float(np.abs(outside).max())
         spare = max(int(self.peak).bit_length() - 15, 0)
         # Just over a power of two, since rounded weights may sum to a little more than their scale.
         bound = 1.003 * 2.0 ** math.ceil(math.log2(max(self.gain, 1) / 1.003))
-        self.grade = Grade(
-            self.grade.taps, table.outside is None, bound, math.inf if used % (1 << spare) else spare
-        )
+        return Grade(limit, outside is None, bound, math.inf if bits % (1 << spare) else spare)
 
     @property
     def unit(self) -> float:
@@ -63,9 +87,7 @@ class Axis:
 
     def part(self, start: int, end: int) -> "Axis":
         """Some of the outputs. They keep the whole's measurements, and so give the same results."""
-        if (start, end) == (0, self.size):
-            return self
-        return self._with(self.table.part(start, end))
+        return self if end - start == self.size else self._with(self.table.part(start, end))
 
     def reordered(self, order: Array) -> "Axis":
         table = self.table
@@ -77,40 +99,26 @@ class Axis:
         other._adopt(table)
         return other
 
-    def fields(
-        self, step: Pass, channels: int, fill: tuple[float, ...], even: bool = False
-    ) -> dict[str, Any]:
-        """What every `Filter` of this table holds. With `even`, pairs start on even inputs of the span."""
-        step, spec = passes.settled(step, self.peak, self.gain), step.sum
-        steps = spec.steps(self.taps + (even and spec.paired))
+    def weights(self, step: Pass, channels: int, border: Border, even: bool = False) -> Weights:
+        """With `even`, pairs of taps start on even inputs of the span."""
+        (bits, bias, shift), spec = settled(step, self.peak, self.gain), step.sum
+        size, taps = self.size, self.taps
+        steps = spec.steps(taps + (even and spec.paired))
         if spec.paired:
             values = np.ascontiguousarray(self.table.weights, np.float64)
-            weights = np.zeros((self.size, steps * spec.limbs), np.int32)
+            weights = np.zeros((size, steps * spec.limbs), np.int32)
             starts = address(self.starts) if even else 0
-            jit.native("tables", "pair_up", 9)(
-                address(values),
-                self.size,
-                self.taps,
-                step.bits,
-                spec.limbs,
-                starts,
-                self.first,
-                steps,
-                address(weights),
+            pair_up = jit.native("tables", "pair_up", 9)
+            pair_up(
+                address(values), size, taps, bits, spec.limbs, starts, self.first, steps, address(weights)
             )
         else:
             kind = np.int32 if spec.product is Product.HIGH else spec.accumulator
             weights = np.ascontiguousarray(self.table.weights, kind)
-        fields = {
-            "outputs": self.size,
-            "taps": self.taps,
-            "steps": steps,
-            "channels": channels,
-            "weights": weights,
-        }
-        fields.update(bias=step.bias, shift=step.shift, gain=passes.gain_bits(step))
+        outside = fill = None
         if self.table.outside is not None:
             with np.errstate(all="ignore"):
-                fields["outside"] = (self.table.outside * 2.0**step.bits).astype(spec.accumulator)
-                fields["fill"] = np.resize(np.array(fill).astype(spec.accumulator), channels + _FILL_REACH)
-        return fields
+                outside = (self.table.outside * 2.0**bits).astype(spec.accumulator)
+                fill = np.resize(np.array(border).astype(spec.accumulator), channels + _FILL_REACH)
+        (gain,) = struct.unpack("i", struct.pack("f", step.gain))
+        return Weights(weights, outside, fill, size, taps, steps, channels, bias, shift, gain)

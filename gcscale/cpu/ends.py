@@ -40,9 +40,11 @@ class View(NamedTuple):
     @property
     def end(self) -> int:
         """From the first element to just past the last byte."""
-        return self.item_bytes + sum(
-            [(n - 1) * step for n, step in zip(self.shape, self.strides, strict=True) if step > 0]
-        )
+        end = self.item_bytes
+        for count, stride in zip(self.shape, self.strides, strict=True):
+            if stride > 0:
+                end += (count - 1) * stride
+        return end
 
     def pixels(self, by_plane: bool = False) -> Pixels:
         channels = 1 if by_plane else self.shape[3]

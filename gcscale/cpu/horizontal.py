@@ -1,102 +1,90 @@
-"""The horizontal pass of a table: the cheapest of three methods, and its record."""
+"""The horizontal pass of a table: the cheapest of three methods, and its record.
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+Costs are processor cycles, fitted to timings of a thousand random shapes. They choose only among
+methods that give the same result.
+"""
 
 import numpy as np
 
 from gcscale.core.types import Array
 from gcscale.cpu import jit, target
-from gcscale.cpu.axis import Axis
+from gcscale.cpu.axis import Axis, Border, Form
 from gcscale.cpu.passes import Pass
-from gcscale.cpu.records import Packed, Spread, address, aligned
+from gcscale.cpu.records import CACHE_LINE, Filter, Record, Spread, address
 from gcscale.cpu.vector import columns, lines, windows
-from gcscale.cpu.vector.sums import Sum
 from gcscale.cpu.vertical import unrolled
 
-_MOST_BYTES = 1 << 21  # of transposed columns, or of one block's weights
+MANY_ROWS = 64  # from here on, a part-empty last group of rows hardly matters
+_MOST_LINES_BYTES = 1 << 21  # of transposed columns
+_MOST_WINDOW_STEPS = 512  # each takes a vector of weights for each block
 _SEGMENT_BYTES = 20_000  # of transposed columns, to stay in the first-level cache
 
 
-class Method(NamedTuple):
-    cycles: float  # for one row
-    group: int
-    name: str
-
-
-def choose(axis: Axis, spec: Sum, channels: int, rows: int) -> Method:
+def form(axis: Axis, step: Pass, channels: int, border: Border, rows: int) -> Form:
     """`rows` is how many an image has, since a group of rows costs the same when part empty."""
-    ratio = (axis.span - axis.taps) / max(axis.size - 1, 1)
-    steps, elements, size = spec.steps(axis.taps), axis.size * channels, spec.src.size_bytes
-    count = _wide_vectors(spec, channels)
-    each = steps * max(count * (0.5 + 0.5 * spec.limbs), 2.5) + 1.2 * count + 2
-    methods = [Method(axis.size * -(-channels // (count * spec.lanes)) * each, 1, "wide")]
+    spec, outputs, taps = step.sum, axis.size, axis.taps
+    ratio, steps, lanes = max((axis.span - taps) / max(outputs - 1, 1), 1e-3), spec.steps(taps), spec.lanes
 
-    window, _, lanes = windows.shape_of(spec)
-    room = window // size - channels * spec.paired
-    if target.HAS_PERMUTE and room >= channels and steps * window < _MOST_BYTES >> 6:
-        used = min(lanes, channels * ((room - channels) / max(ratio * channels, 1e-3) + 0.7) + 0.3 * channels)
-        each = steps * (0.8 + 0.35 * spec.limbs + 0.4 * (size < 4 and not spec.paired)) + 1.3
-        methods.append(_grouped(elements / used * each, windows.WINDOW_ROWS, rows, "windows"))
+    vectors = 1 if channels <= lanes else 2 if channels <= 2 * lanes else 4
+    by_pixels = outputs * -(-channels // (vectors * lanes)) * (steps * (0.6 * vectors * spec.limbs + 2) + 3.4)
 
-    reach = _segment(axis, spec, channels) * ratio + axis.taps
-    if channels <= columns.MAX_CHANNELS and reach * channels * target.VECTOR_BYTES < _MOST_BYTES:
-        inputs = -(-axis.size // _segment(axis, spec, channels)) * (reach * channels + spec.lanes)
-        turning = inputs * ((1.0 if size == 1 else 1.7) if spec.paired else 3.0)
-        adding = elements * ((steps + 0.5) * (0.5 * spec.limbs + 0.5 / channels) + 5)
-        methods.append(_grouped((turning + adding) / spec.lanes, spec.lanes, rows, "columns"))
-    return min(methods)
-
-
-def _grouped(cycles: float, group: int, rows: int, name: str) -> Method:
-    return Method(cycles * (rows + -rows % group) / rows, group, name)
-
-
-def _wide_vectors(spec: Sum, channels: int) -> int:
-    return 1 if channels <= spec.lanes else 2 if channels <= 2 * spec.lanes else 4
-
-
-def _segment(axis: Axis, spec: Sum, channels: int) -> int:
-    """Outputs in a segment: whole squares of them, and enough that few inputs are transposed twice."""
-    ratio = max((axis.span - axis.taps) / max(axis.size - 1, 1), 1)
-    fitting = _SEGMENT_BYTES * (1 + spec.paired) / (ratio * channels * target.VECTOR_BYTES)
-    return max(16, min(int(fitting) // 16 * 16, columns.MAX_SEGMENT))
-
-
-def pack(axis: Axis, step: Pass, channels: int, fill: tuple[float, ...], method: Method) -> Packed:
-    key = (method.name, step, channels, fill)
-    if key not in axis.forms:
-        fields = axis.fields(step, channels, fill, even=method.name == "columns")
-        fields.update(_PACKERS[method.name](axis, step.sum, channels, fields))
-        axis.forms[key] = Packed(
-            starts=axis.starts, first=axis.first, inputs=axis.span, group=method.group, **fields
+    by_windows = by_columns = by_pixels
+    shape = windows.shape_of(spec)
+    room = shape.window_bytes // spec.src.size_bytes - channels * (1 + spec.paired)
+    if target.HAS_PERMUTE and room >= 0 and steps <= _MOST_WINDOW_STEPS:
+        blocks = outputs * channels / min(shape.lanes, max(room / ratio + 0.85 * channels, 1)) + 0.5
+        by_windows = (
+            blocks * (steps * (1.5 + 0.1 * spec.limbs) + 2.5) * (1 + -rows % windows.WINDOW_ROWS / rows)
         )
-    return axis.forms[key]
 
+    # A segment is whole squares of outputs, and enough of them that few inputs are transposed twice.
+    line_bytes = channels * target.VECTOR_BYTES
+    segment = int(_SEGMENT_BYTES * (1 + spec.paired) / (ratio * line_bytes)) // 16 * 16
+    segment = max(16, min(segment, columns.MAX_SEGMENT))
+    reach = min(segment, outputs) * ratio + taps
+    if channels <= columns.MAX_CHANNELS and reach * line_bytes < _MOST_LINES_BYTES:
+        turning = -(-outputs // segment) * (reach * channels + lanes) * (1.15 if spec.paired else 2.5)
+        adding = outputs * (steps + 0.5 * spec.paired) * (0.4 * spec.limbs * channels + 0.9)
+        by_columns = (turning + adding + (outputs * channels + 8) * 6.6) / lanes * (1 + -rows % lanes / rows)
 
-def _wide(axis: Axis, spec: Sum, channels: int, fields: dict[str, Any]) -> dict[str, Any]:
-    count = _wide_vectors(spec, channels)
-    return {"routine": jit.routine(lines.wide, spec, unrolled(spec, axis.taps), "outside" in fields, count)}
-
-
-def _columns(axis: Axis, spec: Sum, channels: int, fields: dict[str, Any]) -> dict[str, Any]:
-    length = _segment(axis, spec, channels)
-    blocks = np.empty((-(-axis.size // length), 4), np.int32)
-    reach = fields["steps"] * (1 + spec.paired)
-    most = jit.native("tables", "list_segments", 6)(
-        address(axis.starts), axis.size, axis.first, reach, length, address(blocks)
+    if by_columns < min(by_windows, by_pixels):
+        return Form(_columns(axis, step, channels, border, segment), by_columns, lanes, "columns")
+    if by_windows < by_pixels:
+        return Form(_windows(axis, step, channels, border), by_windows, windows.WINDOW_ROWS, "windows")
+    weights = axis.weights(step, channels, border)
+    routine = jit.routine(lines.wide, spec, unrolled(spec, taps), weights.outside is not None, vectors)
+    return Form(
+        Record(_filter(axis, weights.fields(), routine, 1), weights, axis.starts), by_pixels, 1, "wide"
     )
-    return {
-        "routine": jit.routine(columns.columnar, spec, channels, "outside" in fields),
-        "blocks": blocks,
-        "block_count": len(blocks),
-        "lines_bytes": columns.SUMS_BYTES + (most * channels + 2 * spec.lanes) * target.VECTOR_BYTES,
-    }
 
 
-def _windows(axis: Axis, spec: Sum, channels: int, fields: dict[str, Any]) -> dict[str, Any]:
+def _filter(axis: Axis, weights: tuple[int, ...], routine: int, *more: int) -> Filter:
+    return Filter._make(
+        (*weights, routine, address(axis.starts), axis.span, axis.first, *more, *_UNSET[len(more) :])
+    )
+
+
+_UNSET = Filter()[Filter._fields.index("group") :]
+
+
+def _columns(axis: Axis, step: Pass, channels: int, border: Border, segment: int) -> Record:
+    spec = step.sum
+    weights = axis.weights(step, channels, border, even=True)
+    blocks, reach = np.empty((-(-axis.size // segment), 4), np.int32), weights.steps * (1 + spec.paired)
+    list_segments = jit.native("tables", "list_segments", 6)
+    most = list_segments(address(axis.starts), axis.size, axis.first, reach, segment, address(blocks))
+    routine = jit.routine(columns.columnar, spec, channels, weights.outside is not None)
+    lines_bytes = columns.SUMS_BYTES + (most * channels + 2 * spec.lanes) * target.VECTOR_BYTES
+    record = _filter(
+        axis, weights.fields(), routine, spec.lanes, address(blocks), len(blocks), 0, lines_bytes
+    )
+    return Record(record, weights, blocks, axis.starts)
+
+
+def _windows(axis: Axis, step: Pass, channels: int, border: Border) -> Record:
+    spec, weights = step.sum, axis.weights(step, channels, border)
     window, unit, lanes = windows.shape_of(spec)
-    item, weights = spec.src.size_bytes // unit, fields["weights"]
+    item, table = spec.src.size_bytes // unit, weights.weights
     request = Spread(
         address(axis.starts),
         axis.size,
@@ -111,34 +99,26 @@ def _windows(axis: Axis, spec: Sum, channels: int, fields: dict[str, Any]) -> di
         window_units=window // unit,
         lanes=lanes,
         last_window=1 << 62,
-        weights=address(weights),
-        weight_count=weights.shape[1],
-        weight_words=weights.itemsize // 4,
+        weights=address(table),
+        weight_count=table.shape[1],
+        weight_words=table.itemsize // 4,
     )
-    result = spread(request)
-    result["routine"] = jit.routine(windows.windowed, spec, unrolled(spec, axis.taps), "outside" in fields)
-    if "outside" in fields:
-        result["outside"] = np.pad(np.repeat(fields["outside"], channels), (0, lanes))
-    return result
+    memory, lane_weights, *blocks = spread(request)
+    if weights.outside is not None:
+        weights = weights._replace(outside=np.pad(np.repeat(weights.outside, channels), (0, lanes)))
+    routine = jit.routine(windows.windowed, spec, unrolled(spec, axis.taps), weights.outside is not None)
+    record = _filter(axis, (lane_weights, *weights.fields()[1:]), routine, windows.WINDOW_ROWS, *blocks)
+    return Record(record, memory, weights.outside, weights.fill)
 
 
-def spread(request: Spread) -> dict[str, Any]:
-    """The blocks, indices and weights that `vector.windows` reads."""
-    run, memory = jit.native("tables", "spread", 1), np.array(request, np.int64)
-    count = run(address(memory))
-    blocks = np.empty((count, 2), np.int32)
-    index_bytes = count * request.window_units * request.unit_bytes
-    tables: Array = aligned(
-        index_bytes + count * request.weight_count * request.lanes * request.weight_words * 4
-    )
-    tables.fill(0)
-    memory[-3:] = address(blocks), address(tables), address(tables) + index_bytes
-    run(address(memory))
-    return {"blocks": blocks, "block_count": count, "indices": tables, "weights": tables[index_bytes:]}
-
-
-_PACKERS: dict[str, Callable[[Axis, Sum, int, dict[str, Any]], dict[str, Any]]] = {
-    "wide": _wide,
-    "columns": _columns,
-    "windows": _windows,
-}
+def spread(request: Spread) -> tuple[Array, int, int, int, int]:
+    """The tables that `vector.windows` reads: their memory, then weights, blocks, block count and indices."""
+    run, record = jit.native("tables", "spread", 1), Record(request)
+    count = run(record.address)
+    index_bytes = count * request.window_units * request.unit_bytes + CACHE_LINE
+    weight_bytes = count * request.weight_count * request.lanes * request.weight_words * 4
+    memory = np.zeros(CACHE_LINE + index_bytes + weight_bytes + 8 * count, np.uint8)
+    indices = (address(memory) + CACHE_LINE - 1) & -CACHE_LINE
+    record.fields[-2], record.fields[-1] = indices, count
+    run(record.address)
+    return memory, indices + index_bytes, indices + index_bytes + weight_bytes, count, indices

@@ -1,23 +1,20 @@
-"""A plan as a list of parts for the driver, for arrays of given strides."""
+"""A list of parts for the driver: how it is cut into units of work, and run."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
 
-import numpy as np
-
-from gcscale.core.plan import Plan
 from gcscale.core.types import Array
-from gcscale.cpu import ends, jit, pool, records
-from gcscale.cpu.axis import Axis
+from gcscale.cpu import jit, pool, records
 from gcscale.cpu.ends import View
-from gcscale.cpu.pipeline import Choice, Pipeline, Work, pipeline_for
-from gcscale.cpu.records import Part, address
+from gcscale.cpu.pipeline import Pipeline, Task
+from gcscale.cpu.records import Arrays, Layout, Part, Record, Routines, address
 
-_THREAD_CYCLES = 40_000  # with less than this each, another thread does not pay
-_UNIT_CYCLES = 30_000
+_WAKE_CYCLES = 11_000  # what each further thread costs the caller
+_LEAST_UNIT_CYCLES = 10_000
 _UNITS = 12  # for each thread, so that they finish together
-_TILE_BYTES = 600_000  # rows in flight stay in the second-level cache
 _FILL_BYTES_PER_CYCLE = 24
+_NO_LAYOUT = tuple(Layout())
 
 
 class Rectangle(NamedTuple):
@@ -27,149 +24,99 @@ class Rectangle(NamedTuple):
     right: int
 
 
-class Job:
-    """Parts that are ready to run. It keeps `owners`, which hold whatever the parts point to."""
-
-    def __init__(
-        self, parts: Sequence[Sequence[int]] | Array, cycles: float, owners: Any, variant: str = ""
-    ) -> None:
-        self._owners, self.variant, self.cycles = owners, variant, cycles
-        self._parts = np.array(parts, np.int64)
-        self._record = np.array(records.Job(address(self._parts), len(parts)), np.int64)
-        self._address = address(self._record)
-        jit.native("threads", "lay_out", 1)(self._address)
-        record = records.Job(*self._record.tolist())
-        self._scratch_bytes = record.scratch_bytes
-        self._threads = max(1, min(record.units, int(cycles // _THREAD_CYCLES)))
-
-    def run(self, src: int, dst: int) -> None:
-        """Given the addresses of the arrays' first elements. Safe from many threads at once."""
-        pool.run(self._address, src, dst, self._scratch_bytes, self._threads)
+def _useful_threads(cycles: float) -> int:
+    """Where the time, cycles / threads + threads * _WAKE_CYCLES, is least."""
+    return max(1, int(math.sqrt(cycles / _WAKE_CYCLES)))
 
 
-def unit_cycles(cycles: float) -> float:
-    """How large to make the units of a job."""
-    return (
-        cycles if cycles < 2 * _THREAD_CYCLES else max(_UNIT_CYCLES, cycles / (_UNITS * pool.thread_limit()))
+def arrays_of(pipeline: Pipeline, src: View, dst: View, by_plane: bool, src_start: int = 0) -> Arrays:
+    (images, _, _, channels), (_, height, width, _) = dst.shape, src.shape
+    return Arrays(
+        images,
+        channels if by_plane else 1,
+        src_start + src.end,
+        src.strides[0],
+        src.strides[3],
+        src.strides[1],
+        pipeline.src.pixel,
+        pipeline.src.channel,
+        height,
+        width,
+        dst.strides[0],
+        dst.strides[3],
+        dst.strides[1],
+        pipeline.dst.pixel,
+        pipeline.dst.channel,
     )
 
 
-def band(rows: int, cycles: float, unit: float, choice: Choice, taps: int) -> int:
-    """Rows in a unit, where `rows` of them take `cycles`: whole images, or whole groups of rows."""
-    if unit >= cycles:
-        return rows * int(unit / cycles)
-    count, group = int(rows * unit / cycles) + 1, choice.method.group
-    if choice.route is not None and not choice.route.y_first:
-        # A unit that does not follow on from the last must fill the ring anew.
-        return max(count, min(2 * (taps + group), (rows + 1) // 2))
-    return count + -count % group
+class Job:
+    """Add parts, `seal`, then run any number of times. `owners` hold what the parts point to."""
+
+    def __init__(self) -> None:
+        self.variant, self.cycles = "fill", 0.0
+        self.owners: list[object] = []
+        self._tasks: list[tuple[Arrays, Task, tuple[int, ...]]] = []
+        self._fill: tuple[Array, Routines] | None = None
+
+    def add(
+        self, arrays: Arrays, task: Task, area: Rectangle, dst: int = 0, src: tuple[int, int, int] = (0, 0, 0)
+    ) -> None:
+        """`dst` is an offset, and `src` an offset, a row and a column."""
+        top, bottom, left, right = area
+        dst += top * arrays.dst_row + left * arrays.dst_pixel
+        self._tasks.append((arrays, task, (*src, dst, bottom - top, right - left)))
+        self.cycles += task.cycles * arrays.images * arrays.planes
+
+    def add_fill(
+        self, pipeline: Pipeline, arrays: Arrays, whole: Rectangle, content: Rectangle, dst: int = 0
+    ) -> None:
+        """Fill what `content` leaves of `whole`, which is the same rectangle at every call."""
+        for area in _margins(whole, content):
+            line, routines = self._fill = self._fill or pipeline.fill_line(whole.right - whole.left)
+            row_cycles = 15 + (area.right - area.left) * routines.result_bytes / _FILL_BYTES_PER_CYCLE
+            task = Task(routines, row_cycles * (area.bottom - area.top), 1, 0, "fill")
+            self.add(arrays, task, area, dst, (address(line), 0, 0))
+
+    def seal(self) -> None:
+        threads, unit = _useful_threads(self.cycles), self.cycles
+        if threads > 1:
+            unit = max(_LEAST_UNIT_CYCLES, unit / (_UNITS * min(threads, pool.thread_limit())))
+        fields: list[int] = []
+        for arrays, task, area in self._tasks:
+            fields += arrays
+            fields += task.routines
+            fields += (*area, _band(task, area[-2], unit), *_NO_LAYOUT)
+        parts, self._tasks = Record(fields), []
+        self._record = Record((parts.address, len(fields) // len(Part._fields), 0, 0), parts)
+        jit.native("threads", "lay_out", 1)(self._record.address)
+        _, _, units, self._scratch_bytes = records.Job._make(self._record.fields)
+        self._threads = max(1, min(units, threads))
+
+    def run(self, src: int, dst: int) -> None:
+        """Given the addresses of the arrays' first elements. Safe from many threads at once."""
+        pool.run(self._record.address, src, dst, self._scratch_bytes, self._threads)
 
 
-def margins(whole: Rectangle, content: Rectangle) -> Iterator[Rectangle]:
+def _band(task: Task, rows: int, unit_cycles: float) -> int:
+    """Rows in a unit: whole images, or whole groups of rows."""
+    if unit_cycles >= task.cycles:
+        return rows * int(unit_cycles / task.cycles)
+    count = max(int(rows * unit_cycles / task.cycles) + 1, min(2 * task.restart, (rows + 1) // 2))
+    return count + -count % task.group
+
+
+def _margins(whole: Rectangle, content: Rectangle) -> Iterator[Rectangle]:
     """What `content`, which lies in `whole` or is empty, leaves of it."""
     top, bottom, left, right = content
     if top >= bottom or left >= right:
         yield whole
-    elif content != whole:
-        around = [(whole.top, top, *whole[2:]), (bottom, whole.bottom, *whole[2:])]
-        around += [(top, bottom, whole.left, left), (top, bottom, right, whole.right)]
-        yield from (Rectangle(*it) for it in around if it[0] < it[1] and it[2] < it[3])
-
-
-def placed(pipeline: Pipeline, src: View, dst: View, by_plane: bool) -> dict[str, int]:
-    """The fields of a part that follow from the arrays."""
-    return {
-        "images": dst.shape[0],
-        "planes": dst.shape[3] if by_plane else 1,
-        "src_end": src.end,
-        "src_image": src.strides[0],
-        "src_plane": src.strides[3],
-        "src_row": src.strides[1],
-        "src_pixel": pipeline.src.pixel,
-        "src_channel": pipeline.src.channel,
-        "src_height": src.shape[1],
-        "src_width": src.shape[2],
-        "dst_image": dst.strides[0],
-        "dst_plane": dst.strides[3],
-        "dst_row": dst.strides[1],
-        "dst_pixel": pipeline.dst.pixel,
-        "dst_channel": pipeline.dst.channel,
-        "constants": pipeline.constants,
-    }
-
-
-def _tiles(x: Axis, y: Axis, choice: Choice) -> int:
-    """How many strips of columns to make, so that each one's rows in flight stay in cache."""
-    if (route := choice.route) is None:
-        return 1
-    taps, group = min(y.taps, 32), choice.method.group
-    if route.y_first:
-        size = x.span * (taps * route.loaded_bytes + group * route.middle_bytes)
-    else:
-        size = x.size * (taps + group) * route.middle_bytes + x.span * group * route.loaded_bytes * bool(
-            route.load
-        )
-    return max(1, min(-(-size // _TILE_BYTES), x.size // 16, x.span // (2 * x.taps)))
-
-
-def plan_job(plan: Plan, src: View, dst: View, window: Rectangle | None = None) -> Job:
-    """The job that writes `window` of each image, by default all. Results do not depend on the window."""
-    by_plane = src.is_planar and dst.is_planar and not ends.mixes_channels(plan.stages)
-    pipeline = pipeline_for(plan.arithmetic, plan.stages, src.pixels(by_plane), dst.pixels(by_plane))
-    common = placed(pipeline, src, dst, by_plane)
-    count = common["images"] * common["planes"]
-    window = window or Rectangle(0, dst.shape[1], 0, dst.shape[2])
-    if not count or window.top >= window.bottom or window.left >= window.right:
-        return Job([], 0, None, "empty")
-    parts: list[Part] = []
-    owners: list[object] = [pipeline]
-
-    def add(area: Rectangle, work: Work, **fields: int) -> None:
-        size = {"rows": area.bottom - area.top, "columns": area.right - area.left}
-        offset = area.top * dst.strides[1] + area.left * dst.strides[2]
-        parts.append(Part(dst=offset, **size, **fields, **common, **work._asdict()))
-
-    top, left = max(plan.top, window.top), max(plan.left, window.left)
-    content = Rectangle(
-        top, min(plan.top + plan.y.size, window.bottom), left, min(plan.left + plan.x.size, window.right)
-    )
-    cycles, variant = 0.0, "fill"
-    if top < content.bottom and left < content.right:
-        x, y = pipeline.axis(plan.x, vertical=False), pipeline.axis(plan.y, vertical=True)
-        choice, rows, columns = pipeline.choose(x, y), content.bottom - top, content.right - left
-        each = choice.cycles * rows * columns / (x.size * y.size)
-        x, y = (
-            x.part(left - plan.left, content.right - plan.left),
-            y.part(top - plan.top, content.bottom - plan.top),
-        )
-        cycles, tiles, variant = each * count, _tiles(x, y, choice), describe(choice)
-        rows_in_unit = band(rows, each / tiles, unit_cycles(cycles), choice, y.taps * y.size // y.read)
-        for tile in range(tiles):
-            start, end = columns * tile // tiles, columns * (tile + 1) // tiles
-            strip = x.part(start, end)
-            owners += strip, y
-            area = content._replace(left=left + start, right=left + end)
-            add(area, pipeline.work(strip, y, choice), band=rows_in_unit, channels=pipeline.channels)
-    if areas := list(margins(window, content)):
-        line, work = pipeline.fill_line(dst.shape[2])
-        owners.append(line)
-        for area in areas:
-            row_cycles = fill_cycles(area, work)
-            cycles += row_cycles * (area.bottom - area.top) * count
-            rows_in_unit = int(_UNIT_CYCLES / row_cycles) + 1
-            add(area, work, band=rows_in_unit, channels=pipeline.dst.channels, src=address(line))
-    return Job(parts, cycles, owners, variant)
-
-
-def fill_cycles(area: Rectangle, work: Work) -> float:
-    """For one row."""
-    return 20 + (area.right - area.left) * work.result_bytes / _FILL_BYTES_PER_CYCLE
-
-
-def describe(choice: Choice) -> str:
-    """The name of a variant: each pass in turn, with its arithmetic."""
-    if (route := choice.route) is None:
-        return choice.method.name
-    across = f"{choice.method.name}:{route.across.sum.product.name.lower()}"
-    down = f"rows:{route.down.sum.product.name.lower()}"
-    return f"{down} {across}" if route.y_first else f"{across} {down}"
+        return
+    if whole.top < top:
+        yield Rectangle(whole.top, top, whole.left, whole.right)
+    if whole.left < left:
+        yield Rectangle(top, bottom, whole.left, left)
+    if right < whole.right:
+        yield Rectangle(top, bottom, right, whole.right)
+    if bottom < whole.bottom:
+        yield Rectangle(bottom, whole.bottom, whole.left, whole.right)

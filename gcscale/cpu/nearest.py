@@ -1,57 +1,69 @@
 """Nearest neighbour: the routine and record that pick one row's pixels, bit for bit."""
 
 from gcscale.cpu import horizontal, jit, target
-from gcscale.cpu.axis import Axis
+from gcscale.cpu.axis import Axis, Form
 from gcscale.cpu.ends import Pixels
-from gcscale.cpu.records import Packed, Spread, address
+from gcscale.cpu.records import CACHE_LINE, Filter, Record, Spread, address
 from gcscale.cpu.vector import windows
 
-
-def pack_rows(axis: Axis) -> Packed:
-    if "rows" not in axis.forms:
-        axis.forms["rows"] = Packed(rows=axis.starts)
-    return axis.forms["rows"]
+_BYTES_PER_CYCLE = 20
+_PERMUTE_MOVES = 2.2  # a permute takes as long as this many plain moves
 
 
-def pack_columns(axis: Axis, src: Pixels) -> tuple[int, Packed]:
-    """The load routine, and its record."""
-    size, channels = src.item_bytes, src.channels
-    if src.channel == size:  # adjacent channels move as one item, if a permute can take that
-        whole = min(channels & -channels, 8 // size)
-        size, channels = size * whole, channels // whole
-        size, channels = (size, channels) if src.pixel % size == 0 else (src.item_bytes, src.channels)
-    channel = size if src.channel == src.item_bytes else src.channel
+def rows(axis: Axis) -> Form:
+    return Form(Record(Filter(rows=address(axis.starts)), axis.starts), 0, 1, "rows")
+
+
+def columns(axis: Axis, src: Pixels) -> Form:
+    pixel_bytes, adjacent = src.channels * src.item_bytes, src.channel == src.item_bytes
+    read_bytes = min(axis.span * max(abs(src.pixel), pixel_bytes), axis.size * (pixel_bytes + CACHE_LINE))
+    cycles = (read_bytes + axis.size * pixel_bytes) / _BYTES_PER_CYCLE
+    run = min(1 << pixel_bytes.bit_length() - 1, target.VECTOR_BYTES) if adjacent else src.item_bytes
+    runs = -(-pixel_bytes // run)
+    if record := _permuted(axis, src, moves=axis.size * runs):
+        return Form(record, cycles, 1, "nearest:windows")
+    routine = jit.routine(windows.picked_singly, run, runs if runs <= 4 else 0, adjacent)
+    record = Record(Filter(outputs=axis.size, routine=routine, starts=address(axis.starts)), axis.starts)
+    return Form(record, max(cycles, 4 * axis.size * runs), 1, "nearest:pixels")
+
+
+def _permuted(axis: Axis, src: Pixels, moves: int) -> Record | None:
+    """The record for permutes, where they can be used and would beat so many plain `moves`."""
+    size, channels, channel = src.item_bytes, src.channels, src.channel
+    whole = min(channels & -channels, 8 // size)
+    if channel == size and src.pixel % (size * whole) == 0:  # adjacent channels move as one item
+        size, channels, channel = size * whole, channels // whole, size * whole
     window, unit = target.permute_shape(size)
     # Windows stay between the first and the last byte that is read, wherever the strides put those.
-    reaches = ((axis.span - 1) * src.pixel, (channels - 1) * channel)
-    low = axis.first * src.pixel + sum(min(reach, 0) for reach in reaches)
-    extent = sum(map(abs, reaches)) + size
-    near = abs(src.pixel) * axis.span <= window * axis.size and abs(reaches[1]) < window // 2
-    key = ("columns", src)
-    if target.HAS_PERMUTE and near and window <= extent and abs(low) + extent < 1 << 31:
-        if key not in axis.forms:
-            item = size // unit
-            request = Spread(
-                address(axis.starts),
-                axis.size,
-                0,
-                channels,
-                pixel_units=src.pixel // unit,
-                channel_units=channel // unit,
-                item_units=item,
-                pair_units=0,
-                lane_units=item,
-                unit_bytes=unit,
-                window_units=window // unit,
-                lanes=window // size,
-                last_window=(low + extent - window) // unit,
-            )
-            axis.forms[key] = Packed(outputs=axis.size, channels=channels, **horizontal.spread(request))
-        return jit.routine(windows.picked, size), axis.forms[key]
-    if key not in axis.forms:
-        axis.forms[key] = Packed(outputs=axis.size, starts=axis.starts)
-    adjacent = src.channel == src.item_bytes
-    run = (
-        min(1 << (src.channels * src.item_bytes).bit_length() - 1, target.VECTOR_BYTES) if adjacent else size
+    along, within = (axis.span - 1) * src.pixel, (channels - 1) * channel
+    low, extent = axis.first * src.pixel + min(along, 0) + min(within, 0), abs(along) + abs(within) + size
+    permutes = max(abs(along), axis.size * channels * size) / window
+    near = _PERMUTE_MOVES * permutes <= moves and abs(within) < window // 2
+    if not (target.HAS_PERMUTE and near and window <= extent and abs(low) + extent < 1 << 31):
+        return None
+    request = Spread(
+        address(axis.starts),
+        axis.size,
+        0,
+        channels,
+        pixel_units=src.pixel // unit,
+        channel_units=channel // unit,
+        item_units=size // unit,
+        pair_units=0,
+        lane_units=size // unit,
+        unit_bytes=unit,
+        window_units=window // unit,
+        lanes=window // size,
+        last_window=(low + extent - window) // unit,
     )
-    return jit.routine(windows.picked_singly, run, adjacent), axis.forms[key]
+    memory, _, blocks, count, indices = horizontal.spread(request)
+    routine = jit.routine(windows.picked, size)
+    record = Filter(
+        outputs=axis.size,
+        channels=channels,
+        routine=routine,
+        blocks=blocks,
+        block_count=count,
+        indices=indices,
+    )
+    return Record(record, memory)

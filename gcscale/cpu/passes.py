@@ -1,9 +1,8 @@
 """Which arithmetic each pass uses: the cheapest that gives what the plan asks for."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
-
-import numpy as np
 
 from gcscale.core.plan import Arithmetic, Descale, Precision, Stages
 from gcscale.core.types import DataType
@@ -78,7 +77,7 @@ def choose(
 
     if arithmetic.narrow_between:
         middle = work if src.is_float else src
-        return Pass(Sum(loaded, product, middle, Tie.UP)), last._replace(sum=last.sum._replace(src=middle))
+        return Pass(Sum(loaded, product, middle, Tie.UP)), last._replace(sum=replace(last.sum, src=middle))
     if product is not Product.FLOAT or loaded not in BYTE_TYPES or not first.plain:
         return Pass(Sum(loaded, product, work)), last
     if result is src and second.plain and taps <= SHORT_TAPS and (tie is Tie.EVEN or src is DataType.U8):
@@ -129,17 +128,12 @@ def _integer(src: DataType, dst: DataType, grade: Grade, descale: Descale, paire
     return Pass(Sum(src, Product.SPLIT if paired else Product.INT, dst), descale.bias, descale.shift)
 
 
-def settled(step: Pass, peak: float, gain: float) -> Pass:
-    """A `fitted` pass for a table with this greatest weight and sum of sizes."""
+def settled(step: Pass, peak: float, gain: float) -> tuple[int, int, int]:
+    """The bits, bias and shift of a pass, for a table with this greatest weight and sum of sizes."""
     if not step.fitted:
-        return step
+        return step.bits, step.bias, step.shift
     # Two passes with strong overshoot could otherwise overflow the second's 32 bits.
     limit = step.bits - (step.shift > 0 and gain > 1.5)
     bits = min(limit, math.floor(math.log2((INT16_MAX - 1) / peak)))
     shift = bits + step.shift
-    half = (1 << shift - 1) - (step.sum.tie is Tie.EVEN)
-    return Pass(step.sum, (step.bias << shift) + half, shift, bits=bits)
-
-
-def gain_bits(step: Pass) -> int:
-    return int(np.float32(step.gain).view(np.int32)) if step.sum.scaled else 0
+    return bits, (step.bias << shift) + (1 << shift - 1) - (step.sum.tie is not None), shift

@@ -1,6 +1,7 @@
 """Everything about a resize that does not depend on its sizes, and the choices that then do."""
 
 import functools
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -8,134 +9,129 @@ import numpy as np
 from gcscale.core import reference
 from gcscale.core.plan import Arithmetic, Precision, Stages
 from gcscale.core.tables import AxisTable
-from gcscale.core.types import Array, DataType
+from gcscale.core.types import Array
 from gcscale.cpu import ends, horizontal, nearest, passes, vertical
-from gcscale.cpu.axis import Axis
+from gcscale.cpu.axis import Axis, Border
 from gcscale.cpu.ends import Pixels
 from gcscale.cpu.passes import Grade, Pass
-from gcscale.cpu.records import address
+from gcscale.cpu.records import Filter, Routines, address
 from gcscale.cpu.vector.pixels import Finish
 
-_ROW_CYCLES = 40  # the driver's share of each row
+_ROW_CYCLES = 15  # the driver's share of each row
+_ROUTINE = Filter._fields.index("routine")
 
 
-class Route(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Route:
     """The two passes in one order, for tables of two grades."""
 
-    y_first: bool
     across: Pass
     down: Pass
-    load: int
-    store: int
-    loaded_bytes: int  # of a pixel
-    middle_bytes: int
-    result_bytes: int
+    routines: Routines  # all but the two tables
+    load_cycles: float  # for one pixel
+    store_cycles: float
 
 
-class Choice(NamedTuple):
+class Task(NamedTuple):
+    """Two tables on a route. Its addresses are good for as long as their axes live."""
+
+    routines: tuple[int, ...]
     cycles: float  # for one image
-    route: Route | None = None  # nearest neighbour has no passes
-    method: horizontal.Method = horizontal.Method(0, 1, "nearest")
-
-
-class Work(NamedTuple):
-    """The fields of a `Part` that follow from its tables."""
-
-    load: int
-    store: int
-    across: int
-    down: int
-    y_first: int
-    loaded_bytes: int
-    middle_bytes: int
-    result_bytes: int
+    group: int  # output rows that are best made together
+    restart: int  # output rows that it costs to begin in mid-image
+    method: str
 
 
 class Pipeline:
     def __init__(self, arithmetic: Arithmetic, stages: Stages, src: Pixels, dst: Pixels) -> None:
         self.arithmetic, self.stages, self.src, self.dst = arithmetic, stages, src, dst
-        self.copies = arithmetic.precision is Precision.COPY
         self.channels = src.channels if stages.yuv is None else 3
-        either = not arithmetic.ordered and not arithmetic.first.bias
-        self._orders = (True, False) if either else (arithmetic.y_first,)
-        self._passes: dict[tuple[Grade, Grade, bool], tuple[Pass, Pass]] = {}
-        self._ends: dict[tuple[DataType, DataType], tuple[int, int]] = {}
+        precision, self._in_bytes = arithmetic.precision, stages.src_type in passes.BYTE_TYPES
+        self._copies = precision is Precision.COPY
+        self._measured = self._in_bytes and precision in (Precision.FIXED, Precision.FLOAT)
+        self._ordered = arithmetic.ordered or arithmetic.first.bias != 0
+        self._routes: dict[tuple[Grade, Grade, bool], Route] = {}
         gain, bias = (np.resize(np.array(values, np.float64), 4) for values in (stages.gain, stages.bias))
         self._constants = np.concatenate([gain, bias, [stages.zero_point]])
-        self.constants = address(self._constants)
 
     def axis(self, table: AxisTable, vertical: bool) -> Axis:
-        precision, arithmetic = self.arithmetic.precision, self.arithmetic
-        measured = self.stages.src_type in passes.BYTE_TYPES and precision in (
-            Precision.FLOAT,
-            Precision.FIXED,
+        arithmetic = self.arithmetic
+        return Axis(table, self._measured, arithmetic.product_shift > 0 and vertical != arithmetic.y_first)
+
+    def route(self, x: Axis, y: Axis) -> Route | None:
+        """Nearest neighbour has none."""
+        if self._copies:
+            return None
+        y_first = self.arithmetic.y_first if self._ordered else self._rows_first(x, y)
+        key = (x.grade, y.grade, y_first)
+        return self._routes.get(key) or self._routes.setdefault(key, self._route(*key))
+
+    def _rows_first(self, x: Axis, y: Axis) -> bool:
+        """Whether the vertical pass is the cheaper to begin with. Fitted to timings: 3% behind trying both.
+
+        The order changes the rounding, so it must not depend on the strides, the channels or the processor.
+        """
+        if self._in_bytes:
+            # A window holds fewer taps after the vertical pass has widened them.
+            middle_bytes = 4 if y.gain > 128 or self.stages.affine else 2
+            dense, sparsity, down = 1.3 * x.size * (x.taps + 4), x.span / x.size / 4, y.taps + 3.4
+            before, after = (dense * min(max(sparsity * size, 1), 2.3) for size in (1, middle_bytes))
+        else:
+            before = after = x.span + x.size * (0.6 * x.taps + 13)
+            down = y.taps + 8
+        return y.size * (after + x.span * down) < y.read * before + y.size * x.size * down
+
+    def _route(self, x: Grade, y: Grade, y_first: bool) -> Route:
+        stages, channels = self.stages, self.channels
+        first, second = passes.choose(self.arithmetic, stages, *((y, x) if y_first else (x, y)), y_first)
+        finish = ends.finish_of(stages, second.sum.dst, channels, self.dst.channels)
+        store = ends.storer(finish, channels, self.dst, len(stages.gain) > 1 or len(stages.bias) > 1)
+        load = ends.loader(stages, self.src, first.sum.src)
+        sizes = [channels * kind.size_bytes for kind in (first.sum.src, first.sum.dst, second.sum.dst)]
+        routines = Routines(0, 0, load, store, address(self._constants), y_first, channels, *sizes)
+        stored_bytes = self.dst.channels * self.dst.item_bytes
+        across, down = (second, first) if y_first else (first, second)
+        return Route(
+            across, down, routines, sizes[0] / (8 if load else 40), stored_bytes / (16 if store else 80)
         )
-        return Axis(table, measured, arithmetic.product_shift > 0 and vertical != arithmetic.y_first)
 
-    def choose(self, x: Axis, y: Axis) -> Choice:
-        """The cheaper order of the passes, where the plan leaves it open."""
-        if self.copies:
-            size = self.channels * self.src.item_bytes
-            cycles = y.size * (_ROW_CYCLES + (x.size + min(x.span, 8 * x.size)) * size / 24)
-            return Choice(cycles)
-        options = []
-        # Integer weights do not all sum alike, so the border's share would depend on the order.
-        bound = self.arithmetic.precision is Precision.FIXED and not (x.grade.plain and y.grade.plain)
-        for y_first in (self.arithmetic.y_first,) if bound else self._orders:
-            across, down = self._passes_for(x.grade, y.grade, y_first)
-            rows, width = (y.size, x.span) if y_first else (y.read, x.size)
-            method = horizontal.choose(x, across.sum, self.channels, rows)
-            cycles = rows * method.cycles + y.size * width * self.channels * vertical.cycles(y, down.sum)
-            options.append((cycles, y_first, method, across, down))
-        cycles, y_first, method, across, down = min(options)
-        first, second = (down.sum, across.sum) if y_first else (across.sum, down.sum)
-        load, store = self._ends_for(first.src, second.dst)
-        sizes = [self.channels * kind.size_bytes for kind in (first.src, first.dst, second.dst)]
-        cycles += y.read * (_ROW_CYCLES + x.span * sizes[0] / (8 if load else 64))
-        cycles += y.size * (
-            _ROW_CYCLES + x.size * self.dst.channels * self.dst.item_bytes / (16 if store else 64)
+    def task(self, route: Route | None, x: Axis, y: Axis) -> Task:
+        if route is None:
+            return self._nearest(x, y)
+        y_first, channels = route.routines.y_first, self.channels
+        rows, width = (y.size, x.span) if y_first else (y.read, x.size)
+        border = () if x.table.outside is None else self._border(y, second=bool(y_first))
+        key = (route, border, few := min(rows, horizontal.MANY_ROWS))
+        across = x.forms.get(key) or x.forms.setdefault(
+            key, horizontal.form(x, route.across, channels, border, few)
         )
-        return Choice(cycles, Route(y_first, across, down, load, store, *sizes), method)
+        border = () if y.table.outside is None else self._border(x, second=not y_first)
+        key = (route, border, 0)
+        down = y.forms.get(key) or y.forms.setdefault(key, vertical.form(y, route.down, channels, border))
 
-    def _passes_for(self, x: Grade, y: Grade, y_first: bool) -> tuple[Pass, Pass]:
-        """Across, then down."""
-        key = (x, y, y_first)
-        if key not in self._passes:
-            one, other = passes.choose(
-                self.arithmetic, self.stages, *((y, x) if y_first else (x, y)), y_first
-            )
-            self._passes[key] = (other, one) if y_first else (one, other)
-        return self._passes[key]
+        cycles = rows * across.cycles + y.read * (_ROW_CYCLES + x.span * route.load_cycles)
+        cycles += y.size * (_ROW_CYCLES + width * channels * down.cycles + x.size * route.store_cycles)
+        routines = (across.record.address, down.record.address, *route.routines[2:])
+        if y_first:
+            return Task(routines, cycles, across.group, 0, across.name)
+        return Task(routines, cycles, 1, (y.taps + across.group) * y.size // y.read, across.name)
 
-    def _ends_for(self, loaded: DataType, result: DataType) -> tuple[int, int]:
-        if (loaded, result) not in self._ends:
-            stages = self.stages
-            finish = ends.finish_of(stages, result, self.channels, self.dst.channels)
-            store = ends.storer(finish, self.channels, self.dst, len(stages.gain) > 1 or len(stages.bias) > 1)
-            self._ends[loaded, result] = ends.loader(stages, self.src, loaded), store
-        return self._ends[loaded, result]
+    def _nearest(self, x: Axis, y: Axis) -> Task:
+        across = x.forms.get("columns") or x.forms.setdefault("columns", nearest.columns(x, self.src))
+        down = y.forms.get("rows") or y.forms.setdefault("rows", nearest.rows(y))
+        load = across.record.fields[_ROUTINE]
+        routines = (across.record.address, down.record.address, load, *self._moving(self.channels)[3:])
+        return Task(routines, y.size * (_ROW_CYCLES + across.cycles), 1, 0, across.name)
 
-    def work(self, x: Axis, y: Axis, choice: Choice) -> Work:
-        """Its addresses are good for as long as the axes live."""
-        if (route := choice.route) is None:
-            kind, channels = self.stages.dst_type, self.channels
-            order = None if channels == self.dst.channels else (0,) * self.dst.channels
-            load, columns = nearest.pack_columns(x, self.src)
-            store, size = (
-                ends.storer(Finish(kind, kind, order=order), channels, self.dst),
-                channels * kind.size_bytes,
-            )
-            return Work(load, store, columns.address, nearest.pack_rows(y).address, 0, size, size, size)
-        across = horizontal.pack(
-            x, route.across, self.channels, self._border(x, y, route.y_first), choice.method
+    def _moving(self, channels: int) -> Routines:
+        """Those that put a line of the destination's type in place."""
+        kind, dst = self.stages.dst_type, self.dst
+        finish = Finish(kind, kind, order=None if channels == dst.channels else (0,) * dst.channels)
+        return Routines(
+            0, 0, 0, ends.storer(finish, channels, dst), 0, 0, channels, 0, 0, channels * dst.item_bytes
         )
-        down = vertical.pack(y, route.down, self.channels, self._border(y, x, not route.y_first))
-        return Work(route.load, route.store, across.address, down.address, route.y_first, *route[-3:])
 
-    def _border(self, axis: Axis, other: Axis, second: bool) -> tuple[float, ...]:
-        """What `outside` weights multiply."""
-        if axis.table.outside is None:
-            return ()
+    def _border(self, other: Axis, second: bool) -> Border:
         with np.errstate(all="ignore"):
             if second:
                 fill = reference.second_pass_fill(self.stages, self.arithmetic, other.unit, self.channels)
@@ -143,12 +139,15 @@ class Pipeline:
                 fill = reference.loaded_fill(self.stages, self.arithmetic.precision, self.channels)
         return tuple(fill.tolist())
 
-    def fill_line(self, width: int) -> tuple[Array, Work]:
+    @functools.cached_property
+    def _fill(self) -> tuple[Array, Routines]:
+        channels = self.dst.channels
+        return np.broadcast_to(reference.stored_fill(self.stages), channels), self._moving(channels)
+
+    def fill_line(self, width: int) -> tuple[Array, Routines]:
         """A row of the fill, and how to store it."""
-        kind, channels = self.stages.dst_type, self.dst.channels
-        line = np.tile(np.broadcast_to(reference.stored_fill(self.stages), channels), width)
-        store = ends.storer(Finish(kind, kind), channels, self.dst)
-        return line, Work(0, store, 0, 0, 0, 0, 0, channels * kind.size_bytes)
+        pixel, routines = self._fill
+        return pixel[None].repeat(width, 0), routines
 
 
 pipeline_for = functools.lru_cache(64)(Pipeline)

@@ -4,7 +4,10 @@ Tables are held as addresses, strides are in bytes, and an address of 0 means "n
 """
 
 import ctypes
-from typing import NamedTuple
+from array import array
+from collections import namedtuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,19 +24,19 @@ CACHE_LINE = 64
 class Filter(NamedTuple):
     """One pass: its routine and its table, in the form that the routine wants."""
 
-    routine: int = 0
+    weights: int = 0
+    outside: int = 0  # weights of the border value, for each output
+    fill: int = 0  # the border value, for each channel and then repeated
     outputs: int = 0
-    inputs: int = 0  # the columns in the span, or the rows that are read
     taps: int = 0
     steps: int = 0  # multiply-adds for each output: taps, or pairs of them
     channels: int = 0
-    starts: int = 0  # int32. Down: indices into `rows`
-    weights: int = 0
     bias: int = 0  # an integer sum ends as (sum + bias) >> shift
     shift: int = 0
     gain: int = 0  # the bits of a float32 factor on the sum
-    outside: int = 0  # weights of the border value, for each output
-    fill: int = 0  # the border value, for each channel and then repeated
+    routine: int = 0
+    starts: int = 0  # int32. Down: indices into `rows`
+    inputs: int = 0  # the columns in the span, or the rows that are read
     # Across only.
     first: int = 0  # the first column of the span
     group: int = 1  # rows that the routine takes at once
@@ -47,46 +50,60 @@ class Filter(NamedTuple):
     chunk: int = 0  # taps in one call
 
 
-class Part(NamedTuple):
-    """One rectangle of the destination, in each of `images` x `planes` images.
+class Arrays(NamedTuple):
+    """How the source and the destination lie in memory: `images` x `planes` images each."""
 
-    With no `across` routine, rows are only moved: by `load`, from the rows in `down`; or, with no
+    images: int
+    planes: int
+    src_end: int  # this, `src` and `dst` count from the addresses given at launch
+    src_image: int
+    src_plane: int
+    src_row: int
+    src_pixel: int
+    src_channel: int
+    src_height: int  # rows of the array, chroma included
+    src_width: int
+    dst_image: int
+    dst_plane: int
+    dst_row: int
+    dst_pixel: int
+    dst_channel: int
+
+
+class Routines(NamedTuple):
+    """What is done to the rows.
+
+    With no `middle_bytes`, they are only moved: by `load`, from the rows in `down`; or, with no
     `down` either, from the one line of fill at the absolute address `src`.
     """
 
-    images: int = 1
-    planes: int = 1
-    rows: int = 0
-    columns: int = 0
-    channels: int = 0
-    src: int = 0  # `src`, `src_end` and `dst` count from the addresses given at launch
-    src_end: int = 0
-    src_image: int = 0
-    src_plane: int = 0
-    src_row: int = 0
-    src_pixel: int = 0
-    src_channel: int = 0
-    src_height: int = 0  # rows of the array, chroma included
-    src_width: int = 0
-    src_top: int = 0
-    src_left: int = 0
-    dst: int = 0
-    dst_image: int = 0
-    dst_plane: int = 0
-    dst_row: int = 0
-    dst_pixel: int = 0
-    dst_channel: int = 0
-    load: int = 0  # without one, the first pass reads the caller's rows
-    store: int = 0  # without one, the second pass writes the caller's rows
-    constants: int = 0  # float64: four gains, four biases and the zero point
-    across: int = 0
-    down: int = 0
-    y_first: int = 0
-    loaded_bytes: int = 0  # of a pixel before, between and after the passes
-    middle_bytes: int = 0
-    result_bytes: int = 0
-    band: int = 0  # rows in one unit of work, counted through all the images
-    # The driver's `lay_out` fills in the rest.
+    across: int
+    down: int
+    load: int  # without one, the first pass reads the caller's rows
+    store: int  # without one, the second pass writes the caller's rows
+    constants: int  # float64: four gains, four biases and the zero point
+    y_first: int
+    channels: int
+    loaded_bytes: int  # of a pixel before, between and after the passes
+    middle_bytes: int
+    result_bytes: int
+
+
+class Area(NamedTuple):
+    """One rectangle in each image of the destination."""
+
+    src: int
+    src_top: int  # added to the tables' starts
+    src_left: int
+    dst: int
+    rows: int
+    columns: int
+    band: int  # rows in one unit of work, counted through all the images
+
+
+class Layout(NamedTuple):
+    """Filled in by the driver."""
+
     end_unit: int = 0
     ring_rows: int = 0
     ring_at: int = 0  # offsets into a thread's scratch memory
@@ -94,6 +111,10 @@ class Part(NamedTuple):
     result_at: int = 0
     carry_at: int = 0
     lines_at: int = 0
+
+
+# A job is a list of parts.
+Part: Any = namedtuple("Part", Arrays._fields + Routines._fields + Area._fields + Layout._fields)  # type: ignore[misc]
 
 
 class Job(NamedTuple):
@@ -147,21 +168,20 @@ class Spread(NamedTuple):
     window_units: int
     lanes: int
     last_window: int  # no window starts after this
-    weights: int = 0
+    weights: int = 0  # 32-bit words
     weight_count: int = 0  # for each output
-    weight_words: int = 1  # 32-bit words in each
-    blocks: int = 0  # the three results; without them, vectors are only counted
-    indices: int = 0
-    lane_weights: int = 0
+    weight_words: int = 1
+    result: int = 0  # indices, weights, then blocks. Without it, the blocks are only counted
+    block_count: int = 0
 
 
 _DATA_OFFSET = object.__basicsize__
 _read_address = ctypes.c_int64.from_address
 
 
-def address(array: Array) -> int:
-    """`array.ctypes.data`, five times quicker: in NumPy's C interface it follows the object header."""
-    return _read_address(id(array) + _DATA_OFFSET).value
+def address(values: Array) -> int:
+    """`values.ctypes.data`, five times quicker: in NumPy's C interface it follows the object header."""
+    return _read_address(id(values) + _DATA_OFFSET).value
 
 
 def aligned(size_bytes: int) -> Array:
@@ -171,13 +191,11 @@ def aligned(size_bytes: int) -> Array:
     return memory[start : start + size_bytes]
 
 
-class Packed:
-    """A `Filter` in memory, which keeps alive the arrays that it points to."""
+class Record:
+    """Fields in memory. It keeps alive the `owners` of what they point to."""
 
-    def __init__(self, **fields: int | Array | None) -> None:
-        self._arrays = fields
-        self.record = Filter(
-            **{name: address(it) if isinstance(it, np.ndarray) else it or 0 for name, it in fields.items()}
-        )
-        self._memory = np.array(self.record, np.int64)
-        self.address = address(self._memory)
+    __slots__ = ("_owners", "address", "fields")
+
+    def __init__(self, fields: Iterable[int], *owners: object) -> None:
+        self.fields, self._owners = array("q", fields), owners
+        self.address = self.fields.buffer_info()[0]

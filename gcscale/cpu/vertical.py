@@ -1,51 +1,43 @@
-"""The vertical pass of a table: its cost, and its record."""
+"""The vertical pass of a table: its routine, its record and its cost."""
 
 import numpy as np
 
 from gcscale.cpu import jit
-from gcscale.cpu.axis import Axis
+from gcscale.cpu.axis import Axis, Border, Form
 from gcscale.cpu.passes import Pass
-from gcscale.cpu.records import Packed, address
+from gcscale.cpu.records import Filter, Record, address
 from gcscale.cpu.vector import lines
-from gcscale.cpu.vector.sums import Product, Sum
+from gcscale.cpu.vector.sums import Sum
 
-# Processors prefetch only so many rows at once. Past `_MOST_TAPS`, sums are made in chunks.
-_MOST_TAPS, _CHUNK_TAPS = 32, 16
-
-
-def cycles(axis: Axis, spec: Sum) -> float:
-    """For one element of one output row."""
-    step = (0.3 + 0.5 * spec.limbs) if spec.paired else 0.5 if spec.src.size_bytes < 4 else 0.9
-    step += 0.4 * (spec.product is Product.INT)
-    return (spec.steps(axis.taps) * step + 0.5 + 0.25 * spec.dst.size_bytes) / spec.lanes
+# More rows than this at once crowd each other out of the cache. Their sums are made in chunks.
+MOST_TAPS = 32
+_CHUNK_TAPS = 16
 
 
-def pack(axis: Axis, step: Pass, channels: int, fill: tuple[float, ...]) -> Packed:
-    key = ("down", step, channels, fill)
-    if key not in axis.forms:
-        axis.forms[key] = _pack(axis, step, channels, fill)
-    return axis.forms[key]
-
-
-def _pack(axis: Axis, step: Pass, channels: int, fill: tuple[float, ...]) -> Packed:
-    targets = None
+def form(axis: Axis, step: Pass, channels: int, border: Border) -> Form:
+    targets, spec = None, step.sum
     if not axis.ascending:  # the ring only moves down, so outputs are made in the order of their rows
         targets = np.argsort(axis.starts, kind="stable").astype(np.int32)
         axis = axis.reordered(targets)
-    fields = axis.fields(step, channels, fill)
-    rows, firsts = np.empty(axis.read, np.int32), np.empty(axis.size, np.int32)
-    jit.native("tables", "list_rows", 5)(
-        address(axis.starts), axis.size, axis.taps, address(rows), address(firsts)
+    weights, carried = axis.weights(step, channels, border), axis.taps > MOST_TAPS
+    lists = np.empty(axis.size + axis.read, np.int32)
+    firsts = address(lists)
+    rows = firsts + 4 * axis.size
+    jit.native("tables", "list_rows", 5)(address(axis.starts), axis.size, axis.taps, rows, firsts)
+    record = Filter(
+        *weights.fields(),
+        jit.routine(lines.down, spec, unrolled(spec, axis.taps), weights.outside is not None, carried),
+        firsts,
+        axis.read,
+        rows=rows,
+        targets=0 if targets is None else address(targets),
+        chunk=_CHUNK_TAPS if carried else axis.taps,
     )
-    carried = axis.taps > _MOST_TAPS
-    routine = jit.routine(lines.down, step.sum, unrolled(step.sum, axis.taps), "outside" in fields, carried)
-    chunk = _CHUNK_TAPS if carried else axis.taps
-    return Packed(
-        routine=routine, inputs=axis.read, starts=firsts, rows=rows, targets=targets, chunk=chunk, **fields
-    )
+    each = 1.6 if spec.paired else 1.3 if spec.src.size_bytes < 4 else 1.8
+    return Form(Record(record, weights, lists, targets), (weights.steps * each + 0.7) / spec.lanes, 1, "rows")
 
 
 def unrolled(spec: Sum, taps: int) -> int:
     """The steps to compile in: those of bilinear and bicubic enlarging, where loops would dominate."""
     steps = spec.steps(taps)
-    return steps if steps in (spec.steps(2), spec.steps(4)) else 0
+    return steps if steps in ((1, 2) if spec.paired else (2, 4)) else 0

@@ -53,6 +53,9 @@ def table(recipe, inputs, outputs, policy="bilinear", antialias=True, border="ex
             )
 
         result = replace(result, weights=whole(result.weights), outside=whole(result.outside))
+        if not arithmetic.ordered:  # under a border, the order is only free if every output's sum is alike
+            total = result.weights.sum(axis=1) + (0 if result.outside is None else result.outside)
+            result.weights[:, 0] += 2**bits - total
     if mirrored:
         outside = None if result.outside is None else result.outside[::-1]
         result = tables.AxisTable(inputs, result.starts[::-1], result.weights[::-1], outside)

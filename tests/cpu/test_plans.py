@@ -246,3 +246,11 @@ def test_every_float16_survives_and_overflow_is_infinite():
             np.testing.assert_array_equal(
                 actual, (src.astype(np.float32) * np.float32(gain)).astype(np.float16)
             )
+
+
+@pytest.mark.parametrize("recipe", ["float", "q22", "shifted"])
+def test_single_whole_taps_are_copied_and_others_are_not(rng, recipe):
+    plan = plan_of(recipe, (9, 80), (18, 200), plain(U8), policy="box")
+    assert check(rng, plan, 3).startswith("nearest")
+    dimmed = replace(plan.x, weights=(plan.x.weights / 2).astype(plan.x.weights.dtype))
+    assert not check(rng, replace(plan, x=dimmed), 3).startswith("nearest")

@@ -43,9 +43,8 @@ def _record(kind: type[NamedTuple]) -> Any:
 
 filter_at, part_at, job_at = _record(records.Filter), _record(records.Part), _record(records.Job)
 pool_at, seat_at, spread_at = _record(records.Pool), _record(records.Seat), _record(records.Spread)
-uint8s, int16s, int32s, int64s, float64s = (
-    _cast_to(types.CPointer(kind))
-    for kind in (types.uint8, types.int16, types.int32, types.int64, types.float64)
+int16s, int32s, int64s, float64s = (
+    _cast_to(types.CPointer(kind)) for kind in (types.int16, types.int32, types.int64, types.float64)
 )
 
 

@@ -8,6 +8,7 @@ from gcscale.cpu.native.memory import call, compiled, copy, filter_at, int32s, i
 from gcscale.cpu.records import CACHE_LINE, MAX_GROUP, SLACK_BYTES, Part
 
 PART_BYTES = 8 * len(Part._fields)
+_SHORT_ROW_BYTES = 384  # the processor prefetches these well enough
 _RING_BYTES = 1 << 22  # past this, rows are made again rather than kept
 # A thread's scratch memory starts with the ring's state, then lists of row addresses.
 _PRODUCED, _SLOT = 0, 1
@@ -34,7 +35,7 @@ def lay_out(job_address: int) -> int:
         part.end_unit = job.units
         part.result_at = _RING_LIST
         end = _RING_LIST + _pitch(part.columns * part.result_bytes)
-        if part.across and filter_at(part.across).routine:
+        if part.middle_bytes:
             across, down = filter_at(part.across), filter_at(part.down)
             loaded = _pitch(across.inputs * part.loaded_bytes)
             width = across.inputs if part.y_first else part.columns
@@ -60,10 +61,11 @@ def lay_out(job_address: int) -> int:
 def _fetch(part_address: int, src: int, src_end: int, index: int, spare: int) -> int:
     """The address of a row as the first pass reads it: in the caller's array if it can be, or `spare`."""
     part = part_at(part_address)
-    across = filter_at(part.across)
-    row, column = part.src_top + int32s(filter_at(part.down).rows)[index], part.src_left + across.first
+    across, down = filter_at(part.across), filter_at(part.down)
+    row, column = part.src_top + int32s(down.rows)[index], part.src_left + across.first
     if part.load:
-        call(part.load, (part_address, src, row, column, across.inputs, spare))
+        following = part.src_top + int32s(down.rows)[index + (index + 1 < down.inputs)]
+        call(part.load, (part_address, src, row, following, column, across.inputs, spare))
         return spare
     start: int = src + row * part.src_row + column * part.loaded_bytes
     size = across.inputs * part.loaded_bytes
@@ -75,18 +77,13 @@ def _fetch(part_address: int, src: int, src_end: int, index: int, spare: int) ->
 
 @compiled
 def _look_ahead(part_address: int, src: int, begin: int, end: int, scratch: int) -> int:
-    """List rows for the first pass to prefetch. Past the image's last, the next image's come."""
+    """List the rows from `begin` to `end`, for the first pass to prefetch as it works."""
     part, ahead = part_at(part_address), int64s(scratch + _AHEAD)
     down, count = filter_at(part.down), 0
     src += part.src_top * part.src_row + (part.src_left + filter_at(part.across).first) * part.src_pixel
-    while begin + count < end and count < MAX_GROUP:
-        index = begin + count
+    while begin + count < end and begin + count < down.inputs and count < MAX_GROUP:
+        ahead[1 + count] = src + int32s(down.rows)[begin + count] * part.src_row
         count += 1
-        ahead[count] = (
-            src + int32s(down.rows)[index] * part.src_row
-            if index < down.inputs and not part.load
-            else scratch
-        )
     ahead[0] = count
     return 0
 
@@ -119,7 +116,9 @@ def filter_rows(
     loaded_pitch, middle_pitch = _pitch(across.inputs * part.loaded_bytes), _pitch(width * part.middle_bytes)
     result_pitch = _pitch(part.columns * part.result_bytes)
     produced, slot = (state[_PRODUCED], state[_SLOT]) if resume else (0, 0)
-    waiting = 0
+    waiting, prefetches = 0, not part.load and loaded_pitch > _SHORT_ROW_BYTES
+    for row in range(MAX_GROUP + 1):  # prefetching a wild address is harmless, but slow
+        int64s(scratch + _AHEAD)[row] = scratch if row else 0
     for output in range(begin, end):
         first = int32s(down.starts)[output]
         if first > produced or first < produced - part.ring_rows:
@@ -144,14 +143,15 @@ def filter_rows(
                     count += 1
                     produced += 1
                 if not part.y_first:
-                    _look_ahead(part_address, src, produced, produced + across.group, scratch)
+                    if prefetches:
+                        _look_ahead(part_address, src, produced, produced + across.group, scratch)
+                        int64s(scratch + _AHEAD)[0] = 0  # they are not for the vertical pass
                     _across(part.across, count, scratch, scratch + part.lines_at)
-            following = produced
-            if part.y_first and tap + down.chunk < down.taps:
-                following = needed + down.chunk
-            elif part.y_first and output + 1 < down.outputs:
-                following = int32s(down.starts)[output + 1] + down.chunk
-            _look_ahead(part_address, src, produced, following, scratch)
+            if prefetches and part.y_first:
+                following = needed
+                if needed == first + down.taps and output + 1 < down.outputs:
+                    following = int32s(down.starts)[output + 1]
+                _look_ahead(part_address, src, produced, following + down.chunk, scratch)
             rows = scratch + _RING_LIST + 8 * first
             call(
                 down.routine,
@@ -194,7 +194,8 @@ def move_rows(part_address: int, src: int, dst: int, begin: int, end: int, scrat
         row = part.src_top + int32s(filter_at(part.down).rows)[output] if part.down else -1
         if row != loaded:
             line, loaded = scratch + part.result_at if part.store else target, row
-            call(part.load, (part_address, src + part.src_left * part.src_pixel, row, 0, part.columns, line))
+            following = part.src_top + int32s(filter_at(part.down).rows)[output + (output + 1 < end)]
+            call(part.load, (part_address, src + part.src_left * part.src_pixel, row, following, line))
         if part.store:
             call(part.store, (part_address, line, target, part.columns))
         elif line != target:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gcscale.cpu.native.memory import compiled, float64s, int16s, int32s, int64s, spread_at, uint8s
-from gcscale.cpu.records import LOW_BITS
+from gcscale.cpu.native.memory import compiled, float64s, int16s, int32s, int64s, spread_at
+from gcscale.cpu.records import CACHE_LINE, LOW_BITS
 
 
 @compiled
@@ -23,20 +23,24 @@ def survey(starts: int, outputs: int, taps: int, result: int) -> int:
 
 @compiled
 def measure(weights: int, outputs: int, taps: int, result: int) -> int:
-    """Over all outputs: the greatest weight, sum of sizes, and departure from the first one's sum."""
-    peak = gain = spread = unit = 0.0
+    """Over all outputs, the greatest: weight, sum of sizes, and distance of the sum from 1.
+
+    Gives every bit that is set in the whole part of any weight.
+    """
+    peak = gain = error = 0.0
+    bits = 0
     for output in range(outputs):
         row = float64s(weights + 8 * output * taps)
         total = size = top = 0.0
         for tap in range(taps):
             weight = abs(row[tap])
             total, size, top = total + row[tap], size + weight, weight if weight > top else top
-        unit = unit if output else total
+            bits |= int(weight)
         peak, gain = top if top > peak else peak, size if size > gain else gain
-        spread = abs(total - unit) if abs(total - unit) > spread else spread
+        error = abs(total - 1) if abs(total - 1) > error else error
     found = float64s(result)
-    found[0], found[1], found[2], found[3] = peak, gain, unit, spread
-    return 0
+    found[0], found[1], found[2] = peak, gain, error
+    return bits
 
 
 @compiled
@@ -110,16 +114,22 @@ def list_segments(starts: int, outputs: int, first: int, reach: int, length: int
 def spread(request: int) -> int:
     """The blocks of `vector.windows`, each with as many lanes as its window can feed. Gives their count."""
     it = spread_at(request)
-    starts, channels, lanes, words = int32s(it.starts), it.channels, it.lanes, it.weight_words
-    first, pixel_units, channel_units, outputs = it.first, it.pixel_units, it.channel_units, it.outputs
-    item_units, pair_units, lane_units, unit_bytes = (
-        it.item_units,
-        it.pair_units,
-        it.lane_units,
-        it.unit_bytes,
+    starts, channels, lanes, outputs = int32s(it.starts), it.channels, it.lanes, it.outputs
+    first, pixel_units, channel_units = it.first, it.pixel_units, it.channel_units
+    room, window_bytes = it.window_units - it.item_units - it.pair_units, it.window_units * it.unit_bytes
+    lane_bytes, words, wide = (
+        it.lane_units * it.unit_bytes,
+        it.weight_count * it.weight_words,
+        it.weight_words - 1,
     )
-    room, count, weight_count = it.window_units - item_units - pair_units, 0, it.weight_count
-    output = channel = 0
+    # A lane's indices, as one number, are its place times `ones`, plus `offsets`.
+    ones = offsets = 0
+    for unit in range(it.lane_units):
+        offset = (unit & it.item_units - 1) + (it.pair_units if 2 * unit >= it.lane_units else 0)
+        ones, offsets = ones + (1 << 8 * it.unit_bytes * unit), offsets + (offset << 8 * it.unit_bytes * unit)
+    all_weights = it.result + it.block_count * window_bytes + CACHE_LINE
+    blocks = int32s(all_weights + it.block_count * words * lanes * 4)
+    count = output = channel = 0
     while output < outputs:
         low = high = (starts[output] - first) * pixel_units + channel * channel_units
         used, ahead, turn = 0, output, channel
@@ -130,23 +140,20 @@ def spread(request: int) -> int:
             low, high = place if place < low else low, place if place > high else high
             used += 1
             ahead, turn = (ahead, turn + 1) if turn + 1 < channels else (ahead + 1, 0)
-        if it.blocks:
+        if it.result:
             low = low if low < it.last_window else it.last_window
-            block, indices = (
-                int32s(it.blocks + 8 * count),
-                uint8s(it.indices + count * it.window_units * unit_bytes),
-            )
-            block[0], block[1] = low * unit_bytes, output * channels + channel
-            spread_out = int32s(it.lane_weights + 4 * count * weight_count * lanes * words)
+            blocks[2 * count], blocks[2 * count + 1] = low * it.unit_bytes, output * channels + channel
+            indices, weights = it.result + count * window_bytes, all_weights + count * words * lanes * 4
             for lane in range(used):
                 place = (starts[output] - first) * pixel_units + channel * channel_units - low
-                for unit in range(lane_units):
-                    index = place + (unit & item_units - 1) + (pair_units if 2 * unit >= lane_units else 0)
-                    indices[(lane * lane_units + unit) * unit_bytes] = index
-                own = int32s(it.weights + 4 * output * weight_count * words)
-                for weight in range(weight_count):
-                    spread_out[(weight * lanes + lane) * words] = own[weight * words]
-                    spread_out[(weight * lanes + lane + 1) * words - 1] = own[(weight + 1) * words - 1]
+                # Eight bytes are written. The excess is zero, and is overwritten or falls in a gap.
+                int64s(indices + lane * lane_bytes)[0] = place * ones + offsets
+                own, word = int32s(it.weights + 4 * output * words), 0
+                while word < words:
+                    int32s(weights)[(word >> wide) * (lanes << wide) + (lane << wide) + (word & wide)] = own[
+                        word
+                    ]
+                    word += 1
                 output, channel = (output, channel + 1) if channel + 1 < channels else (output + 1, 0)
         output, channel, count = ahead, turn, count + 1
     return count

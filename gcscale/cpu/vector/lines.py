@@ -11,6 +11,7 @@ from gcscale.cpu.vector.values import Value, joined
 DOWN_VECTORS = 4
 # Processors do not foresee loads that take turns among many rows. Asking halves the time of 12 taps.
 _PREFETCH_BYTES = 256
+_STORE_PREFETCH_BYTES = 4096  # a tenth quicker where the result goes to main memory
 
 
 def _seeds(
@@ -70,7 +71,10 @@ def down(spec: Sum, steps: int, bordered: bool, carried: bool) -> Function:
 
     def finish(start: Value, totals: list[Value]) -> None:
         result = adder.finish(totals, adder.order(count))
-        function.store_rows([dst + start * spec.dst.size_bytes], result, elements - start)
+        place = dst + start * spec.dst.size_bytes
+        for at in range(0, result.lanes * spec.dst.size_bytes, CACHE_LINE):
+            function.prefetch(place + (at + _STORE_PREFETCH_BYTES))
+        function.store_rows([place], result, elements - start)
 
     hoisted, size = [fetch(function.constant(step)) for step in range(steps)], spec.accumulator.itemsize
     for start in function.loop(elements, count * spec.lanes):
@@ -96,7 +100,7 @@ def down(spec: Sum, steps: int, bordered: bool, carried: bool) -> Function:
 def wide(spec: Sum, steps: int, bordered: bool, count: int) -> Function:
     """One row of the horizontal pass, `count` vectors of one pixel's channels at a time."""
     function = Function(5)
-    address, srcs, dsts, _, ahead = function.arguments
+    address, srcs, dsts, _, _ = function.arguments
     record: Any = function.record(Filter, address)
     adder, src, dst = Adder(function, spec, record, spec.lanes), function.load(srcs), function.load(dsts)
     pixel_bytes, elements = record.channels * spec.src.size_bytes, record.outputs * record.channels

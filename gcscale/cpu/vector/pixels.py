@@ -10,7 +10,7 @@ import numpy as np
 
 from gcscale.core.types import DataType
 from gcscale.cpu import target
-from gcscale.cpu.records import Part
+from gcscale.cpu.records import CACHE_LINE, Part
 from gcscale.cpu.vector.function import Function
 from gcscale.cpu.vector.numbers import Tie, decode, encode, held_as, rounded
 from gcscale.cpu.vector.values import Value, joined
@@ -60,10 +60,14 @@ class Row:
             places.append((address + low * self._kind.itemsize, positions))
         return places
 
-    def read(self, pixel: Value, lanes: int) -> list[Value]:
+    def read(self, pixel: Value, lanes: int, ahead: Value | None = None) -> list[Value]:
+        """The same pixels `ahead` bytes on are prefetched."""
         channels = []
         for address, positions in self._places(pixel, lanes):
             stretch = self._function.load(address, self._kind, max(map(max, positions)) + 1)
+            for line in range(0, stretch.lanes * self._kind.itemsize, CACHE_LINE):
+                if ahead is not None and lanes > 1:
+                    self._function.prefetch(address + ahead + line)
             channels += [stretch.pick(order) for order in positions]
         return channels
 
@@ -125,8 +129,8 @@ def _convert(
 
 def load(src_type: DataType, dst_type: DataType, channels: int, steps: Steps, alpha: bool) -> Function:
     """Gather `count` pixels of a row, and premultiply. No `channels` means any number."""
-    function = Function(6)
-    address, image, row, first, count, dst = function.arguments
+    function = Function(7)
+    address, image, row, following, first, count, dst = function.arguments
     part: Any = function.record(Part, address)
     src = image + row * part.src_row + first * part.src_pixel
 
@@ -152,7 +156,7 @@ def load(src_type: DataType, dst_type: DataType, channels: int, steps: Steps, al
         )
 
         def body(pixel: Value, lanes: int) -> None:
-            values = source.read(pixel, lanes)
+            values = source.read(pixel, lanes, (following - row) * part.src_row)
             line.write(pixel, premultiplied(values, src_type, dst_type) if alpha else values)
 
         return body

@@ -1,8 +1,10 @@
 """The arithmetic of one pass: how operands meet weights, and how the sums end."""
 
 from collections.abc import Sequence
+from dataclasses import astuple, dataclass
 from enum import IntEnum
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +29,8 @@ class Product(IntEnum):
 _ACCUMULATORS = [np.dtype(name) for name in ("i4", "i4", "i4", "i2", "f4", "f4", "f8")]
 
 
-class Sum(NamedTuple):
+@dataclass(frozen=True)
+class Sum:
     """What shapes the code of a pass. Unless the product is INT, a sum that ends in 8 or 16 bits
     must fit 16 bits before it is clamped."""
 
@@ -38,26 +41,33 @@ class Sum(NamedTuple):
     scaled: bool = False  # multiply by the filter's gain
     product_shift: int = 0
 
-    @property
+    @cached_property
     def paired(self) -> bool:
         return self.product <= Product.SPLIT
 
-    @property
+    @cached_property
     def limbs(self) -> int:
         """Weights in one step."""
         return 2 if self.product in (Product.SPLIT, Product.HIGH) else 1
 
-    @property
+    @cached_property
     def accumulator(self) -> np.dtype[Any]:
         return _ACCUMULATORS[self.product]
 
-    @property
+    @cached_property
     def lanes(self) -> int:
         return target.VECTOR_BYTES // self.accumulator.itemsize
 
-    @property
+    @cached_property
     def step_bytes(self) -> int:
         return self.limbs * self.accumulator.itemsize
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash(astuple(self))
+
+    def __hash__(self) -> int:  # hashing enumerations is slow, and planning looks routines up by this
+        return self._hash
 
     def steps(self, taps: int) -> int:
         return (taps + 1) // 2 if self.paired else taps

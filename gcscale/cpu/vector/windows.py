@@ -4,6 +4,7 @@ Each block of the table is one vector of output elements: where its window start
 stored. A window may hold the taps of only some lanes; the next block then overwrites the rest.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ class Shape(NamedTuple):
     lanes: int
 
 
+@functools.cache
 def shape_of(spec: Sum) -> Shape:
     window, unit = target.permute_shape(spec.src.size_bytes)
     return Shape(window, unit, window // max(spec.accumulator.itemsize, spec.src.size_bytes))
@@ -88,32 +90,36 @@ def windowed(spec: Sum, steps: int, bordered: bool) -> Function:
 
 
 def picked(item_bytes: int) -> Function:
-    """Nearest neighbour, as a load stage. Its windows lie wholly within the row."""
-    function = Function(6)
-    address, image, row, _, _, dst = function.arguments
+    """One row of nearest neighbour. Its windows lie wholly within the row."""
+    function = Function(5)
+    address, image, row, following, dst = function.arguments
     part: Any = function.record(Part, address)
     record: Any = function.record(Filter, part.across)
     window, unit = target.permute_shape(item_bytes)
-    src, items = image + row * part.src_row, record.outputs * record.channels
+    src, ahead = image + row * part.src_row, image + following * part.src_row
+    items = record.outputs * record.channels
     for block in function.loop(record.block_count):
         offset, at = (function.index(record.blocks, block * 2 + field) for field in (0, 1))
+        function.prefetch(ahead + offset)
         (found,) = _windows(function, [src + offset], record.indices + block * window, window, unit)
         function.store_rows([dst + at * item_bytes], found.view(f"u{item_bytes}"), items - at)
     return function
 
 
-def picked_singly(run_bytes: int, whole_pixels: bool) -> Function:
-    """Nearest neighbour without permutes, `run_bytes` at a time: channel by channel, or, where a
-    pixel's channels are adjacent, in runs of which the last overlaps the one before."""
-    function = Function(6)
-    address, image, row, _, _, dst = function.arguments
+def picked_singly(run_bytes: int, runs: int, adjacent: bool) -> Function:
+    """Likewise without permutes, `run_bytes` at a time: channel by channel, or, where channels are
+    `adjacent`, in runs of which the last overlaps the one before. Nonzero `runs` are unrolled."""
+    function = Function(5)
+    address, image, row, following, dst = function.arguments
     part: Any = function.record(Part, address)
     record: Any = function.record(Filter, part.across)
-    src, size = image + row * part.src_row, part.result_bytes
+    src, ahead, size = image + row * part.src_row, image + following * part.src_row, part.result_bytes
+    last, count = size - run_bytes, (size + (run_bytes - 1)) / run_bytes
     for output in function.loop(record.outputs):
-        pixel, place = src + function.index(record.starts, output) * part.src_pixel, dst + output * size
-        for turn in function.loop(size, run_bytes) if whole_pixels else function.loop(part.channels):
-            at = turn.at_most(size - run_bytes) if whole_pixels else turn * run_bytes
-            source = pixel + (at if whole_pixels else turn * part.src_channel)
+        offset, place = function.index(record.starts, output) * part.src_pixel, dst + output * size
+        function.prefetch(ahead + offset)
+        for turn in map(function.constant, range(runs)) if runs else function.loop(count):
+            at = turn * run_bytes if runs == 1 else (turn * run_bytes).at_most(last)
+            source = src + offset + (at if adjacent else turn * part.src_channel)
             function.store(place + at, function.load(source, np.uint8, run_bytes))
     return function

@@ -15,22 +15,24 @@ from gcscale.cpu.vector.values import Value, joined
 def load_yuv(pixel_format: PixelFormat, matrix: YuvMatrix, packed: bool) -> Function:
     """Whole pairs of pixels are converted, so up to one pixel is written on either side of the line.
     Rows that are not `packed` go pair by pair."""
-    function = Function(6)
-    address, image, row, first, count, dst = function.arguments
+    function = Function(7)
+    address, image, row, following, first, count, dst = function.arguments
     part: Any = function.record(Part, address)
-    odd = first & 1
+    odd, height = first & 1, part.src_height * 2 / 3
     first, count, dst = first - odd, (count + odd + 1) & -2, dst - odd * 3
-    luma, height = image + row * part.src_row, part.src_height * 2 / 3
-    if pixel_format is PixelFormat.I420:
-        lines = (row >> 1, (row >> 1) + (height >> 1))
-        chroma = [
-            image
-            + (height + (line >> 1)) * part.src_row
-            + (line & 1) * (part.src_width >> 1) * part.src_pixel
-            for line in lines
-        ]
-    else:
-        chroma = [image + (height + (row >> 1)) * part.src_row]
+
+    def plane_rows(row: Value) -> list[Value]:
+        """Where a row's luma lies, then its chroma."""
+        rows = [image + row * part.src_row]
+        if pixel_format is PixelFormat.I420:
+            for line in (row >> 1, (row >> 1) + (height >> 1)):
+                half = (line & 1) * (part.src_width >> 1) * part.src_pixel
+                rows.append(image + (height + (line >> 1)) * part.src_row + half)
+        elif pixel_format is not PixelFormat.YUYV:
+            rows.append(image + (height + (row >> 1)) * part.src_row)
+        return rows
+
+    (luma, *chroma), ahead = plane_rows(row), plane_rows(following)
 
     def single(start: Value, column: Value) -> Value:
         return function.load(start + column * part.src_pixel, np.uint8, 1).to(np.int32)
@@ -58,6 +60,9 @@ def load_yuv(pixel_format: PixelFormat, matrix: YuvMatrix, packed: bool) -> Func
     def body(pixel: Value, lanes: int) -> None:
         pairs = lanes // 2
         even, other, u, v = planes(first + pixel, pairs)
+        for plane, start in enumerate(ahead if pairs > 1 else ()):
+            halved = int(plane > 0 and pixel_format is PixelFormat.I420)
+            function.prefetch(start + ((first + pixel) * part.src_pixel >> halved))
         # All the constant terms are gathered with the chroma, which two pixels share.
         base = (1 << 19) - matrix.y_offset * matrix.y
         terms = [

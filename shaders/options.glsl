@@ -146,9 +146,6 @@
 #extension GL_EXT_texture_buffer : require
 #endif
 
-// Arrays stay in registers only if the loops over them unroll. Other compilers ignore this.
-#pragma optionNV(unroll all)
-
 precision highp float;
 precision highp int;
 

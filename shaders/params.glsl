@@ -22,9 +22,9 @@ layout(std140, binding = 0) uniform shader_params {
     int first_shift, first_bias, second_shift, second_bias;
     int lowest, highest, zero_point, zero;
     int yuv_offset, yuv_y, yuv_r_v, yuv_g_u;
-    int yuv_g_v, yuv_b_u, fills;
-    float sum_gain;
+    int yuv_g_v, yuv_b_u, fills, taper;
     vec4 gain, bias;
+    float sum_gain;
 } params;
 
 layout(std430, binding = 3) readonly restrict buffer Tables { ivec4 tables[]; };
@@ -38,14 +38,17 @@ layout(std430, binding = 0) readonly restrict buffer Items { ivec4 items[]; };
 Item item;
 int image, unit, first_row, end_row;
 
+// Strips shorten towards the last, so that the device's cores run out of work together.
+int strip_start(uint strip) { return int(strip) * params.strip_rows - int(strip * strip * uint(params.taper) >> 8); }
+
 // False for the invocations that only fill out the last group.
 bool find_strip() {
     // Rows of several images share a group, so narrow images leave no lanes idle.
     uint layer_image = gl_GlobalInvocationID.x / uint(params.units);
     unit = int(gl_GlobalInvocationID.x) - int(layer_image) * params.units;
     image = int(gl_WorkGroupID.z) * params.images_per_layer + int(layer_image);
-    first_row = int(gl_WorkGroupID.y) * params.strip_rows;
-    end_row = min(first_row + params.strip_rows, params.dst_rows);
+    first_row = strip_start(gl_WorkGroupID.y);
+    end_row = min(strip_start(gl_WorkGroupID.y + 1u), params.dst_rows);
     return int(layer_image) < params.images_per_layer && image < params.images;
 }
 

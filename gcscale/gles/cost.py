@@ -94,7 +94,7 @@ def estimate(variant: Variant, access: Access, shape: Geometry, machine: Machine
     height = access.dst.shape.height
     resident = machine.lanes * min(1.0, 32 / registers)
     # Longer strips repeat less; shorter ones leave less of the device idle at the end.
-    strip = math.sqrt((2.0 if halo else 0.5) * opening / each * units * height / resident)
+    strip = math.sqrt((6.0 if halo else 0.5) * opening / each * units * height / resident)
     per_row = row_iterations(variant, shape.x_taps) + (sums + 1) * columns
     longest = (MAX_ITERATIONS / per_row - shape.y_taps) / (rows + 1)
     strips = -(-height // max(1, round(min(strip, longest, 256))))
@@ -102,7 +102,8 @@ def estimate(variant: Variant, access: Access, shape: Geometry, machine: Machine
 
     instructions = units * (height * each + strips * opening)
     busy, moving = instructions / machine.instructions_per_second, memory_seconds(access, shape, machine)
-    chain = (3 + (strip_rows * rows + halo) * waits + strip_rows) * machine.wait_seconds
+    in_turn = min(rows, 1.5) if variant.y_taps and not halo else rows  # unrolled loads wait together
+    chain = (3 + (strip_rows * in_turn + halo) * waits + strip_rows) * machine.wait_seconds
     waiting = chain * max(1.0, units * strips / resident)
     seconds = machine.call_seconds + (busy**3 + moving**3 + waiting**3) ** (1 / 3)
     return Cost(

@@ -12,7 +12,7 @@ from gcscale.gles.task import Task
 from gcscale.gles.variant import Math, Variant, Walk
 
 MIXED_SCALE = float(1 << 22)
-_PARAMS = struct.Struct("<47I9f")
+_PARAMS = struct.Struct("<48I9f12x")
 PARAMS_BYTES = _PARAMS.size
 _NO_YUV = (0,) * 6
 
@@ -46,6 +46,7 @@ class Grid(NamedTuple):
     images: int
     strip_rows: int
     groups: tuple[int, int, int]
+    taper: int = 0  # strip k starts at row k * strip_rows - k * k * taper / 256
 
 
 class Scatter(NamedTuple):
@@ -202,9 +203,10 @@ def pack_params(task: Task, access: Access, grid: Grid, item: Item, fills: int) 
         *(stages.zero_point, 0),
         *(stages.yuv or _NO_YUV),
         fills,
+        grid.taper,
     )
     lanes = (*(stages.gain * 4)[:4], *(stages.bias * 4)[:4])
-    return _PARAMS.pack(*[int(value) & 0xFFFFFFFF for value in integers], arithmetic.gain, *lanes)
+    return _PARAMS.pack(*[int(value) & 0xFFFFFFFF for value in integers], *lanes, arithmetic.gain)
 
 
 def _y_weights(table: AxisTable, variant: Variant) -> tuple[Array, Array | None]:

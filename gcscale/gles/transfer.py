@@ -5,10 +5,12 @@ other threads' work and with the device's.
 """
 
 import os
+import threading
+from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from queue import SimpleQueue
 
 import numpy as np
 
@@ -17,8 +19,8 @@ from gcscale.gles.device import Device
 from gcscale.gles.functions import CLIENT_MAPPED_BARRIER
 from gcscale.gles.memory import Buffer, Staging
 
-CHUNK_BYTES = 16 << 20
-_THREAD_BYTES = 1 << 20  # a smaller share is not worth waking a thread for
+CHUNK_BYTES = 32 << 20
+_PIECE_BYTES = 2 << 20  # less is not worth waking a thread for
 _THREADS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 # Up to this size a shader uses staging where it lies: a copy command would cost more than it saves.
 _DIRECT_BYTES = 128 << 10
@@ -120,39 +122,50 @@ def _chunks(array: Array, offset: int, strides: Sequence[int]) -> Iterator[tuple
 
 def copy_array(dst: Array, src: Array) -> None:
     """`dst[...] = src`, on several threads if it is large."""
-    if dst.nbytes < 2 * _THREAD_BYTES:
+    if dst.nbytes < 2 * _PIECE_BYTES:
         _copy(dst, src)
     else:
         copy_arrays([(dst, src)])
 
 
 def copy_arrays(pairs: Sequence[tuple[Array, Array]]) -> None:
-    """Each (dst, src), shared out over threads."""
-    total = sum(dst.nbytes for dst, _ in pairs)
-    threads = max(1, min(_THREADS, total // _THREAD_BYTES))
-    shares: list[list[tuple[Array, Array]]] = [[] for _ in range(threads)]
-    done = 0
-    for dst, src in pairs:
-        count = max(1, round(dst.nbytes * threads / total))
-        by_stride = sorted(range(dst.ndim), key=lambda axis: -abs(dst.strides[axis]))
-        axis = next((axis for axis in by_stride if dst.shape[axis] >= count), by_stride[0])
-        for index in range(count):
-            cut = (slice(None),) * axis + (
-                slice(*(dst.shape[axis] * at // count for at in (index, index + 1))),
-            )
-            part = dst[cut]
-            shares[min((done + part.nbytes // 2) * threads // total, threads - 1)].append((part, src[cut]))
-            done += part.nbytes
-    others = [_pool().submit(_copy_all, share) for share in shares[1:]]
+    """Each (dst, src). Threads take pieces as they wake, so a late one delays nobody."""
+    pieces = deque(piece for dst, src in pairs for piece in _pieces(dst, src))
+    helpers = min(_THREADS, len(pieces), sum(dst.nbytes for dst, _ in pairs) // _PIECE_BYTES) - 1
+    guards = [threading.Lock() for _ in range(helpers)]
+    errors: list[Exception] = []
     try:
-        _copy_all(shares[0])
-    finally:
-        for other in others:  # even after Ctrl-C: the staging must not go back while they write to it
-            other.result()
+        for guard in guards:
+            _requests().put((pieces, guard, errors))
+        _copy_pieces(pieces)
+    finally:  # even after Ctrl-C: the staging must not go back while a helper writes to it
+        pieces.clear()
+        for guard in guards:
+            with guard:
+                pass
+    if errors:
+        raise errors[0]
 
 
-def _copy_all(pairs: list[tuple[Array, Array]]) -> None:
-    for dst, src in pairs:
+def _pieces(dst: Array, src: Array) -> Iterator[tuple[Array, Array]]:
+    count = dst.nbytes // _PIECE_BYTES
+    if count < 2:
+        yield dst, src
+        return
+    by_stride = sorted(range(dst.ndim), key=lambda axis: -abs(dst.strides[axis]))
+    axis = next((axis for axis in by_stride if dst.shape[axis] >= min(count, _THREADS)), by_stride[0])
+    step, before = -(-dst.shape[axis] // count), (slice(None),) * axis
+    for start in range(0, dst.shape[axis], step):
+        cut = (*before, slice(start, start + step))
+        yield dst[cut], src[cut]
+
+
+def _copy_pieces(pieces: deque[tuple[Array, Array]]) -> None:
+    while True:
+        try:
+            dst, src = pieces.popleft()
+        except IndexError:
+            return
         _copy(dst, src)
 
 
@@ -165,6 +178,23 @@ def _copy(dst: Array, src: Array) -> None:
         dst[...] = src
 
 
+_Request = tuple[deque[tuple[Array, Array]], threading.Lock, list[Exception]]
+
+
 @cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_THREADS, thread_name_prefix="gcscale-copy")
+def _requests() -> "SimpleQueue[_Request]":
+    """Bare threads: an executor's futures cost more than copying a megabyte does."""
+    requests: SimpleQueue[_Request] = SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            pieces, guard, errors = requests.get()
+            with guard:
+                try:
+                    _copy_pieces(pieces)
+                except Exception as error:
+                    errors.append(error)
+
+    for _ in range(_THREADS - 1):
+        threading.Thread(target=serve, name="gcscale-copy", daemon=True).start()
+    return requests

@@ -15,6 +15,7 @@ from gcscale.gles.packing import Grid, Scatter, SharedRuns, find_scatter, find_s
 from gcscale.gles.task import Task, passes_through
 from gcscale.gles.variant import Math, Variant, Walk
 
+_TAPER = 0.85  # the first strip is this much longer than the mean, and the last this much shorter
 MAX_X_TAPS = 32  # in registers; Mesa unrolls no longer loop
 MAX_Y_TAPS = 4  # rows whose loads are unrolled
 MAX_OPEN_ROWS = 8  # of a ring, or of scattered sums
@@ -56,7 +57,7 @@ def plainest(task: Task, access: Access, limits: Limits, *, counted: bool, ragge
         math=Math.MIXED if mixed else variant.math,
         walk=Walk.Y_FIRST if plan.arithmetic.ordered and plan.arithmetic.y_first else Walk.DIRECT,
         x_taps=plan.x.taps if counted and plan.x.taps <= _most_taps(access) else 0,
-        y_taps=plan.y.taps if counted and plan.y.taps <= MAX_Y_TAPS else 0,
+        y_taps=plan.y.taps if counted and plan.y.taps <= MAX_Y_TAPS * (2 if plan.x.taps <= 8 else 1) else 0,
         src_texture=limits.software and limits.texture_buffers,
         sized_integers=limits.sized_integers,
         ragged=ragged,
@@ -84,7 +85,8 @@ def candidates(task: Task, access: Access, limits: Limits) -> Iterator[Choice]:
     found = []
     for across in _ways_across(plain, task, access, limits, shape):
         for walk, y_taps in walks:
-            variant = across._replace(walk=walk, y_taps=y_taps)
+            early = walk in (Walk.RING, Walk.SCATTER) and across.x_taps > 0 and not (across.by_pixel or limits.software)
+            variant = across._replace(walk=walk, y_taps=y_taps, prefetch=early)
             cost = estimate(variant, access, shape, machine)
             sums = variant.columns * variant.channels * (1 if walk is Walk.DIRECT else y_taps)
             if cost.registers <= machine.registers and not (limits.software and sums > _MAX_SOFTWARE_SUMS):
@@ -109,6 +111,14 @@ def candidates(task: Task, access: Access, limits: Limits) -> Iterator[Choice]:
 
 def make_grid(access: Access, variant: Variant, strip_rows: int, limits: Limits) -> Grid:
     units, local = -(-access.columns // variant.columns), variant.local_size_x
+    height, across = access.dst.shape.height, -(-units * access.images // local)
+    strips = -(-height // strip_rows)
+    if variant.walk in (Walk.RING, Walk.SCATTER) and strip_rows > 2 and not limits.software:
+        # Every image's longest strip is started before any image's shortest.
+        longest = math.ceil((1 + _TAPER) * height / strips)
+        if strips > 2 and across <= limits.groups:
+            taper = 256 * (longest * strips - height) // strips**2
+            return Grid(units, access.images, access.images, longest, (across, strips, 1), taper)
     # Whole images go side by side until a layer wastes few lanes, and the layers are few enough.
     per_layer = max(-(-access.images // limits.groups), 1 if units % local == 0 else -(-16 * local // units))
     layers = -(-access.images // per_layer)

@@ -58,7 +58,6 @@ class Variant(NamedTuple):
     affine: bool = False
     round_away: bool = False
     local_size_x: int = 128
-    nopragma: bool = False
     doubles: bool = False  # SCALE_NEAREST_8X
 
     @property

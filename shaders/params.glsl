@@ -54,9 +54,17 @@ bool find_strip() {
 
 void open_item() {
 #if RAGGED
-    int at = 4 * image;
-    ivec4 a = items[at], b = items[at + 1], c = items[at + 2], d = items[at + 3];
-    item = Item(a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w, c.x, c.y, c.z, c.w, d.x, d.y, d.z, d.w);
+    // Two vectors of each of core/plan.py's items; then two entries of the tables' directory for
+    // each; then a vector for each frame.
+    ivec4 named = items[2 * image], placed = items[2 * image + 1];
+    ivec4 x = items[2 * (params.images + image)], y = items[2 * (params.images + image) + 1];
+    ivec4 frame = items[4 * params.images + named.x];
+    item = Item(
+        params.item.src_offset + frame.x, frame.y, frame.z, frame.w,
+        x.x, x.z, y.y, y.z,
+        placed.z, placed.w, x.w, y.w,
+        placed.x, placed.y, params.item.dst_offset + named.y * params.dst_image_stride, 0
+    );
 #else
     item = params.item;
     item.src_offset += image * params.src_image_stride;

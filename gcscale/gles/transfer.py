@@ -16,11 +16,12 @@ import numpy as np
 
 from gcscale.core.types import Array
 from gcscale.gles.device import Device
-from gcscale.gles.functions import CLIENT_MAPPED_BARRIER
-from gcscale.gles.memory import Buffer, Staging
+from gcscale.gles.functions import BUFFER_UPDATE_BARRIER, CLIENT_MAPPED_BARRIER
+from gcscale.gles.memory import MARGIN_BYTES, Buffer, Staging
 
 CHUNK_BYTES = 32 << 20
-_PIECE_BYTES = 2 << 20  # less is not worth waking a thread for
+# Less than the first is not worth waking a thread for; more than the second leaves others idle at the end.
+_LEAST_PIECE_BYTES, _MOST_PIECE_BYTES = 700 << 10, 2 << 20
 _THREADS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 # Up to this size a shader uses staging where it lies: a copy command would cost more than it saves.
 _DIRECT_BYTES = 128 << 10
@@ -82,6 +83,14 @@ def _is_direct(device: Device, size_bytes: int) -> bool:
     return device.limits.software or size_bytes <= _DIRECT_BYTES
 
 
+def gather(device: Device, parts: Sequence[tuple[Buffer, int, int]], dst: Buffer) -> None:
+    """Queue copies of the starts of buffers, each to an offset of `dst` and of a size. Use it in the device's block."""
+    device.context.memory_barrier(BUFFER_UPDATE_BARRIER)
+    copy, target = device.context.mglo.copy_buffer, dst.handle.mglo
+    for src, offset, size_bytes in parts:
+        copy(target, src.handle.mglo, size_bytes, MARGIN_BYTES, MARGIN_BYTES + offset)
+
+
 def upload(device: Device, array: Array, buffer: Buffer, offset: int, strides: Sequence[int]) -> None:
     """Queue a copy of `array` into `buffer`. Padding between its elements is overwritten."""
     for part, at, size_bytes in _chunks(array, offset, strides):
@@ -122,7 +131,7 @@ def _chunks(array: Array, offset: int, strides: Sequence[int]) -> Iterator[tuple
 
 def copy_array(dst: Array, src: Array) -> None:
     """`dst[...] = src`, on several threads if it is large."""
-    if dst.nbytes < 2 * _PIECE_BYTES:
+    if dst.nbytes < 2 * _LEAST_PIECE_BYTES:
         _copy(dst, src)
     else:
         copy_arrays([(dst, src)])
@@ -130,8 +139,10 @@ def copy_array(dst: Array, src: Array) -> None:
 
 def copy_arrays(pairs: Sequence[tuple[Array, Array]]) -> None:
     """Each (dst, src). Threads take pieces as they wake, so a late one delays nobody."""
-    pieces = deque(piece for dst, src in pairs for piece in _pieces(dst, src))
-    helpers = min(_THREADS, len(pieces), sum(dst.nbytes for dst, _ in pairs) // _PIECE_BYTES) - 1
+    total = sum([dst.nbytes for dst, _ in pairs])
+    piece_bytes = min(max(total // _THREADS, _LEAST_PIECE_BYTES), _MOST_PIECE_BYTES)
+    pieces = deque(piece for dst, src in pairs for piece in _pieces(dst, src, dst.nbytes // piece_bytes))
+    helpers = min(_THREADS, len(pieces), total // piece_bytes) - 1
     guards = [threading.Lock() for _ in range(helpers)]
     errors: list[Exception] = []
     try:
@@ -147,8 +158,7 @@ def copy_arrays(pairs: Sequence[tuple[Array, Array]]) -> None:
         raise errors[0]
 
 
-def _pieces(dst: Array, src: Array) -> Iterator[tuple[Array, Array]]:
-    count = dst.nbytes // _PIECE_BYTES
+def _pieces(dst: Array, src: Array, count: int) -> Iterator[tuple[Array, Array]]:
     if count < 2:
         yield dst, src
         return

@@ -30,6 +30,7 @@ class Choice(NamedTuple):
     cost: Cost
     scatter: Scatter | None = None
     runs: SharedRuns | None = None
+    wasteful: bool = False  # two dispatches might be quicker
 
 
 def choose(task: Task, access: Access, limits: Limits) -> Choice:
@@ -39,7 +40,11 @@ def choose(task: Task, access: Access, limits: Limits) -> Choice:
         # Where compiling takes longer than the resize, one program serves every tap count.
         variant = plainest(task, access, limits, counted=not limits.software)
         return Choice(variant, estimate(variant, access, shape, machine_of(limits)))
-    return next(candidates(task, access, limits))
+    best = next(candidates(task, access, limits))
+    refilters = best.variant.walk in (Walk.DIRECT, Walk.Y_FIRST) and shape.y_taps > 1.1 * shape.y_step
+    wrong_order = shape.y_step > 1.5 * shape.x_step
+    long_sums = not best.variant.x_taps or shape.y_taps > MAX_X_TAPS
+    return best._replace(wasteful=shape.x_taps * shape.y_taps > 4 and (refilters or wrong_order or long_sums))
 
 
 def geometry_of(task: Task) -> Geometry:

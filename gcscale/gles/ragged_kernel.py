@@ -1,0 +1,160 @@
+"""The shader and the device-side tables that serve every ragged plan of one kind."""
+
+import weakref
+
+import numpy as np
+
+from gcscale.core.plan import Item as Column
+from gcscale.core.plan import RaggedPlan, TableAtlas
+from gcscale.core.tensor_info import ceil_to_multiple
+from gcscale.core.types import Array
+from gcscale.gles.access import find_access
+from gcscale.gles.cost import MAX_ITERATIONS, Geometry, estimate, machine_of, row_iterations
+from gcscale.gles.device import Device
+from gcscale.gles.launch import Pipeline, is_brief
+from gcscale.gles.memory import MARGIN_BYTES, Buffer
+from gcscale.gles.packing import PARAMS_BYTES, Item, pack_fills, pack_params, pack_x, pack_y
+from gcscale.gles.schedule import DST, SRC, Range, instruction_budget
+from gcscale.gles.task import Task
+from gcscale.gles.tuning import fits_mixed, make_grid, plainest
+from gcscale.gles.variant import Math, Variant
+from gcscale.gles.view import View
+
+_UNFIT_TAPS = 1 << 15  # recorded for a table that the shader cannot take, so that its items run alone
+_TAPS = 2  # the column of the directory that holds them
+_PLANNED_DISPATCHES = 256
+
+
+class _Tables:
+    """An atlas in a device buffer, after the fills. A table may serve either axis, so it is there twice."""
+
+    def __init__(self, device: Device, variant: Variant, fills: Array) -> None:
+        self._device, self._variant = device, variant
+        self.directory = np.zeros((0, 4), np.int32)  # place across, place down, taps, size
+        self.size_bytes = 0
+        self._owned = [device.memory.take(min(1 << 20, device.limits.storage_block_bytes))]
+        weakref.finalize(self, lambda owned: device.drop(owned[0]), self._owned).atexit = False
+        self._append(fills)
+
+    @property
+    def buffer(self) -> Buffer:
+        return self._owned[0]
+
+    def catch_up(self, atlas: TableAtlas) -> None:
+        packed, entries, end = [], [], self.size_bytes // 16
+        for table in atlas.tables[len(self.directory) :]:
+            across, down = pack_x(table, self._variant), pack_y(table, self._variant)
+            overflows = self._variant.math is Math.MIXED and not fits_mixed(table)
+            if overflows or 16 * (end + 2 * len(across)) > self._device.limits.storage_block_bytes:
+                entries.append((0, 0, _UNFIT_TAPS, table.size))
+                continue
+            entries.append((end, end + len(across), table.taps, table.size))
+            packed += across, down
+            end += len(across) + len(down)
+        if packed:
+            self._append(np.concatenate(packed))
+        self.directory = np.concatenate([self.directory, np.array(entries, np.int32)])
+
+    def _append(self, vectors: Array) -> None:
+        end, old = self.size_bytes + vectors.nbytes, self.buffer
+        if end > old.size_bytes - 2 * MARGIN_BYTES:
+            self._owned[0] = self._device.memory.take(2 * end)
+            self._device.memory.copy(old, 0, self.buffer, 0, self.size_bytes)
+            old.release()
+        self.buffer.handle.write(vectors.data, offset=MARGIN_BYTES + self.size_bytes)
+        self.size_bytes = end
+
+
+class RaggedKernel:
+    """For one arithmetic, set of stages, alignment of frames and shape of result. Use it in the device's block."""
+
+    def __init__(self, device: Device, plan: RaggedPlan, src: View, dst: View) -> None:
+        self._device = device
+        self._task = Task.of(plan.single(plan.items[0].tolist()), src.shape.channels, dst.shape, border=True)
+        # Two images, so that the stride between them counts towards the alignment.
+        self._access = find_access(self._task, src, dst._replace(shape=dst.shape._replace(batch=2)))
+        self.variant = plainest(self._task, self._access, device.limits, counted=False, ragged=True)
+        self._pipeline = Pipeline(device, self.variant)
+        self._tables = _Tables(device, self.variant, pack_fills(self._task, self._access, self.variant))
+        self._items_at = ceil_to_multiple(PARAMS_BYTES, device.limits.bind_alignment_bytes)
+        self._planned: dict[tuple[int, ...], tuple[int, bytes, tuple[int, int, int], bool]] = {}
+
+    def run(
+        self,
+        atlas: TableAtlas,
+        items: Array,
+        frames: bytes,
+        src: Buffer,
+        src_bytes: int,
+        dst: Buffer,
+        slots: range,
+    ) -> Array | None:
+        """Dispatch the items, and say which were too long for it, if any.
+
+        `frames` has four int32 for each frame: its offset in `src`, row stride, width and height.
+        """
+        if len(atlas.tables) > len(self._tables.directory):
+            self._tables.catch_up(atlas)
+        entries = self._tables.directory.take(items[:, Column.X_TABLE : Column.Y_TABLE + 1], axis=0)
+        taps, too_long = entries[..., _TAPS], None
+        most = int(taps.max())
+        iterations = row_iterations(self.variant, most) * most
+        if iterations > MAX_ITERATIONS:
+            each = row_iterations(self.variant, taps[:, 0].astype(np.int64)) * taps[:, 1]
+            too_long = each > MAX_ITERATIONS
+            items, entries, taps = items[~too_long], entries[~too_long], taps[~too_long]
+            iterations = int(each[~too_long].max(initial=1))
+        if len(items):
+            image = self._access.dst
+            start = image.offset + slots.start * image.strides.batch
+            start -= start % self._device.limits.bind_alignment_bytes + MARGIN_BYTES
+            end = image.end + (slots.stop - 2) * image.strides.batch + MARGIN_BYTES
+            reads = Range(SRC, -MARGIN_BYTES, (src_bytes + 2 * MARGIN_BYTES) & ~15)
+            self._pipeline.bind(src, reads, dst, Range(DST, start, (end - start) & ~15))
+            shape = -(-int(taps.sum()) // taps.size), 1 << iterations.bit_length(), image.offset - start
+            self._dispatch(items, entries, frames, shape)
+        return too_long
+
+    def _dispatch(self, items: Array, entries: Array, frames: bytes, shape: tuple[int, int, int]) -> None:
+        key = len(items), *shape
+        most, params, groups, brief = self._planned.get(key) or self._plan(key)
+        if len(items) > most:
+            for first in range(0, len(items), most):
+                self._dispatch(items[first : first + most], entries[first : first + most], frames, shape)
+            return
+        data = b"".join((params, items.tobytes(), entries.tobytes(), frames))
+        constants = self._device.memory.take(len(data))
+        try:
+            constants.handle.write(data)
+            constants.handle.bind_to_uniform_block(0, offset=0, size=PARAMS_BYTES)
+            constants.handle.bind_to_storage_buffer(0, offset=self._items_at, size=len(data) - self._items_at)
+            self._tables.buffer.handle.bind_to_storage_buffer(
+                3, offset=MARGIN_BYTES, size=self._tables.size_bytes
+            )
+            self._pipeline.dispatch(groups, brief)
+        finally:
+            constants.release()
+
+    def _plan(self, key: tuple[int, ...]) -> tuple[int, bytes, tuple[int, int, int], bool]:
+        """The most items for one dispatch; and its parameters, groups and whether it is brief."""
+        count, taps, iterations, dst_offset = key
+        limits, dst = self._device.limits, self._access.dst
+        access = self._access._replace(dst=dst._replace(shape=dst.shape._replace(batch=count)))
+        cost = estimate(self.variant, access, Geometry(taps, taps / 2, taps, taps / 2), machine_of(limits))
+        strip_rows = max(min(cost.strip_rows, MAX_ITERATIONS // iterations), 1)
+        grid = make_grid(access, self.variant, strip_rows, limits)
+        # An item is 64 bytes, and the frames take the other half of the block.
+        most = min(instruction_budget(limits) * count // cost.instructions, limits.storage_block_bytes // 128)
+        params = pack_params(
+            self._task, access, grid, Item(src_offset=MARGIN_BYTES, dst_offset=dst_offset), 0
+        )
+        if len(self._planned) >= _PLANNED_DISPATCHES:
+            self._planned.clear()
+        brief = is_brief(self._device, cost.instructions)
+        self._planned[key] = (
+            max(min(int(most), limits.groups), 1),
+            params.ljust(self._items_at, b"\0"),
+            grid.groups,
+            brief,
+        )
+        return self._planned[key]

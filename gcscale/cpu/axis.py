@@ -32,7 +32,7 @@ class Weights(NamedTuple):
     shift: int
     gain: int
 
-    def fields(self) -> tuple[int, ...]:
+    def fields(self) -> tuple[int, int, int, int, int, int, int, int, int, int]:
         if self.outside is None or self.fill is None:
             return address(self.weights), 0, 0, *self[3:]
         return address(self.weights), address(self.outside), address(self.fill), *self[3:]
@@ -59,12 +59,13 @@ class Axis:
         self.grade = self._measure(weights, limit) if measured else Grade(limit)
 
     def _adopt(self, table: AxisTable) -> None:
-        self.table, (self.size, self.taps) = table, table.weights.shape
+        self.table, self.size, self.taps = table, table.size, table.taps
         self.starts = np.ascontiguousarray(table.starts, np.int32)
         found = np.empty(4, np.int64)
         jit.native("tables", "survey", 4)(address(self.starts), self.size, self.taps, address(found))
         # The first input, the count from there to the last, how many of them are read, and their order.
-        self.first, self.span, self.read, self.ascending = found.tolist()
+        survey: list[int] = found.tolist()
+        self.first, self.span, self.read, self.ascending = survey
         self.forms: dict[Any, Form] = {}
 
     def _measure(self, weights: Array, limit: float) -> Grade:

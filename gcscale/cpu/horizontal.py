@@ -26,7 +26,13 @@ def form(axis: Axis, step: Pass, channels: int, border: Border, rows: int) -> Fo
     ratio, steps, lanes = max((axis.span - taps) / max(outputs - 1, 1), 1e-3), spec.steps(taps), spec.lanes
 
     vectors = 1 if channels <= lanes else 2 if channels <= 2 * lanes else 4
-    by_pixels = outputs * -(-channels // (vectors * lanes)) * (steps * (0.6 * vectors * spec.limbs + 2) + 3.4)
+    # A narrow vector seldom straddles two cache lines. Small types take at least four lanes.
+    width = min(lanes, max(1 << (channels - 1).bit_length(), 1 if spec.src.size_bytes >= 4 else 4))
+    each, group = 0.75 + 0.4 * spec.paired * spec.limbs, lines.wide_rows(vectors)
+    by_pixels = (
+        outputs * -(-channels // (vectors * lanes)) * vectors * (steps * each + (0.4 if width > 8 else 1.2))
+    )
+    by_pixels *= 1 + -rows % group / rows
 
     by_windows = by_columns = by_pixels
     shape = windows.shape_of(spec)
@@ -34,7 +40,7 @@ def form(axis: Axis, step: Pass, channels: int, border: Border, rows: int) -> Fo
     if target.HAS_PERMUTE and room >= 0 and steps <= _MOST_WINDOW_STEPS:
         blocks = outputs * channels / min(shape.lanes, max(room / ratio + 0.85 * channels, 1)) + 0.5
         by_windows = (
-            blocks * (steps * (1.5 + 0.1 * spec.limbs) + 2.5) * (1 + -rows % windows.WINDOW_ROWS / rows)
+            blocks * (steps * (1.15 + 0.1 * spec.limbs) + 2.1) * (1 + -rows % windows.WINDOW_ROWS / rows)
         )
 
     # A segment is whole squares of outputs, and enough of them that few inputs are transposed twice.
@@ -43,18 +49,21 @@ def form(axis: Axis, step: Pass, channels: int, border: Border, rows: int) -> Fo
     segment = max(16, min(segment, columns.MAX_SEGMENT))
     reach = min(segment, outputs) * ratio + taps
     if channels <= columns.MAX_CHANNELS and reach * line_bytes < _MOST_LINES_BYTES:
-        turning = -(-outputs // segment) * (reach * channels + lanes) * (1.15 if spec.paired else 2.5)
-        adding = outputs * (steps + 0.5 * spec.paired) * (0.4 * spec.limbs * channels + 0.9)
-        by_columns = (turning + adding + (outputs * channels + 8) * 6.6) / lanes * (1 + -rows % lanes / rows)
+        turning = -(-outputs // segment) * (reach * channels + lanes) * (1 if spec.paired else 2.3)
+        adding = outputs * (steps + 0.5 * spec.paired) * (0.25 * spec.limbs * channels + 0.7)
+        by_columns = (turning + adding + (outputs * channels + 8) * 4.1) / lanes * (1 + -rows % lanes / rows)
 
     if by_columns < min(by_windows, by_pixels):
         return Form(_columns(axis, step, channels, border, segment), by_columns, lanes, "columns")
     if by_windows < by_pixels:
         return Form(_windows(axis, step, channels, border), by_windows, windows.WINDOW_ROWS, "windows")
     weights = axis.weights(step, channels, border)
-    routine = jit.routine(lines.wide, spec, unrolled(spec, taps), weights.outside is not None, vectors)
+    routine = jit.routine(lines.wide, spec, unrolled(spec, taps), weights.outside is not None, vectors, width)
     return Form(
-        Record(_filter(axis, weights.fields(), routine, 1), weights, axis.starts), by_pixels, 1, "wide"
+        Record(_filter(axis, weights.fields(), routine, group), weights, axis.starts),
+        by_pixels,
+        group,
+        "wide",
     )
 
 

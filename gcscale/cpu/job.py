@@ -79,14 +79,16 @@ class Job:
             self.add(arrays, task, area, dst, (address(line), 0, 0))
 
     def seal(self) -> None:
-        threads, unit = _useful_threads(self.cycles), self.cycles
+        threads = _useful_threads(self.cycles)
+        share = unit = self.cycles
         if threads > 1:
-            unit = max(_LEAST_UNIT_CYCLES, unit / (_UNITS * min(threads, pool.thread_limit())))
+            share /= min(threads, pool.thread_limit())
+            unit = max(_LEAST_UNIT_CYCLES, share / _UNITS)
         fields: list[int] = []
         for arrays, task, area in self._tasks:
             fields += arrays
             fields += task.routines
-            fields += (*area, _band(task, area[-2], unit), *_NO_LAYOUT)
+            fields += (*area, _band(task, area[-2], unit, share), *_NO_LAYOUT)
         parts, self._tasks = Record(fields), []
         self._record = Record((parts.address, len(fields) // len(Part._fields), 0, 0), parts)
         jit.native("threads", "lay_out", 1)(self._record.address)
@@ -98,12 +100,14 @@ class Job:
         pool.run(self._record.address, src, dst, self._scratch_bytes, self._threads)
 
 
-def _band(task: Task, rows: int, unit_cycles: float) -> int:
-    """Rows in a unit: whole images, or whole groups of rows."""
+def _band(task: Task, rows: int, unit_cycles: float, share_cycles: float) -> int:
+    """Rows in a unit: whole images, or whole groups of rows, but no more than one thread's share."""
     if unit_cycles >= task.cycles:
         return rows * int(unit_cycles / task.cycles)
-    count = max(int(rows * unit_cycles / task.cycles) + 1, min(2 * task.restart, (rows + 1) // 2))
-    return count + -count % task.group
+    count = max(int(rows * unit_cycles / task.cycles) + 1, 2 * task.restart)
+    count += -count % task.group
+    share = rows * share_cycles / task.cycles
+    return count if share >= 4 * count else math.ceil(share / math.ceil(share / count))
 
 
 def _margins(whole: Rectangle, content: Rectangle) -> Iterator[Rectangle]:

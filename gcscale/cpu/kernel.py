@@ -9,7 +9,7 @@ from gcscale.cpu.ends import View
 from gcscale.cpu.job import Job, Rectangle, arrays_of
 from gcscale.cpu.pipeline import Route, pipeline_for
 from gcscale.cpu.records import address
-from gcscale.cpu.simplify import simplified
+from gcscale.cpu.simplify import halving_tie, simplified
 
 _KEPT_JOBS = 32
 _STRIP_BYTES = 600_000  # rows in flight stay in the second-level cache
@@ -58,16 +58,21 @@ def plan_job(plan: Plan, src: View, dst: View, window: Rectangle | None = None) 
         return job
     if top < bottom and left < right:
         x, y = pipeline.axis(plan.x, vertical=False), pipeline.axis(plan.y, vertical=True)
-        route = pipeline.route(x, y)
+        route, tie = pipeline.route(x, y), halving_tie(plan) if pipeline.can_halve else None
         x, y = x.part(left - plan.left, right - plan.left), y.part(top - plan.top, bottom - plan.top)
-        strips = 1 if route is None else _strips(route, x, y)
-        for index in range(strips):
-            start, end = x.size * index // strips, x.size * (index + 1) // strips
-            strip = x.part(start, end)
-            task = pipeline.task(route, strip, y)
-            job.add(arrays, task, Rectangle(top, bottom, left + start, left + end))
-            job.owners += pipeline, strip, y
-        job.variant = task.method if route is None else _describe(route, task.method)
+        job.owners += pipeline, x, y
+        if route is None or tie:
+            task = pipeline.halving(route, x, y, tie) if route and tie else pipeline.task(None, x, y)
+            job.add(arrays, task, Rectangle(top, bottom, left, right))
+            job.variant = task.method
+        else:
+            strips = _strips(route, x, y)
+            for index in range(strips):
+                start, end = x.size * index // strips, x.size * (index + 1) // strips
+                job.owners.append(strip := x.part(start, end))
+                task = pipeline.task(route, strip, y)
+                job.add(arrays, task, Rectangle(top, bottom, left + start, left + end))
+            job.variant = _describe(route, task.method)
     job.add_fill(pipeline, arrays, window, Rectangle(top, bottom, left, right))
     job.seal()
     return job

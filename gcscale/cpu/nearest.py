@@ -1,5 +1,7 @@
 """Nearest neighbour: the routine and record that pick one row's pixels, bit for bit."""
 
+import numpy as np
+
 from gcscale.cpu import horizontal, jit, target
 from gcscale.cpu.axis import Axis, Form
 from gcscale.cpu.ends import Pixels
@@ -23,7 +25,8 @@ def columns(axis: Axis, src: Pixels) -> Form:
     if record := _permuted(axis, src, moves=axis.size * runs):
         return Form(record, cycles, 1, "nearest:windows")
     routine = jit.routine(windows.picked_singly, run, runs if runs <= 4 else 0, adjacent)
-    record = Record(Filter(outputs=axis.size, routine=routine, starts=address(axis.starts)), axis.starts)
+    offsets = axis.starts * np.int64(src.pixel)
+    record = Record(Filter(outputs=axis.size, routine=routine, starts=address(offsets)), offsets)
     return Form(record, max(cycles, 4 * axis.size * runs), 1, "nearest:pixels")
 
 

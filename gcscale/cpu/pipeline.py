@@ -9,15 +9,17 @@ import numpy as np
 from gcscale.core import reference
 from gcscale.core.plan import Arithmetic, Precision, Stages
 from gcscale.core.tables import AxisTable
-from gcscale.core.types import Array
-from gcscale.cpu import ends, horizontal, nearest, passes, vertical
-from gcscale.cpu.axis import Axis, Border
+from gcscale.core.types import Array, DataType
+from gcscale.cpu import ends, horizontal, jit, nearest, passes, vertical
+from gcscale.cpu.axis import Axis, Border, Form
 from gcscale.cpu.ends import Pixels
 from gcscale.cpu.passes import Grade, Pass
-from gcscale.cpu.records import Filter, Routines, address
-from gcscale.cpu.vector.pixels import Finish
+from gcscale.cpu.records import Filter, Record, Routines, address
+from gcscale.cpu.vector import halves
+from gcscale.cpu.vector.numbers import Tie
+from gcscale.cpu.vector.pixels import MAX_STATIC_CHANNELS, Finish
 
-_ROW_CYCLES = 15  # the driver's share of each row
+_ROW_CYCLES = 12  # the driver's share of each row
 _ROUTINE = Filter._fields.index("routine")
 
 
@@ -50,6 +52,9 @@ class Pipeline:
         self._copies = precision is Precision.COPY
         self._measured = self._in_bytes and precision in (Precision.FIXED, Precision.FLOAT)
         self._ordered = arithmetic.ordered or arithmetic.first.bias != 0
+        self.can_halve = (
+            src.is_dense and src.channels <= MAX_STATIC_CHANNELS and stages.src_type is not DataType.S32
+        )
         self._routes: dict[tuple[Grade, Grade, bool], Route] = {}
         gain, bias = (np.resize(np.array(values, np.float64), 4) for values in (stages.gain, stages.bias))
         self._constants = np.concatenate([gain, bias, [stages.zero_point]])
@@ -78,7 +83,7 @@ class Pipeline:
             before, after = (dense * min(max(sparsity * size, 1), 2.3) for size in (1, middle_bytes))
         else:
             before = after = x.span + x.size * (0.6 * x.taps + 13)
-            down = y.taps + 8
+            down = y.taps + 5
         return y.size * (after + x.span * down) < y.read * before + y.size * x.size * down
 
     def _route(self, x: Grade, y: Grade, y_first: bool) -> Route:
@@ -118,6 +123,20 @@ class Pipeline:
 
     def _nearest(self, x: Axis, y: Axis) -> Task:
         across = x.forms.get("columns") or x.forms.setdefault("columns", nearest.columns(x, self.src))
+        return self._unfiltered(across, y)
+
+    def halving(self, route: Route, x: Axis, y: Axis, tie: Tie) -> Task:
+        """The mean of two by two pixels in one go. It gives what the route would."""
+        kind = self.stages.src_type
+        routine = jit.routine(
+            halves.halved, kind, self.channels, tie, bool(route.routines.y_first) or not kind.is_float
+        )
+        record = Record(Filter(outputs=x.size, routine=routine, first=x.first))
+        return self._unfiltered(
+            x.forms.setdefault("halves", Form(record, x.size * self.src.pixel / 5, 1, "halves")), y
+        )
+
+    def _unfiltered(self, across: Form, y: Axis) -> Task:
         down = y.forms.get("rows") or y.forms.setdefault("rows", nearest.rows(y))
         load = across.record.fields[_ROUTINE]
         routines = (across.record.address, down.record.address, load, *self._moving(self.channels)[3:])

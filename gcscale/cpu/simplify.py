@@ -1,25 +1,24 @@
-"""Plans that filter in name only: an unchanged size, or a box filter that enlarges."""
+"""Plans that need no passes: those of single whole taps, and the mean of two by two pixels."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from gcscale.core.plan import Arithmetic, Plan, Precision, Stages
+from gcscale.core.plan import Arithmetic, Descale, Plan, Precision, Stages
 from gcscale.core.reference import run_plan
 from gcscale.core.tables import AxisTable, identity
+from gcscale.cpu.vector.numbers import Tie
 
 _COPY = Arithmetic(Precision.COPY)
 
 
 def simplified(plan: Plan) -> Plan:
-    """A plan that copies, if that gives the same values."""
+    """A plan that copies, if that gives the same values: for an unchanged size, or a box that enlarges."""
     x, y, arithmetic, stages = plan.x, plan.y, plan.arithmetic, plan.stages
     if x.taps > 1 or y.taps > 1 or arithmetic.precision is Precision.COPY or not (x.size and y.size):
         return plan
     kind = stages.src_type
-    if stages != Stages(kind, kind, fill=stages.fill, rounding=stages.rounding) or not (
-        _uniform(x) and _uniform(y)
-    ):
+    if not _is_bare(plan):
         return plan
     if arithmetic.precision is Precision.FIXED:
         levels = np.arange(256, dtype=np.uint8).view(kind.dtype).reshape(1, 1, 1, -1)
@@ -32,5 +31,35 @@ def simplified(plan: Plan) -> Plan:
     return replace(plan, arithmetic=_COPY) if copies else plan
 
 
-def _uniform(table: AxisTable) -> bool:
-    return table.outside is None and bool((table.weights == table.weights[0, 0]).all())
+def halving_tie(plan: Plan) -> Tie | None:
+    """How the plan rounds, if each output is the mean of its own two by two pixels."""
+    x, y, arithmetic = plan.x, plan.y, plan.arithmetic
+    if (
+        x.taps != 2
+        or y.taps != 2
+        or arithmetic.ordered
+        or not all(map(_steps_by_two, (x, y)))
+        or not _is_bare(plan)
+    ):
+        return None
+    one, other = x.weights[0, 0], y.weights[0, 0]
+    if arithmetic.precision is Precision.FLOAT:
+        return Tie(plan.stages.rounding.value) if one == other == 0.5 else None
+    shift = arithmetic.second.shift
+    is_mean = 4 * int(one) * int(other) == 1 << shift and arithmetic.second == Descale.rounding(shift)
+    return Tie.UP if is_mean and not arithmetic.first.bias else None
+
+
+def _steps_by_two(table: AxisTable) -> bool:
+    starts = table.starts
+    return bool(starts[-1] - starts[0] == 2 * table.size - 2 and (starts[1:] - starts[:-1] == 2).all())
+
+
+def _is_bare(plan: Plan) -> bool:
+    """Whether there are no stages and no border, and each table has one weight throughout."""
+    stages = plan.stages
+    return stages == Stages(
+        stages.src_type, stages.src_type, fill=stages.fill, rounding=stages.rounding
+    ) and all(
+        table.outside is None and (table.weights == table.weights[0, 0]).all() for table in (plan.x, plan.y)
+    )

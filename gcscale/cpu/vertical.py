@@ -33,8 +33,10 @@ def form(axis: Axis, step: Pass, channels: int, border: Border) -> Form:
         targets=0 if targets is None else address(targets),
         chunk=_CHUNK_TAPS if carried else axis.taps,
     )
-    each = 1.6 if spec.paired else 1.3 if spec.src.size_bytes < 4 else 1.8
-    return Form(Record(record, weights, lists, targets), (weights.steps * each + 0.7) / spec.lanes, 1, "rows")
+    each = 1.3 if spec.paired else 1.1 if spec.src.size_bytes < 4 else 1.75
+    return Form(
+        Record(record, weights, lists, targets), (weights.steps * each + 0.55) / spec.lanes, 1, "rows"
+    )
 
 
 def unrolled(spec: Sum, taps: int) -> int:

@@ -10,7 +10,7 @@ from gcscale.core.plan import Arithmetic, PixelFormat, Plan, Precision, Rounding
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import DataType
 from gcscale.cpu.job import Rectangle
-from tests.cpu.plans import BT601, LAYOUTS, RECIPES, check, noise, plain, plan_of, run
+from tests.cpu.plans import BT601, LAYOUTS, RECIPES, check, noise, plain, plan_of, run, source_shape
 
 U8, S8, F32 = DataType.U8, DataType.S8, DataType.F32
 # Enlarging, modest and steep shrinking, mixed, and rows shorter than a vector.
@@ -254,3 +254,27 @@ def test_single_whole_taps_are_copied_and_others_are_not(rng, recipe):
     assert check(rng, plan, 3).startswith("nearest")
     dimmed = replace(plan.x, weights=(plan.x.weights / 2).astype(plan.x.weights.dtype))
     assert not check(rng, replace(plan, x=dimmed), 3).startswith("nearest")
+
+
+@pytest.mark.parametrize(
+    ("recipe", "name", "channels", "rounding"),
+    [
+        ("float", "U8", 3, "half_even"),
+        ("float", "S8", 1, "half_away"),
+        ("float", "U16", 2, "half_even"),
+        ("float", "F32", 4, "half_even"),
+        ("q11", "U8", 1, "half_even"),
+    ],
+)
+def test_halving_in_one_go_equals_two_passes(rng, recipe, name, channels, rounding):
+    stages = plain(DataType[name], rounding=Rounding(rounding))
+    for size in [(5, 77), (2, 3)]:
+        plan = plan_of(recipe, (2 * size[0], 2 * size[1]), size, stages, antialias=False)
+        assert check(rng, replace(plan, x=plan.x.part(1, size[1])), channels) == "halves"
+        src = noise(rng, source_shape(plan, 1, channels), stages.src_type)
+        fused, apart = np.empty((2, 1, *size, channels), src.dtype)
+
+        run(plan, src, fused)
+
+        assert run(plan, src[:, :, ::-1].copy()[:, :, ::-1], apart) != "halves"
+        np.testing.assert_array_equal(fused, apart)

@@ -22,6 +22,7 @@ MAX_CHANNELS = 4
 # Outputs that are summed side by side, at most.
 MAX_TOGETHER = 8
 _LINE = target.VECTOR_BYTES
+_RUNNING_SUMS = 12 if _LINE == 64 else 8  # enough to hide the latency, and few enough for the registers
 SUMS_BYTES = (MAX_SEGMENT + MAX_TOGETHER) * MAX_CHANNELS * _LINE
 
 
@@ -63,7 +64,7 @@ def columnar(spec: Sum, channels: int, bordered: bool) -> Function:
     record: Any = function.record(Filter, address)
     lanes, size = spec.lanes, spec.src.size_bytes
     adder, lines = Adder(function, spec, record, lanes), scratch + SUMS_BYTES
-    together = max(1, (MAX_TOGETHER if lanes > 8 else 6) // (channels * spec.limbs))
+    together = max(1, min(MAX_TOGETHER, _RUNNING_SUMS // (channels * spec.limbs)))
     halve = int(spec.paired)
 
     def transpose_inputs(first: Value, count: Value) -> None:
@@ -104,23 +105,18 @@ def columnar(spec: Sum, channels: int, bordered: bool) -> Function:
             function.store(results + line * _LINE, total)
 
     def transpose_outputs(output: Value, count: Value) -> None:
-        for element in function.loop(count * channels, lanes):
-            square = scratch + element * _LINE
-            rows = transposed(
-                [function.load(square + line * _LINE, spec.accumulator, lanes) for line in range(lanes)]
-            )
-            for row, total in enumerate(rows):
-                function.store(square + row * _LINE, total)
-            at, share = output * channels + element, min(4, lanes)
-            for top in function.loop(lanes, share):
-                totals = [
-                    function.load(square + (top + row) * _LINE, spec.accumulator, lanes)
-                    for row in range(share)
-                ]
-                places = [
-                    function.load(dsts + (top + row) * 8) + at * spec.dst.size_bytes for row in range(share)
-                ]
-                function.store_rows(places, adder.finish(totals), record.outputs * channels - at)
+        """Results are narrowed first, so that one lane takes several of a row's through the transpose."""
+        kind, packed = spec.accumulator, spec.accumulator.itemsize // spec.dst.size_bytes
+        order = [row * packed + element for element in range(packed) for row in range(lanes)]
+        for element in function.loop(count * channels, packed):
+            totals = [function.load(scratch + (element + at) * _LINE, kind, lanes) for at in range(packed)]
+            function.store(scratch + element * (_LINE // packed), adder.finish(totals, order))
+        for element in function.loop(count * channels, packed * lanes):
+            square, at = scratch + element * (_LINE // packed), output * channels + element
+            rows = transposed([function.load(square + line * _LINE, kind, lanes) for line in range(lanes)])
+            places = [function.load(dsts + 8 * row) + at * spec.dst.size_bytes for row in range(lanes)]
+            results = [row.view(held_as(spec.dst)) for row in rows]
+            function.store_rows(places, results, record.outputs * channels - at)
 
     for block in function.loop(record.block_count):
         first, inputs, output, outputs = (

@@ -60,14 +60,21 @@ class Function:
     def store(self, address: Value, value: Value) -> None:
         self._builder.store(value.raw, self._pointer(address, value.raw.type), align=1)
 
-    def store_rows(self, addresses: Sequence[Value], vector: Value, room: Value) -> None:
-        """Store an equal share of `vector` at each address, but no more than `room` lanes of it."""
-        with self.either(room.compare(">=", vector.lanes // len(addresses))) as (whole, partial):
+    def store_rows(self, addresses: Sequence[Value], rows: Value | Sequence[Value], room: Value) -> None:
+        """Store no more than `room` lanes at each address: of its own vector, or of its share of one."""
+        lanes = rows.lanes // len(addresses) if isinstance(rows, Value) else rows[0].lanes
+
+        def shares() -> Iterator[tuple[Value, Value]]:
+            return zip(
+                addresses, rows.split(len(addresses)) if isinstance(rows, Value) else rows, strict=True
+            )
+
+        with self.either(room.compare(">=", lanes)) as (whole, partial):
             with whole:
-                for address, share in zip(addresses, vector.split(len(addresses)), strict=True):
+                for address, share in shares():
                     self.store(address, share)
             with partial:
-                for address, share in zip(addresses, vector.split(len(addresses)), strict=True):
+                for address, share in shares():
                     self._store_part(address, share, room)
 
     def _store_part(self, address: Value, vector: Value, count: Value) -> None:

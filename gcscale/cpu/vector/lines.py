@@ -1,6 +1,5 @@
 """Passes whose taps are whole lines under one weight: rows, or pixels with many channels."""
 
-from collections.abc import Callable
 from typing import Any
 
 from gcscale.cpu.records import CACHE_LINE, Filter
@@ -17,7 +16,7 @@ _STORE_PREFETCH_BYTES = 4096  # a tenth quicker where the result goes to main me
 def _seeds(
     function: Function, spec: Sum, adder: Adder, outside: Value, fill: Value, count: int
 ) -> list[Value]:
-    fills = function.load(fill, spec.accumulator, count * spec.lanes).pick(adder.order(count))
+    fills = function.load(fill, spec.accumulator, count * outside.lanes).pick(adder.order(count))
     return adder.seeded([outside] * count, fills.split(count))
 
 
@@ -97,36 +96,50 @@ def down(spec: Sum, steps: int, bordered: bool, carried: bool) -> Function:
     return function
 
 
-def wide(spec: Sum, steps: int, bordered: bool, count: int) -> Function:
-    """One row of the horizontal pass, `count` vectors of one pixel's channels at a time."""
-    function = Function(5)
-    address, srcs, dsts, _, _ = function.arguments
-    record: Any = function.record(Filter, address)
-    adder, src, dst = Adder(function, spec, record, spec.lanes), function.load(srcs), function.load(dsts)
-    pixel_bytes, elements = record.channels * spec.src.size_bytes, record.outputs * record.channels
+def wide_rows(count: int) -> int:
+    """Rows that `wide` takes at once, to share its weights and to keep four sums running."""
+    return 4 // count
 
-    def adding(first: Value, weights: Value) -> Callable[[Value, list[Value]], list[Value]]:
+
+def wide(spec: Sum, steps: int, bordered: bool, count: int, lanes: int) -> Function:
+    """The horizontal pass pixel by pixel, `count` vectors of `lanes` channels at a time.
+
+    With `count` under 4, those must be all of a pixel's channels.
+    """
+    function = Function(5)
+    address, srcs, dsts, _, ahead = function.arguments
+    record: Any = function.record(Filter, address)
+    adder, rows, size = Adder(function, spec, record, lanes), range(wide_rows(count)), spec.src.size_bytes
+    src_rows, dst_rows, rows_ahead = (
+        [function.load(it + 8 * row) for row in rows] for it in (srcs, dsts, ahead + 8)
+    )
+    pixel_bytes, elements = record.channels * size, record.outputs * record.channels
+    order = [row * count * lanes + element for row in rows for element in adder.order(count)]
+
+    def write(output: Value, channel: Value) -> None:
+        first = (function.index(record.starts, output) - record.first) * pixel_bytes + channel * size
+        weights = record.weights + output * (steps or record.steps) * spec.step_bytes
+
         def add(step: Value, sums: list[Value]) -> list[Value]:
             one, other = (first + tap * pixel_bytes for tap in _taps(spec, step, record.taps))
-            return adder.step(
-                sums, adder.lines(one, other, count), adder.weights(weights + step * spec.step_bytes)
-            )
+            operands = [operand for row in src_rows for operand in adder.lines(row + one, row + other, count)]
+            return adder.step(sums, operands, adder.weights(weights + step * spec.step_bytes))
 
-        return add
+        for row in rows_ahead:
+            for line in range(0, count * lanes * size, CACHE_LINE):
+                function.prefetch(row + first + line)
+        sums = adder.start(count)
+        if bordered:
+            fill = record.fill + channel * spec.accumulator.itemsize
+            sums = _seeds(function, spec, adder, adder.scalar(record.outside, output), fill, count)
+        totals = adder.totals(function.fold(steps or record.steps, sums * len(rows), add))
+        # Lanes past the last channel land on the next pixel, which is written afterwards.
+        at = output * record.channels + channel
+        separate = spec.dst.size_bytes == spec.accumulator.itemsize and count == 1
+        result = [adder.finish([total]) for total in totals] if separate else adder.finish(totals, order)
+        function.store_rows([row + at * spec.dst.size_bytes for row in dst_rows], result, elements - at)
 
     for output in function.loop(record.outputs):
-        first = src + (function.index(record.starts, output) - record.first) * pixel_bytes
-        weights = record.weights + output * record.steps * spec.step_bytes
-        for channel in function.loop(record.channels, count * spec.lanes):
-            sums = adder.start(count)
-            if bordered:
-                fill = record.fill + channel * spec.accumulator.itemsize
-                sums = _seeds(function, spec, adder, adder.scalar(record.outside, output), fill, count)
-            sums = function.fold(
-                steps or record.steps, sums, adding(first + channel * spec.src.size_bytes, weights)
-            )
-            # Lanes past the last channel land on the next pixel, which is written afterwards.
-            at = output * record.channels + channel
-            result = adder.finish(adder.totals(sums), adder.order(count))
-            function.store_rows([dst + at * spec.dst.size_bytes], result, elements - at)
+        for channel in function.loop(record.channels, 4 * lanes) if count == 4 else [function.constant(0)]:
+            write(output, channel)
     return function

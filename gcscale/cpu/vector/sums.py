@@ -220,7 +220,7 @@ def _halved(values: list[Value], order: list[int]) -> tuple[list[Value], list[in
     if len(values) % 2:
         return [value.to(narrow) for value in values], order
     picks = list(range(2 * lanes))
-    if order != sorted(order):
+    if order != sorted(order) and lanes * size > 16:
         picks.sort(key=lambda lane: lane % lanes // (16 // size))
     halves = [value.view(narrow) for value in values]
     packed = [

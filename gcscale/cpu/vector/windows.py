@@ -14,6 +14,7 @@ from gcscale.cpu import target
 from gcscale.cpu.records import Filter, Part
 from gcscale.cpu.vector.function import Function
 from gcscale.cpu.vector.numbers import held_as
+from gcscale.cpu.vector.pixels import sweep
 from gcscale.cpu.vector.sums import Adder, Sum
 from gcscale.cpu.vector.values import Value, permuted
 
@@ -108,18 +109,24 @@ def picked(item_bytes: int) -> Function:
 
 def picked_singly(run_bytes: int, runs: int, adjacent: bool) -> Function:
     """Likewise without permutes, `run_bytes` at a time: channel by channel, or, where channels are
-    `adjacent`, in runs of which the last overlaps the one before. Nonzero `runs` are unrolled."""
+    `adjacent`, in runs of which the last overlaps the one before. Nonzero `runs` are unrolled.
+    Here the starts are int64 offsets in bytes."""
     function = Function(5)
     address, image, row, following, dst = function.arguments
     part: Any = function.record(Part, address)
     record: Any = function.record(Filter, part.across)
     src, ahead, size = image + row * part.src_row, image + following * part.src_row, part.result_bytes
+    size = function.constant(run_bytes) if runs == 1 else size
     last, count = size - run_bytes, (size + (run_bytes - 1)) / run_bytes
-    for output in function.loop(record.outputs):
-        offset, place = function.index(record.starts, output) * part.src_pixel, dst + output * size
-        function.prefetch(ahead + offset)
-        for turn in map(function.constant, range(runs)) if runs else function.loop(count):
-            at = turn * run_bytes if runs == 1 else (turn * run_bytes).at_most(last)
-            source = src + offset + (at if adjacent else turn * part.src_channel)
-            function.store(place + at, function.load(source, np.uint8, run_bytes))
+
+    def move(first: Value, pixels: int) -> None:
+        for output in (first + at for at in range(pixels)):
+            offset, place = function.load(record.starts + output * 8), dst + output * size
+            function.prefetch(ahead + offset)
+            for turn in map(function.constant, range(runs)) if runs else function.loop(count):
+                at = turn * run_bytes if runs == 1 else (turn * run_bytes).at_most(last)
+                source = src + offset + (at if adjacent else turn * part.src_channel)
+                function.store(place + at, function.load(source, np.uint8, run_bytes))
+
+    sweep(function, record.outputs, 4 if runs else 1, move)
     return function

@@ -46,9 +46,9 @@ def kernel_file(name: str) -> str:
     return KERNEL_FILES[name]
 
 
-def assemble(file: str, options: Iterable[str]) -> ShaderSource:
+def assemble(file: str, options: Iterable[str], es: bool = True) -> ShaderSource:
     """`#version`, the sorted options, then the file with its includes."""
-    header = ["#version 310 es", *sorted(options)]
+    header = ["#version 310 es" if es else "#version 430", *sorted(options)]
     for option in header[1:]:
         if not _OPTION.fullmatch(option):
             raise ArgumentError(f"build option {option!r} is not one line of the form '#define NAME [VALUE]'")

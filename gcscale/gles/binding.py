@@ -2,19 +2,30 @@
 
 import ctypes
 import os
-import threading
 from collections.abc import Callable
-from ctypes import c_int, c_ulong, c_void_p
+from contextlib import suppress
+from ctypes import c_int, c_void_p
 from functools import partial
+from threading import get_ident, main_thread
 from typing import Any, Protocol
 
 from gcscale.core.errors import BackendUnavailableError, DeviceError
-from gcscale.gles.egl import EGL, ES_3_1, GL_4_3, Display
+from gcscale.gles.egl import CONTEXT_LOST, EGL, ES_3_1, GL_4_3, Display
 from gcscale.gles.functions import Functions
 
 
+class ContextLostError(DeviceError):
+    """The driver has reset the device. The next call opens it anew."""
+
+    def __str__(self) -> str:
+        return "the GL context was lost, and the tensors on it with it; upload them again"
+
+
 class Binding(Protocol):
-    """How a device's context becomes current. Calls come in pairs, under the device's lock."""
+    """How a device's context becomes current, under the device's lock.
+
+    `leave` also follows an `enter` that raised, and comes again if it was interrupted itself.
+    """
 
     gl: Functions
 
@@ -40,30 +51,36 @@ class OwnContext:
             api, self._roaming = ES_3_1, egl.create_context(display, ES_3_1)
         except BackendUnavailableError:
             api, self._roaming = GL_4_3, egl.create_desktop_context(display)
+        self._home: int | None = None
         # GLX cannot bind a context over one of EGL's, so where X is in use nothing stays current.
-        self._home = None if os.environ.get("DISPLAY") else egl.create_context(display, api, self._roaming)
-        self._main_thread = threading.main_thread().ident
+        if not os.environ.get("DISPLAY"):
+            with suppress(BackendUnavailableError):
+                self._home = egl.create_context(display, api, self._roaming)
         self._current_context = egl.current_context
-        self._last_used = self._roaming
-        self._restore: Callable[[], Any] | None = None
-        restore = self._bind(self._roaming)
-        self.gl = Functions(egl.address)
-        restore()
+        self._last_used: int | None = None
+        self._undo: list[Callable[[], Any]] = []
+        try:
+            self._bind(self._roaming)
+            self.gl = Functions(egl.address)
+        finally:
+            self.leave()
 
     def enter(self) -> bool:
         current, wanted = self._current_context(), self._home
         if current != wanted or wanted is None:
-            stays = wanted is not None and current is None and threading.get_ident() == self._main_thread
-            wanted = wanted if wanted and stays else self._roaming
-            restore = self._bind(wanted)
-            self._restore = None if stays and not isinstance(restore, _GlxRestorer) else restore
+            # The first block only opens the device, which may not be the one that gets used.
+            may_stay = current is None and self._last_used and get_ident() == main_thread().ident
+            wanted = wanted if wanted and may_stay else self._roaming
+            self._bind(wanted)
+            if wanted == self._home and len(self._undo) == 1:  # no GLX context to give back
+                self._undo.clear()
         switched, self._last_used = wanted != self._last_used, wanted
         return switched
 
     def leave(self) -> None:
-        if self._restore is not None:
-            restore, self._restore = self._restore, None
-            restore()
+        while self._undo:
+            self._undo[0]()
+            del self._undo[0]
 
     def close(self) -> None:
         if self._home is not None:
@@ -72,43 +89,33 @@ class OwnContext:
             self._egl.destroy_context(self._display, self._home)
         self._egl.destroy_context(self._display, self._roaming)
 
-    def _bind(self, context: int) -> Callable[[], Any]:
-        """Make `context` current, and return what undoes that."""
+    def _bind(self, context: int) -> None:
+        """Make `context` current. Each step's undoing is noted before the step is taken."""
         egl = self._egl
         saved = egl.current() if self._current_context() else (self._display, None, None, None)
-        restore = partial(egl.make_current, *saved)
+        self._undo.append(partial(egl.make_current, *saved))
         if egl.make_current(self._display, None, None, context):
-            return restore
+            return
         error = egl.error()
-        glx = _GlxRestorer.displace(restore)
-        if glx is not None:
-            if egl.make_current(self._display, None, None, context):
-                return glx
-            glx()
+        if self._unbind_glx() and egl.make_current(self._display, None, None, context):
+            return
+        if error == CONTEXT_LOST:
+            raise ContextLostError
         raise DeviceError(f"eglMakeCurrent failed (EGL error {error:#x})")
 
-
-class _GlxRestorer:
-    """Gives back a GLX context, which EGL will not displace by itself."""
-
-    def __init__(self, release_ours: Callable[[], Any], rebind: Callable[[], Any]) -> None:
-        self._steps = release_ours, rebind
-
-    def __call__(self) -> None:
-        for step in self._steps:
-            step()
-
-    @classmethod
-    def displace(cls, release_ours: Callable[[], Any]) -> "_GlxRestorer | None":
-        """Unbind the thread's GLX context, if it has one."""
+    def _unbind_glx(self) -> bool:
+        """Whether the thread had a GLX context, which EGL will not displace by itself."""
         try:
             glx = ctypes.CDLL("libGL.so.1", mode=os.RTLD_NOLOAD)
         except OSError:
-            return None
-        names = ("Display", "Drawable", "ReadDrawable", "Context")
-        saved = [ctypes.CFUNCTYPE(c_void_p)((f"glXGetCurrent{name}", glx))() for name in names]
-        if not saved[-1]:
-            return None
-        bind = ctypes.CFUNCTYPE(c_int, c_void_p, c_ulong, c_ulong, c_void_p)(("glXMakeContextCurrent", glx))
-        bind(saved[0], 0, 0, None)
-        return cls(release_ours, partial(bind, saved[0], saved[1] or 0, saved[2] or 0, saved[3]))
+            return False
+        display, draw, read, context = (
+            ctypes.CFUNCTYPE(c_void_p)((f"glXGetCurrent{name}", glx))()
+            for name in ("Display", "Drawable", "ReadDrawable", "Context")
+        )
+        if not context:
+            return False
+        bind = ctypes.CFUNCTYPE(c_int, *[c_void_p] * 4)(("glXMakeContextCurrent", glx))
+        self._undo.append(partial(bind, display, draw, read, context))
+        bind(display, None, None, None)
+        return True

@@ -1,29 +1,35 @@
 """A GL context with its lock, errors and memory; and the process's choice among the devices."""
 
+import copy
 import os
 import threading
+import weakref
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from time import perf_counter
 from types import SimpleNamespace
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import moderngl
 
-from gcscale.core.errors import BackendUnavailableError, DeviceError
+from gcscale.core.errors import BackendUnavailableError, DeviceError, GCScaleError
 from gcscale.gles import functions
-from gcscale.gles.binding import Binding, OwnContext
+from gcscale.gles.binding import Binding, ContextLostError, OwnContext
+from gcscale.gles.block import ContextLock
 from gcscale.gles.egl import EGL, INSTALL_HINT, Display
 from gcscale.gles.limits import Limits, query_limits
 from gcscale.gles.memory import Buffer, Memory, size_class
 from gcscale.gles.timeline import Timeline
 
-_QUEUED_CALLS, _QUEUED_SECONDS, _HANDOVER_SECONDS = 16, 1e-3, 20e-6
+if TYPE_CHECKING:
+    from gcscale.gles.library import GCKernelLibrary
+
+_QUEUED_CALLS, _QUEUED_SECONDS, _HANDOVER_SECONDS = 32, 2e-3, 20e-6
 _FORKED = (
     "GL was started before this process was forked, and would hang here; use the 'spawn' start method "
     "(for a DataLoader, multiprocessing_context='spawn'), or install gcscale[cpu]"
 )
-_LOST = "the GL context was lost, and the tensors on it with it; upload them again"
 
 
 @dataclass(frozen=True)
@@ -54,25 +60,31 @@ class _Passive:
     def __enter__(self) -> None:
         self._device._enter()
 
-    def __exit__(self, *_: object) -> None:
-        self._device.__exit__()
+    @property
+    def __exit__(self) -> Callable[..., None]:
+        return self._device._lock.make_exit()
 
 
 class Device:
     """`with device as context:` locks it and makes it current. GL errors raise when the block ends."""
 
     def __init__(self, binding: Binding, label: str) -> None:
+        _registry.started = True
+        _registry.every.add(self)
         self._binding, self.gl = binding, binding.gl
-        self._lock, self._depth = threading.RLock(), 0
+        self.timeline, self.passive = Timeline(self.gl), _Passive(self)
+        self._lock = ContextLock(binding, self.timeline, self._finish)
         self._queued: deque[tuple[Work, Buffer, Buffer]] = deque()
         self._queued_seconds = self._busy_until = 0.0
-        self._texture = 0
-        self.timeline, self.passive = Timeline(self.gl), _Passive(self)
-        self.last_dispatch: object = None  # whose bindings are still in place
         self._dropped: deque[Releasable] = deque()
-        self.failure: DeviceError | BackendUnavailableError | None = None
-        binding.enter()
+        self._unreported: DeviceError | None = None  # met by a finaliser, which can tell nobody
+        self._texture = self._texture_source = 0
+        self._closed = False
+        self.last_dispatch: object = None  # whose bindings are still in place
+        self.library: GCKernelLibrary | None = None
+        self.failure: GCScaleError | None = None  # why it can no longer be used
         try:
+            binding.enter()
             self.context = _moderngl_context(self.gl)
             self.limits = query_limits(self.gl)
             renderer, version = (
@@ -89,45 +101,55 @@ class Device:
         self.timeline.dirty, self.last_dispatch = True, None
         return self.context
 
-    def __exit__(self, *_: object) -> None:
-        try:
-            if self._depth == 1:
-                try:
-                    while self._dropped:
-                        self._dropped.popleft().release()
-                    self.timeline.publish()
-                    self.check()
-                finally:
-                    self._binding.leave()
-        finally:
-            self._depth -= 1
-            self._lock.release()
+    @property
+    def __exit__(self) -> Callable[..., None]:
+        return self._lock.make_exit()
 
     def _enter(self) -> None:
-        self._refuse_if_failed()  # before the lock, which a fork may have copied while held
-        self._lock.acquire()
-        try:
-            switched = not self._depth and self._binding.enter()
-            self._depth += 1
-        except BaseException:
-            self._lock.release()
-            raise
-        try:
-            if switched:
-                self.timeline.follow()
-                self.last_dispatch = None
-            while self._queued:
-                self.timeline.dirty = True
-                work, src, dst = self._queued.popleft()
-                work.run(src, dst)
-            self._queued_seconds = 0.0
-        except BaseException:
-            self.__exit__()
-            raise
+        if self.failure:  # before the lock, which a fork may have copied while held
+            self._refuse()
+        lock = self._lock
+        if not lock.held():
+            lock.mutex.acquire()
+            if self.failure:
+                self._refuse()
+            try:
+                if lock.bind():
+                    self.last_dispatch = None
+            except ContextLostError:
+                self.failure = ContextLostError()
+                raise
+        if self._queued:
+            self._run_queued()
 
-    def _refuse_if_failed(self) -> None:
-        if self.failure is not None:
-            raise type(self.failure)(*self.failure.args)
+    def _finish(self) -> None:
+        if self._queued:
+            self._run_queued()
+        if self._dropped:
+            self._release_dropped()
+        self.timeline.publish()
+        self.check()
+
+    def _run_queued(self) -> None:
+        queued = self._queued
+        self._queued_seconds = 0.0
+        while queued:
+            self.timeline.dirty = True
+            work, src, dst = queued[0]
+            try:
+                del queued[0]
+                work.run(src, dst)
+            except KeyboardInterrupt:  # its call may have returned long ago, so it has to be done
+                queued.appendleft((work, src, dst))
+                raise
+
+    def _release_dropped(self) -> None:
+        while self._dropped:
+            self._dropped.popleft().release()
+
+    def _refuse(self) -> None:
+        assert self.failure is not None
+        raise copy.copy(self.failure)  # the original would collect tracebacks
 
     def submit(self, work: Work, src: Buffer, dst: Buffer) -> None:
         """Run `work` between two device buffers, before any later block on any thread.
@@ -135,46 +157,48 @@ class Device:
         Handing commands to the device costs it more time than a small resize does, so while it is
         still busy, work waits here to go with the next. Nothing can see a result without a block.
         """
-        self._refuse_if_failed()
-        with self._lock:
-            self._queued.append((work, src, dst))
-            self._queued_seconds += work.seconds
-            now = perf_counter()
-            if (
-                now < self._busy_until
-                and self._queued_seconds < _QUEUED_SECONDS
-                and len(self._queued) < _QUEUED_CALLS
-            ):
+        if self.failure:
+            self._refuse()
+        with self._lock.mutex:
+            seconds, busy = self._queued_seconds + work.seconds, perf_counter() < self._busy_until
+            if busy and seconds < _QUEUED_SECONDS and len(self._queued) + 1 < _QUEUED_CALLS:
+                self._queued_seconds = seconds
+                self._queued.append((work, src, dst))
                 return
-            seconds = self._queued_seconds
-            with self.passive:
-                pass
-            if not self.limits.software:
-                self._busy_until = max(perf_counter(), self._busy_until) + seconds + _HANDOVER_SECONDS
+        with self.passive:
+            self.timeline.dirty = True
+            work.run(src, dst)
+        if not self.limits.software:
+            self._busy_until = max(perf_counter(), self._busy_until) + seconds + _HANDOVER_SECONDS
 
     def take(self, size_bytes: int) -> Buffer:
         """A buffer from the pool. A loop that drops each result gets the last one back with no GL call."""
-        self._refuse_if_failed()
-        with self._lock:
+        if self.failure:
+            self._refuse()
+        with self._lock.mutex:
             if (
                 self._dropped
                 and type(buffer := self._dropped[0]) is Buffer
                 and buffer.size_bytes == size_class(size_bytes)
             ):
-                self._dropped.popleft()
+                del self._dropped[0]
                 return buffer
-            with self.passive:
-                return self.memory.take(size_bytes)
+        with self.passive:
+            self._release_dropped()
+            return self.memory.take(size_bytes)
 
     def check(self) -> None:
         """Raise for any GL error so far. moderngl reports none by itself."""
         code = self.gl.get_error()
         if not code:
-            return
+            if self._unreported is None:
+                return
+            error, self._unreported = self._unreported, None
+            raise error
         codes = {code} | self._drain_errors()
         if functions.CONTEXT_LOST in codes:
-            self.failure = DeviceError(_LOST)
-            raise DeviceError(_LOST)
+            self.failure = ContextLostError()
+            self._refuse()
         if functions.OUT_OF_MEMORY in codes:
             self.memory.trim(0)
             raise DeviceError(
@@ -184,15 +208,15 @@ class Device:
 
     def drop(self, resource: Releasable, *, promptly: bool = False) -> None:
         """Release a GL object when the current or next block ends. Safe from finalisers, on any thread."""
-        if self.failure is not None:
+        if self.failure:
             return
         self._dropped.append(resource)
-        if promptly and self._lock.acquire(blocking=False):
+        if promptly and self._lock.is_free():
             try:
                 with self.passive:
                     pass
-            finally:
-                self._lock.release()
+            except DeviceError as error:
+                self._unreported = error.with_traceback(None)
 
     def bind_buffer_texture(self, texel_format: int, buffer: int, start: int, size_bytes: int) -> None:
         """Show part of a buffer as the texture of unit 0."""
@@ -200,6 +224,13 @@ class Device:
         self._texture = self._texture or self.gl.generate(self.gl.gen_textures)
         self.gl.bind_texture(functions.TEXTURE_BUFFER, self._texture)
         self.gl.texture_range(functions.TEXTURE_BUFFER, texel_format, buffer, start, size_bytes)
+        self._texture_source = buffer
+
+    def forget(self, buffer: int) -> None:
+        """Call it before deleting a buffer: a texture would keep its memory alive."""
+        self.last_dispatch = None
+        if buffer == self._texture_source:
+            self.bind_buffer_texture(functions.UNSIGNED_FORMATS[4], 0, 0, 0)
 
     def synchronize(self) -> None:
         with self.passive:
@@ -207,9 +238,18 @@ class Device:
             self._busy_until = 0.0
 
     def close(self) -> None:
-        with self._lock:
-            self.failure = DeviceError("the device is closed")
-            self._binding.close()
+        """Give up the context, with all its memory and programs."""
+        with self._lock.mutex:
+            if self._closed:
+                return
+            self._closed, self.failure = True, self.failure or DeviceError("the device is closed")
+            self.library = self.last_dispatch = None
+            self._queued.clear()
+            self._dropped.clear()
+            if self.memory.abandon():
+                self._binding.close()
+            else:  # someone still has an array on the context's memory
+                weakref.finalize(self, self._binding.close).atexit = False
 
     def _drain_errors(self) -> set[int]:
         return {self.gl.get_error() for _ in range(8)}  # a lost context reports itself for ever
@@ -229,6 +269,7 @@ class _Registry:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.opened: dict[str, Device] = {}
+        self.every: weakref.WeakSet[Device] = weakref.WeakSet()  # also those on users' contexts
         self.default: Device | None = None
         self.started = False
         self.forked = False
@@ -251,7 +292,7 @@ class _Registry:
 
     def after_fork(self) -> None:
         self.lock, self.forked = threading.RLock(), self.started
-        for device in self.opened.values():
+        for device in self.every:
             device.failure = BackendUnavailableError(_FORKED)
 
 
@@ -319,5 +360,5 @@ def has_gpu() -> bool:
 def synchronize() -> None:
     """Wait until the device has finished everything queued."""
     device = _registry.default
-    if device is not None and not _registry.forked:
+    if device is not None and not device.failure:
         device.synchronize()

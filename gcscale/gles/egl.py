@@ -120,9 +120,8 @@ class EGL:
         self._check(self._choose(display.handle, wanted, byref(config), 1, byref(count)), "eglChooseConfig")
         self._check(count.value, "finding a configuration")
         # Without a reset strategy, a context that has been reset goes on returning garbage.
-        reports_resets = api is ES_3_1 and b"create_context_robustness" in self._query(
-            display.handle, _EXTENSIONS
-        )
+        offered = self._query(display.handle, _EXTENSIONS) or b""
+        reports_resets = api is ES_3_1 and b"EGL_EXT_create_context_robustness" in offered
         extras = [(_RESET_STRATEGY, _LOSE_CONTEXT_ON_RESET), ()] if reports_resets else [()]
         previous = self._bound_api()
         self._check(self._bind_api(api.enum), "eglBindAPI")

@@ -47,8 +47,9 @@ class Functions:
         self.gen_textures = quick("glGenTextures", None, c_int, c_void_p)
         self.active_texture = quick("glActiveTexture", None, c_uint)
         self.bind_texture = quick("glBindTexture", None, c_uint, c_uint)
+        self.is_es = (self.get_string(VERSION) or b"").startswith(b"OpenGL ES")
         # These two belong to extensions: call them only where `Limits` says that they exist.
-        suffix = "EXT" if (self.get_string(VERSION) or b"").startswith(b"OpenGL ES") else ""
+        suffix = "EXT" if self.is_es else ""
         self.buffer_storage = slow("glBufferStorage" + suffix, None, c_uint, c_ssize_t, c_void_p, c_uint)
         self.texture_range = quick(
             "glTexBufferRange" + suffix, None, c_uint, c_uint, c_uint, c_ssize_t, c_ssize_t

@@ -1,7 +1,5 @@
 """GCKernelLibrary: compiled programs, cached by file and options."""
 
-import threading
-import weakref
 from collections import OrderedDict
 from collections.abc import Iterable
 
@@ -18,22 +16,24 @@ class GCKernel:
     """A linked compute program. It lives while the cache or a configured kernel holds it."""
 
     def __init__(self, device: Device, name: str, options: frozenset[str]) -> None:
-        self.name, self.options = name, options
-        source = assemble(kernel_file(name), options)
+        self.name, self.options, self._device = name, options, device
+        source = assemble(kernel_file(name), options, device.limits.es_shaders)
         self.source = source.text
         with device as context:
             try:
                 self.program = context.compute_shader(self.source)
             except moderngl.Error as error:
+                device.check()  # a lost context or a lack of memory is the better reason
                 raise DeviceError(f"kernel {name!r} does not build:\n{source.locate(str(error))}") from None
-        weakref.finalize(self, device.drop, self.program).atexit = False
+
+    def __del__(self) -> None:
+        # Not weakref.finalize: its registry would hold the device, and through it this kernel, for ever.
+        if hasattr(self, "program"):
+            self._device.drop(self.program)
 
 
 class GCKernelLibrary:
     """One for each device."""
-
-    _libraries: "weakref.WeakKeyDictionary[Device, GCKernelLibrary]" = weakref.WeakKeyDictionary()
-    _lock = threading.Lock()
 
     def __init__(self, device: Device) -> None:
         self._device = device
@@ -43,15 +43,15 @@ class GCKernelLibrary:
     @classmethod
     def get(cls, device: Device | None = None) -> "GCKernelLibrary":
         device = device or get_device()
-        with cls._lock:
-            if device not in cls._libraries:
-                cls._libraries[device] = cls(device)
-            return cls._libraries[device]
+        if device.library is None:
+            with device.passive:
+                device.library = device.library or cls(device)
+        return device.library
 
     def create_kernel(self, name: str, options: Iterable[str] = ()) -> GCKernel:
         """The kernel `name`, built with a set of `#define` lines."""
         key = kernel_file(name), frozenset(options)
-        with self._device:
+        with self._device.passive:
             kernel = self._kernels.get(key)
             if kernel is None:
                 kernel = self._kernels[key] = GCKernel(self._device, name, key[1])

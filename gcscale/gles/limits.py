@@ -20,6 +20,7 @@ class Limits:
     persistent_mapping: bool = False  # EXT_buffer_storage
     texture_buffers: bool = False  # EXT_texture_buffer, as large as a storage block
     sized_integers: bool = False  # NV_gpu_shader5: 8-, 16- and 64-bit integers in shaders
+    es_shaders: bool = True  # desktop GL compiles `#version 310 es` only with ARB_ES3_1_compatibility
 
 
 def extensions(gl: Functions) -> set[str]:
@@ -42,4 +43,5 @@ def query_limits(gl: Functions) -> Limits:
         persistent_mapping=bool(offered & {"GL_EXT_buffer_storage", "GL_ARB_buffer_storage"}),
         texture_buffers=textures,
         sized_integers="GL_NV_gpu_shader5" in offered,
+        es_shaders=gl.is_es or "GL_ARB_ES3_1_compatibility" in offered,
     )

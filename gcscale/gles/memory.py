@@ -1,6 +1,7 @@
 """Pooled buffers: on the device, and mapped into the host for staging."""
 
 import ctypes
+import weakref
 from collections import defaultdict
 from typing import TYPE_CHECKING
 
@@ -29,6 +30,13 @@ class Buffer:
         self.memory, self.size_bytes = memory, size_bytes
         self.handle = self._create()
 
+    def write(self, data: bytes | memoryview, offset: int = 0) -> None:
+        """Upload to `offset` of `handle`. A shader may still be writing what the buffer last held."""
+        device = self.memory.device
+        device.timeline.dirty = True
+        device.context.memory_barrier(gl.BUFFER_UPDATE_BARRIER)
+        self.handle.write(data, offset=offset)
+
     def release(self) -> None:
         self.memory.put(self)
 
@@ -49,7 +57,7 @@ class Staging(Buffer):
 
     def flush(self, size_bytes: int) -> None:
         """Show the device what the host has written."""
-        self.handle.write(self.array[:size_bytes].data, offset=MARGIN_BYTES)
+        self.write(self.array[:size_bytes].data, MARGIN_BYTES)
 
     def fetch(self, size_bytes: int) -> None:
         """Wait for the commands before `mark_busy`, and show the host what they wrote."""
@@ -94,6 +102,7 @@ class MappedStaging(Staging):
 
     def destroy(self) -> None:
         self.wait()
+        self.memory.mapped.discard(self)
         self._delete(self.handle.glo)
 
     def _create(self) -> moderngl.Buffer:
@@ -106,9 +115,9 @@ class MappedStaging(Staging):
             self._delete(name)
             device.check()
             raise DeviceError(f"cannot map {self.size_bytes} bytes of staging memory; free some memory")
-        self.array = np.frombuffer((ctypes.c_ubyte * self.size_bytes).from_address(address), np.uint8)[
-            MARGIN_BYTES:
-        ]
+        mapped = (ctypes.c_ubyte * self.size_bytes).from_address(address)
+        self.array = np.frombuffer(mapped, np.uint8)[MARGIN_BYTES:]
+        self.memory.mapped.add(self)
         return device.context.external_buffer(name, self.size_bytes)  # type: ignore[attr-defined, no-any-return]
 
     def _delete(self, name: int) -> None:
@@ -124,13 +133,15 @@ class Memory:
         self.idle_bytes = 0
         self.live_buffers = 0
         self.live_bytes = 0
-        self._idle: defaultdict[tuple[type, int], list[Buffer]] = defaultdict(list)
-        self._by_age: dict[Buffer, None] = {}
+        self.mapped: weakref.WeakSet[Buffer] = weakref.WeakSet()
+        # Ordered sets. They are changed together with no call between, where Ctrl-C could part them.
+        self._idle: defaultdict[tuple[type, int], dict[Buffer, None]] = defaultdict(dict)
+        self._by_age: dict[Buffer, dict[Buffer, None]] = {}  # each with its set in `_idle`
 
     def take(self, size_bytes: int) -> Buffer:
         size_bytes = size_class(size_bytes)
         idle = self._idle[Buffer, size_bytes]
-        return self._claim(idle[-1]) if idle else self._create(Buffer, size_bytes)
+        return self._claim(next(reversed(idle))) if idle else self._create(Buffer, size_bytes)
 
     def take_staging(self, size_bytes: int) -> Staging:
         """A staging buffer that no queued command uses."""
@@ -138,7 +149,7 @@ class Memory:
         kind = MappedStaging if self.device.limits.persistent_mapping else Staging
         idle = self._idle[kind, size_bytes]
         # With two in turn, the host fills one while the device reads the other.
-        if idle and isinstance(oldest := idle[0], Staging) and oldest.wait(block=len(idle) > 1):
+        if isinstance(oldest := next(iter(idle), None), Staging) and oldest.wait(block=len(idle) > 1):
             self._claim(oldest)
             return oldest
         created = self._create(kind, size_bytes)
@@ -149,14 +160,21 @@ class Memory:
         if buffer.size_bytes > self.idle_limit_bytes:
             self._destroy(buffer)
             return
-        self._idle[type(buffer), buffer.size_bytes].append(buffer)
-        self._by_age[buffer] = None
+        idle = self._idle[type(buffer), buffer.size_bytes]
+        idle[buffer], self._by_age[buffer] = None, idle
         self.idle_bytes += buffer.size_bytes
         self.trim(self.idle_limit_bytes)
 
     def trim(self, limit_bytes: int) -> None:
         while self.idle_bytes > limit_bytes or len(self._by_age) > _IDLE_BUFFERS:
             self._destroy(self._claim(next(iter(self._by_age))))
+
+    def abandon(self) -> bool:
+        """Forget the idle buffers of a context that is to go. Says whether no mapped one is in use."""
+        self._idle.clear()
+        self._by_age.clear()
+        self.idle_bytes = 0
+        return not self.mapped
 
     def copy(self, src: Buffer, src_offset: int, dst: Buffer, dst_offset: int, size_bytes: int) -> None:
         context = self.device.context
@@ -171,12 +189,21 @@ class Memory:
         )
 
     def _claim(self, buffer: Buffer) -> Buffer:
-        self._idle[type(buffer), buffer.size_bytes].remove(buffer)
-        del self._by_age[buffer]
+        del self._by_age[buffer][buffer], self._by_age[buffer]
         self.idle_bytes -= buffer.size_bytes
         return buffer
 
     def _create(self, kind: type[Buffer], size_bytes: int) -> Buffer:
+        self.device.check()  # an earlier command's error must not pass for this one's
+        idle_bytes = self.idle_bytes
+        try:
+            return self._create_once(kind, size_bytes)
+        except DeviceError:
+            if self.idle_bytes == idle_bytes:
+                raise
+        return self._create_once(kind, size_bytes)  # running out of memory has emptied the pool
+
+    def _create_once(self, kind: type[Buffer], size_bytes: int) -> Buffer:
         self.device.timeline.dirty = True  # the other context may use it only after a fence
         buffer = kind(self, size_bytes)
         self.live_buffers += 1
@@ -191,7 +218,7 @@ class Memory:
     def _destroy(self, buffer: Buffer) -> None:
         self.live_buffers -= 1
         self.live_bytes -= buffer.size_bytes
-        self.device.last_dispatch = None
+        self.device.forget(buffer.handle.glo)
         buffer.destroy()
 
 

@@ -1,5 +1,6 @@
 """GCScaleKernel: validate, configure, run."""
 
+import copy
 import math
 from collections.abc import Iterator
 
@@ -10,7 +11,7 @@ from gcscale.core.access import (
     update_window_and_padding,
 )
 from gcscale.core.cache import BoundedCache
-from gcscale.core.errors import ArgumentError, Status
+from gcscale.core.errors import ArgumentError, GCScaleError, Status
 from gcscale.core.kernel_info import ScaleKernelInfo
 from gcscale.core.plan import Plan
 from gcscale.core.planner import make_plan
@@ -29,7 +30,7 @@ from gcscale.core.window import Window, calculate_max_window
 from gcscale.gles.device import Device
 from gcscale.gles.launch import Launch
 from gcscale.gles.limits import Limits
-from gcscale.gles.schedule import Schedule, UnbindableError
+from gcscale.gles.schedule import Schedule
 from gcscale.gles.streaming import Lap, Region, Stream
 from gcscale.gles.task import Task
 from gcscale.gles.tensor import GCTensor
@@ -108,11 +109,9 @@ class GCScaleKernel:
     def prepare(self, src: GCTensor, dst: GCTensor, window: Window | None = None) -> Launch:
         """Compile and upload what `run` needs for tensors with these paddings."""
         device = src.device
-        if dst.device is not device:
-            raise ArgumentError(
-                "src and dst are on different devices, or on a lost one; upload both to the same"
-            )
-        key = device, src.info.padding, dst.info.padding, src.shape, dst.shape, window and tuple(window)
+        if dst.device is not device or src is dst:
+            raise _refusal(src, dst)
+        key = device, _identity(src.info), _identity(dst.info), window and tuple(window)
         launch = self._launches.get(key)
         if launch is None:
             views = [
@@ -124,18 +123,7 @@ class GCScaleKernel:
 
     def run(self, src: GCTensor, dst: GCTensor, window: Window | None = None) -> None:
         """Queue the work that writes the part of `dst` that `window` covers: by default, all of it."""
-        try:
-            launch = self.prepare(src, dst, window)
-        except UnbindableError:
-            if window is not None:
-                raise
-            # No shader can reach that far, but staging lays a tile out compactly.
-            array = (
-                self._configuration[1].data_type.dtype.type(0).repeat(math.prod(dst.shape)).reshape(dst.shape)
-            )
-            self.run_from_host(src.device, src.numpy().reshape(self._configuration[0].shape), array)
-            dst.write(array)
-            return
+        launch = self.prepare(src, dst, window)
         launch.device.submit(launch, src.buffer, dst.buffer)
 
     def run_from_host(
@@ -143,7 +131,7 @@ class GCScaleKernel:
     ) -> None:
         """Stream a host array through the device, into a host array or a GCTensor."""
         src_info, dst_info, task = self._configuration
-        key = device, dst.info.padding if isinstance(dst, GCTensor) else None
+        key = device, _identity(dst.info) if isinstance(dst, GCTensor) else None
         stream = self._streams.get(key)
         if stream is None:
             target = _view(dst, dst_info) if isinstance(dst, GCTensor) else _region(dst_info)
@@ -159,9 +147,23 @@ class GCScaleKernel:
         return self._configured
 
 
+def _identity(info: TensorInfo) -> tuple[object, ...]:
+    return info.shape, info.padding, info.data_type._name_  # an enumeration is hashed in Python
+
+
+def _refusal(src: GCTensor, dst: GCTensor) -> GCScaleError:
+    if src is dst:
+        return ArgumentError("the source and destination are the same tensor; resize into another one")
+    return copy.copy(src.device.failure or dst.device.failure) or ArgumentError(
+        "src and dst are on different devices; upload both to the same"
+    )
+
+
 def _view(tensor: GCTensor, info: TensorInfo) -> View:
-    view = tensor.frame_view if tensor.ndim == 2 else tensor.view(info.data_layout)
-    if view.shape != info.axes or view.element_bytes != info.data_type.size_bytes:
+    view = tensor.view(info.data_layout)
+    if view.shape != info.axes and tensor.ndim == 2:
+        view = tensor.frame_view
+    if view.shape != info.axes or tensor.dtype != info.data_type.dtype:
         raise ArgumentError(
             f"{tensor!r} is not the {info.shape} {info.data_type.value} tensor that was configured"
         )

@@ -15,17 +15,16 @@ from gcscale.gles.limits import Limits
 from gcscale.gles.memory import MARGIN_BYTES
 from gcscale.gles.packing import Grid, Item, pack_params, pack_tables
 from gcscale.gles.task import BATCH, CHANNELS, COLUMNS, ROWS, Chain, Task
+from gcscale.gles.tiles import Excerpt, find_cut
 from gcscale.gles.tuning import Choice, choose, geometry_of, make_grid
 from gcscale.gles.variant import Variant
-from gcscale.gles.view import View
+from gcscale.gles.view import Slices, View
 
 SRC, DST = 0, 1  # slots; the scratch buffers follow
 SCRATCH_BYTES = 64 << 20
 MAX_TAPS = 1024  # a float32 sum of more loses digits that matter
 
-
-class UnbindableError(ArgumentError):
-    """The bytes behind a single output lie further apart than one storage block."""
+Tables = tuple[Array, Item, int]  # as `pack_tables` gives them
 
 
 class Range(NamedTuple):
@@ -49,6 +48,9 @@ class Operand(NamedTuple):
     slot: int
     view: View
 
+    def cut(self, slices: Slices) -> "Operand":
+        return Operand(self.slot, self.view.cut(slices))
+
 
 @dataclass
 class Schedule:
@@ -56,7 +58,7 @@ class Schedule:
     choose: Callable[[Task, Access, Limits], Choice] = choose
     dispatches: list[Dispatch] = field(default_factory=list)
     scratch_bytes: list[int] = field(default_factory=list)
-    _tables: dict[tuple[Task, Variant], tuple[Array, Item, int]] = field(default_factory=dict)
+    _tables: dict[tuple[Task, Variant], Tables] = field(default_factory=dict)
 
     @property
     def variant(self) -> str:
@@ -74,41 +76,39 @@ class Schedule:
         access = find_access(task, src.view, dst.view)
         choice = self.choose(task, access, limits)
         if max(plan.x.taps, plan.y.taps) > MAX_TAPS or choice.cost.iterations > MAX_ITERATIONS:
-            return self._chain(task, task.reduced(src.view.shape), src, dst, depth)
+            return self._reduce(task, src, dst, depth)
         if chain := self._quicker_chain(task, access, choice):
             return self._chain(task, chain, src, dst, depth)
         grid = make_grid(access, choice.variant, choice.cost.strip_rows, limits)
 
         src_range = bound_range(src.slot, src.view.cut(task.footprint), limits)
         dst_range = bound_range(dst.slot, dst.view, limits)
-        x_bytes, y_bytes = (4 * table.size * (2 * table.taps + 8) for table in (plan.x, plan.y))
-        block = limits.storage_block_bytes
         x_groups, y_groups, _ = grid.groups
+        block = limits.storage_block_bytes
         excess = max(
             src_range.size / block,
             dst_range.size / block,
             choice.cost.instructions / instruction_budget(limits),
         )
-        if x_bytes + y_bytes > block and max(plan.x.size, plan.y.size) > 1:
-            wide = plan.y.size == 1 or (x_bytes > y_bytes and plan.x.size > 1)
-            return self._split(task, src, dst, depth, COLUMNS if wide else ROWS, 2)
+        if excess > 1:
+            return self._shrink(task, src, dst, depth, excess)
         if y_groups > limits.groups:
             return self._split(task, src, dst, depth, ROWS, y_groups / limits.groups)
         if x_groups > limits.groups:
-            many = grid.images_per_layer > 1 and shape.batch > 1
-            axis = (
-                BATCH if many else COLUMNS if shape.width > 1 else self._outer_axis(task, src.view, dst.view)
-            )
-            return self._split(task, src, dst, depth, axis, x_groups / limits.groups)
-        if excess > 1:
-            return self._shrink(task, src, dst, depth, excess)
-        return self._emit(task, access, choice, grid, src_range, dst_range)
+            axes = (BATCH, CHANNELS, COLUMNS) if grid.images_per_layer > 1 else (COLUMNS, CHANNELS)
+            return self._split_first(task, src, dst, depth, axes, x_groups / limits.groups)
+        tables = self._pack(task, access, choice)
+        if (excess := tables[0].nbytes / block) > 1:
+            wide = plan.x.size * (plan.x.taps + 4) > plan.y.size * (plan.y.taps + 4)
+            axes = (COLUMNS, ROWS, CHANNELS) if wide else (ROWS, COLUMNS, CHANNELS)
+            return self._split_first(task, src, dst, depth, axes, excess)
+        return self._emit(task, access, choice, grid, tables, src_range, dst_range)
 
     def _quicker_chain(self, task: Task, access: Access, fused: Choice) -> Chain | None:
         """Two dispatches with scratch between them, if they would beat the one."""
         machine, plan, src, dst = machine_of(self.limits), task.plan, access.src, access.dst
         floor = 2 * machine.call_seconds + memory_seconds(access, geometry_of(task), machine)
-        if fused.cost.seconds < 1.5 * floor or plan.x.taps * plan.y.taps <= 4:
+        if not fused.wasteful or fused.cost.seconds < 1.5 * floor:
             return None
         if not task.is_one_pass:
             orders = [plan.arithmetic.y_first] if plan.arithmetic.ordered else [True, False]
@@ -128,48 +128,72 @@ class Schedule:
         return chains[index] if best < 0.9 * fused.cost.seconds else None
 
     def _shrink(self, task: Task, src: Operand, dst: Operand, depth: int, excess: float) -> None:
-        """Cut along the slowest axis that helps, or else shorten the sums."""
-        plan, shape, strides = task.plan, dst.view.shape, src.view.strides
-        room = self.limits.storage_block_bytes // 2
-        if shape.batch == 1 and not (by_plane(task, src.view, dst.view) and task.channels_are_independent):
-            # One output's taps must leave room for others, or cutting would go on down to single pixels.
-            for table, stride in ((plan.y, strides.height), (plan.x, strides.width)):
-                if table.taps > 1 and table.taps * stride > room:
-                    return self._chain(
-                        task, task.reduced(src.view.shape, max(room // stride, 1)), src, dst, depth
-                    )
-        if task.plan.stages.yuv and shape.batch == 1 and src.view.end - src.view.offset > 2 * room:
-            raise UnbindableError(
-                f"a YUV frame of shape {src.view.shape[1:3]} is over this device's {2 * room:,} bytes for "
-                "one storage block; use backend='cpu'"
-            )
-        return self._split(task, src, dst, depth, self._outer_axis(task, src.view, dst.view), excess)
+        """Cut along the slowest axis. What lies too far apart for one output goes through scratch."""
+        plan, shape, room = task.plan, dst.view.shape, self._room_bytes
+        if any(each.view.spare_columns * each.view.strides.width > room // 4 for each in (src, dst)):
+            src, dst = (Operand(each.slot, each.view._replace(spare_columns=0)) for each in (src, dst))
+            return self._add(task, src, dst, depth)
+        if shape.batch > 1:
+            return self._split(task, src, dst, depth, BATCH, excess)
+        apart = max(src.view.pixel_reach_bytes, dst.view.pixel_reach_bytes) > room
+        separable = task.channels_are_independent and shape.channels > 1
+        if separable and (apart or by_plane(task, src.view, dst.view)):
+            return self._split(task, src, dst, depth, CHANNELS, excess)
+        strides, read = src.view.strides, src.view.cut(task.footprint)
+        reach = (plan.y.taps - 1) * strides.height + (plan.x.taps - 1) * strides.width
+        if not self._fits(read) and (plan.stages.yuv or reach + read.pixel_reach_bytes > room):
+            return self._gather(task, src, dst, depth)
+        if not self._fits(dst.view) and dst.view.pixel_reach_bytes > room:
+            return self._scatter(task, src, dst, depth)
+        return self._split_first(task, src, dst, depth, (ROWS, COLUMNS, CHANNELS), excess)
 
-    def _outer_axis(self, task: Task, src: View, dst: View) -> int:
-        axes = [BATCH, ROWS, COLUMNS]
-        if task.channels_are_independent:
-            axes.insert(1 if by_plane(task, src, dst) else 3, CHANNELS)
-        elif dst.shape.batch == 1:
-            apart = max(
-                view.planar * (view.shape.channels - 1) * view.strides.channels for view in (src, dst)
-            )
-            axes = [] if apart > self.limits.storage_block_bytes * 3 // 4 else axes
+    def _gather(self, task: Task, src: Operand, dst: Operand, depth: int) -> None:
+        """Copy what the task reads into scratch, and run it from there."""
+        excerpt, room = Excerpt.of(task, src.view.shape), self._room_bytes
+        element_bytes, planar = src.view.element_bytes, src.view.planar
+        view = View.packed(excerpt.shape, element_bytes, planar, aligned=False)
+        if (excess := view.end / min(SCRATCH_BYTES, room)) > 1:
+            if cut := find_cut(task, excerpt.shape, element_bytes, planar, dst.view.shape, room, excess):
+                return self._split(task, src, dst, depth, *cut)
+            if task.is_reducible or not self._fits(view):
+                return self._reduce(task, src, dst, depth)
+        between = self._reserve(view, depth)
+        for there, here in excerpt.pieces:
+            self._copy(src.cut(there), between.cut(here), depth + 1)
+        return self._add(excerpt.rebase(task), between, dst, depth + 1)
+
+    def _scatter(self, task: Task, src: Operand, dst: Operand, depth: int) -> None:
+        """Run the task into scratch, and copy each channel from there to its place."""
+        view = View.packed(dst.view.shape, dst.view.element_bytes, dst.view.planar, aligned=False)
+        if (excess := view.end / min(SCRATCH_BYTES, self._room_bytes)) > 1:
+            return self._split_first(task, src, dst, depth, (ROWS, COLUMNS), excess)
+        between = self._reserve(view, depth)
+        self._add(task, src, between, depth + 1)
+        return self._copy(between, dst, depth + 1)
+
+    def _copy(self, src: Operand, dst: Operand, depth: int) -> None:
+        self._add(Task.copying(src.view.shape, src.view.element_bytes), src, dst, depth)
+
+    def _split_first(
+        self, task: Task, src: Operand, dst: Operand, depth: int, axes: tuple[int, ...], count: float
+    ) -> None:
+        """Cut the first of `axes` that can be cut, or else shorten the sums."""
         for axis in axes:
-            if dst.shape[axis] > 1:
-                return axis
-        raise UnbindableError(
-            f"the channels of one pixel span over this device's {self.limits.storage_block_bytes:,} bytes for "
-            "one storage block; resize a host array, or fewer channels at a time"
-        )
+            if dst.view.shape[axis] > 1 and (axis != CHANNELS or task.channels_are_independent):
+                return self._split(task, src, dst, depth, axis, count)
+        return self._reduce(task, src, dst, depth)
 
     def _split(self, task: Task, src: Operand, dst: Operand, depth: int, axis: int, count: float) -> None:
         for part, src_slices, dst_slices in task.pieces(axis, math.ceil(count), dst.view.shape):
-            self._add(
-                part,
-                Operand(src.slot, src.view.cut(src_slices)),
-                Operand(dst.slot, dst.view.cut(dst_slices)),
-                depth,
+            self._add(part, src.cut(src_slices), dst.cut(dst_slices), depth)
+
+    def _reduce(self, task: Task, src: Operand, dst: Operand, depth: int) -> None:
+        if not task.is_reducible:
+            raise ArgumentError(
+                f"{src.view.shape.channels:,} channels that share one alpha are too many for this device; "
+                "resize fewer at a time, or use backend='cpu'"
             )
+        self._chain(task, task.reduced(src.view.shape), src, dst, depth)
 
     def _chain(self, task: Task, chain: Chain, src: Operand, dst: Operand, depth: int) -> None:
         first, shape, second = chain
@@ -177,17 +201,35 @@ class Schedule:
         excess = view.end / min(SCRATCH_BYTES, self.limits.storage_block_bytes)
         if excess > 1 and (axis := _scratch_axis(task, shape, dst.view)) is not None:
             return self._split(task, src, dst, depth, axis, excess)
-        self.scratch_bytes += [0] * (depth + 1 - len(self.scratch_bytes))
-        self.scratch_bytes[depth] = max(self.scratch_bytes[depth], view.end)
-        between = Operand(DST + 1 + depth, view)
+        between = self._reserve(view, depth)
         self._add(first, src, between, depth + 1)
         return self._add(second, between, dst, depth + 1)
 
-    def _emit(self, task: Task, access: Access, choice: Choice, grid: Grid, src: Range, dst: Range) -> None:
+    def _reserve(self, view: View, depth: int) -> Operand:
+        """Scratch. Tasks at one depth run in turn, so they share a buffer."""
+        self.scratch_bytes += [0] * (depth + 1 - len(self.scratch_bytes))
+        self.scratch_bytes[depth] = max(self.scratch_bytes[depth], view.end)
+        return Operand(DST + 1 + depth, view)
+
+    @property
+    def _room_bytes(self) -> int:
+        """What one output may reach over and still leave room for others."""
+        return self.limits.storage_block_bytes // 2
+
+    def _fits(self, view: View) -> bool:
+        return bound_range(SRC, view, self.limits).size <= self.limits.storage_block_bytes
+
+    def _pack(self, task: Task, access: Access, choice: Choice) -> Tables:
+        key = task, choice.variant
+        if key not in self._tables:
+            self._tables[key] = pack_tables(task, access, choice.variant, choice.scatter, choice.runs)
+        return self._tables[key]
+
+    def _emit(
+        self, task: Task, access: Access, choice: Choice, grid: Grid, packed: Tables, src: Range, dst: Range
+    ) -> None:
         variant, view = choice.variant, access.src
-        if (task, variant) not in self._tables:
-            self._tables[task, variant] = pack_tables(task, access, variant, choice.scatter, choice.runs)
-        tables, item, fills = self._tables[task, variant]
+        tables, item, fills = packed
         item = item._replace(
             src_offset=view.offset - src.start,
             src_row_stride=view.strides.height,

@@ -14,7 +14,8 @@ from gcscale.gles.device import Device
 from gcscale.gles.launch import Launch
 from gcscale.gles.memory import Buffer, Staging
 from gcscale.gles.schedule import Schedule
-from gcscale.gles.task import BATCH, CHANNELS, COLUMNS, ROWS, Task
+from gcscale.gles.task import Task
+from gcscale.gles.tiles import Excerpt, find_cut
 from gcscale.gles.view import Slices, View
 
 Lap = Callable[[Literal["upload", "kernel", "download"]], None]
@@ -51,7 +52,7 @@ class Region(NamedTuple):
 
 class _Tile(NamedTuple):
     launch: Launch
-    src_slices: tuple[slice, ...]
+    pieces: list[tuple[tuple[slice, ...], int]]  # of the source array, and where staging holds each
     src: View
     src_bytes: int
     dst_slices: tuple[slice, ...] | None  # None: the destination is on the device
@@ -106,10 +107,12 @@ class Stream:
     def _queue(
         self, tile: _Tile, src: Array, dst: Array | Buffer, held: list[Staging], lap: Lap | None
     ) -> Staging | None:
-        device, part = self._device, src[tile.src_slices]
+        device = self._device
         with device.passive:
             held.append(source := device.memory.take_staging(tile.src_bytes))
-        transfer.copy_array(transfer.laid_over(source, part, 0, tile.src.strides), part)
+        for slices, offset in tile.pieces:
+            part = src[slices]
+            transfer.copy_array(transfer.laid_over(source, part, offset, tile.src.strides), part)
         result = None
         with device, ExitStack() as stack:
             reads = stack.enter_context(transfer.readable(device, source, tile.src_bytes))
@@ -141,63 +144,33 @@ class Stream:
             lap("download")
 
     def _plan(self, task: Task, src: Region, dst: Region | View) -> Iterator[_Tile | _Relay]:
-        read, shape = src.cut(task.footprint), dst.shape
-        moved = read.size_bytes + (dst.size_bytes if isinstance(dst, Region) else 0)
-        axis = self._axis_to_cut(task, read, shape) if moved > self._tile_bytes else None
-        if axis is not None:
-            for part, src_slices, dst_slices in task.pieces(axis, math.ceil(moved / self._tile_bytes), shape):
+        excerpt, room = Excerpt.of(task, src.shape), self._tile_bytes
+        written = dst.size_bytes if isinstance(dst, Region) else 0
+        excess = (math.prod(excerpt.shape) * src.element_bytes + written) / room
+        if excess <= 1:
+            yield self._tile(task, src, excerpt, dst)
+        elif cut := find_cut(task, excerpt.shape, src.element_bytes, src.planar, dst.shape, room, excess):
+            for part, src_slices, dst_slices in task.pieces(cut[0], math.ceil(cut[1]), dst.shape):
                 yield from self._plan(part, src.cut(src_slices), dst.cut(dst_slices))
-        elif moved > self._tile_bytes and self._reads_too_much(task, read):
-            first, between, second = task.reduced(
-                src.shape, max(self._tile_bytes // (16 * _pixel_bytes(read)), 1)
-            )
+        elif task.is_reducible:
+            first, between, second = task.reduced(src.shape)
             data_type = first.plan.stages.dst_type
             region = Region.whole(between, data_type.size_bytes, src.planar)
             streams = Stream(self._device, first, src, region), Stream(self._device, second, region, dst)
             yield _Relay(streams[0], between, data_type.dtype, streams[1])
-        else:
-            yield self._tile(task, read, dst)
+        else:  # one pixel, whose channels cannot be parted
+            yield self._tile(task, src, excerpt, dst)
 
-    def _reads_too_much(self, task: Task, read: Region) -> bool:
-        """Whether one output's taps fill so much of a tile that tiles would mostly overlap."""
-        taps = task.plan.x.taps * task.plan.y.taps
-        return taps > 4 and taps * _pixel_bytes(read) > self._tile_bytes // 8 and task.plan.stages.yuv is None
-
-    def _axis_to_cut(self, task: Task, read: Region, dst: Axes) -> int | None:
-        x, y = task.plan.x, task.plan.y
-        if dst.batch > 1:
-            return BATCH
-        if (
-            task.channels_are_independent
-            and dst.channels > 1
-            and (read.planar or dst.height * dst.width == 1)
-        ):
-            return CHANNELS
-        if self._reads_too_much(task, read):
-            return None
-        if task.plan.stages.yuv is not None:  # every tile would carry the whole frame
-            return (
-                ROWS
-                if dst.height > 1 and math.prod(dst) * 4 > self._device.limits.storage_block_bytes
-                else None
-            )
-        if dst.height > 1 and (
-            read.shape.height > 4 * y.taps or dst.width == 1 or read.shape.width <= 4 * x.taps
-        ):
-            return ROWS
-        return COLUMNS if dst.width > 1 else None
-
-    def _tile(self, task: Task, read: Region, dst: Region | View) -> _Tile:
-        src_view = View.packed(read.shape, read.element_bytes, read.planar)
+    def _tile(self, task: Task, src: Region, excerpt: Excerpt, dst: Region | View) -> _Tile:
+        src_view = View.packed(excerpt.shape, src.element_bytes, src.planar)
         dst_view = View.packed(dst.shape, dst.element_bytes, dst.planar) if isinstance(dst, Region) else dst
         key = task, src_view, dst_view
         if key not in self._launches:
-            self._launches[key] = Launch(
-                self._device, Schedule(self._device.limits).add(task.rebased(), src_view, dst_view)
-            )
+            schedule = Schedule(self._device.limits).add(excerpt.rebase(task), src_view, dst_view)
+            self._launches[key] = Launch(self._device, schedule)
+        if excerpt.shape == src.shape:
+            pieces = [(src.slices, 0)]
+        else:
+            pieces = [(src.cut(there).slices, src_view.cut(here).offset) for there, here in excerpt.pieces]
         slices = dst.slices if isinstance(dst, Region) else None
-        return _Tile(self._launches[key], read.slices, src_view, src_view.end, slices, dst_view, dst_view.end)
-
-
-def _pixel_bytes(region: Region) -> int:
-    return region.element_bytes * region.shape.channels
+        return _Tile(self._launches[key], pieces, src_view, src_view.end, slices, dst_view, dst_view.end)

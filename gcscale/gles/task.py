@@ -9,13 +9,14 @@ import numpy as np
 
 from gcscale.core import reference
 from gcscale.core.plan import Arithmetic, Descale, PixelFormat, Plan, Precision, Rounding, Stages
-from gcscale.core.tables import AxisTable
+from gcscale.core.tables import AxisTable, identity
 from gcscale.core.tensor_info import Axes, ceil_to_multiple
 from gcscale.core.types import Array, DataType
 from gcscale.gles.view import Slices
 
 BATCH, ROWS, COLUMNS, CHANNELS = range(4)
 WHOLE = slice(None)
+_COPIED_AS = {1: DataType.U8, 2: DataType.U16, 4: DataType.S32, 8: DataType.S64}
 _NOTHING = AxisTable(1, np.zeros(1, np.int32), np.zeros((1, 1), np.int32))
 
 
@@ -52,6 +53,13 @@ class Task:
             fills = Fills(first, second, np.broadcast_to(reference.stored_fill(stages), dst.channels))
         return cls(plan if x.size and y.size else _blank(plan, dst.height), fills, stages.src_type)
 
+    @classmethod
+    def copying(cls, shape: Axes, element_bytes: int) -> "Task":
+        """Moves elements bit for bit, from one layout to another."""
+        x, y = (identity(size) for size in (shape.width, shape.height))
+        data_type = _COPIED_AS[element_bytes]
+        return cls(Plan(x, y, Arithmetic(Precision.COPY), Stages(data_type, data_type)), None, data_type)
+
     @property
     def channels_are_independent(self) -> bool:
         stages = self.plan.stages
@@ -64,13 +72,6 @@ class Task:
         if self.plan.stages.yuv is not None:
             return WHOLE, WHOLE, WHOLE, WHOLE
         return WHOLE, slice(*self.plan.y.span), slice(*self.plan.x.span), WHOLE
-
-    def rebased(self) -> "Task":
-        """The same task, on a source that is just its footprint."""
-        plan = self.plan
-        if plan.stages.yuv is not None or (plan.x.span[0] == 0 and plan.y.span[0] == 0):
-            return self
-        return replace(self, plan=replace(plan, x=plan.x.rebased(), y=plan.y.rebased()))
 
     def cut(self, axis: int, start: int, end: int, dst: Axes) -> tuple["Task", Slices, Slices]:
         """The task that makes `start` to `end` of one axis, with its source and destination slices."""
@@ -180,13 +181,17 @@ class Task:
             ),
         )
 
-    def reduced(self, src: Axes, chunk: int | None = None) -> "Chain":
-        """Two tasks whose outputs each read less than this one's do."""
+    @property
+    def is_reducible(self) -> bool:
+        return self.plan.x.taps * self.plan.y.taps > 4
+
+    def reduced(self, src: Axes) -> "Chain":
+        """Two tasks whose outputs each read less than this one's do, if it `is_reducible`."""
         x, y, arithmetic = self.plan.x, self.plan.y, self.plan.arithmetic
-        if not self.is_one_pass:
-            return self.in_two_passes(arithmetic.y_first if arithmetic.ordered else y.taps >= x.taps, src)
-        taps = max(x.taps, y.taps)
-        return self.in_partial_sums(min(chunk or taps, math.isqrt(taps)), src)
+        if self.is_one_pass:
+            return self.in_partial_sums(math.isqrt(max(x.taps, y.taps)), src)
+        smaller_between = y.size * (x.span[1] - x.span[0]) <= x.size * (y.span[1] - y.span[0])
+        return self.in_two_passes(arithmetic.y_first if arithmetic.ordered else smaller_between, src)
 
     @property
     def is_one_pass(self) -> bool:

@@ -24,9 +24,10 @@ class Timeline:
     def publish(self) -> None:
         """Send the commands so far to the device, with a fence after them."""
         if self.dirty:
-            self._fences.append((self._published + 1, self._gl.fence(functions.COMMANDS_COMPLETE, 0)))
+            fence = self._gl.fence(functions.COMMANDS_COMPLETE, 0)
+            self._gl.flush()  # another context would wait for ever on a fence that was never sent
             self._published, self.dirty = self._published + 1, False
-            self._gl.flush()
+            self._fences.append((self._published, fence))
             if len(self._fences) > _KEPT_FENCES:  # a later fence serves for it
                 self._gl.delete_fence(self._fences.popleft()[1])
 

@@ -35,11 +35,14 @@ class View(NamedTuple):
         )
 
     @classmethod
-    def packed(cls, shape: Sequence[int], element_bytes: int, planar: bool) -> "View":
+    def packed(
+        cls, shape: Sequence[int], element_bytes: int, planar: bool, *, aligned: bool = True
+    ) -> "View":
         """A layout of our own choosing, for staging and scratch."""
         batch, height, width, channels = shape
         pixel = element_bytes if planar else channels * element_bytes
-        spare = _spare_columns(width, channels, element_bytes, planar, math.prod(shape) * element_bytes)
+        total_bytes = math.prod(shape) * element_bytes
+        spare = _spare_columns(width, channels, element_bytes, planar, total_bytes) if aligned else 0
         row = (width + spare) * pixel
         if planar:
             strides = Axes(channels * height * row, row, pixel, height * row)
@@ -50,6 +53,11 @@ class View(NamedTuple):
     @property
     def planar(self) -> bool:
         return self.shape.channels > 1 and self.strides.channels != self.element_bytes
+
+    @property
+    def pixel_reach_bytes(self) -> int:
+        """From a pixel's first channel to the end of its last."""
+        return (self.shape.channels - 1) * self.strides.channels + self.element_bytes
 
     @property
     def end(self) -> int:

@@ -1,0 +1,69 @@
+"""The lock round a context: one thread at a time has it current, and Ctrl-C cannot leave it held."""
+
+import threading
+import weakref
+from collections.abc import Callable
+from functools import partial
+from threading import get_ident
+
+from gcscale.gles.binding import Binding
+from gcscale.gles.timeline import Timeline
+
+
+class ContextLock:
+    """Blocks nest, and only the outermost does anything. `finish` is its last act with the context.
+
+    Python handles a signal on entering a function, before any `try`, so Ctrl-C can skip a whole
+    `__exit__`. But a `with` statement drops its exit however it ends, and that unlocks too.
+    """
+
+    def __init__(self, binding: Binding, timeline: Timeline, finish: Callable[[], None]) -> None:
+        self.mutex = threading.RLock()  # may be held by itself, but then no block may be opened
+        self.held: Callable[[], bool] = self.mutex._is_owned  # type: ignore[attr-defined]
+        self._binding, self._timeline, self._finish = binding, timeline, finish
+        self._bound = self._interrupted = False
+        self._exits: dict[int, object] = {}  # for each thread, a weak reference to its exit
+
+    def is_free(self) -> bool:
+        """Whether no thread is in a block or waiting to be."""
+        return not (self._exits or self.held())
+
+    def make_exit(self) -> Callable[..., None]:
+        """The `__exit__` of the block that this thread is about to open."""
+        if self.held():
+            return _stay
+        leave = partial(self._leave)
+        self._exits[get_ident()] = weakref.ref(leave, self._abandon)
+        return leave
+
+    def bind(self) -> bool:
+        """Make the context current, with the mutex held. Says whether earlier bindings are gone."""
+        switched = self._binding.enter() or self._interrupted
+        if switched:
+            self._timeline.follow()
+        self._bound, self._interrupted = True, False
+        return switched
+
+    def _leave(self, *_: object) -> None:
+        self._finish()
+        self._bound = False
+        self._binding.leave()
+        self.mutex.release()
+        del self._exits[get_ident()]
+
+    def _abandon(self, _: object) -> None:
+        """The block has ended by an exception from its own opening or closing."""
+        self._exits.pop(get_ident(), None)
+        if not self.held():
+            return
+        try:
+            if self._bound:
+                self._timeline.publish()
+            self._bound, self._interrupted = False, True
+            self._binding.leave()
+        finally:
+            self.mutex.release()
+
+
+def _stay(*_: object) -> None:
+    """The exit of an inner block."""

@@ -31,6 +31,9 @@ layout(std430, binding = 3) readonly restrict buffer Tables { ivec4 tables[]; };
 
 #if RAGGED
 layout(std430, binding = 0) readonly restrict buffer Items { ivec4 items[]; };
+uniform int first_image;
+#else
+const int first_image = 0;
 #endif
 
 #define vector_index(offset, vector_bytes) ((offset) >> (vector_bytes == 16 ? 4 : vector_bytes == 8 ? 3 : vector_bytes / 2))
@@ -46,7 +49,7 @@ bool find_strip() {
     // Rows of several images share a group, so narrow images leave no lanes idle.
     uint layer_image = gl_GlobalInvocationID.x / uint(params.units);
     unit = int(gl_GlobalInvocationID.x) - int(layer_image) * params.units;
-    image = int(gl_WorkGroupID.z) * params.images_per_layer + int(layer_image);
+    image = first_image + int(gl_WorkGroupID.z) * params.images_per_layer + int(layer_image);
     first_row = strip_start(gl_WorkGroupID.y);
     end_row = min(strip_start(gl_WorkGroupID.y + 1u), params.dst_rows);
     return int(layer_image) < params.images_per_layer && image < params.images;

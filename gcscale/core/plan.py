@@ -18,7 +18,7 @@ from gcscale.core.types import Array, DataType
 
 class Precision(Enum):
     COPY = "copy"  # one tap, moved bit for bit; no `outside` weights, and no stage but `fill`
-    FLOAT = "float"  # float32 or better (float64 for float64), summed in any order
+    FLOAT = "float"  # float32 (float64 for float64) in any order; 8-bit data may use fixed point instead
     STRICT = "strict"  # float32 weights; each product and each sum is rounded, taps in ascending order
     FIXED = "fixed"  # int32 weights and sums, on 8-bit sources
 
@@ -43,8 +43,8 @@ class Arithmetic:
     y_first: bool = False
     # The first pass is stored in the source's type: clamped, and for FLOAT rounded half up.
     narrow_between: bool = False
-    first: Descale = Descale()  # noqa: RUF009 - frozen. FIXED only
-    second: Descale = Descale()  # noqa: RUF009 - frozen. FIXED only; the result saturates to the source's type
+    first: Descale = Descale()
+    second: Descale = Descale()
     # FIXED: each product of the second pass is shifted right before it is summed. Products cannot be
     # merged then, so a weight's low and high 16 bits are two weights on the same input.
     product_shift: int = 0

@@ -109,9 +109,10 @@ def _filter(values: Array, table: AxisTable, axis: int, fill: Array, product_shi
     def product(weights: Array, operand: Array) -> Array:
         weights = weights.astype(values.dtype)[along]
         if product_shift:
-            return np.add(
-                (weights & 0xFFFF) * operand >> product_shift, (weights >> 16) * operand >> product_shift
-            )
+            low: Array = (weights & 0xFFFF) * operand >> product_shift
+            high: Array = (weights >> 16) * operand >> product_shift
+            low += high
+            return low
         terms: Array = weights * operand
         return terms if weights.all() else np.where(weights != 0, terms, 0)
 
@@ -126,7 +127,8 @@ def _filter(values: Array, table: AxisTable, axis: int, fill: Array, product_shi
 
 
 def _descale(total: Array, descale: Descale) -> Array:
-    return (total + descale.bias) >> descale.shift
+    result: Array = (total + descale.bias) >> descale.shift
+    return result
 
 
 def _decode(src: Array, stages: Stages, rows: slice, columns: slice) -> Array:
@@ -141,7 +143,8 @@ def _decode(src: Array, stages: Stages, rows: slice, columns: slice) -> Array:
     luma = np.maximum(y - matrix.y_offset, 0) * matrix.y + (1 << 19)
     u, v = u - 128, v - 128
     rgb = np.stack([luma + matrix.r_v * v, luma + matrix.g_u * u + matrix.g_v * v, luma + matrix.b_u * u], -1)
-    return np.clip(rgb >> 20, 0, 255)
+    clipped: Array = np.clip(rgb >> 20, 0, 255)
+    return clipped
 
 
 def _yuv_planes(src: Array, pixel_format: PixelFormat, rows: slice, columns: slice) -> tuple[Array, ...]:

@@ -69,7 +69,7 @@ class TensorInfo:
     data_layout: DataLayout = DataLayout.NCHW
     quantization: QuantizationInfo | None = None
     padding: PaddingSize = field(default_factory=PaddingSize)
-    valid_region: ValidRegion = ValidRegion((), ())  # noqa: RUF009 - frozen; stands for the whole tensor
+    valid_region: ValidRegion = ValidRegion((), ())
     is_resizable: bool = field(default=True, compare=False)  # padding may grow until memory is attached
 
     def __post_init__(self) -> None:

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from gcscale.core.plan import PixelFormat, Precision, Rounding
+from gcscale.core.plan import Precision, Rounding
 from gcscale.core.types import DataType
 from gcscale.gles.limits import Limits
 from gcscale.gles.task import Task
@@ -117,7 +117,7 @@ def stage_options(task: Task, access: Access) -> Variant:
         format=f"FORMAT_{stages.pixel_format.name}",
         math=_MATH[arithmetic.precision],
         channels=access.channels,
-        src_spread=access.spread and stages.pixel_format is PixelFormat.PLAIN,
+        src_spread=access.src.strides.width != access.src.shape.channels if stages.yuv else access.spread,
         src_planar=access.src_planar,
         dst_planar=access.dst_planar,
         dst_channels=0 if access.dst_channels == access.channels else access.dst_channels,

@@ -6,7 +6,7 @@ three kinds of machine stand for all devices.
 
 import math
 import os
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gcscale.gles.access import Access
 from gcscale.gles.limits import Limits
@@ -66,8 +66,8 @@ def memory_seconds(access: Access, shape: Geometry, machine: Machine) -> float:
     )
 
 
-def row_iterations(variant: Variant, x_taps: int) -> int:
-    """Loop iterations for one source row."""
+def row_iterations(variant: Variant, x_taps: Any) -> Any:
+    """Loop iterations for one source row, for a tap count or an array of them."""
     return variant.columns * (3 * x_taps + 20)
 
 
@@ -97,11 +97,19 @@ def estimate(variant: Variant, access: Access, shape: Geometry, machine: Machine
     strip = math.sqrt((6.0 if halo else 0.5) * opening / each * units * height / resident)
     per_row = row_iterations(variant, shape.x_taps) + (sums + 1) * columns
     longest = (MAX_ITERATIONS / per_row - shape.y_taps) / (rows + 1)
+    moving = memory_seconds(access, shape, machine)
+    written = units * height * columns * access.dst_channels * access.dst_element_bytes
+    stores = columns * access.piece_bytes / (variant.store_bytes or 0.5)
+    if machine.line_cost and stores > 1:
+        # Each store of a piece sends all the sectors that it touches to the next cache, part filled.
+        moving = max(moving, stores * written / machine.bytes_per_second / (1.5 if columns == 1 else 1.1))
+    if machine.line_cost and shape.y_step < 1 and (stores > 1 or access.dst.strides.height % 128):
+        longest = min(longest, 16 + 4 * halo)  # neighbours that share lines must not drift apart
     strips = -(-height // max(1, round(min(strip, longest, 256))))
     strip_rows = -(-height // strips)
 
     instructions = units * (height * each + strips * opening)
-    busy, moving = instructions / machine.instructions_per_second, memory_seconds(access, shape, machine)
+    busy = instructions / machine.instructions_per_second
     in_turn = min(rows, 1.5) if variant.y_taps and not halo else rows  # unrolled loads wait together
     chain = (3 + (strip_rows * in_turn + halo) * waits + strip_rows) * machine.wait_seconds
     waiting = chain * max(1.0, units * strips / resident)

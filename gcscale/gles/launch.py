@@ -11,11 +11,8 @@ from gcscale.gles.device import Device
 from gcscale.gles.library import GCKernel, GCKernelLibrary
 from gcscale.gles.memory import MARGIN_BYTES, Buffer
 from gcscale.gles.packing import PARAMS_BYTES
-from gcscale.gles.schedule import Dispatch, Range, Schedule
+from gcscale.gles.schedule import Dispatch, Schedule
 from gcscale.gles.variant import Variant
-
-# A software driver computes inside the dispatch call, and moderngl holds the GIL through it.
-_BRIEF_INSTRUCTIONS = 2e6
 
 
 class Pipeline:
@@ -26,34 +23,34 @@ class Pipeline:
         self.kernel: GCKernel = GCKernelLibrary.get(device).create_kernel(
             variant.kernel_name, variant.options
         )
+        # A software driver computes inside the dispatch call, and moderngl holds the GIL through it.
+        self._brief_seconds = 100e-6 if device.limits.software else 2e-3
         self._texel = gl.UNSIGNED_FORMATS[variant.load_bytes] if variant.src_texture else 0
         self._barrier = gl.SHADER_STORAGE_BARRIER | (
             gl.TEXTURE_FETCH_BARRIER if device.limits.software else 0
         )
 
-    def bind(self, src: Buffer, src_range: Range, dst: Buffer, dst_range: Range) -> None:
+    def bind_src(self, src: Buffer, start: int, size_bytes: int) -> None:
         if self._texel:
-            self._device.bind_buffer_texture(
-                self._texel, src.handle.glo, MARGIN_BYTES + src_range.start, src_range.size
-            )
+            self._device.bind_buffer_texture(self._texel, src.handle.glo, MARGIN_BYTES + start, size_bytes)
         else:
-            src.handle.mglo.bind_to_storage_buffer(1, MARGIN_BYTES + src_range.start, src_range.size)
-        dst.handle.mglo.bind_to_storage_buffer(2, MARGIN_BYTES + dst_range.start, dst_range.size)
+            src.handle.mglo.bind_to_storage_buffer(1, MARGIN_BYTES + start, size_bytes)
 
-    def dispatch(self, groups: tuple[int, int, int], brief: bool) -> None:
+    def bind_dst(self, dst: Buffer, start: int, size_bytes: int) -> None:
+        dst.handle.mglo.bind_to_storage_buffer(2, MARGIN_BYTES + start, size_bytes)
+
+    def dispatch(self, groups: tuple[int, int, int], seconds: float, *, barrier: bool = True) -> None:
+        """Without `barrier`, the next dispatch must touch nothing that this one writes."""
         device, program = self._device, self.kernel.program
         device.timeline.dirty = True
-        if brief:
-            program.run(*groups)
+        if seconds < self._brief_seconds:
+            program.mglo.run(*groups)
         else:
             device.gl.use_program(program.glo)
             device.gl.dispatch(*groups)
             device.gl.flush()  # a watchdog times whole submissions
-        device.context.memory_barrier(self._barrier)
-
-
-def is_brief(device: Device, instructions: float) -> bool:
-    return instructions < _BRIEF_INSTRUCTIONS * (1 if device.limits.software else 1000)
+        if barrier:
+            device.context.memory_barrier(self._barrier)
 
 
 class Launch:
@@ -69,32 +66,33 @@ class Launch:
                     each.src,
                     each.dst,
                     each.grid.groups,
-                    is_brief(device, each.instructions),
+                    each.seconds,
                     *place,
                 )
                 for each, place in zip(schedule.dispatches, places, strict=True)
             ]
             self._constants = device.memory.take(constants.nbytes)
             weakref.finalize(self, device.drop, self._constants).atexit = False
-            self._constants.handle.write(constants.data)
+            self._constants.write(constants.data)
 
     def run(self, src: Buffer, dst: Buffer) -> None:
         """Call it inside the device's block."""
         device, bindings = self.device, (self._constants, src, dst)
         if device.last_dispatch == bindings:  # binding again would flush the device's constant caches
-            pipeline, _, _, groups, brief, *_ = self._steps[0]
-            pipeline.dispatch(groups, brief)
+            pipeline, _, _, groups, seconds, *_ = self._steps[0]
+            pipeline.dispatch(groups, seconds)
             return
         device.last_dispatch = None
         buffers, constants = [src, dst], self._constants.handle.mglo
         try:
             for size_bytes in self._scratch_bytes:
                 buffers.append(self.device.memory.take(size_bytes))
-            for pipeline, reads, writes, groups, brief, params_at, tables_at, tables_bytes in self._steps:
+            for pipeline, reads, writes, groups, seconds, params_at, tables_at, tables_bytes in self._steps:
                 constants.bind_to_uniform_block(0, params_at, PARAMS_BYTES)
                 constants.bind_to_storage_buffer(3, tables_at, tables_bytes)
-                pipeline.bind(buffers[reads.slot], reads, buffers[writes.slot], writes)
-                pipeline.dispatch(groups, brief)
+                pipeline.bind_src(buffers[reads.slot], reads.start, reads.size)
+                pipeline.bind_dst(buffers[writes.slot], writes.start, writes.size)
+                pipeline.dispatch(groups, seconds)
             if len(self._steps) == 1:
                 device.last_dispatch = bindings
         finally:

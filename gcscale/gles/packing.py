@@ -216,7 +216,7 @@ def _y_weights(table: AxisTable, variant: Variant) -> tuple[Array, Array | None]
 
 
 def _lines(table: AxisTable, weights: Array, outside: Array | None, counted: bool) -> Array:
-    """(outputs, vectors, 4): start, outside, then the weights; on a new vector unless the count is compiled in."""
+    """(outputs, vectors, 4): start, outside, then the weights; on a new vector unless `counted`."""
     first = 2 if counted else 4
     lines = np.zeros((table.size, (first + table.taps + 3) // 4 * 4), np.int32)
     lines[:, 0] = table.starts

@@ -19,7 +19,7 @@ from gcscale.gles import transfer
 from gcscale.gles.device import Device
 from gcscale.gles.launch import Launch
 from gcscale.gles.memory import MARGIN_BYTES, Buffer, Staging
-from gcscale.gles.ragged_kernel import RaggedKernel
+from gcscale.gles.ragged_kernel import Frames, RaggedKernel
 from gcscale.gles.schedule import Schedule
 from gcscale.gles.streaming import Region, Stream
 from gcscale.gles.task import WHOLE, Task
@@ -79,6 +79,8 @@ class RaggedResizer:
             dst = as_nhwc(dst, layout)
             image = View.packed((1, *dst.shape[1:]), dst.itemsize, layout is DataLayout.NCHW)
             most_slots = room // image.strides.batch
+        if image.shape.height > self.device.limits.groups:  # it may take more than one dispatch
+            most_slots = 0
 
         sizes, count = [frame.size_bytes for frame in described], dst.shape[0]
         if len(frames) <= len(plan.items) and sum(sizes) <= room and count <= most_slots:
@@ -88,7 +90,7 @@ class RaggedResizer:
             for items in _groups(plan.items, np.array(sizes), room, most_slots):
                 used, places = np.unique(items[:, Column.FRAME], return_inverse=True)
                 too_long: Array | None = np.ones(len(items), bool)
-                if max(image.strides.batch, sizes[used[0]]) <= limit:
+                if most_slots and sizes[used[0]] <= limit:
                     part, slots = replace(plan, items=items.copy()), items[:, Column.SLOT]
                     part.items[:, Column.FRAME] = places
                     sources = [frames[at] for at in used], [described[at] for at in used]
@@ -113,11 +115,10 @@ class RaggedResizer:
         """Run the items in one dispatch, and return those that are too long for it."""
         device, items = self.device, plan.items
         *starts, end = accumulate([frame.size_bytes for frame in described], initial=0)
-        fields = [
-            n
-            for frame, at in zip(described, starts, strict=True)
-            for n in (at + frame.view.offset, *frame.geometry)
-        ]
+        # A copy between buffers holds a GPU up for 20 µs; a dispatch with no barrier after it does not.
+        apart = isinstance(frames[0], GCTensor) and (len(frames) == 1 or not device.limits.software)
+        places = zip(described, [0] * len(frames) if apart else starts, strict=True)
+        fields = [field for frame, at in places for field in (at + frame.view.offset, *frame.geometry)]
         geometry = struct.pack(f"<{len(fields)}i", *fields)
         alignment = min([frame.alignment for frame in described])
 
@@ -125,11 +126,11 @@ class RaggedResizer:
             stage = result = None
             if not isinstance(frames[0], GCTensor):
                 stage = held.enter_context(transfer.staging(device, end))
-                places = zip(frames, starts, described, strict=True)
+                staged = zip(frames, starts, described, strict=True)
                 transfer.copy_arrays(
                     [
                         (transfer.laid_over(stage, frame, at, it.view.strides[1:]), frame)
-                        for frame, at, it in places
+                        for frame, at, it in staged
                     ]
                 )
             if not isinstance(dst, GCTensor):
@@ -137,7 +138,12 @@ class RaggedResizer:
                 items[:, Column.SLOT] = slots
                 result = held.enter_context(transfer.staging(device, len(items) * image.strides.batch))
             with device, ExitStack() as buffers:
-                reads = self._gather(frames, described, starts, end, stage, buffers)
+                if apart:
+                    reads = [
+                        (frame.buffer, it.size_bytes) for frame, it in zip(frames, described, strict=True)
+                    ]
+                else:
+                    reads = [(self._gather(frames, described, starts, end, stage, buffers), end)]
                 if result is None:
                     writes = dst.buffer
                 else:
@@ -145,7 +151,7 @@ class RaggedResizer:
                         transfer.writable(device, result, len(items) * image.strides.batch)
                     )
                 kernel = self._kernel(plan, described[0].view, alignment, image)
-                too_long = kernel.run(plan.atlas, items, geometry, reads, end, writes, slots)
+                too_long = kernel.run(plan.atlas, items, Frames(reads, geometry), writes, slots)
             if result is not None:
                 self._collect(result, image, plan.items[:, Column.SLOT], dst)
         return None if too_long is None else plan.items[too_long]
@@ -163,13 +169,10 @@ class RaggedResizer:
         device = self.device
         if stage is not None:
             return buffers.enter_context(transfer.readable(device, stage, size_bytes))
-        if len(frames) == 1:
-            only: Buffer = frames[0].buffer
-            return only
         gathered = device.memory.take(size_bytes)
         buffers.callback(gathered.release)
-        parts = zip(frames, starts, described, strict=True)
-        transfer.gather(device, [(frame.buffer, at, it.size_bytes) for frame, at, it in parts], gathered)
+        for frame, at, it in zip(frames, starts, described, strict=True):
+            device.memory.copy(frame.buffer, 0, gathered, at, it.size_bytes)
         return gathered
 
     def _collect(self, result: Staging, image: View, slots: Array, dst: Array) -> None:

@@ -1,6 +1,7 @@
 """The shader and the device-side tables that serve every ragged plan of one kind."""
 
 import weakref
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,10 +12,10 @@ from gcscale.core.types import Array
 from gcscale.gles.access import find_access
 from gcscale.gles.cost import MAX_ITERATIONS, Geometry, estimate, machine_of, row_iterations
 from gcscale.gles.device import Device
-from gcscale.gles.launch import Pipeline, is_brief
+from gcscale.gles.launch import Pipeline
 from gcscale.gles.memory import MARGIN_BYTES, Buffer
 from gcscale.gles.packing import PARAMS_BYTES, Item, pack_fills, pack_params, pack_x, pack_y
-from gcscale.gles.schedule import DST, SRC, Range, instruction_budget
+from gcscale.gles.schedule import instruction_budget
 from gcscale.gles.task import Task
 from gcscale.gles.tuning import fits_mixed, make_grid, plainest
 from gcscale.gles.variant import Math, Variant
@@ -23,6 +24,20 @@ from gcscale.gles.view import View
 _UNFIT_TAPS = 1 << 15  # recorded for a table that the shader cannot take, so that its items run alone
 _TAPS = 2  # the column of the directory that holds them
 _PLANNED_DISPATCHES = 256
+
+
+class Frames(NamedTuple):
+    """The sources of a run: one buffer that holds them all, or a buffer for each."""
+
+    buffers: list[tuple[Buffer, int]]  # with the bytes in use, in whole vectors
+    geometry: bytes  # four int32 for each: its offset in its buffer, row stride, width and height
+
+
+class _Planned(NamedTuple):
+    most_items: int
+    params: bytes
+    groups: tuple[int, int, int]
+    seconds: float
 
 
 class _Tables:
@@ -41,7 +56,8 @@ class _Tables:
         return self._owned[0]
 
     def catch_up(self, atlas: TableAtlas) -> None:
-        packed, entries, end = [], [], self.size_bytes // 16
+        packed: list[Array] = []
+        entries, end = [], self.size_bytes // 16
         for table in atlas.tables[len(self.directory) :]:
             across, down = pack_x(table, self._variant), pack_y(table, self._variant)
             overflows = self._variant.math is Math.MIXED and not fits_mixed(table)
@@ -61,12 +77,12 @@ class _Tables:
             self._owned[0] = self._device.memory.take(2 * end)
             self._device.memory.copy(old, 0, self.buffer, 0, self.size_bytes)
             old.release()
-        self.buffer.handle.write(vectors.data, offset=MARGIN_BYTES + self.size_bytes)
+        self.buffer.write(vectors.data, offset=MARGIN_BYTES + self.size_bytes)
         self.size_bytes = end
 
 
 class RaggedKernel:
-    """For one arithmetic, set of stages, alignment of frames and shape of result. Use it in the device's block."""
+    """For one arithmetic, set of stages, alignment and shape of result. Use it in the device's block."""
 
     def __init__(self, device: Device, plan: RaggedPlan, src: View, dst: View) -> None:
         self._device = device
@@ -75,24 +91,13 @@ class RaggedKernel:
         self._access = find_access(self._task, src, dst._replace(shape=dst.shape._replace(batch=2)))
         self.variant = plainest(self._task, self._access, device.limits, counted=False, ragged=True)
         self._pipeline = Pipeline(device, self.variant)
+        self._first_image: Any = self._pipeline.kernel.program["first_image"]
         self._tables = _Tables(device, self.variant, pack_fills(self._task, self._access, self.variant))
         self._items_at = ceil_to_multiple(PARAMS_BYTES, device.limits.bind_alignment_bytes)
-        self._planned: dict[tuple[int, ...], tuple[int, bytes, tuple[int, int, int], bool]] = {}
+        self._planned: dict[tuple[int, ...], _Planned] = {}
 
-    def run(
-        self,
-        atlas: TableAtlas,
-        items: Array,
-        frames: bytes,
-        src: Buffer,
-        src_bytes: int,
-        dst: Buffer,
-        slots: range,
-    ) -> Array | None:
-        """Dispatch the items, and say which were too long for it, if any.
-
-        `frames` has four int32 for each frame: its offset in `src`, row stride, width and height.
-        """
+    def run(self, atlas: TableAtlas, items: Array, frames: Frames, dst: Buffer, slots: range) -> Array | None:
+        """Dispatch the items, and say which were too long for it, if any."""
         if len(atlas.tables) > len(self._tables.directory):
             self._tables.catch_up(atlas)
         entries = self._tables.directory.take(items[:, Column.X_TABLE : Column.Y_TABLE + 1], axis=0)
@@ -109,40 +114,43 @@ class RaggedKernel:
             start = image.offset + slots.start * image.strides.batch
             start -= start % self._device.limits.bind_alignment_bytes + MARGIN_BYTES
             end = image.end + (slots.stop - 2) * image.strides.batch + MARGIN_BYTES
-            reads = Range(SRC, -MARGIN_BYTES, (src_bytes + 2 * MARGIN_BYTES) & ~15)
-            self._pipeline.bind(src, reads, dst, Range(DST, start, (end - start) & ~15))
+            self._pipeline.bind_dst(dst, start, (end - start) & ~15)
             shape = -(-int(taps.sum()) // taps.size), 1 << iterations.bit_length(), image.offset - start
             self._dispatch(items, entries, frames, shape)
         return too_long
 
-    def _dispatch(self, items: Array, entries: Array, frames: bytes, shape: tuple[int, int, int]) -> None:
-        key = len(items), *shape
-        most, params, groups, brief = self._planned.get(key) or self._plan(key)
+    def _dispatch(self, items: Array, entries: Array, frames: Frames, shape: tuple[int, int, int]) -> None:
+        apart = len(frames.buffers) > 1
+        key = len(items), apart, *shape
+        most, params, groups, seconds = self._planned.get(key) or self._plan(key)
         if len(items) > most:
             for first in range(0, len(items), most):
                 self._dispatch(items[first : first + most], entries[first : first + most], frames, shape)
             return
-        data = b"".join((params, items.tobytes(), entries.tobytes(), frames))
-        constants = self._device.memory.take(len(data))
+        data = b"".join((params, items.tobytes(), entries.tobytes(), frames.geometry))
+        pipeline, tables, constants = self._pipeline, self._tables, self._device.memory.take(len(data))
         try:
-            constants.handle.write(data)
+            constants.write(data)
             constants.handle.bind_to_uniform_block(0, offset=0, size=PARAMS_BYTES)
             constants.handle.bind_to_storage_buffer(0, offset=self._items_at, size=len(data) - self._items_at)
-            self._tables.buffer.handle.bind_to_storage_buffer(
-                3, offset=MARGIN_BYTES, size=self._tables.size_bytes
-            )
-            self._pipeline.dispatch(groups, brief)
+            tables.buffer.handle.bind_to_storage_buffer(3, offset=MARGIN_BYTES, size=tables.size_bytes)
+            sources = items[:, Column.FRAME].tolist() if apart else [0]
+            for index, source in enumerate(sources):
+                buffer, size_bytes = frames.buffers[source]
+                pipeline.bind_src(buffer, -MARGIN_BYTES, size_bytes + 2 * MARGIN_BYTES)
+                self._first_image.write(index.to_bytes(4, "little"))
+                pipeline.dispatch(groups, seconds, barrier=index == len(sources) - 1)
         finally:
             constants.release()
 
-    def _plan(self, key: tuple[int, ...]) -> tuple[int, bytes, tuple[int, int, int], bool]:
-        """The most items for one dispatch; and its parameters, groups and whether it is brief."""
-        count, taps, iterations, dst_offset = key
+    def _plan(self, key: tuple[int, ...]) -> _Planned:
+        count, apart, taps, iterations, dst_offset = key
         limits, dst = self._device.limits, self._access.dst
         access = self._access._replace(dst=dst._replace(shape=dst.shape._replace(batch=count)))
         cost = estimate(self.variant, access, Geometry(taps, taps / 2, taps, taps / 2), machine_of(limits))
         strip_rows = max(min(cost.strip_rows, MAX_ITERATIONS // iterations), 1)
-        grid = make_grid(access, self.variant, strip_rows, limits)
+        each = access._replace(dst=dst._replace(shape=dst.shape._replace(batch=1))) if apart else access
+        grid = make_grid(each, self.variant, strip_rows, limits)._replace(images=count)
         # An item is 64 bytes, and the frames take the other half of the block.
         most = min(instruction_budget(limits) * count // cost.instructions, limits.storage_block_bytes // 128)
         params = pack_params(
@@ -150,11 +158,8 @@ class RaggedKernel:
         )
         if len(self._planned) >= _PLANNED_DISPATCHES:
             self._planned.clear()
-        brief = is_brief(self._device, cost.instructions)
-        self._planned[key] = (
-            max(min(int(most), limits.groups), 1),
-            params.ljust(self._items_at, b"\0"),
-            grid.groups,
-            brief,
+        padded = params.ljust(self._items_at, b"\0")
+        self._planned[key] = _Planned(
+            max(min(int(most), limits.groups), 1), padded, grid.groups, cost.seconds
         )
         return self._planned[key]

@@ -16,8 +16,8 @@ import numpy as np
 
 from gcscale.core.types import Array
 from gcscale.gles.device import Device
-from gcscale.gles.functions import BUFFER_UPDATE_BARRIER, CLIENT_MAPPED_BARRIER
-from gcscale.gles.memory import MARGIN_BYTES, Buffer, Staging
+from gcscale.gles.functions import CLIENT_MAPPED_BARRIER
+from gcscale.gles.memory import Buffer, Staging
 
 CHUNK_BYTES = 32 << 20
 # Less than the first is not worth waking a thread for; more than the second leaves others idle at the end.
@@ -81,14 +81,6 @@ def writable(device: Device, buffer: Staging, size_bytes: int) -> Iterator[Buffe
 
 def _is_direct(device: Device, size_bytes: int) -> bool:
     return device.limits.software or size_bytes <= _DIRECT_BYTES
-
-
-def gather(device: Device, parts: Sequence[tuple[Buffer, int, int]], dst: Buffer) -> None:
-    """Queue copies of the starts of buffers, each to an offset of `dst` and of a size. Use it in the device's block."""
-    device.context.memory_barrier(BUFFER_UPDATE_BARRIER)
-    copy, target = device.context.mglo.copy_buffer, dst.handle.mglo
-    for src, offset, size_bytes in parts:
-        copy(target, src.handle.mglo, size_bytes, MARGIN_BYTES, MARGIN_BYTES + offset)
 
 
 def upload(device: Device, array: Array, buffer: Buffer, offset: int, strides: Sequence[int]) -> None:

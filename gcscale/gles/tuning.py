@@ -90,7 +90,11 @@ def candidates(task: Task, access: Access, limits: Limits) -> Iterator[Choice]:
     found = []
     for across in _ways_across(plain, task, access, limits, shape):
         for walk, y_taps in walks:
-            early = walk in (Walk.RING, Walk.SCATTER) and across.x_taps > 0 and not (across.by_pixel or limits.software)
+            early = (
+                walk in (Walk.RING, Walk.SCATTER)
+                and across.x_taps > 0
+                and not (across.by_pixel or limits.software)
+            )
             variant = across._replace(walk=walk, y_taps=y_taps, prefetch=early)
             cost = estimate(variant, access, shape, machine)
             sums = variant.columns * variant.channels * (1 if walk is Walk.DIRECT else y_taps)
@@ -151,7 +155,8 @@ def _walks(plain: Variant, task: Task, shape: Geometry) -> tuple[list[tuple[Walk
     if plain.walk is Walk.DIRECT and y.taps > 1.1 * shape.y_step and y.ascending:
         if y.taps <= MAX_OPEN_ROWS and shape.y_step < 1.5:
             walks.append((Walk.RING, y.taps))
-        if shape.y_step > 1 and (scatter := find_scatter(y)).open_outputs <= MAX_OPEN_ROWS:
+        scatter = find_scatter(y) if shape.y_step > 1 else None
+        if scatter is not None and scatter.open_outputs <= MAX_OPEN_ROWS:
             walks.append((Walk.SCATTER, scatter.open_outputs))
     return walks[len(walks) > 1 and y.taps > 2 * shape.y_step :], scatter
 
@@ -218,7 +223,7 @@ def _run_fits(variant: Variant, access: Access) -> bool:
 
 
 def _run_multiple(load_bytes: int, access: Access) -> int:
-    """Pixels that a shared run starts on a multiple of: a few zero taps are cheaper than moving whole words."""
+    """Shared runs start on multiples of this many pixels: zero taps are cheaper than moving words."""
     pixel_bytes = access.src.strides.width
     fits = pixel_bytes in (4, 8) and access.element_bytes == 4 and access.alignment(access.src) >= load_bytes
     return max(load_bytes // pixel_bytes, 1) if fits else 1

@@ -80,8 +80,8 @@ class Variant(NamedTuple):
         if self.math is Math.COPY:
             return _nearest_name(self)
         taps = "x".join(str(count or "n") for count in (self.x_taps, self.y_taps))
-        sharing = " sharing a run" if self.x_shared else ""
-        return f"{self.walk.name.lower()}, {self.math.name.lower()}, {taps} taps, {self.columns} columns{sharing}"
+        unit = f"{self.columns} column{'s' * (self.columns > 1)}{' sharing a run' * self.x_shared}"
+        return f"{self.walk.name.lower()}, {self.math.name.lower()}, {taps} taps, {unit}"
 
 
 def _nearest_name(variant: Variant) -> str:

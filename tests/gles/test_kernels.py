@@ -1,0 +1,184 @@
+"""Each way that a shader can apply a plan, against the NumPy definition of that plan.
+
+Small images get one plain variant from the planner, so these tests force the others on it, with
+strips short enough to meet in the middle of the image. They also run on softpipe and on ANGLE.
+"""
+
+import random
+from dataclasses import replace
+from functools import cache
+from itertools import islice
+
+import numpy as np
+import pytest
+from variants.jobs import job
+
+import gcscale
+from gcscale.core import reference
+from gcscale.core.plan import Precision
+from gcscale.core.tensor_info import as_nhwc
+from gcscale.core.types import DataType
+from gcscale.gles.access import find_access
+from gcscale.gles.device import get_device
+from gcscale.gles.launch import Launch
+from gcscale.gles.schedule import Schedule
+from gcscale.gles.tensor import GCTensor
+from gcscale.gles.tuning import candidates, plainest
+from gcscale.gles.variant import Math, Variant, Walk
+from gcscale.gles.view import View
+
+SEEDS = range(150)
+
+
+def limits_for(seed):
+    """This device as it is, as a large GPU, or with nothing beyond ES 3.1."""
+    own = get_device().limits
+    large = replace(own, software=False, invocations=max(own.invocations, 128))
+    return (own, large, replace(large, invocations=128, sized_integers=False))[seed % 3]
+
+
+@cache
+def choice_for(seed):
+    each, limits, draw = job(seed), limits_for(seed), random.Random(seed)
+    task = each.task
+    access = find_access(task, View.of(each.src), View.of(each.dst))
+    offered = list(islice(candidates(task, access, limits), 30))
+    choice = offered[0] if offered[0].variant.doubles else draw.choice(offered)
+    if seed % 7 == 0 and not choice.variant.doubles:
+        choice = choice._replace(variant=plainest(task, access, limits, counted=False), runs=None)
+    rows = 2 if choice.variant.doubles else draw.choice([1, 3, 5])
+    return choice._replace(cost=choice.cost._replace(strip_rows=rows, iterations=0, instructions=0))
+
+
+def as_numbers(array, data_type):
+    return (array.astype(np.uint32) << 16).view(np.float32) if data_type is DataType.BF16 else array
+
+
+def noise(info, rng, *, holes):
+    data_type = info.data_type
+    if not data_type.is_float:
+        return rng.integers(*data_type.limits, info.shape, data_type.dtype, endpoint=True)
+    values = rng.uniform(20, 100, info.shape).astype(np.float32)
+    if holes:
+        values.reshape(-1)[rng.integers(values.size, size=2)] = np.nan
+    if data_type is DataType.BF16:
+        return (values.view(np.uint32) >> 16).astype(np.uint16)
+    return values.astype(data_type.dtype)
+
+
+def poisoned(info):
+    """A tensor whose padding, and whose elements until they are written, are NaN or all ones."""
+    tensor = GCTensor(info.clone())
+    with tensor.device:
+        tensor.buffer.handle.write(b"\xff" * tensor.buffer.size_bytes)
+    return tensor
+
+
+def upload(info, array):
+    tensor = poisoned(info)
+    padded = np.full(info.total_size_bytes, 0xFF, np.uint8)
+    np.ndarray(array.shape, array.dtype, padded, info.offset_first_element_bytes, info.array_strides_bytes)[
+        ...
+    ] = array
+    whole = GCTensor(gcscale.TensorInfo((padded.size, 1, 1), DataType.U8))
+    whole.write(padded[:, None, None])
+    with tensor.device:
+        tensor.device.memory.copy(whole.buffer, 0, tensor.buffer, 0, padded.size)
+    return tensor
+
+
+def assert_agrees(actual, expected, plan):
+    stages, exact = plan.stages, plan.arithmetic.precision is not Precision.FLOAT
+    actual, expected = (as_numbers(each, stages.dst_type) for each in (actual, expected))
+    if exact and not stages.affine:
+        np.testing.assert_array_equal(actual, expected)
+        return
+    # The definition sums in float64. Float32 can fall on the other side of a tie: one step of the
+    # result, at each rounding. Dividing by a small filtered alpha magnifies float32's own error.
+    twice = not exact and (stages.round_to_source or plan.arithmetic.narrow_between)
+    step = max(stages.gain) * twice + (not stages.dst_type.is_float)
+    relative = {DataType.F16: 2**-10, DataType.BF16: 2**-7}.get(stages.dst_type, 1e-5)
+    actual, expected = actual.astype(np.float64), expected.astype(np.float64)
+    np.testing.assert_allclose(actual, expected, rtol=relative, atol=step + 1e-4)
+    if step:
+        assert np.mean(np.abs(actual - expected) > 0.1) < 0.03
+
+
+def check(each, schedule, seed):
+    source = noise(each.src, np.random.default_rng(seed), holes=seed % 2)
+    expected = np.empty(each.dst.shape, each.dst.data_type.dtype)
+    reference.run_plan(
+        each.plan, as_nhwc(source, each.src.data_layout), as_nhwc(expected, each.dst.data_layout)
+    )
+    src, dst = upload(each.src, source), poisoned(each.dst)
+
+    get_device().submit(Launch(get_device(), schedule), src.buffer, dst.buffer)
+
+    assert_agrees(dst.numpy(), expected, each.plan)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_variant_applies_its_plan(seed):
+    each, choice = job(seed), choice_for(seed)
+    schedule = Schedule(limits_for(seed), lambda *_: choice).add(
+        each.task, View.of(each.src), View.of(each.dst)
+    )
+
+    assert [dispatch.variant for dispatch in schedule.dispatches] == [choice.variant]
+    check(each, schedule, seed)
+
+
+def test_those_variants_reach_every_option():
+    variants = [choice_for(seed).variant for seed in SEEDS]
+    used = {name: {getattr(variant, name) for variant in variants} for name in Variant._fields}
+
+    assert used["walk"] == set(Walk)
+    assert used["math"] == set(Math)
+    assert len(used["format"]) == 5
+    assert {0, 4, 8, 16} <= used["store_bytes"]
+    assert used["load_bytes"] == {4, 8, 16}
+    # Ragged runs and identity passes have their own tests; the others depend on the device.
+    elsewhere = {"ragged", "x_identity", "src_texture", "sized_integers", "local_size_x"}
+    assert [name for name, values in used.items() if len(values) < 2 and name not in elsewhere] == []
+
+
+def two_pass_seeds():
+    plans = ((seed, job(seed).plan) for seed in range(1000, 2000))
+    return islice((seed for seed, plan in plans if min(plan.x.taps, plan.y.taps) > 2), 12)
+
+
+@pytest.mark.parametrize("seed", list(two_pass_seeds()))
+def test_two_passes_through_scratch_give_the_same(seed):
+    each = job(seed)
+
+    def too_long_to_fuse(task, access, limits):
+        best = next(candidates(task, access, limits))
+        return best._replace(cost=best.cost._replace(iterations=0 if task.is_one_pass else 1e9))
+
+    schedule = Schedule(limits_for(seed), too_long_to_fuse).add(
+        each.task, View.of(each.src), View.of(each.dst)
+    )
+
+    assert len(schedule.dispatches) == 2
+    check(each, schedule, seed)
+
+
+@pytest.mark.parametrize("value", [65519.0, 65520.0, -1e9, np.inf, np.nan])
+def test_float16_overflows_as_numpy_does(value):
+    frame = np.zeros((2, 4, 3), np.float32)
+    frame[:, 1] = value
+    pre = gcscale.Preprocess((2, 4), rescale=1, dtype="float16", layout="NHWC", backend="gles")
+
+    with np.errstate(over="ignore"):
+        np.testing.assert_array_equal(pre(frame)[0][0], frame.astype(np.float16))
+
+
+def test_crops_share_a_dispatch_and_agree_with_the_definition(rng):
+    frame = rng.integers(0, 256, (90, 120, 3), np.uint8)
+    boxes = [(0, 0, 120, 90), (5, 7, 20, 80), (100, 60, 130, 99), (3, 3, 4, 4)]
+    actual, expected = (
+        gcscale.Preprocess((17, 19), like="pillow", backend=backend)(frame, boxes)[0]
+        for backend in ("gles", "reference")
+    )
+
+    np.testing.assert_allclose(actual, expected, atol=1e-6)  # 8-bit results, then one float32 multiply-add

@@ -1,0 +1,99 @@
+"""What the planner chooses, on devices that are only described."""
+
+import dump_shaders
+import numpy as np
+import pytest
+from variants.jobs import DEVICES
+from variants.survey import covering, survey
+
+from gcscale import DataLayout, DataType, GCScaleKernel, InterpolationPolicy, TensorInfo
+from gcscale.conventions import resolve
+from gcscale.core.kernel_info import Request
+from gcscale.gles.variant import Walk
+from gcscale.gles.view import View
+
+
+def dispatches(shape, size, policy="bilinear", device="nvidia", antialias=None):
+    src = TensorInfo(shape, DataType.U8, DataLayout.NHWC)
+    dst = TensorInfo((shape[0], *size, shape[3]), DataType.U8, DataLayout.NHWC)
+    kernel = GCScaleKernel()
+    kernel.configure(src, dst, resolve(None).kernel_info(Request(InterpolationPolicy(policy), antialias)))
+    return kernel.schedule(View.of(src), View.of(dst), DEVICES[device]).dispatches
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("size", "antialias", "walk"),
+    [((251, 397), True, Walk.SCATTER), ((401, 701), False, Walk.DIRECT), ((1501, 2503), True, Walk.RING)],
+)
+def test_the_walk_follows_from_how_rows_are_shared(device, size, antialias, walk):
+    chosen = dispatches((4, 1001, 1503, 3), size, device=device, antialias=antialias)
+
+    assert {each.variant.walk for each in chosen} == {walk}
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_huge_ratio_takes_two_passes(device):
+    first, *_, last = dispatches((1, 4000, 4000, 3), (30, 30), "lanczos", device)
+
+    assert min(first.dst.slot, last.src.slot) > 1  # scratch
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_phone_gets_what_es_3_1_guarantees(seed):
+    rng = np.random.default_rng(seed)
+    height, width, *size = rng.integers(50, 3000, 4).tolist()
+
+    for each in dispatches((3, height, width, int(rng.integers(1, 5))), size, "bicubic", "minimum"):
+        variant = each.variant
+        assert variant.local_size_x <= 128
+        assert not (variant.sized_integers or variant.src_texture)
+        assert variant.store_bytes not in (1, 2)
+        assert variant.columns * variant.x_taps <= 40  # weights, which stay in registers
+
+
+@pytest.mark.parametrize("height", [9, 100, 224, 1081, 5000])
+def test_tapered_strips_cover_each_row_once(height):
+    (each,) = dispatches((64, height * 3 // 2, 600, 3), (height, 400))
+    strips = np.arange(each.grid.groups[1] + 1)
+    starts = strips * each.grid.strip_rows - strips**2 * each.grid.taper // 256
+
+    assert starts[0] == 0
+    assert starts[-1] >= height
+    assert (np.diff(starts) >= 0).all()
+
+
+def test_a_covering_keeps_every_pair():
+    variants = survey(20)
+
+    def pairs(some):
+        return {(i, v[i], j, v[j]) for v in some for i in range(len(v)) for j in range(i)}
+
+    assert pairs(covering(variants, 2)) == pairs(variants)
+    assert len(covering(variants, 2)) < len(variants)
+
+
+def test_dump_shaders_writes_what_it_lists(tmp_path, capsys):
+    dump_shaders.main(["list", "--jobs", "2"])
+    name, _, *options = capsys.readouterr().out.splitlines()[0].split()
+
+    assert dump_shaders.main(["write", name, "--jobs", "2", "-o", str(tmp_path)]) == 0
+
+    lines = (tmp_path / f"{name}.comp").read_text().splitlines()
+    assert lines[: len(options) + 1] == [
+        "#version 310 es",
+        *(f"#define {o.replace('=', ' ')}" for o in options),
+    ]
+    assert not any(line.startswith("#include") for line in lines)
+
+
+def test_dump_shaders_explains_a_resize_with_no_egl(monkeypatch, capsys):
+    monkeypatch.setenv("GCSCALE_EGL_LIBRARY", "missing")
+    arguments = "--shape 12 21 --size 24 42 --dtype float16 --filter nearest --border undefined"
+
+    assert dump_shaders.main(["explain", *arguments.split()]) == 0
+
+    printed = capsys.readouterr().out
+    assert "SCALE_NEAREST_8X" in printed
+    assert "(0, 48, 8)" in printed  # Compute Library's window and padding for these shapes
+    assert "padding (0, 6, 0, 0)" in printed

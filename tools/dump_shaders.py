@@ -1,0 +1,163 @@
+#!/usr/bin/env python3
+"""List, write out, validate and explain the shader variants. Needs no GPU."""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from variants.jobs import DEVICES
+from variants.survey import covering, identifier, survey
+
+from gcscale.conventions import NAMES, resolve
+from gcscale.core.errors import ArgumentError, GCScaleError
+from gcscale.core.kernel_info import Request
+from gcscale.core.layout import parse_layout, resized_shape
+from gcscale.core.tensor_info import TensorInfo
+from gcscale.core.types import BorderMode, DataType, InterpolationPolicy
+from gcscale.gles.assembler import assemble, kernel_file
+from gcscale.gles.scale_kernel import GCScaleKernel
+from gcscale.gles.variant import Variant
+from gcscale.gles.view import View
+
+# Most builds of glslang do not know NVIDIA's extension. This one gives them the same types and functions.
+_SIZED_INTEGERS = "GL_NV_gpu_shader5", "GL_EXT_shader_explicit_arithmetic_types"
+_FILES_A_CALL = 50
+
+
+def source_of(variant: Variant) -> str:
+    return assemble(kernel_file(variant.kernel_name), variant.options).text
+
+
+def describe(variant: Variant) -> str:
+    options = " ".join(line.removeprefix("#define ").replace(" ", "=") for line in sorted(variant.options))
+    return f"{identifier(variant)}  {variant.kernel_name}  {options}"
+
+
+def list_variants(arguments: argparse.Namespace) -> int:
+    variants = survey(arguments.jobs)
+    if arguments.values:
+        for name, values in zip(Variant._fields, zip(*variants, strict=True), strict=True):
+            print(f"{name.upper()}: {' '.join(map(str, sorted(set(values))))}")
+    else:
+        print(*map(describe, variants), sep="\n")
+    return 0
+
+
+def write(arguments: argparse.Namespace) -> int:
+    variants = {identifier(variant): variant for variant in survey(arguments.jobs)}
+    if unknown := set(arguments.ids) - set(variants):
+        raise ArgumentError(f"there is no variant {', '.join(sorted(unknown))}; `list` names them")
+    _write([variants[name] for name in arguments.ids or variants], arguments.output)
+    return 0
+
+
+def _write(variants: Sequence[Variant], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for variant in variants:
+        (folder / f"{identifier(variant)}.comp").write_text(source_of(variant), encoding="utf-8")
+    print(f"wrote {len(variants)} shaders to {folder}")
+
+
+def validate(arguments: argparse.Namespace) -> int:
+    if not shutil.which("glslangValidator"):
+        raise ArgumentError("glslangValidator is missing; install it (Debian: apt install glslang-tools)")
+    found = survey(arguments.jobs)
+    variants = covering(found, 2)
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
+        paths = [Path(folder, f"{identifier(variant)}.comp") for variant in variants]
+        for path, variant in zip(paths, variants, strict=True):
+            path.write_text(source_of(variant).replace(*_SIZED_INTEGERS), encoding="utf-8")
+        batches = [paths[first : first + _FILES_A_CALL] for first in range(0, len(paths), _FILES_A_CALL)]
+        logs = [log for log in pool.map(_glslang, batches) if log]
+    print(*logs, sep="\n", end="")
+    print(f"{len(variants)} shaders hold every pair of option values in {len(found)} variants: ", end="")
+    print("some are invalid" if logs else "all are valid GLSL ES 3.10")
+    return bool(logs)
+
+
+def _glslang(paths: Sequence[Path]) -> str:
+    """The log, if any file is invalid."""
+    result = subprocess.run(["glslangValidator", *paths], capture_output=True, text=True, check=False)
+    return (result.stdout + result.stderr or "glslangValidator failed") if result.returncode else ""
+
+
+def explain(arguments: argparse.Namespace) -> int:
+    layout, data_type = parse_layout(arguments.layout, arguments.shape), DataType(arguments.dtype)
+    src = TensorInfo(tuple(arguments.shape), data_type, layout)
+    dst = TensorInfo(resized_shape(src.shape, layout, tuple(arguments.size)), data_type, layout)
+    border = arguments.border and BorderMode(arguments.border)
+    request = Request(InterpolationPolicy(arguments.filter), arguments.antialias, border=border)
+    kernel = GCScaleKernel()
+    kernel.configure(src, dst, resolve(arguments.like).kernel_info(request))
+    schedule = kernel.schedule(View.of(src), View.of(dst), DEVICES[arguments.device])
+
+    for name, info in (("src", src), ("dst", dst)):
+        print(
+            f"{name}: shape {info.shape}, padding {tuple(info.padding)}, strides {info.array_strides_bytes}"
+        )
+    print(f"valid region: {dst.valid_region}\nwindow: {kernel.window}")
+    print(f"scratch: {sum(schedule.scratch_bytes):,} bytes")
+    for index, dispatch in enumerate(schedule.dispatches):
+        variant, grid = dispatch.variant, dispatch.grid
+        print(f"dispatch {index}: {variant.name}; estimated {dispatch.seconds * 1e6:,.0f} µs")
+        print(f"  variant: {describe(variant)}")
+        rows = f"{'up to ' * bool(grid.taper)}{grid.strip_rows}"
+        print(f"  tile: {variant.local_size_x} invocations, each {variant.columns} columns by {rows} rows")
+        print(f"  groups: {grid.groups}; tables: {dispatch.tables.nbytes:,} bytes")
+    if arguments.output:
+        _write(list(dict.fromkeys(each.variant for each in schedule.dispatches)), arguments.output)
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=__doc__)
+    commands = parser.add_subparsers(required=True)
+    surveys = argparse.ArgumentParser(add_help=False)
+    surveys.add_argument("--jobs", type=int, default=2000, help="seeded resizes to run the planner over")
+
+    command = commands.add_parser("list", parents=[surveys], help="the variants that the planner offers")
+    command.add_argument("--values", action="store_true", help="print each option's values instead")
+    command.set_defaults(run=list_variants)
+
+    command = commands.add_parser("write", parents=[surveys], help="the assembled source of each, or of some")
+    command.add_argument("ids", nargs="*", help="as `list` prints them")
+    command.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER")
+    command.set_defaults(run=write)
+
+    command = commands.add_parser("validate", parents=[surveys], help="run glslangValidator over them")
+    command.set_defaults(run=validate)
+
+    command = commands.add_parser("explain", help="the variant, tile, window and padding of one resize")
+    command.add_argument("--shape", type=int, nargs="+", required=True, help="of the source, in NumPy order")
+    command.add_argument("--size", type=int, nargs=2, required=True, metavar=("HEIGHT", "WIDTH"))
+    command.add_argument(
+        "--dtype", default="uint8", choices=[each.value for each in DataType if each.plain is each]
+    )
+    command.add_argument("--layout")
+    command.add_argument("--filter", default="bilinear", choices=[each.value for each in InterpolationPolicy])
+    command.add_argument("--antialias", action=argparse.BooleanOptionalAction)
+    command.add_argument("--border", choices=[each.value for each in BorderMode])
+    command.add_argument("--like", choices=NAMES)
+    command.add_argument("--device", default="nvidia", choices=DEVICES)
+    command.add_argument("-o", "--output", type=Path, metavar="FOLDER", help="also write its shaders here")
+    command.set_defaults(run=explain)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        return int(arguments.run(arguments))
+    except GCScaleError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+
+
+if __name__ == "__main__":
+    sys.exit(main())

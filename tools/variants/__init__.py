@@ -1,0 +1,1 @@
+"""Finding, checking and explaining the shader variants, with no GPU."""

@@ -1,0 +1,54 @@
+"""The variants that the planner offers, found by running it."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from itertools import combinations
+
+from gcscale.gles.access import find_access
+from gcscale.gles.limits import Limits
+from gcscale.gles.task import Task
+from gcscale.gles.tuning import candidates, plainest
+from gcscale.gles.variant import Variant
+from gcscale.gles.view import View
+from variants.jobs import DEVICES, Job, job
+
+
+def survey(jobs: int) -> list[Variant]:
+    """Every variant that is weighed for some of `jobs` seeded resizes on some kind of device."""
+    found = (variant for seed in range(jobs) for variant in _variants(job(seed)))
+    return list(dict.fromkeys(found))
+
+
+def identifier(variant: Variant) -> str:
+    """A short name that depends on the options alone."""
+    return hashlib.sha256("\n".join(sorted(variant.options)).encode()).hexdigest()[:10]
+
+
+def covering(variants: Iterable[Variant], strength: int) -> list[Variant]:
+    """Few variants that show each value (strength 1), or pair of values (2), that any of them shows."""
+    seen: set[tuple[tuple[int, object], ...]] = set()
+    kept = []
+    for variant in variants:
+        count = len(seen)
+        seen.update(combinations(enumerate(variant), strength))
+        if len(seen) > count:
+            kept.append(variant)
+    return kept
+
+
+def _variants(each: Job) -> Iterator[Variant]:
+    task, src, dst = each.task, View.of(each.src), View.of(each.dst)
+    for limits in DEVICES.values():
+        yield plainest(task, find_access(task, src, dst), limits, counted=False, ragged=True)
+        yield from _offered(task, src, dst, limits)
+        if task.plan.x.taps * task.plan.y.taps > 1:
+            first, shape, second = task.reduced(src.shape)
+            between = View.packed(shape, first.plan.stages.dst_type.size_bytes, src.planar)
+            yield from _offered(first, src, between, limits)
+            yield from _offered(second, between, dst, limits)
+
+
+def _offered(task: Task, src: View, dst: View, limits: Limits) -> Iterator[Variant]:
+    access = find_access(task, src, dst)
+    yield plainest(task, access, limits, counted=False)
+    yield from (choice.variant for choice in candidates(task, access, limits))

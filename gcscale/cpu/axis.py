@@ -48,15 +48,14 @@ class Form(NamedTuple):
 
 
 class Axis:
-    def __init__(self, table: AxisTable, measured: bool, split_weights: bool = False) -> None:
-        """Only a table for 8-bit data needs to be `measured`. `split_weights` hold two halves each."""
+    def __init__(self, table: AxisTable, measured: Array | None) -> None:
+        """`measured` are the weights to grade it by, where integer arithmetic is an option."""
         self._adopt(table)
         self._whole, self.peak, self.gain = table, 1.0, 1.0
         limit = math.inf
         for lower in (BYTE_TAPS, FLOAT_TAPS, SHORT_TAPS):
             limit = lower if self.taps <= lower else limit
-        weights = (table.weights & 0xFFFF) + (table.weights >> 16) if split_weights else table.weights
-        self.grade = self._measure(weights, limit) if measured else Grade(limit)
+        self.grade = Grade(limit) if measured is None else self._measure(measured, limit)
 
     def _adopt(self, table: AxisTable) -> None:
         self.table, self.size, self.taps = table, table.size, table.taps

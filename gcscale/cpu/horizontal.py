@@ -4,6 +4,8 @@ Costs are processor cycles, fitted to timings of a thousand random shapes. They 
 methods that give the same result.
 """
 
+import math
+
 import numpy as np
 
 from gcscale.core.types import Array
@@ -12,12 +14,25 @@ from gcscale.cpu.axis import Axis, Border, Form
 from gcscale.cpu.passes import Pass
 from gcscale.cpu.records import CACHE_LINE, Filter, Record, Spread, address
 from gcscale.cpu.vector import columns, lines, windows
-from gcscale.cpu.vertical import unrolled
+from gcscale.cpu.vector.sums import Sum
+from gcscale.cpu.vertical import unrolled, unrollings
 
-MANY_ROWS = 64  # from here on, a part-empty last group of rows hardly matters
 _MOST_LINES_BYTES = 1 << 21  # of transposed columns
 _MOST_WINDOW_STEPS = 512  # each takes a vector of weights for each block
 _SEGMENT_BYTES = 20_000  # of transposed columns, to stay in the first-level cache
+_UNSET = Filter()
+
+
+def prepare(spec: Sum, channels: int, bordered: bool) -> None:
+    """Compile every routine that `form` may choose."""
+    for steps in (0, *unrollings(spec)):
+        jit.prepare(
+            lines.wide, spec, steps * (steps == spec.steps(2)), bordered, *_wide_shape(spec, channels)
+        )
+        if _window_room(spec, channels) >= 0:
+            jit.prepare(windows.windowed, spec, steps, bordered)
+    if channels <= columns.MAX_CHANNELS:
+        jit.prepare(columns.columnar, spec, channels, bordered)
 
 
 def form(axis: Axis, step: Pass, channels: int, border: Border, rows: int) -> Form:
@@ -25,23 +40,16 @@ def form(axis: Axis, step: Pass, channels: int, border: Border, rows: int) -> Fo
     spec, outputs, taps = step.sum, axis.size, axis.taps
     ratio, steps, lanes = max((axis.span - taps) / max(outputs - 1, 1), 1e-3), spec.steps(taps), spec.lanes
 
-    vectors = 1 if channels <= lanes else 2 if channels <= 2 * lanes else 4
-    # A narrow vector seldom straddles two cache lines. Small types take at least four lanes.
-    width = min(lanes, max(1 << (channels - 1).bit_length(), 1 if spec.src.size_bytes >= 4 else 4))
-    each, group = 0.75 + 0.4 * spec.paired * spec.limbs, lines.wide_rows(vectors)
-    by_pixels = (
-        outputs * -(-channels // (vectors * lanes)) * vectors * (steps * each + (0.4 if width > 8 else 1.2))
-    )
-    by_pixels *= 1 + -rows % group / rows
+    vectors, width = _wide_shape(spec, channels)
+    each = steps * (0.75 + 0.4 * spec.paired * spec.limbs) + (0.4 if width > 8 else 1.2)
+    group = lines.wide_rows(vectors)
+    by_pixels = outputs * -(-channels // (vectors * lanes)) * vectors * each * (1 + -rows % group / rows)
 
-    by_windows = by_columns = by_pixels
-    shape = windows.shape_of(spec)
-    room = shape.window_bytes // spec.src.size_bytes - channels * (1 + spec.paired)
-    if target.HAS_PERMUTE and room >= 0 and steps <= _MOST_WINDOW_STEPS:
-        blocks = outputs * channels / min(shape.lanes, max(room / ratio + 0.85 * channels, 1)) + 0.5
-        by_windows = (
-            blocks * (steps * (1.15 + 0.1 * spec.limbs) + 2.1) * (1 + -rows % windows.WINDOW_ROWS / rows)
-        )
+    by_windows = by_columns = math.inf
+    if (room := _window_room(spec, channels)) >= 0 and steps <= _MOST_WINDOW_STEPS:
+        used = min(windows.shape_of(spec).lanes, max(room / ratio + 0.85 * channels, 1))
+        each = steps * (1.15 + 0.1 * spec.limbs) + 2.1
+        by_windows = (outputs * channels / used + 0.5) * each * (1 + -rows % windows.WINDOW_ROWS / rows)
 
     # A segment is whole squares of outputs, and enough of them that few inputs are transposed twice.
     line_bytes = channels * target.VECTOR_BYTES
@@ -49,31 +57,42 @@ def form(axis: Axis, step: Pass, channels: int, border: Border, rows: int) -> Fo
     segment = max(16, min(segment, columns.MAX_SEGMENT))
     reach = min(segment, outputs) * ratio + taps
     if channels <= columns.MAX_CHANNELS and reach * line_bytes < _MOST_LINES_BYTES:
-        turning = -(-outputs // segment) * (reach * channels + lanes) * (1 if spec.paired else 2.3)
-        adding = outputs * (steps + 0.5 * spec.paired) * (0.25 * spec.limbs * channels + 0.7)
-        by_columns = (turning + adding + (outputs * channels + 8) * 4.1) / lanes * (1 + -rows % lanes / rows)
+        turning = -(-outputs // segment) * (reach * channels + lanes) * (1.1 if spec.paired else 2.4)
+        adding = outputs * (steps + 0.5 * spec.paired) * (0.25 * spec.limbs * channels + 0.8)
+        by_columns = (turning + adding + (outputs * channels + 8) * 4.6) / lanes * (1 + -rows % lanes / rows)
 
     if by_columns < min(by_windows, by_pixels):
         return Form(_columns(axis, step, channels, border, segment), by_columns, lanes, "columns")
     if by_windows < by_pixels:
         return Form(_windows(axis, step, channels, border), by_windows, windows.WINDOW_ROWS, "windows")
-    weights = axis.weights(step, channels, border)
-    routine = jit.routine(lines.wide, spec, unrolled(spec, taps), weights.outside is not None, vectors, width)
-    return Form(
-        Record(_filter(axis, weights.fields(), routine, group), weights, axis.starts),
-        by_pixels,
-        group,
-        "wide",
-    )
+    return Form(_wide(axis, step, channels, border), by_pixels, group, "wide")
+
+
+def _wide_shape(spec: Sum, channels: int) -> tuple[int, int]:
+    """The vectors that take a pixel's channels, and their lanes. Narrow ones straddle fewer cache lines."""
+    vectors = 1 if channels <= spec.lanes else 2 if channels <= 2 * spec.lanes else 4
+    least = 1 if spec.src.size_bytes >= 4 else 4
+    return vectors, min(spec.lanes, max(1 << (channels - 1).bit_length(), least))
+
+
+def _window_room(spec: Sum, channels: int) -> int:
+    """The elements in a window besides one step of one pixel. Negative where windows cannot be used."""
+    elements = windows.shape_of(spec).window_bytes // spec.src.size_bytes * target.HAS_PERMUTE
+    return elements - channels * (1 + spec.paired)
 
 
 def _filter(axis: Axis, weights: tuple[int, ...], routine: int, *more: int) -> Filter:
-    return Filter._make(
-        (*weights, routine, address(axis.starts), axis.span, axis.first, *more, *_UNSET[len(more) :])
-    )
+    """`more` are the fields from `group` on."""
+    head = (*weights, routine, address(axis.starts), axis.span, axis.first, *more)
+    return Filter._make(head + _UNSET[len(head) :])
 
 
-_UNSET = Filter()[Filter._fields.index("group") :]
+def _wide(axis: Axis, step: Pass, channels: int, border: Border) -> Record:
+    spec, weights = step.sum, axis.weights(step, channels, border)
+    vectors, width = _wide_shape(spec, channels)
+    steps = weights.steps * (weights.steps == spec.steps(2))
+    routine = jit.routine(lines.wide, spec, steps, weights.outside is not None, vectors, width)
+    return Record(_filter(axis, weights.fields(), routine, lines.wide_rows(vectors)), weights, axis.starts)
 
 
 def _columns(axis: Axis, step: Pass, channels: int, border: Border, segment: int) -> Record:
@@ -103,7 +122,7 @@ def _windows(axis: Axis, step: Pass, channels: int, border: Border) -> Record:
         channel_units=item,
         item_units=item,
         pair_units=channels * item * spec.paired,
-        lane_units=4 // unit if spec.paired else item,
+        lane_units=4 // unit if windows.fills_lanes(spec) else item,
         unit_bytes=unit,
         window_units=window // unit,
         lanes=lanes,

@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import hashlib
-import importlib
 import os
 import threading
 from collections.abc import Callable
@@ -18,7 +17,8 @@ from gcscale.cpu import code_cache, target
 # Held across a fork, so that no child inherits a compiler in mid-stride.
 _lock = threading.RLock()
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
-_engines: dict[str, Any] = {}
+_code: dict[str, bytes] = {}
+_engines: dict[bytes, Any] = {}
 
 
 def _machine() -> Any:
@@ -44,24 +44,31 @@ def _fingerprint(folder: str) -> str:
     return f"{digest.hexdigest()} {llvmlite.__version__} {target.TRIPLE} {target.CPU_NAME} {target.FEATURES}"
 
 
-def _load(folder: str, name: str, build: Callable[[], Any]) -> Any:
-    """An engine that holds the code of the module that `build` makes."""
+def _compiled(folder: str, name: str, build: Callable[[], Any]) -> bytes:
+    """The machine code of the module that `build` makes."""
     with _lock:
-        if name not in _engines:
-            key, machine = f"{name} {_fingerprint(folder)}", _machine()
+        if name not in _code:
+            key = f"{name} {_fingerprint(folder)}"
             code = code_cache.read(key)
             if code is None:
-                module = build()
+                module, machine = build(), _machine()
                 module.triple, module.data_layout = target.TRIPLE, str(machine.target_data)
                 module.verify()
                 code = machine.emit_object(module)
                 code_cache.write(key, code)
-            engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+            _code[name] = code
+        return _code[name]
+
+
+def _address(code: bytes, symbol: str) -> int:
+    with _lock:
+        if code not in _engines:
+            engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
             engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             engine.finalize_object()
             keep_forever(engine)
-            _engines[name] = engine
-        return _engines[name]
+            _engines[code] = engine
+        return int(_engines[code].get_function_address(symbol))
 
 
 def keep_forever(value: object) -> None:
@@ -70,22 +77,29 @@ def keep_forever(value: object) -> None:
 
 
 @functools.cache
-def routine(emit: Callable[..., Any], *spec: Any) -> int:
-    """The address of the row routine that `emit(*spec)` writes."""
-    engine = _load("vector", f"{emit.__name__}{spec}", lambda: llvm.parse_assembly(emit(*spec).text()))
-    with _lock:
-        return int(engine.get_function_address("routine"))
+def prepare(emit: Callable[..., Any], *spec: Any) -> bytes:
+    """Compile the row routine that `emit(*spec)` writes, unless that has been done."""
+    return _compiled("vector", f"{emit.__name__}{spec}", lambda: llvm.parse_assembly(emit(*spec).text()))
 
 
 @functools.cache
-def native(module: str, name: str, arguments: int) -> Any:
-    """A function in the `EXPORTS` of a Numba module. It takes and gives integers, and releases the GIL."""
+def routine(emit: Callable[..., Any], *spec: Any) -> int:
+    """Its address."""
+    return _address(prepare(emit, *spec), "routine")
+
+
+@functools.cache
+def native(module: str, name: str, arguments: int, brief: bool = True) -> Any:
+    """A function in the `EXPORTS` of a Numba module. It takes and gives integers.
+
+    A `brief` one keeps the GIL, since getting it back from a busy thread takes milliseconds.
+    """
 
     def build() -> Any:
         from gcscale.cpu.native.export import export
 
-        return export(importlib.import_module(f"gcscale.cpu.native.{module}").EXPORTS)
+        return export(f"gcscale.cpu.native.{module}")
 
-    with _lock:
-        address = _load("native", module, build).get_function_address(f"gcscale_{name}")
-    return ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * arguments)(address)
+    address = _address(_compiled("native", module, build), f"gcscale_{name}")
+    prototype = ctypes.PYFUNCTYPE if brief else ctypes.CFUNCTYPE
+    return prototype(ctypes.c_int64, *[ctypes.c_int64] * arguments)(address)

@@ -16,26 +16,45 @@ def rows(axis: Axis) -> Form:
     return Form(Record(Filter(rows=address(axis.starts)), axis.starts), 0, 1, "rows")
 
 
+def prepare(src: Pixels) -> None:
+    """Compile both routines that `columns` may choose."""
+    jit.prepare(windows.picked_singly, *_runs(src))
+    if target.HAS_PERMUTE:
+        jit.prepare(windows.picked, _merged(src).item_bytes)
+
+
 def columns(axis: Axis, src: Pixels) -> Form:
-    pixel_bytes, adjacent = src.channels * src.item_bytes, src.channel == src.item_bytes
+    pixel_bytes, runs = src.channels * src.item_bytes, _runs(src)
     read_bytes = min(axis.span * max(abs(src.pixel), pixel_bytes), axis.size * (pixel_bytes + CACHE_LINE))
     cycles = (read_bytes + axis.size * pixel_bytes) / _BYTES_PER_CYCLE
+    moves = axis.size * -(-pixel_bytes // runs[0])
+    if record := _permuted(axis, _merged(src), moves):
+        return Form(record, cycles, 1, "nearest:windows")
+    routine, offsets = jit.routine(windows.picked_singly, *runs), axis.starts * np.int64(src.pixel)
+    record = Record(Filter(outputs=axis.size, routine=routine, starts=address(offsets)), offsets)
+    return Form(record, max(cycles, 3 * moves), 1, "nearest:pixels")
+
+
+def _runs(src: Pixels) -> tuple[int, int, bool]:
+    """The spec of `picked_singly`."""
+    pixel_bytes, adjacent = src.channels * src.item_bytes, src.channel == src.item_bytes
     run = min(1 << pixel_bytes.bit_length() - 1, target.VECTOR_BYTES) if adjacent else src.item_bytes
     runs = -(-pixel_bytes // run)
-    if record := _permuted(axis, src, moves=axis.size * runs):
-        return Form(record, cycles, 1, "nearest:windows")
-    routine = jit.routine(windows.picked_singly, run, runs if runs <= 4 else 0, adjacent)
-    offsets = axis.starts * np.int64(src.pixel)
-    record = Record(Filter(outputs=axis.size, routine=routine, starts=address(offsets)), offsets)
-    return Form(record, max(cycles, 4 * axis.size * runs), 1, "nearest:pixels")
+    return run, runs if runs <= 4 else 0, adjacent
+
+
+def _merged(src: Pixels) -> Pixels:
+    """The same row, with adjacent channels taken as one item of up to eight bytes."""
+    count = min(src.channels & -src.channels, 8 // src.item_bytes)
+    size = src.item_bytes * count
+    if src.channel != src.item_bytes or src.pixel % size:
+        return src
+    return Pixels(size, src.channels // count, src.pixel, size)
 
 
 def _permuted(axis: Axis, src: Pixels, moves: int) -> Record | None:
     """The record for permutes, where they can be used and would beat so many plain `moves`."""
-    size, channels, channel = src.item_bytes, src.channels, src.channel
-    whole = min(channels & -channels, 8 // size)
-    if channel == size and src.pixel % (size * whole) == 0:  # adjacent channels move as one item
-        size, channels, channel = size * whole, channels // whole, size * whole
+    size, channels, _, channel = src
     window, unit = target.permute_shape(size)
     # Windows stay between the first and the last byte that is read, wherever the strides put those.
     along, within = (axis.span - 1) * src.pixel, (channels - 1) * channel

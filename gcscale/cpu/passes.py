@@ -78,6 +78,11 @@ def choose(
     if arithmetic.narrow_between:
         middle = work if src.is_float else src
         return Pass(Sum(loaded, product, middle, Tie.UP)), last._replace(sum=replace(last.sum, src=middle))
+    whole = first.spare_bits == second.spare_bits == 0 and loaded in BYTE_TYPES
+    if product is Product.STRICT and whole and 255 * first.gain <= INT16_MAX and second.gain <= 512:
+        # Float32 would hold these sums exactly, so integers give the same.
+        leave = Sum(DataType.S16, Product.PAIR, result, tie, scaled=True)
+        return Pass(Sum(src, Product.PAIR, DataType.S16)), Pass(leave, gain=gain)
     if product is not Product.FLOAT or loaded not in BYTE_TYPES or not first.plain:
         return Pass(Sum(loaded, product, work)), last
     if result is src and second.plain and taps <= SHORT_TAPS and (tie is Tie.EVEN or src is DataType.U8):
@@ -136,4 +141,4 @@ def settled(step: Pass, peak: float, gain: float) -> tuple[int, int, int]:
     limit = step.bits - (step.shift > 0 and gain > 1.5)
     bits = min(limit, math.floor(math.log2((INT16_MAX - 1) / peak)))
     shift = bits + step.shift
-    return bits, (step.bias << shift) + (1 << shift - 1) - (step.sum.tie is not None), shift
+    return bits, (step.bias << shift) + (0 if step.sum.tie else 1 << shift - 1), shift

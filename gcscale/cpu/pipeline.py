@@ -15,6 +15,7 @@ from gcscale.cpu.axis import Axis, Border, Form
 from gcscale.cpu.ends import Pixels
 from gcscale.cpu.passes import Grade, Pass
 from gcscale.cpu.records import Filter, Record, Routines, address
+from gcscale.cpu.simplify import has_no_stages
 from gcscale.cpu.vector import halves
 from gcscale.cpu.vector.numbers import Tie
 from gcscale.cpu.vector.pixels import MAX_STATIC_CHANNELS, Finish
@@ -50,18 +51,25 @@ class Pipeline:
         self.channels = src.channels if stages.yuv is None else 3
         precision, self._in_bytes = arithmetic.precision, stages.src_type in passes.BYTE_TYPES
         self._copies = precision is Precision.COPY
-        self._measured = self._in_bytes and precision in (Precision.FIXED, Precision.FLOAT)
+        self._measured = self._in_bytes and not self._copies
         self._ordered = arithmetic.ordered or arithmetic.first.bias != 0
-        self.can_halve = (
-            src.is_dense and src.channels <= MAX_STATIC_CHANNELS and stages.src_type is not DataType.S32
-        )
+        few = src.is_dense and src.channels <= MAX_STATIC_CHANNELS and stages.src_type is not DataType.S32
+        self.can_halve = few and not self._ordered and has_no_stages(stages)
+        if has_no_stages(stages):  # an unchanged size is copied, whatever the filter
+            nearest.prepare(src)
         self._routes: dict[tuple[Grade, Grade, bool], Route] = {}
         gain, bias = (np.resize(np.array(values, np.float64), 4) for values in (stages.gain, stages.bias))
         self._constants = np.concatenate([gain, bias, [stages.zero_point]])
 
     def axis(self, table: AxisTable, vertical: bool) -> Axis:
         arithmetic = self.arithmetic
-        return Axis(table, self._measured, arithmetic.product_shift > 0 and vertical != arithmetic.y_first)
+        weights = table.weights if self._measured else None
+        if weights is not None and arithmetic.product_shift and vertical != arithmetic.y_first:
+            weights = (weights & 0xFFFF) + (weights >> 16)
+        elif weights is not None and arithmetic.precision is Precision.STRICT:  # only whole weights matter
+            whole = weights.clip(-(2**30), 2**30).astype(np.int32)
+            weights = whole if table.outside is None and np.array_equal(whole, weights) else None
+        return Axis(table, weights)
 
     def route(self, x: Axis, y: Axis) -> Route | None:
         """Nearest neighbour has none."""
@@ -69,7 +77,19 @@ class Pipeline:
             return None
         y_first = self.arithmetic.y_first if self._ordered else self._rows_first(x, y)
         key = (x.grade, y.grade, y_first)
-        return self._routes.get(key) or self._routes.setdefault(key, self._route(*key))
+        if key not in self._routes:
+            self._prepare(x, y)
+        return self._routes[key]
+
+    def _prepare(self, x: Axis, y: Axis) -> None:
+        """Make the routes for tables like these, and compile all that other sizes may need of them."""
+        for y_first in (self.arithmetic.y_first,) if self._ordered else (False, True):
+            route = self._route(x.grade, y.grade, y_first)
+            horizontal.prepare(route.across.sum, self.channels, x.table.outside is not None)
+            vertical.prepare(route.down.sum, y.table.outside is not None)
+            if self.can_halve:
+                jit.prepare(halves.halved, *self._halving_spec(route, Tie(self.stages.rounding.value)))
+            self._routes.setdefault((x.grade, y.grade, y_first), route)
 
     def _rows_first(self, x: Axis, y: Axis) -> bool:
         """Whether the vertical pass is the cheaper to begin with. Fitted to timings: 3% behind trying both.
@@ -106,7 +126,8 @@ class Pipeline:
         y_first, channels = route.routines.y_first, self.channels
         rows, width = (y.size, x.span) if y_first else (y.read, x.size)
         border = () if x.table.outside is None else self._border(y, second=bool(y_first))
-        key = (route, border, few := min(rows, horizontal.MANY_ROWS))
+        few = 48 if rows > 16 else rows + -rows % 4 if rows > 2 else rows  # 48 is whole groups of any size
+        key = (route, border, few)
         across = x.forms.get(key) or x.forms.setdefault(
             key, horizontal.form(x, route.across, channels, border, few)
         )
@@ -127,14 +148,14 @@ class Pipeline:
 
     def halving(self, route: Route, x: Axis, y: Axis, tie: Tie) -> Task:
         """The mean of two by two pixels in one go. It gives what the route would."""
-        kind = self.stages.src_type
-        routine = jit.routine(
-            halves.halved, kind, self.channels, tie, bool(route.routines.y_first) or not kind.is_float
-        )
+        routine = jit.routine(halves.halved, *self._halving_spec(route, tie))
         record = Record(Filter(outputs=x.size, routine=routine, first=x.first))
-        return self._unfiltered(
-            x.forms.setdefault("halves", Form(record, x.size * self.src.pixel / 5, 1, "halves")), y
-        )
+        form = x.forms.setdefault("halves", Form(record, x.size * self.src.pixel / 5, 1, "halves"))
+        return self._unfiltered(form, y)
+
+    def _halving_spec(self, route: Route, tie: Tie) -> tuple[DataType, int, Tie, bool]:
+        kind = self.stages.src_type
+        return kind, self.channels, tie, bool(route.routines.y_first) or not kind.is_float
 
     def _unfiltered(self, across: Form, y: Axis) -> Task:
         down = y.forms.get("rows") or y.forms.setdefault("rows", nearest.rows(y))

@@ -117,6 +117,6 @@ def run(job: int, src: int, dst: int, scratch_bytes: int, threads: int) -> None:
     if scratch is None or scratch[0] < scratch_bytes * threads:
         memory = aligned(scratch_bytes * threads)
         scratch = (len(memory), address(memory), memory)
-    jit.native("threads", "launch", 6)(job, src, dst, scratch[1], workers.address, threads)
+    jit.native("threads", "launch", 6, brief=False)(job, src, dst, scratch[1], workers.address, threads)
     if scratch[0] <= _KEPT_SCRATCH_BYTES and len(_scratches) < _KEPT_SCRATCHES:
         _scratches.append(scratch)

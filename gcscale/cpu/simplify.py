@@ -55,11 +55,12 @@ def _steps_by_two(table: AxisTable) -> bool:
     return bool(starts[-1] - starts[0] == 2 * table.size - 2 and (starts[1:] - starts[:-1] == 2).all())
 
 
+def has_no_stages(stages: Stages) -> bool:
+    return stages == Stages(stages.src_type, stages.src_type, fill=stages.fill, rounding=stages.rounding)
+
+
 def _is_bare(plan: Plan) -> bool:
     """Whether there are no stages and no border, and each table has one weight throughout."""
-    stages = plan.stages
-    return stages == Stages(
-        stages.src_type, stages.src_type, fill=stages.fill, rounding=stages.rounding
-    ) and all(
+    return has_no_stages(plan.stages) and all(
         table.outside is None and (table.weights == table.weights[0, 0]).all() for table in (plan.x, plan.y)
     )

@@ -39,7 +39,18 @@ def form(axis: Axis, step: Pass, channels: int, border: Border) -> Form:
     )
 
 
+def prepare(spec: Sum, bordered: bool) -> None:
+    """Compile every routine that `form` may choose."""
+    for steps in (0, *unrollings(spec)):
+        jit.prepare(lines.down, spec, steps, bordered, False)
+    jit.prepare(lines.down, spec, 0, bordered, True)
+
+
+def unrollings(spec: Sum) -> tuple[int, ...]:
+    """The counts of steps to compile in: those of bilinear and bicubic, where loops would dominate."""
+    return (1, 2) if spec.paired else (2,) if spec.product_shift else (2, 4)
+
+
 def unrolled(spec: Sum, taps: int) -> int:
-    """The steps to compile in: those of bilinear and bicubic enlarging, where loops would dominate."""
     steps = spec.steps(taps)
-    return steps if steps in ((1, 2) if spec.paired else (2, 4)) else 0
+    return steps if steps in unrollings(spec) else 0

@@ -17,9 +17,10 @@ import sys, numpy, gcscale
 from gcscale.cpu import code_cache
 written, write = [], code_cache.write
 code_cache.write = lambda *arguments: written.append(write(*arguments))
-for height in {heights}:
-    result = gcscale.resize(numpy.full((height, 900, 3), 7, "uint8"), (400, 401), backend="cpu")
-    assert (result == 7).all()
+for size in {sizes}:
+    for kind in ("bilinear", "bicubic"):
+        result = gcscale.resize(numpy.full((500, 900, 3), 7, "uint8"), size, filter=kind, backend="cpu")
+        assert (result == 7).all()
 print("numba" in sys.modules, len(written))
 """
 
@@ -42,18 +43,22 @@ def test_code_is_compiled_once_until_its_source_changes(tmp_path):
     shutil.copytree(Path(gcscale.__file__).parent, package)
     before = set(package.rglob("*"))
 
-    def resizing(*heights):
-        script = RESIZE.format(heights=heights)
-        return start("-B", "-c", script, cwd=tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache"))
+    def resizing(*sizes):
+        script = RESIZE.format(sizes=sizes)
+        return start(
+            "-B", "-c", script, cwd=tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache"), NUMBA_DISABLE_JIT="1"
+        )
 
-    racers = [resizing(900), resizing(900)]
+    racers = [resizing((400, 401)), resizing((400, 401))]
     assert "True" in [output(racer)[0] for racer in racers]
-    assert output(resizing(900, 911, 876)) == ["False", "0"]
+    others = [(500, 900), (250, 450), (1100, 1000), (20, 2000), (999, 31), (60, 100), (17, 30)]
+    assert output(resizing(*others)) == ["False", "0"]
     assert set(package.rglob("*")) == before, "the install folder may be read-only"
 
     with (package / "cpu" / "vector" / "sums.py").open("a") as source:
         source.write("# changed\n")
-    assert output(resizing(900)) == ["False", "2"]
+    needed_numba, written = output(resizing((400, 401)))
+    assert needed_numba == "False" and int(written) > 0
 
 
 def test_damaged_code_is_not_used(tmp_path, monkeypatch):

@@ -278,3 +278,9 @@ def test_halving_in_one_go_equals_two_passes(rng, recipe, name, channels, roundi
 
         assert run(plan, src[:, :, ::-1].copy()[:, :, ::-1], apart) != "halves"
         np.testing.assert_array_equal(fused, apart)
+
+
+def test_strict_sums_of_whole_weights(rng):
+    x, y = (AxisTable(6 * n, np.arange(n, dtype=np.int32) * 6, np.ones((n, 6))) for n in (90, 20))
+    plan = Plan(x, y, Arithmetic(Precision.STRICT, y_first=True, gain=1 / 36), plain(U8))
+    assert "pair" in check(rng, plan, 3)

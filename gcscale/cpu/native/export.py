@@ -1,13 +1,21 @@
 """Numba functions as one LLVM module that needs nothing of Numba's to run."""
 
-from collections.abc import Sequence
+from importlib import import_module
 from typing import Any
 
 import llvmlite.binding as llvm
+import numba
 
 
-def export(functions: Sequence[Any]) -> Any:
-    """A module with a C function `gcscale_<name>` for each of `functions`, which raise nothing."""
+def export(source: str) -> Any:
+    """A module with a C function `gcscale_<name>` for each of a source's `EXPORTS`, which raise nothing."""
+    # NUMBA_DISABLE_JIT is set to debug other code. This code cannot run uncompiled.
+    config: Any = numba.config
+    disabled, config.DISABLE_JIT = config.DISABLE_JIT, 0
+    try:
+        functions = import_module(source).EXPORTS
+    finally:
+        config.DISABLE_JIT = disabled
     module = llvm.parse_assembly("")
     for function in functions:
         (signature,) = function.signatures

@@ -31,14 +31,14 @@ _ACCUMULATORS = [np.dtype(name) for name in ("i4", "i4", "i4", "i2", "f4", "f4",
 
 @dataclass(frozen=True)
 class Sum:
-    """What shapes the code of a pass. Unless the product is INT, a sum that ends in 8 or 16 bits
-    must fit 16 bits before it is clamped."""
+    """What shapes the code of a pass. Unless the product is INT, an integer sum that ends in 8 or 16
+    bits must fit 16 bits before it is clamped."""
 
     src: DataType
     product: Product
     dst: DataType
     tie: Tie | None = None  # integer sums: EVEN if not simply shifted. Float sums: round to a whole number
-    scaled: bool = False  # multiply by the filter's gain
+    scaled: bool = False  # multiply by the filter's gain; an integer sum then ends as a float one
     product_shift: int = 0
 
     @cached_property
@@ -85,6 +85,7 @@ class Adder:
         if not self._is_float:
             self._bias = record.bias.to(spec.accumulator).splat(lanes)
             self._shift = record.shift.to(spec.accumulator).splat(lanes)
+            self._rounder = ((record.shift << 23) + 0x4B400000).to(np.int32).view(np.float32).splat(lanes)
 
     def start(self, count: int) -> list[Value]:
         return [self._bias, self._zero][: self._spec.limbs] * count
@@ -178,13 +179,17 @@ class Adder:
         """The stored values, in one long vector. `order` says which element each lane holds."""
         spec = self._spec
         order = list(order or range(len(totals) * self._lanes))
-        if self._is_float or spec.dst.is_float:
+        if self._is_float or spec.scaled:
             result = joined([self._finish_float(total) for total in totals])
         else:
-            if spec.tie is Tie.EVEN:  # the bias is one short of a half
-                totals = [total + (total >> self._shift & 1) for total in totals]
-            result, order = self._narrow([total >> self._shift for total in totals], order)
+            result, order = self._narrow([self._descale(total) for total in totals], order)
         return result.pick(np.argsort(order).tolist())
+
+    def _descale(self, total: Value) -> Value:
+        if self._spec.tie is not Tie.EVEN:
+            return total >> self._shift
+        # Adding a float whose last place is 2**shift rounds to even. The low 16 bits are the result.
+        return (total.to(np.float32) + self._rounder).view(np.int32)
 
     def _finish_float(self, total: Value) -> Value:
         spec = self._spec

@@ -33,6 +33,11 @@ def shape_of(spec: Sum) -> Shape:
     return Shape(window, unit, window // max(spec.accumulator.itemsize, spec.src.size_bytes))
 
 
+def fills_lanes(spec: Sum) -> bool:
+    """Whether the permute repeats small integers across 32-bit lanes, so that a shift widens them."""
+    return spec.src.size_bytes < 4 and not spec.src.is_float and spec.accumulator.itemsize == 4
+
+
 def _windows(
     function: Function, addresses: list[Value], indices: Value, window: int, unit: int
 ) -> list[Value]:
@@ -41,8 +46,11 @@ def _windows(
 
 
 def _operand(spec: Sum, adder: Adder, window: Value, lanes: int) -> Value:
-    if not spec.paired:
+    if not fills_lanes(spec):
         return adder.operand(window.view(held_as(spec.src)).pick(range(lanes)))
+    if not spec.paired:
+        whole = window.view(np.uint32 if spec.src.dtype.kind == "u" else np.int32)
+        return (whole >> 32 - 8 * spec.src.size_bytes).to(spec.accumulator)
     if spec.src.size_bytes == 2:
         return window
     # Both bytes of each 16 bits hold the tap.

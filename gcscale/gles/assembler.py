@@ -27,6 +27,11 @@ class ShaderSource:
     def text(self) -> str:
         return "\n".join([text for _, _, text in self.lines]) + "\n"
 
+    @property
+    def code(self) -> str:
+        """The same lines with no comments, where moderngl would take an `#include` for a real one."""
+        return _uncommented(self.text)
+
     def locate(self, log: str) -> str:
         """A driver's log, with its line numbers turned into real files and lines."""
 
@@ -64,12 +69,16 @@ def read_shader(file: str) -> str:
     return path.read_text(encoding="utf-8")
 
 
+def _uncommented(text: str) -> str:
+    return _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n") or " ", text)
+
+
 @cache
 def _expand(file: str, parents: tuple[str, ...]) -> tuple[Line, ...]:
     if file in parents:
         raise ArgumentError(f"shader includes form a loop: {' -> '.join((*parents, file))}")
     text = read_shader(file)
-    code = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text)
+    code = _uncommented(text)
     lines: list[Line] = []
     for number, (line, bare) in enumerate(zip(text.splitlines(), code.split("\n"), strict=False), 1):
         include = _INCLUDE.fullmatch(bare)

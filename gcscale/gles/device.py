@@ -7,6 +7,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from time import perf_counter
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Protocol
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from gcscale.gles.library import GCKernelLibrary
 
 _QUEUED_CALLS, _QUEUED_SECONDS, _HANDOVER_SECONDS = 32, 2e-3, 20e-6
+_FORKED_WITHOUT_EXEC = 0x40  # among a Linux process's flags
 _FORKED = (
     "GL was started before this process was forked, and would hang here; use the 'spawn' start method "
     "(for a DataLoader, multiprocessing_context='spawn'), or install gcscale[cpu]"
@@ -78,7 +80,7 @@ class Device:
         self._queued_seconds = self._busy_until = 0.0
         self._dropped: deque[Releasable] = deque()
         self._unreported: DeviceError | None = None  # met by a finaliser, which can tell nobody
-        self._texture = self._texture_source = 0
+        self._texture = 0
         self._closed = False
         self.last_dispatch: object = None  # whose bindings are still in place
         self.library: GCKernelLibrary | None = None
@@ -127,6 +129,8 @@ class Device:
             self._run_queued()
         if self._dropped:
             self._release_dropped()
+        if self.memory.deleted_large:
+            self._displace_deleted()
         self.timeline.publish()
         self.check()
 
@@ -224,13 +228,24 @@ class Device:
         self._texture = self._texture or self.gl.generate(self.gl.gen_textures)
         self.gl.bind_texture(functions.TEXTURE_BUFFER, self._texture)
         self.gl.texture_range(functions.TEXTURE_BUFFER, texel_format, buffer, start, size_bytes)
-        self._texture_source = buffer
 
-    def forget(self, buffer: int) -> None:
-        """Call it before deleting a buffer: a texture would keep its memory alive."""
-        self.last_dispatch = None
-        if buffer == self._texture_source:
-            self.bind_buffer_texture(functions.UNSIGNED_FORMATS[4], 0, 0, 0)
+    def _displace_deleted(self) -> None:
+        """Mesa keeps the last dispatch's buffers, deleted or not, until there is another.
+
+        So the same program runs once more, on zeros: parameters that say there are no images.
+        """
+        self.memory.deleted_large, self.last_dispatch = False, None
+        if not (self.library and self.library.is_resize(self.gl.integer(functions.CURRENT_PROGRAM))):
+            return
+        zeros = self.context.buffer(bytes(4096))
+        zeros.bind_to_uniform_block(0)
+        for binding in range(4):
+            zeros.bind_to_storage_buffer(binding)
+        if self._texture:
+            self.bind_buffer_texture(functions.UNSIGNED_FORMATS[4], zeros.glo, 0, zeros.size)
+        self.gl.dispatch(1, 1, 1)
+        zeros.release()
+        self.timeline.dirty = True
 
     def synchronize(self) -> None:
         with self.passive:
@@ -286,6 +301,8 @@ class _Registry:
             self.opened.pop(display.label).close()
             device = None
         if device is None:
+            if not self.started and egl.is_initialized(display) and _lost_llvmpipes_threads(display):
+                raise BackendUnavailableError(_FORKED)
             self.started = True
             device = self.opened[display.label] = Device(OwnContext(egl, display), display.label)
         return device
@@ -294,6 +311,19 @@ class _Registry:
         self.lock, self.forked = threading.RLock(), self.started
         for device in self.every:
             device.failure = BackendUnavailableError(_FORKED)
+
+
+def _lost_llvmpipes_threads(display: Display) -> bool:
+    """Whether llvmpipe, which other code has started, was started before a fork that we did not see."""
+    unthreaded = "GALLIUM_DRIVER" in os.environ or os.environ.get("LP_NUM_THREADS") == "0"
+    if unthreaded or not display.label.startswith("software") or len(os.sched_getaffinity(0)) == 1:
+        return False
+    try:
+        flags = int(Path("/proc/self/stat").read_text().rpartition(")")[2].split()[6])
+        threads = [name.read_text() for name in Path("/proc/self/task").glob("*/comm")]
+    except OSError:
+        return False
+    return bool(flags & _FORKED_WITHOUT_EXEC) and not any(name.startswith("llvmpipe") for name in threads)
 
 
 _registry = _Registry()

@@ -112,6 +112,9 @@ class EGL:
             found.append(Display("surfaceless", display(_PLATFORM_SURFACELESS, None, None)))
         return found or [Display("default", self._default_display(None))]
 
+    def is_initialized(self, display: Display) -> bool:
+        return self._query(display.handle, _EXTENSIONS) is not None
+
     def create_context(self, display: Display, api: Api, share: int | None = None) -> int:
         # Never eglTerminate: the display is shared with the whole process.
         self._check(self._initialize(display.handle, None, None), "eglInitialize")

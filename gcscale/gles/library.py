@@ -21,7 +21,7 @@ class GCKernel:
         self.source = source.text
         with device as context:
             try:
-                self.program = context.compute_shader(self.source)
+                self.program = context.compute_shader(source.code)
             except moderngl.Error as error:
                 device.check()  # a lost context or a lack of memory is the better reason
                 raise DeviceError(f"kernel {name!r} does not build:\n{source.locate(str(error))}") from None
@@ -47,6 +47,11 @@ class GCKernelLibrary:
             with device.passive:
                 device.library = device.library or cls(device)
         return device.library
+
+    def is_resize(self, program: int) -> bool:
+        """Whether a GL name is that of a cached resize kernel. Call it inside the device's block."""
+        kernels = self._kernels.values()
+        return any(kernel.program.glo == program and kernel.name.startswith("scale") for kernel in kernels)
 
     def create_kernel(self, name: str, options: Iterable[str] = ()) -> GCKernel:
         """The kernel `name`, built with a set of `#define` lines."""

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 MARGIN_BYTES = 256
 _MAPPED = gl.MAP_READ | gl.MAP_WRITE | gl.MAP_PERSISTENT | gl.MAP_COHERENT
 _IDLE_BUFFERS = 256
+_LARGE_BYTES = 32 << 20
 
 
 class Buffer:
@@ -41,6 +42,7 @@ class Buffer:
         self.memory.put(self)
 
     def destroy(self) -> None:
+        self.handle.orphan(4)  # a deleted buffer lives on while a texture or the other context has it bound
         self.handle.release()
 
     def _create(self) -> moderngl.Buffer:
@@ -116,9 +118,9 @@ class MappedStaging(Staging):
             device.check()
             raise DeviceError(f"cannot map {self.size_bytes} bytes of staging memory; free some memory")
         mapped = (ctypes.c_ubyte * self.size_bytes).from_address(address)
-        self.array = np.frombuffer(mapped, np.uint8)[MARGIN_BYTES:]
+        self.array = np.frombuffer(memoryview(mapped), np.uint8)[MARGIN_BYTES:]
         self.memory.mapped.add(self)
-        return device.context.external_buffer(name, self.size_bytes)  # type: ignore[attr-defined, no-any-return]
+        return device.context.external_buffer(name, self.size_bytes)
 
     def _delete(self, name: int) -> None:
         self.memory.device.gl.delete_buffers(1, ctypes.byref(ctypes.c_uint(name)))  # moderngl would not
@@ -133,6 +135,7 @@ class Memory:
         self.idle_bytes = 0
         self.live_buffers = 0
         self.live_bytes = 0
+        self.deleted_large = False  # the device sees to it that the driver lets go of it too
         self.mapped: weakref.WeakSet[Buffer] = weakref.WeakSet()
         # Ordered sets. They are changed together with no call between, where Ctrl-C could part them.
         self._idle: defaultdict[tuple[type, int], dict[Buffer, None]] = defaultdict(dict)
@@ -218,7 +221,8 @@ class Memory:
     def _destroy(self, buffer: Buffer) -> None:
         self.live_buffers -= 1
         self.live_bytes -= buffer.size_bytes
-        self.device.forget(buffer.handle.glo)
+        self.device.last_dispatch = None
+        self.deleted_large |= buffer.size_bytes >= _LARGE_BYTES
         buffer.destroy()
 
 

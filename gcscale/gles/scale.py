@@ -3,7 +3,7 @@
 from gcscale.core.errors import ArgumentError
 from gcscale.core.kernel_info import ScaleKernelInfo
 from gcscale.gles.launch import Launch
-from gcscale.gles.scale_kernel import GCScaleKernel
+from gcscale.gles.scale_kernel import GCScaleKernel, submit
 from gcscale.gles.tensor import GCTensor
 
 
@@ -16,19 +16,24 @@ class GCScale:
         self.kernel = GCScaleKernel()
         self._tensors: tuple[GCTensor, GCTensor] | None = None
         self._launch: Launch | None = None
+        self._paddings: object = None  # that the launch is for; handing a tensor to CUDA changes its own
 
     def configure(self, src: GCTensor, dst: GCTensor, info: ScaleKernelInfo) -> None:
         """Compiles now if both tensors are allocated. Otherwise their padding may yet grow, so it waits."""
         self.kernel.configure(src, dst, info)
-        self._tensors = src, dst
-        self._launch = (
-            None if src.info.is_resizable or dst.info.is_resizable else self.kernel.prepare(src, dst)
-        )
+        self._tensors, self._launch = (src, dst), None
+        if not (src.info.is_resizable or dst.info.is_resizable):
+            self._prepared(src, dst)
 
     def run(self) -> None:
         """Queue the resize."""
         if self._tensors is None:
             raise ArgumentError("GCScale is not configured; call configure first")
         src, dst = self._tensors
-        launch = self._launch = self._launch or self.kernel.prepare(src, dst)
-        launch.device.submit(launch, src.buffer, dst.buffer)
+        submit(self._prepared(src, dst), src, dst)
+
+    def _prepared(self, src: GCTensor, dst: GCTensor) -> Launch:
+        paddings = src.info.padding, dst.info.padding
+        if self._launch is None or paddings != self._paddings:
+            self._launch, self._paddings = self.kernel.prepare(src, dst), paddings
+        return self._launch

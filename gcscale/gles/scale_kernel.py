@@ -114,17 +114,15 @@ class GCScaleKernel:
         key = device, _identity(src.info), _identity(dst.info), window and tuple(window)
         launch = self._launches.get(key)
         if launch is None:
-            views = [
-                _view(tensor, info) for tensor, info in zip((src, dst), self._configuration, strict=False)
-            ]
-            launch = self._launches.put(key, Launch(device, self.schedule(*views, device.limits, window)))
+            src_info, dst_info, _ = self._configuration
+            schedule = self.schedule(_view(src, src_info), _view(dst, dst_info), device.limits, window)
+            launch = self._launches.put(key, Launch(device, schedule))
             self.variant = launch.variant
         return launch
 
     def run(self, src: GCTensor, dst: GCTensor, window: Window | None = None) -> None:
         """Queue the work that writes the part of `dst` that `window` covers: by default, all of it."""
-        launch = self.prepare(src, dst, window)
-        launch.device.submit(launch, src.buffer, dst.buffer)
+        submit(self.prepare(src, dst, window), src, dst)
 
     def run_from_host(
         self, device: Device, src: Array, dst: Array | GCTensor, lap: Lap | None = None
@@ -145,6 +143,15 @@ class GCScaleKernel:
         if self._configured is None:
             raise ArgumentError("the kernel is not configured; call configure first")
         return self._configured
+
+
+def submit(launch: Launch, src: GCTensor, dst: GCTensor) -> None:
+    """Queue a launch, and order it with any other API that shares the tensors."""
+    launch.device.submit(launch, src.buffer, dst.buffer)
+    if dst.after_use:
+        dst.after_use()
+    if src.after_use and src.after_use != dst.after_use:
+        src.after_use()
 
 
 def _identity(info: TensorInfo) -> tuple[object, ...]:

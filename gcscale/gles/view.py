@@ -39,7 +39,7 @@ class View(NamedTuple):
         cls, shape: Sequence[int], element_bytes: int, planar: bool, *, aligned: bool = True
     ) -> "View":
         """A layout of our own choosing, for staging and scratch."""
-        batch, height, width, channels = shape
+        _, height, width, channels = shape
         pixel = element_bytes if planar else channels * element_bytes
         total_bytes = math.prod(shape) * element_bytes
         spare = _spare_columns(width, channels, element_bytes, planar, total_bytes) if aligned else 0

@@ -1,0 +1,20 @@
+import pytest
+
+from gcscale import api
+from gcscale.gles import device as device_module
+
+
+@pytest.fixture
+def device():
+    return device_module.get_device()
+
+
+@pytest.fixture
+def new_devices(monkeypatch):
+    """While the test runs, `get_device` opens devices that no other test sees."""
+    monkeypatch.setattr(device_module, "_registry", registry := device_module._Registry())
+    api._calls.clear()
+    yield
+    api._calls.clear()
+    for opened in registry.opened.values():
+        opened.close()

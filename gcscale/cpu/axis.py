@@ -72,14 +72,16 @@ class Axis:
         bits = jit.native("tables", "measure", 4)(address(values), self.size, self.taps, address(found))
         self.peak, self.gain, error = found.tolist()
         if weights.dtype.kind == "f":
-            return Grade(limit, outside is None and error < 2e-6 and self.gain < MAX_GAIN)
+            return Grade(limit, outside is None and 0 < self.gain < MAX_GAIN, normal=error < 2e-6)
         if outside is not None:
             bits |= int(np.bitwise_or.reduce(outside))
             self.gain += float(np.abs(outside).max())
         spare = max(int(self.peak).bit_length() - 15, 0)
         # Just over a power of two, since rounded weights may sum to a little more than their scale.
         bound = 1.003 * 2.0 ** math.ceil(math.log2(max(self.gain, 1) / 1.003))
-        return Grade(limit, outside is None, bound, math.inf if bits % (1 << spare) else spare)
+        return Grade(
+            limit, outside is None, gain=bound, spare_bits=math.inf if bits % (1 << spare) else spare
+        )
 
     @property
     def unit(self) -> float:

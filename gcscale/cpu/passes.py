@@ -25,7 +25,8 @@ class Grade(NamedTuple):
     """What the choice depends on in one table. Tables of most sizes share a grade."""
 
     taps: float  # the first of the limits above that holds
-    plain: bool = False  # no `outside`; float weights also sum to 1, and their sizes to under MAX_GAIN
+    plain: bool = False  # no `outside`; and the sizes of float weights sum to under MAX_GAIN
+    normal: bool = False  # float weights sum to 1
     gain: float = 0  # integer weights: a bound on the sum of an output's sizes
     spare_bits: float = math.inf  # integer weights fit 16 bits without this many low zero bits
 
@@ -56,7 +57,9 @@ def types_of(arithmetic: Arithmetic, stages: Stages, work: DataType) -> Types:
         return Types(work, work)
     unchanged = stages.dst_type is src and not stages.affine and not stages.zero_point
     stored = unchanged and not stages.round_to_source if src.is_float else unchanged or stages.round_to_source
-    return Types(src, src if stored else work)
+    return Types(
+        src, src if stored and src.size_bytes <= work.size_bytes and src is not DataType.S32 else work
+    )
 
 
 def choose(
@@ -86,17 +89,14 @@ def choose(
     if product is not Product.FLOAT or loaded not in BYTE_TYPES or not first.plain:
         return Pass(Sum(loaded, product, work)), last
     if result is src and second.plain and taps <= SHORT_TAPS and (tie is Tie.EVEN or src is DataType.U8):
-        centre = 128 if src is DataType.U8 else 0
+        # Weights that do not sum to 1 would not carry the centre through. Without it, one bit fewer fits.
+        centre = 128 if src is DataType.U8 and second.normal else 0
+        extra = _MIDDLE_BITS - (src is DataType.U8 and not second.normal)
+        enter = Sum(src, Product.PAIR, DataType.S16)
         leave = Sum(DataType.S16, Product.PAIR, src, Tie.EVEN if tie is Tie.EVEN else None)
         return (
-            Pass(
-                Sum(src, Product.PAIR, DataType.S16),
-                -centre << _MIDDLE_BITS,
-                -_MIDDLE_BITS,
-                bits=_WIDE_BITS,
-                fitted=True,
-            ),
-            Pass(leave, centre, _MIDDLE_BITS, bits=15, fitted=True),
+            Pass(enter, -centre << extra, -extra, bits=_WIDE_BITS, fitted=True),
+            Pass(leave, centre, extra, bits=15, fitted=True),
         )
     return Pass(Sum(src, Product.SPLIT, work, scaled=True), gain=2.0**-_WIDE_BITS, bits=_WIDE_BITS), last
 

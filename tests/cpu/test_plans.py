@@ -284,3 +284,16 @@ def test_strict_sums_of_whole_weights(rng):
     x, y = (AxisTable(6 * n, np.arange(n, dtype=np.int32) * 6, np.ones((n, 6))) for n in (90, 20))
     plan = Plan(x, y, Arithmetic(Precision.STRICT, y_first=True, gain=1 / 36), plain(U8))
     assert "pair" in check(rng, plan, 3)
+
+
+@pytest.mark.parametrize("factor", [0.3, 0.999, 1.25])
+def test_weights_that_do_not_sum_to_one(rng, factor):
+    for src_size, size in SIZES[:3]:
+        plan = plan_of("float", src_size, size, plain(U8), policy="lanczos")
+        x, y = (replace(table, weights=table.weights * factor) for table in (plan.x, plan.y))
+        stripes = 255 * rng.integers(0, 2, (1, *src_size, 3))  # the strongest overshoot
+        check(rng, replace(plan, x=x, y=y), 3, data=stripes)
+
+
+def test_strict_float32_sums_of_float64(rng):
+    check(rng, plan_of("strict", *SIZES[2], plain(DataType.F64)), 1)

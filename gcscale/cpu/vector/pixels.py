@@ -206,7 +206,7 @@ def store(finish: Finish, channels: int, steps: Steps) -> Function:
     part: Any = function.record(Part, address)
     # Where the result is rounded again, float32 would send some halves the wrong way.
     exact = finish.src is DataType.F64 or (finish.affine and not finish.dst.is_float)
-    work = np.dtype(np.float64 if exact or finish.dst is DataType.F64 else np.float32)
+    work = np.dtype(np.float64 if exact or finish.dst in (DataType.F64, DataType.S32) else np.float32)
     constants = [
         function.load(part.constants + 8 * at, np.float64).to(work) for at in range(9 * finish.affine)
     ]

@@ -84,8 +84,10 @@ class Adder:
         self._bias = self._zero
         if not self._is_float:
             self._bias = record.bias.to(spec.accumulator).splat(lanes)
-            self._shift = record.shift.to(spec.accumulator).splat(lanes)
-            self._rounder = ((record.shift << 23) + 0x4B400000).to(np.int32).view(np.float32).splat(lanes)
+            self._shift: Value = record.shift.to(spec.accumulator).splat(lanes)
+            self._rounder: Value = (
+                ((record.shift << 23) + 0x4B400000).to(np.int32).view(np.float32).splat(lanes)
+            )
 
     def start(self, count: int) -> list[Value]:
         return [self._bias, self._zero][: self._spec.limbs] * count

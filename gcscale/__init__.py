@@ -8,6 +8,7 @@ from gcscale.version import __version__ as __version__
 if TYPE_CHECKING:
     from gcscale import compat as compat
     from gcscale.api import resize as resize
+    from gcscale.api import to_device as to_device
     from gcscale.core.access import AccessWindowHorizontal as AccessWindowHorizontal
     from gcscale.core.access import AccessWindowStatic as AccessWindowStatic
     from gcscale.core.access import update_window_and_padding as update_window_and_padding
@@ -37,12 +38,13 @@ if TYPE_CHECKING:
     from gcscale.cpu.scale import NEScaleKernel as NEScaleKernel
     from gcscale.gles.device import devices as devices
     from gcscale.gles.device import synchronize as synchronize
+    from gcscale.gles.interop.gl_buffer import BufferView as BufferView
+    from gcscale.gles.interop.staging import staging_array as staging_array
     from gcscale.gles.library import GCKernel as GCKernel
     from gcscale.gles.library import GCKernelLibrary as GCKernelLibrary
     from gcscale.gles.scale import GCScale as GCScale
     from gcscale.gles.scale_kernel import GCScaleKernel as GCScaleKernel
     from gcscale.gles.tensor import GCTensor as GCTensor
-    from gcscale.gles.tensor import to_device as to_device
     from gcscale.identification import Match as Match
     from gcscale.identification import identify as identify
     from gcscale.preprocess import Preprocess as Preprocess
@@ -55,7 +57,7 @@ if TYPE_CHECKING:
 
 # Each name is imported when first used, so that `import gcscale` loads neither Numba nor GL.
 _NAMES_IN = {
-    "api": "resize",
+    "api": "resize to_device",
     "core.access": "AccessWindowHorizontal AccessWindowStatic update_window_and_padding",
     "core.errors": "ArgumentError ArgumentTypeError BackendUnavailableError DeviceError GCScaleError Status",
     "core.kernel_info": "ScaleKernelInfo",
@@ -65,10 +67,12 @@ _NAMES_IN = {
     "core.window": "Steps Window calculate_max_window",
     "cpu.scale": "NEScale NEScaleKernel",
     "gles.device": "devices synchronize",
+    "gles.interop.gl_buffer": "BufferView",
+    "gles.interop.staging": "staging_array",
     "gles.library": "GCKernel GCKernelLibrary",
     "gles.scale": "GCScale",
     "gles.scale_kernel": "GCScaleKernel",
-    "gles.tensor": "GCTensor to_device",
+    "gles.tensor": "GCTensor",
     "identification": "identify Match",
     "preprocess": "Preprocess",
     "runtime.descriptor": "LayerValidationError ResizeDescriptor ResizeMethod",

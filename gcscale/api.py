@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,6 +21,10 @@ from gcscale.runtime.descriptor import ResizeDescriptor
 from gcscale.runtime.layer import ResizeLayer
 from gcscale.runtime.operands import checked, is_device_tensor
 from gcscale.runtime.workload import Workload
+
+if TYPE_CHECKING:
+    from gcscale.gles.interop.foreign import Foreign
+    from gcscale.gles.tensor import GCTensor
 
 Call = Callable[[Any, Any], Any]  # (src, out) to the result
 
@@ -49,7 +53,7 @@ def resize(
     out: Any = None,
     backend: str = "auto",
 ) -> Any:
-    """Resize a NumPy array, GCTensor, Pillow image or DLPack tensor to one of the same kind and dtype.
+    """Resize a NumPy array, GCTensor, Pillow image, DLPack tensor or moderngl texture to one of its kind.
 
     Args:
         size: (height, width). Give this or `scale`.
@@ -82,10 +86,58 @@ def resize(
     elif containers.is_pillow_image(src):
         return _resize_image(src, out, Options(*map(frozen, options)))
     source = containers.unwrap(src)
-    if out is None:
-        return source.wrap(_resize(source.data, None, options, source.data_type))
-    _resize(source.data, _unwrap_out(out, source), options, source.data_type)
-    return out
+    target = None if out is None else _unwrap_out(out, source)
+    if containers.is_foreign(source.data):
+        result = _resize_foreign(source.data, target, options)
+    else:
+        result = _resize_into(source.data, target, options, source.data_type)
+        result = source.wrap(result) if out is None else None
+    return result if out is None else out
+
+
+def to_device(array: Any, layout: str | DataLayout | None = None, *, context: Any = None) -> "GCTensor":
+    """An array, tensor, texture or BufferView as a GCTensor. What is on a GPU stays on that GPU.
+
+    Args:
+        layout: as for `resize`.
+        context: a moderngl context for host data to go to, in place of gcscale's own.
+    """
+    from gcscale.gles import tensor
+    from gcscale.gles.interop.user_context import device_of
+
+    device, data_type = None if context is None else device_of(context), None
+    if hasattr(array, "__dlpack__") or containers.is_gl_object(array):
+        array, _, data_type = containers.unwrap(array, "array")
+    if containers.is_foreign(array):
+        array = array.keep(parse_layout(layout, array.shape))
+    result = tensor.to_device(array, layout, device, data_type)
+    if device not in (None, result.device):
+        raise ArgumentError(f"{result!r} is in another context's memory; pass its .numpy()")
+    return result
+
+
+def _resize_foreign(src: "Foreign", out: Any, options: tuple[Any, ...]) -> Any:
+    """A CUDA tensor or a moderngl object: read on its device, and given back in kind if there is no `out`."""
+    layout = parse_layout(options[_LAYOUT], src.shape)
+    if layout is DataLayout.NCHW and (moved := src.channels_last()):
+        moved_out = out.channels_last() if containers.is_foreign(out) else None
+        if out is None or moved_out:
+            src, out, layout = moved, moved_out, DataLayout.NHWC
+            options = (*options[:_LAYOUT], None, *options[_LAYOUT + 1 :])
+    with src.block():
+        result = _resize_into(src.read(layout), out, options, None)
+        if out is None:
+            return src.wrap(result)
+        src.done()
+    return None
+
+
+def _resize_into(src: Any, out: Any, options: tuple[Any, ...], data_type: DataType | None) -> Any:
+    """`src` is a plain array or a GCTensor, and `out` may be foreign."""
+    if not containers.is_foreign(out):
+        return _resize(src, out, options, data_type)
+    layout = src.info.data_layout if is_device_tensor(src) else parse_layout(options[_LAYOUT], src.shape)
+    return out.commit(_resize(src, out.target(layout, src.ndim), options, data_type))
 
 
 def _resize(src: Any, out: Any, options: tuple[Any, ...], data_type: DataType | None) -> Any:
@@ -209,7 +261,7 @@ def _unwrap_out(out: Any, source: containers.Unwrapped) -> Any:
     if containers.is_pillow_image(out):
         raise ArgumentTypeError("out is a Pillow image; pass an array or a tensor")
     target = containers.unwrap(out, "out")
-    if target.data_type is not source.data_type and not is_device_tensor(target.data):
+    if target.data_type is not source.data_type and type(target.data) is np.ndarray:
         raise ArgumentTypeError(f"out has dtype {out.dtype}; give it the dtype of src")
     return target.data
 

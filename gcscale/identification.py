@@ -125,7 +125,8 @@ def _array(value: Any, role: str) -> Array:
         array = np.asarray(value)
     else:
         source = containers.unwrap(value, role)
-        array = source.data.numpy() if is_device_tensor(source.data) else source.data
+        data: Any = source.data.read(DataLayout.NCHW) if containers.is_foreign(source.data) else source.data
+        array = data.numpy() if is_device_tensor(data) else data
         if source.data_type is not None:  # the bits of bfloat16
             array = (array.astype(np.uint32) << 16).view(np.float32)
     return array.astype(array.dtype.newbyteorder("="), copy=False)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
@@ -9,6 +11,13 @@ settings.register_profile(
     "gcscale", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("gcscale")
+
+
+def pytest_collection_modifyitems(config, items):
+    """With an NVIDIA GPU the CUDA tests must pass, whatever is or is not installed."""
+    if not any(Path("/dev").glob("nvidia[0-9]*")):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("cuda")])
+        items[:] = [item for item in items if not item.get_closest_marker("cuda")]
 
 
 @pytest.fixture(params=BACKENDS, scope="session")

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from gcscale.preprocess.sources import SOURCES, SourceFormat
 from gcscale.runtime import backends
 from gcscale.runtime.operands import is_clean
 from gcscale.runtime.workload import Workload
+
+if TYPE_CHECKING:
+    from gcscale.gles.interop.foreign import Foreign
 
 _FRAME_TYPES = (
     DataType.U8,
@@ -37,6 +40,7 @@ class Frames(NamedTuple):
     data_type: DataType
     on_device: bool
     wrap: Callable[[Any], Any] | None = None  # gives a result the caller's kind of tensor
+    foreign: "tuple[Foreign, ...]" = ()  # what to tell when the frames have been read
 
     @property
     def length(self) -> int:
@@ -45,10 +49,6 @@ class Frames(NamedTuple):
             if self.on_device and type(self.data) is not list
             else len(self.data)
         )
-
-    def copied(self) -> "Frames":
-        data = self.data
-        return self._replace(data=list(map(np.array, data)) if type(data) is list else np.array(data))
 
 
 def read_frames(frames: Any, source: SourceFormat) -> Frames:
@@ -69,10 +69,15 @@ def read_frames(frames: Any, source: SourceFormat) -> Frames:
                 f"frame {index} is {one.data_type.value} but frame 0 is {first.data_type.value}; convert one"
             )
         if one.on_device != first.on_device:
-            raise ArgumentTypeError(f"only one of frames 0 and {index} is a GCTensor; pass them all one way")
+            raise ArgumentTypeError(
+                f"only one of frames 0 and {index} is a GCTensor or otherwise on a GPU; pass them all one way"
+            )
         if one.length != 1:
             raise ArgumentError(f"entry {index} of the list is a batch; pass a list of single frames")
-    return first._replace(data=[one.data if one.on_device else one.data[0] for one in each])
+    return first._replace(
+        data=[one.data if one.on_device else one.data[0] for one in each],
+        foreign=tuple([foreign for one in each for foreign in one.foreign]),
+    )
 
 
 def picture_sizes(frames: Frames) -> Array:
@@ -120,11 +125,32 @@ def _read(frame: Any, source: SourceFormat, padded: bool) -> Frames:
             frame, source = _read_image(frame, source, padded)
         else:
             frame, wrap, data_type = containers.unwrap(frame, "the frame")
+            if containers.is_foreign(frame):
+                return _read_foreign(frame, source)
             if type(frame) is not np.ndarray:
                 return Frames(_interleaved(frame, source), source, frame.info.data_type.plain, True, wrap)
     if not is_clean(frame):
         frame = frame.astype(frame.dtype.newbyteorder("="))
     return Frames(_as_batch(frame, source), source, data_type or parse_data_type(frame.dtype), False, wrap)
+
+
+def _read_foreign(frame: "Foreign", source: SourceFormat) -> Frames:
+    shape, planar = _batch_shape(frame.shape, source)
+    if not planar:
+        tensor = frame.read(DataLayout.NHWC, shape)
+    elif moved := frame.channels_last():
+        tensor = moved.read(DataLayout.NHWC)
+    else:
+        tensor = _interleaved(frame.read(DataLayout.NCHW), source)
+    return Frames(tensor, source, frame.data_type, True, frame.wrap, (frame,))
+
+
+@lru_cache(256)
+def _batch_shape(shape: tuple[int, ...], source: SourceFormat) -> tuple[tuple[int, ...], bool]:
+    """The shape as a batch, by the rules for arrays, and whether the channels had to be moved last."""
+    marked = np.lib.stride_tricks.as_strided(np.zeros(1, np.uint8), shape, range(len(shape)))  # never read
+    batch = _as_batch(marked, source)
+    return batch.shape, source.channels > 1 and batch.strides[-1] != marked.strides[-1]
 
 
 def _interleaved(tensor: Any, source: SourceFormat) -> Any:

@@ -2,7 +2,7 @@
 
 import os
 import weakref
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -19,7 +19,7 @@ from gcscale.preprocess.frames import Frames, read_frames
 from gcscale.preprocess.placement import Placements
 from gcscale.preprocess.settings import Settings, parse_flag, parse_geometry, parse_numbers, parse_output_type
 from gcscale.preprocess.sources import LUMA_WEIGHTS, SOURCES, yuv_matrix
-from gcscale.preprocess.stream import in_order
+from gcscale.preprocess.stream import Pending, in_order
 from gcscale.runtime import backends
 
 Result = tuple[Any, Placements]
@@ -104,21 +104,27 @@ class Preprocess:
         if out is None:
             return self._run(self._calls.find(given, boxes, None), given, None)
         target = out if type(out) is np.ndarray else _unwrap_out(out)
-        return out, self._run(self._calls.find(given, boxes, target), given, target)[1]
+        if not containers.is_foreign(target):
+            return out, self._run(self._calls.find(given, boxes, target), given, target)[1]
+        tensor = target.target(self._settings.layout, 4)
+        placements = self._run(self._calls.find(given, boxes, tensor), given, tensor)[1]
+        target.commit(tensor)
+        return out, placements
 
     def stream(
-        self, frames: Iterable[Any], boxes: Iterable[Any] | None = None, *, window: int = 3, copy: bool = True
+        self, frames: Iterable[Any], boxes: Iterable[Any] | None = None, *, window: int = 3
     ) -> Generator[Result, None, None]:
         """The result for each of `frames`, in order, with upload, compute and download overlapped.
+
+        A frame has been read before the next is taken, so a producer may reuse its buffer.
 
         Args:
             boxes: the boxes of each frame in turn.
             window: the most frames that are taken and not yet given back.
-            copy: copy each frame before taking the next. Turn it off if frames are never overwritten.
         """
         if type(frozen(window)) is not int or window < 1:
             raise ArgumentError(f"window is {window!r}; give a positive integer")
-        return in_order(self._jobs(iter(frames), None if boxes is None else iter(boxes), copy), window)
+        return in_order(self._jobs(iter(frames), None if boxes is None else iter(boxes)), window)
 
     def __getstate__(self) -> Settings:
         return self._settings
@@ -137,11 +143,12 @@ class Preprocess:
         except DeviceError:
             self._reset()  # the workloads may hold objects of a lost context
             raise
-        return frames.wrap(tensor) if frames.wrap and out is None else tensor, call.placements
+        result = frames.wrap(tensor) if frames.wrap and out is None else tensor
+        for foreign in frames.foreign:
+            foreign.done()
+        return result, call.placements
 
-    def _jobs(
-        self, frames: Iterator[Any], boxes: Iterator[Any] | None, copy: bool
-    ) -> Iterator[tuple[Callable[[], Result], bool]]:
+    def _jobs(self, frames: Iterator[Any], boxes: Iterator[Any] | None) -> Iterator[Result | Pending[Result]]:
         for index, frame in enumerate(frames):
             own = None if boxes is None else next(boxes, None)
             if boxes is not None and own is None:
@@ -151,8 +158,21 @@ class Preprocess:
             given = read_frames(frame, self._settings.source)
             call = self._calls.find(given, own, None)
             # The CPU kernel has nothing to overlap, and calls on GCTensors only queue their work.
-            threaded = call.backend == "gles" and not given.on_device
-            yield partial(self._run, call, given.copied() if threaded and copy else given, None), threaded
+            overlaps = call.backend == "gles" and not given.on_device
+            yield self._start(call, given) if overlaps else self._run(call, given, None)
+
+    def _start(self, call: Call, frames: Frames) -> Result | Pending[Result]:
+        """Hand the frames to the device, and leave the result to be collected."""
+        from gcscale.gles.interop.download import Download
+
+        info = self._settings.output_info(len(call.placements))
+        if not Download.fits(info):
+            return self._run(call, frames, None)
+        download = Download(info, partial(self._run, call, frames))
+        wrap, placements = frames.wrap, call.placements
+        return Pending(
+            download.wait, lambda: (wrap(download.copy()) if wrap else download.copy(), placements)
+        )
 
 
 def _unwrap_out(out: Any) -> Any:

@@ -14,7 +14,7 @@ def allocate(info: TensorInfo, beside: Any) -> Any:
     """A tensor on the device that `beside` is on, or an array."""
     if not is_device_tensor(beside):
         return np.empty(info.shape, info.data_type.dtype)
-    return type(beside)(info.clone(), beside.device).allocate()
+    return beside.new_result(info).allocate()
 
 
 def run_ragged(

@@ -6,8 +6,6 @@ from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from gcscale import containers
 from gcscale.core.cache import BoundedCache
 from gcscale.core.errors import ArgumentError, DeviceError
@@ -21,6 +19,7 @@ from gcscale.core.types import BorderMode, DataLayout, InterpolationPolicy, Size
 from gcscale.core.validation import filters_float64
 from gcscale.options import FILTERS, frozen, parse_choice
 from gcscale.runtime import backends
+from gcscale.runtime.operands import is_device_tensor
 from gcscale.runtime.workload import Workload, check_workload
 
 _workloads: BoundedCache[Hashable, Workload] = BoundedCache(max_entries=32)
@@ -62,14 +61,17 @@ def restore(
     mask: Any, y: Mapping, x: Mapping, layout: Any, usual: DataLayout, filter: Any, fill: Any, backend: str
 ) -> Any:
     data, wrap, data_type = containers.unwrap(mask, "mask")
-    on_device = type(data) is not np.ndarray
-    if on_device:
-        src = data.info.clone()
-    else:
+    if not is_device_tensor(data):
         found = _guess_layout(data.shape, (y.extent, x.extent), usual) if layout is None else layout
-        src = TensorInfo(
-            data.shape, data_type or parse_data_type(data.dtype), parse_layout(found, data.shape)
-        )
+        layout = parse_layout(found, data.shape)
+        if containers.is_foreign(data):
+            data = data.read(layout)
+    on_device = is_device_tensor(data)
+    src = (
+        data.info.clone()
+        if on_device
+        else TensorInfo(data.shape, data_type or parse_data_type(data.dtype), layout)
+    )
     kind = "bilinear" if src.data_type.is_float or src.quantization else "nearest"
     policy: InterpolationPolicy = parse_choice("filter", kind if filter is None else filter, FILTERS)
     info = ScaleKernelInfo(policy, BorderMode.CONSTANT, frozen(fill), antialias=True, convention=Exact())

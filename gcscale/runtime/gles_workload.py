@@ -1,14 +1,18 @@
 """The GPU workloads. They take ClResizeWorkload's place."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from gcscale.core.errors import ArgumentError
+from gcscale.core.layout import parse_data_type
 from gcscale.core.plan import Plan, RaggedPlan
 from gcscale.core.tensor_info import TensorInfo
-from gcscale.core.types import DataLayout
-from gcscale.gles.device import get_device
+from gcscale.core.types import Array, DataLayout
+from gcscale.gles.device import Device, get_device
+from gcscale.gles.interop import staging
 from gcscale.gles.ragged import RaggedResizer
 from gcscale.gles.scale_kernel import GCScaleKernel
 from gcscale.gles.tensor import GCTensor, aligned
@@ -26,26 +30,45 @@ class GlesResizeWorkload(Workload):
         super().__init__(src, dst, plan)
         self.kernel = GCScaleKernel()
         self.kernel.configure_plan(src, dst, plan)
-        self._result: TensorInfo | None = None
 
     def run(self, src: Any, dst: Any = None) -> Any:
         kernel = self.kernel
         if isinstance(src, GCTensor):
             if dst is None:
-                self._result = self._result or aligned(self.dst)
-                dst = GCTensor(self._result.clone(), src.device)
+                dst = src.new_result(self.dst, self._padded_dst)
+            elif dst.before_use is not None:
+                _refuse_overlap([src], dst)
             kernel.run(src, dst)
             if profiling:
                 src.device.synchronize()
         else:
             if dst is None:
                 dst = np.empty(self.dst.shape, self.dst.data_type.dtype)
-            watch = stopwatch()
-            kernel.run_from_host(
-                dst.device if isinstance(dst, GCTensor) else get_device(), src, dst, watch and watch.lap
-            )
+            device = dst.device if isinstance(dst, GCTensor) else get_device()
+            if not (staging.lent and self._run_staged(device, src, dst)):
+                watch = stopwatch()
+                kernel.run_from_host(device, src, dst, watch.lap if watch else None)
+                if isinstance(dst, GCTensor) and dst.after_use:
+                    dst.after_use()
         self.variant = kernel.variant
         return dst
+
+    @cached_property
+    def _padded_dst(self) -> TensorInfo:
+        return aligned(self.dst)
+
+    def _run_staged(self, device: Device, src: Array, dst: Any) -> bool:
+        """Whether `src` lay in a user's staging array, and so has been resized with no copy on the host."""
+        on_host = not isinstance(dst, GCTensor)
+        if on_host and dst.nbytes > device.limits.storage_block_bytes // 2:  # it has to go in tiles
+            return False
+        with staging.Reading(device) as reading:
+            tensor = reading.tensor(src, self.src.data_type, self.src.data_layout)
+            if tensor is not None and on_host:
+                self.run(tensor, GCTensor(self._padded_dst.clone(), device)).numpy(dst)
+            elif tensor is not None:
+                self.run(tensor, dst)
+        return tensor is not None
 
 
 class GlesRaggedWorkload(RaggedWorkload):
@@ -58,7 +81,49 @@ class GlesRaggedWorkload(RaggedWorkload):
         device, resizer = dst.device if isinstance(dst, GCTensor) else get_device(), self._resizer
         if resizer is None or resizer.device is not device:
             resizer = self._resizer = RaggedResizer(device)
-        resizer.run(plan, frames, dst, layout)
+        if isinstance(frames[0], GCTensor):
+            _run_on_tensors(resizer, plan, frames, dst, layout)
+        elif not (staging.lent and _run_staged(resizer, plan, frames, dst, layout)):
+            resizer.run(plan, frames, dst, layout)
+        if isinstance(dst, GCTensor) and dst.after_use:
+            dst.after_use()
         if profiling:
             device.synchronize()
         self.variant = resizer.variant
+
+
+def _run_on_tensors(
+    resizer: RaggedResizer, plan: RaggedPlan, frames: Sequence[GCTensor], dst: Any, layout: DataLayout
+) -> None:
+    if any(frame.device is not resizer.device for frame in frames):
+        raise ArgumentError("the frames and the result are on different devices; put them all on one")
+    if isinstance(dst, GCTensor) and dst.before_use is not None:
+        _refuse_overlap(frames, dst)
+    resizer.run(plan, frames, dst, layout)
+    _after_use(frames)
+
+
+def _run_staged(
+    resizer: RaggedResizer, plan: RaggedPlan, frames: Sequence[Array], dst: Any, layout: DataLayout
+) -> bool:
+    """Whether all the frames lay in users' staging arrays, and so have been resized."""
+    with staging.Reading(resizer.device) as reading:
+        tensors = []
+        for frame in frames:
+            tensor = reading.tensor(frame, parse_data_type(frame.dtype), DataLayout.NHWC)
+            if tensor is None:
+                return False
+            tensors.append(tensor)
+        resizer.run(plan, tensors, dst, layout)
+    return True
+
+
+def _refuse_overlap(sources: Sequence[GCTensor], dst: GCTensor) -> None:
+    """Tensors that came from another library may be two names for one buffer."""
+    if any(source.unordered_buffer is dst.unordered_buffer for source in sources):
+        raise ArgumentError("out overlaps src; pass a tensor with its own memory")
+
+
+def _after_use(tensors: Sequence[GCTensor]) -> None:
+    for step in {tensor.after_use for tensor in tensors if tensor.after_use}:
+        step()

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gcscale
 from gcscale import Preprocess
-from gcscale.preprocess.stream import in_order
+from gcscale.preprocess.stream import Pending, in_order
 from tests.preprocess.chains import FLOAT32, MEAN, STD, noise
 
 
@@ -63,11 +63,18 @@ def test_an_error_comes_after_the_results_before_it(pre, rng, error):
 
 
 def test_jobs_overlap_and_come_back_in_order():
-    second_done = threading.Event()
-    jobs = [lambda: second_done.wait(30) and "first", lambda: second_done.set() or "second", lambda: 1 / 0]
-    results = in_order(zip(jobs, [True] * 3, strict=True), 3)
+    third_started = threading.Event()
 
-    assert [next(results), next(results)] == ["first", "second"]
+    def jobs():
+        yield Pending(lambda: None, lambda: third_started.wait(30) and "first")
+        yield Pending(lambda: None, lambda: "second")
+        third_started.set()
+        yield "third"
+        yield Pending(lambda: None, lambda: 1 / 0)
+
+    results = in_order(jobs(), 3)
+
+    assert list(itertools.islice(results, 3)) == ["first", "second", "third"]
     with pytest.raises(ZeroDivisionError):
         next(results)
 

@@ -12,6 +12,8 @@ struct Column {
     bool inside; // the content
 #if X_TAPS
     int weights[X_TAPS];
+#else
+    ivec4 first_weights;
 #endif
 #if BORDER
     First first_fill;
@@ -53,6 +55,8 @@ Column open_column(int index) {
     vectors[0] = header;
     for (int v = 1; v < TABLE_VECTORS(X_TAPS); ++v) vectors[v] = tables[item.x_table + v * item.width + column.x];
     for (int tap = 0; tap < X_TAPS; ++tap) column.weights[tap] = vectors[(tap + 2) / 4][(tap + 2) % 4];
+#elif !X_TAPS
+    column.first_weights = tables[item.x_table + item.width + column.x];
 #endif
 
 #if BORDER

@@ -27,6 +27,7 @@
 #define WALK_RING 1
 #define WALK_SCATTER 2
 #define WALK_Y_FIRST 3
+#define WALK_EITHER 4
 
 #ifndef LOCAL_SIZE_X
 #define LOCAL_SIZE_X 128

@@ -10,7 +10,7 @@ struct Item {
     int src_offset, src_row_stride, src_width, src_height;
     int x_table, x_taps, y_table, y_taps;
     int left, top, width, height; // the content, in the destination
-    int src_left, src_top, dst_offset, y_weights;
+    int src_left, src_top, dst_offset, unused;
 };
 
 layout(std140, binding = 0) uniform shader_params {

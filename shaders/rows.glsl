@@ -29,7 +29,8 @@ First start_first_pass(Column column, int outside) {
 #define X_COUNT item.x_taps
 #define CHUNK_WEIGHTS(column, first_tap) chunk_weights(column, first_tap)
 int[4] chunk_weights(Column column, int first_tap) {
-    ivec4 four = tables[item.x_table + (1 + (first_tap >> 2)) * item.width + column.x];
+    ivec4 four = column.first_weights;
+    if (first_tap > 0) four = tables[item.x_table + (1 + (first_tap >> 2)) * item.width + column.x];
     return int[4](four.x, four.y, four.z, four.w);
 }
 #endif
@@ -112,6 +113,10 @@ Row filter_next_row() {
     return filter_fetched(fetched, next_row++);
 }
 #else
-void start_rows(int first, int last) { next_row = first; }
-Row filter_next_row() { return filter_row(next_row++); }
+void start_rows(int first, int last) {
+    next_row = first;
+    last_row = last;
+}
+
+Row filter_next_row() { return filter_row(min(next_row++, last_row)); }
 #endif

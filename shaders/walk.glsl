@@ -1,4 +1,4 @@
-// The vertical pass: four ways to walk down a strip of the content. Sums stay in registers, so
+// The vertical pass: the ways to walk down a strip of the content. Sums stay in registers, so
 // there is no shared memory and no barrier.
 
 // `outside` is the border's weight in the second pass.
@@ -63,14 +63,17 @@ void walk(int first, int end) {
     }
 }
 
-#elif WALK == WALK_RING
+#elif WALK != WALK_Y_FIRST
 // Enlarging: keep the last Y_TAPS filtered rows, and gather each output row from them.
-void walk(int first, int end) {
+void walk_ring(int first, int end) {
     Row ring[Y_TAPS];
     for (int tap = 0; tap < Y_TAPS; ++tap) ring[tap] = zero_row();
-    start_rows(load_taps(first).start, load_taps(end - 1).start + Y_TAPS - 1);
+    start_rows(load_taps(first).start, load_taps(end - 1).start + item.y_taps - 1);
     for (int y = first; y < end; ++y) {
         Taps taps = load_taps(y);
+#if WALK == WALK_EITHER
+        next_row = max(next_row, taps.start); // without antialiasing, rows may be skipped
+#endif
         while (next_row < taps.start + Y_TAPS) {
             for (int tap = 1; tap < Y_TAPS; ++tap) ring[tap - 1] = ring[tap];
             ring[Y_TAPS - 1] = filter_next_row();
@@ -81,27 +84,38 @@ void walk(int first, int end) {
     }
 }
 
-#elif WALK == WALK_SCATTER
 // Shrinking: add each filtered row to the Y_TAPS outputs that are open. The table has (first row,
-// end row, outside) for each output, and each source row's weights for the outputs open at it.
+// end row, outside, where row 0's weights would be) for each output, and then each source row's
+// weights for the outputs open at it.
 #define ROW_VECTORS ((Y_TAPS + 3) / 4)
 
-void walk(int first, int end) {
+void walk_scatter(int first, int end) {
     Row sums[Y_TAPS];
     for (int open = 0; open < Y_TAPS; ++open) sums[open] = zero_row();
-    start_rows(tables[item.y_table + first].x, tables[item.y_table + end - 1].y - 1);
+    ivec4 top = tables[item.y_table + first];
+    int row_weights = item.y_table + top.w - item.src_top * ROW_VECTORS;
+    start_rows(item.src_top + top.x, item.src_top + tables[item.y_table + end - 1].y - 1);
     // The outputs above the strip that share its first rows are walked too, but not stored.
     for (int y = max(first - Y_TAPS + 1, 0); y < end; ++y) {
         ivec4 header = tables[item.y_table + y];
-        while (next_row < header.y) {
+        while (next_row < item.src_top + header.y) {
             ivec4 weights[ROW_VECTORS];
-            for (int v = 0; v < ROW_VECTORS; ++v) weights[v] = tables[item.y_weights + next_row * ROW_VECTORS + v];
+            for (int v = 0; v < ROW_VECTORS; ++v) weights[v] = tables[row_weights + next_row * ROW_VECTORS + v];
             Row row = filter_next_row();
             for (int open = 0; open < Y_TAPS; ++open) add_row(sums[open], weights[open / 4][open % 4], row);
         }
         if (y >= first) store_row(y, sums[0], header.z);
         for (int open = 1; open < Y_TAPS; ++open) sums[open - 1] = sums[open];
         sums[Y_TAPS - 1] = zero_row();
+    }
+}
+
+void walk(int first, int end) {
+    // Among crops some shrink and some grow. A filter keeps about as many rows open either way.
+    if (WALK == WALK_RING || (WALK == WALK_EITHER && item.y_taps <= Y_TAPS)) {
+        walk_ring(first, end);
+    } else {
+        walk_scatter(first, end);
     }
 }
 

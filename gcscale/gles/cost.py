@@ -29,10 +29,10 @@ class Machine(NamedTuple):
     atomic_cost: float
 
 
-_LARGE_GPU = Machine(26e12, 2.8e12, 270_000, 128, 4e-6, 0.4e-6, 3.0, 0.5, 4.5, 10)
+_LARGE_GPU = Machine(26e12, 2.8e12, 270_000, 128, 4e-6, 0.4e-6, 3.0, 0.5, 3.5, 10)
 _SMALL_GPU = Machine(0.2e12, 20e9, 4096, 56, 30e-6, 0.5e-6, 3.0, 0.5, 4.5, 60)
 _CORES = os.cpu_count() or 1
-_SOFTWARE = Machine(0.03e12 * _CORES, 40e9, 512 * _CORES, 96, 20e-6, 0.0, 10.0, 8.0, 0.0, 40)
+_SOFTWARE = Machine(0.045e12 * _CORES, 40e9, 512 * _CORES, 128, 20e-6, 0.0, 22.0, 5.0, 0.0, 80)
 
 
 def machine_of(limits: Limits) -> Machine:
@@ -78,9 +78,9 @@ def estimate(variant: Variant, access: Access, shape: Geometry, machine: Machine
     table = machine.vector_cost + 4 * machine.word_cost
 
     rows, halo, sums = float(shape.y_taps), 0.0, 1
-    if variant.walk is Walk.RING or variant.walk is Walk.SCATTER:
+    if variant.walk not in (Walk.DIRECT, Walk.Y_FIRST):
         rows, halo, sums = shape.y_step, max(shape.y_taps - shape.y_step, 0.0), variant.y_taps
-    if variant.walk is Walk.SCATTER:
+    if variant.walk is Walk.SCATTER or variant.walk is Walk.EITHER:
         row += sums * lanes + table * ((sums + 3) // 4)
         store += sums * lanes + table
     else:

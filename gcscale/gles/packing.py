@@ -35,7 +35,7 @@ class Item(NamedTuple):
     src_left: int = 0
     src_top: int = 0
     dst_offset: int = 0
-    y_weights: int = 0
+    unused: int = 0
 
 
 class Grid(NamedTuple):
@@ -81,7 +81,7 @@ def find_scatter(table: AxisTable) -> Scatter:
 
 
 def pack_x(table: AxisTable, variant: Variant) -> Array:
-    return _lines(table, *_x_weights(table, variant), variant.x_taps > 0).transpose(1, 0, 2).reshape(-1, 4)
+    return _lines(table, *_x_weights(table, variant), variant.x_taps).transpose(1, 0, 2).reshape(-1, 4)
 
 
 def pack_shared_runs(table: AxisTable, variant: Variant, runs: SharedRuns) -> Array:
@@ -115,15 +115,15 @@ def _x_weights(table: AxisTable, variant: Variant) -> tuple[Array, Array | None]
 
 
 def pack_y(table: AxisTable, variant: Variant) -> Array:
-    return _lines(table, *_y_weights(table, variant), variant.y_taps > 0).reshape(-1, 4)
+    return _lines(table, *_y_weights(table, variant), variant.y_taps).reshape(-1, 4)
 
 
-def pack_scatter(table: AxisTable, variant: Variant, scatter: Scatter) -> tuple[Array, int]:
-    """The table, and where in it the weights of source row 0 would be."""
+def pack_scatter(table: AxisTable, variant: Variant, scatter: Scatter) -> Array:
     weights, outside = _y_weights(table, variant)
     vectors, (first_row, end_row) = -(-variant.y_taps // 4), table.span
     packed = np.zeros((table.size + (end_row - first_row) * vectors, 4), np.int32)
     packed[: table.size, 0], packed[: table.size, 1] = scatter.firsts, scatter.ends
+    packed[: table.size, 3] = table.size - first_row * vectors
     if outside is not None:
         packed[: table.size, 2] = _bits(outside)
     rows = np.arange(first_row, end_row)
@@ -134,7 +134,7 @@ def pack_scatter(table: AxisTable, variant: Variant, scatter: Scatter) -> tuple[
     )
     used = table.weights != 0
     packed.reshape(-1)[slots[used]] = _bits(weights)[used]
-    return packed, table.size - first_row * vectors
+    return packed
 
 
 def pack_fills(task: Task, access: Access, variant: Variant) -> Array:
@@ -167,9 +167,9 @@ def pack_tables(
     else:
         x = empty if variant.x_identity or variant.doubles else pack_x(plan.x, variant)
     if scatter is not None and variant.walk is Walk.SCATTER:
-        y, y_weights = pack_scatter(plan.y, variant, scatter)
+        y = pack_scatter(plan.y, variant, scatter)
     else:
-        y, y_weights = empty if variant.doubles else pack_y(plan.y, variant), 0
+        y = empty if variant.doubles else pack_y(plan.y, variant)
     fills = pack_fills(task, access, variant) if variant.border else empty
     item = Item(
         x_taps=plan.x.taps,
@@ -180,7 +180,6 @@ def pack_tables(
         width=plan.x.size,
         height=plan.y.size,
         src_left=int(plan.x.starts[0]) if variant.x_identity else 0,
-        y_weights=len(x) + y_weights,
     )
     return np.concatenate([x, y, fills]), item, len(x) + len(y)
 
@@ -215,10 +214,10 @@ def _y_weights(table: AxisTable, variant: Variant) -> tuple[Array, Array | None]
     return table.weights / MIXED_SCALE, None if table.outside is None else table.outside / MIXED_SCALE
 
 
-def _lines(table: AxisTable, weights: Array, outside: Array | None, counted: bool) -> Array:
-    """(outputs, vectors, 4): start, outside, then the weights; on a new vector unless `counted`."""
+def _lines(table: AxisTable, weights: Array, outside: Array | None, counted: int) -> Array:
+    """(outputs, vectors, 4): start, outside, then `counted` weights, or all of them from a new vector."""
     first = 2 if counted else 4
-    lines = np.zeros((table.size, (first + table.taps + 3) // 4 * 4), np.int32)
+    lines = np.zeros((table.size, (first + (counted or table.taps) + 3) // 4 * 4), np.int32)
     lines[:, 0] = table.starts
     if outside is not None:
         lines[:, 1] = _bits(outside)

@@ -7,6 +7,7 @@ import numpy as np
 
 from gcscale.core.plan import Item as Column
 from gcscale.core.plan import RaggedPlan, TableAtlas
+from gcscale.core.tables import AxisTable
 from gcscale.core.tensor_info import ceil_to_multiple
 from gcscale.core.types import Array
 from gcscale.gles.access import find_access
@@ -14,11 +15,20 @@ from gcscale.gles.cost import MAX_ITERATIONS, Geometry, estimate, machine_of, ro
 from gcscale.gles.device import Device
 from gcscale.gles.launch import Pipeline
 from gcscale.gles.memory import MARGIN_BYTES, Buffer
-from gcscale.gles.packing import PARAMS_BYTES, Item, pack_fills, pack_params, pack_x, pack_y
+from gcscale.gles.packing import (
+    PARAMS_BYTES,
+    Item,
+    find_scatter,
+    pack_fills,
+    pack_params,
+    pack_scatter,
+    pack_x,
+    pack_y,
+)
 from gcscale.gles.schedule import instruction_budget
 from gcscale.gles.task import Task
-from gcscale.gles.tuning import fits_mixed, make_grid, plainest
-from gcscale.gles.variant import Math, Variant
+from gcscale.gles.tuning import fits_mixed, make_grid, plainest, with_open_rows
+from gcscale.gles.variant import Math, Variant, Walk
 from gcscale.gles.view import View
 
 _UNFIT_TAPS = 1 << 15  # recorded for a table that the shader cannot take, so that its items run alone
@@ -40,6 +50,13 @@ class _Planned(NamedTuple):
     seconds: float
 
 
+def _open_rows(table: AxisTable, enough: int = 0) -> int:
+    """The rows that a walk down this table holds at once, by the better of ring and scatter."""
+    if not table.ascending:
+        return _UNFIT_TAPS
+    return table.taps if table.taps <= enough else min(table.taps, find_scatter(table).open_outputs)
+
+
 class _Tables:
     """An atlas in a device buffer, after the fills. A table may serve either axis, so it is there twice."""
 
@@ -55,13 +72,18 @@ class _Tables:
     def buffer(self) -> Buffer:
         return self._owned[0]
 
-    def catch_up(self, atlas: TableAtlas) -> None:
+    def catch_up(self, atlas: TableAtlas) -> int:
+        """Pack the new tables; or none, if one keeps too many rows open, and say how many."""
         packed: list[Array] = []
-        entries, end = [], self.size_bytes // 16
+        entries, end, variant = [], self.size_bytes // 16, self._variant
         for table in atlas.tables[len(self.directory) :]:
-            across, down = pack_x(table, self._variant), pack_y(table, self._variant)
-            overflows = self._variant.math is Math.MIXED and not fits_mixed(table)
-            if overflows or 16 * (end + 2 * len(across)) > self._device.limits.storage_block_bytes:
+            if variant.walk is Walk.EITHER and (rows := _open_rows(table, variant.y_taps)) > variant.y_taps:
+                return rows
+            scatters = variant.walk is Walk.EITHER and table.taps > variant.y_taps
+            across = pack_x(table, variant)
+            down = pack_scatter(table, variant, find_scatter(table)) if scatters else pack_y(table, variant)
+            overflows = variant.math is Math.MIXED and not fits_mixed(table)
+            if overflows or 16 * (end + len(across) + len(down)) > self._device.limits.storage_block_bytes:
                 entries.append((0, 0, _UNFIT_TAPS, table.size))
                 continue
             entries.append((end, end + len(across), table.taps, table.size))
@@ -70,6 +92,7 @@ class _Tables:
         if packed:
             self._append(np.concatenate(packed))
         self.directory = np.concatenate([self.directory, np.array(entries, np.int32)])
+        return 0
 
     def _append(self, vectors: Array) -> None:
         end, old = self.size_bytes + vectors.nbytes, self.buffer
@@ -89,17 +112,23 @@ class RaggedKernel:
         self._task = Task.of(plan.single(plan.items[0].tolist()), src.shape.channels, dst.shape, border=True)
         # Two images, so that the stride between them counts towards the alignment.
         self._access = find_access(self._task, src, dst._replace(shape=dst.shape._replace(batch=2)))
-        self.variant = plainest(self._task, self._access, device.limits, counted=False, ragged=True)
+        self._items_at = ceil_to_multiple(PARAMS_BYTES, device.limits.bind_alignment_bytes)
+        self._build(max(map(_open_rows, plan.atlas.tables[:16])))
+
+    def _build(self, open_rows: int) -> None:
+        device, task, access = self._device, self._task, self._access
+        plain = plainest(task, access, device.limits, counted=False, ragged=True)
+        self.variant = with_open_rows(plain, open_rows, device.limits)
         self._pipeline = Pipeline(device, self.variant)
         self._first_image: Any = self._pipeline.kernel.program["first_image"]
-        self._tables = _Tables(device, self.variant, pack_fills(self._task, self._access, self.variant))
-        self._items_at = ceil_to_multiple(PARAMS_BYTES, device.limits.bind_alignment_bytes)
+        self._tables = _Tables(device, self.variant, pack_fills(task, access, self.variant))
         self._planned: dict[tuple[int, ...], _Planned] = {}
 
     def run(self, atlas: TableAtlas, items: Array, frames: Frames, dst: Buffer, slots: range) -> Array | None:
         """Dispatch the items, and say which were too long for it, if any."""
-        if len(atlas.tables) > len(self._tables.directory):
-            self._tables.catch_up(atlas)
+        while len(atlas.tables) > len(self._tables.directory):
+            if rows := self._tables.catch_up(atlas):
+                self._build(rows)
         entries = self._tables.directory.take(items[:, Column.X_TABLE : Column.Y_TABLE + 1], axis=0)
         taps, too_long = entries[..., _TAPS], None
         most = int(taps.max())
@@ -147,7 +176,8 @@ class RaggedKernel:
         count, apart, taps, iterations, dst_offset = key
         limits, dst = self._device.limits, self._access.dst
         access = self._access._replace(dst=dst._replace(shape=dst.shape._replace(batch=count)))
-        cost = estimate(self.variant, access, Geometry(taps, taps / 2, taps, taps / 2), machine_of(limits))
+        step = taps / max(self.variant.y_taps, 2)
+        cost = estimate(self.variant, access, Geometry(taps, step, taps, step), machine_of(limits))
         strip_rows = max(min(cost.strip_rows, MAX_ITERATIONS // iterations), 1)
         each = access._replace(dst=dst._replace(shape=dst.shape._replace(batch=1))) if apart else access
         grid = make_grid(each, self.variant, strip_rows, limits)._replace(images=count)

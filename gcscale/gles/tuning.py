@@ -20,7 +20,7 @@ MAX_X_TAPS = 32  # in registers; Mesa unrolls no longer loop
 MAX_Y_TAPS = 4  # rows whose loads are unrolled
 MAX_OPEN_ROWS = 8  # of a ring, or of scattered sums
 MAX_RUN_BYTES = 128
-_MAX_SOFTWARE_SUMS = 40  # llvmpipe slows fivefold with 72 values live round a loop
+_MAX_SOFTWARE_SUMS = 48  # llvmpipe slows fivefold with 72 values live round a loop
 # Below this many multiply-adds a call's own cost hides the kernel's, so nothing is weighed.
 _SMALL_SOFTWARE, _SMALL_GPU = 1 << 20, 1 << 23
 
@@ -118,11 +118,20 @@ def candidates(task: Task, access: Access, limits: Limits) -> Iterator[Choice]:
     yield Choice(plain, estimate(plain, access, shape, machine))
 
 
+def with_open_rows(ragged: Variant, rows: int, limits: Limits) -> Variant:
+    """The ragged variant for tables that keep up to `rows` rows open."""
+    if limits.software or ragged.walk is Walk.Y_FIRST or ragged.math is Math.COPY:
+        return ragged  # llvmpipe runs both sides of a branch, and compiles slowly
+    if rows > MAX_OPEN_ROWS:
+        return ragged._replace(walk=Walk.DIRECT, y_taps=0)
+    return ragged._replace(walk=Walk.EITHER, y_taps=rows + rows % 2)
+
+
 def make_grid(access: Access, variant: Variant, strip_rows: int, limits: Limits) -> Grid:
     units, local = -(-access.columns // variant.columns), variant.local_size_x
     height, across = access.dst.shape.height, -(-units * access.images // local)
     strips = -(-height // strip_rows)
-    if variant.walk in (Walk.RING, Walk.SCATTER) and strip_rows > 2 and not limits.software:
+    if variant.walk not in (Walk.DIRECT, Walk.Y_FIRST) and strip_rows > 2 and not limits.software:
         # Every image's longest strip is started before any image's shortest.
         longest = math.ceil((1 + _TAPER) * height / strips)
         if strips > 2 and across <= limits.groups:

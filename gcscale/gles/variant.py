@@ -18,6 +18,7 @@ class Walk(StrEnum):
     RING = "WALK_RING"
     SCATTER = "WALK_SCATTER"
     Y_FIRST = "WALK_Y_FIRST"
+    EITHER = "WALK_EITHER"  # ring or scatter, as each image of a ragged run needs
 
 
 class Variant(NamedTuple):

@@ -26,6 +26,7 @@ from gcscale.gles.tensor import GCTensor
 from gcscale.gles.tuning import candidates, plainest
 from gcscale.gles.variant import Math, Variant, Walk
 from gcscale.gles.view import View
+from tests.gles.limited import limited
 
 SEEDS = range(150)
 
@@ -132,7 +133,7 @@ def test_those_variants_reach_every_option():
     variants = [choice_for(seed).variant for seed in SEEDS]
     used = {name: {getattr(variant, name) for variant in variants} for name in Variant._fields}
 
-    assert used["walk"] == set(Walk)
+    assert used["walk"] == set(Walk) - {Walk.EITHER}
     assert used["math"] == set(Math)
     assert len(used["format"]) == 5
     assert {0, 4, 8, 16} <= used["store_bytes"]
@@ -173,12 +174,28 @@ def test_float16_overflows_as_numpy_does(value):
         np.testing.assert_array_equal(pre(frame)[0][0], frame.astype(np.float16))
 
 
-def test_crops_share_a_dispatch_and_agree_with_the_definition(rng):
+@pytest.mark.parametrize("like_a_gpu", [False, True])
+@pytest.mark.parametrize(
+    ("like", "filter"),
+    [(None, "lanczos"), ("pillow", "bilinear"), ("opencv", "bilinear"), ("opencv", "area")],
+)
+def test_crops_that_shrink_and_grow_agree_with_the_definition(rng, like_a_gpu, like, filter):
     frame = rng.integers(0, 256, (90, 120, 3), np.uint8)
-    boxes = [(0, 0, 120, 90), (5, 7, 20, 80), (100, 60, 130, 99), (3, 3, 4, 4)]
-    actual, expected = (
-        gcscale.Preprocess((17, 19), like="pillow", backend=backend)(frame, boxes)[0]
-        for backend in ("gles", "reference")
-    )
+    boxes = [
+        (3, 3, 4, 4),
+        (0, 0, 120, 90),
+        (5, 7, 20, 80),
+        (100, 60, 130, 99),
+        (9, 80, 99, 90),
+        (1, 2, 20, 19),
+    ]
+    options = {"like": like, "filter": filter, "fit": "letterbox"}
+    expected = gcscale.Preprocess((27, 19), backend="reference", **options)(frame, boxes)[0]
+    own = get_device().limits
 
-    np.testing.assert_allclose(actual, expected, atol=1e-6)  # 8-bit results, then one float32 multiply-add
+    with limited(replace(own, software=False, texture_buffers=False) if like_a_gpu else own):
+        pre = gcscale.Preprocess((27, 19), backend="gles", **options)
+        pre(frame, boxes[:1])  # tables of one tap, which say nothing of the rows that later ones keep open
+        actual = pre(frame, boxes)[0]
+
+    np.testing.assert_allclose(actual, expected, atol=2e-6)  # float32 sums of values up to 1

@@ -93,7 +93,7 @@ class OwnContext:
         """Make `context` current. Each step's undoing is noted before the step is taken."""
         egl = self._egl
         saved = egl.current() if self._current_context() else (self._display, None, None, None)
-        self._undo.append(partial(egl.make_current, *saved))
+        self._undo.append(partial(self._restore, saved))
         if egl.make_current(self._display, None, None, context):
             return
         error = egl.error()
@@ -102,6 +102,11 @@ class OwnContext:
         if error == CONTEXT_LOST:
             raise ContextLostError
         raise DeviceError(f"eglMakeCurrent failed (EGL error {error:#x})")
+
+    def _restore(self, saved: tuple[Any, ...]) -> None:
+        # A context that was destroyed while current, such as a lost one's, is gone once displaced.
+        if not self._egl.make_current(*saved):
+            self._egl.make_current(self._display, None, None, None)
 
     def _unbind_glx(self) -> bool:
         """Whether the thread had a GLX context, which EGL will not displace by itself."""

@@ -49,7 +49,7 @@ class ContextLock:
         self._bound = False
         self._binding.leave()
         self.mutex.release()
-        del self._exits[get_ident()]
+        self._exits.pop(get_ident(), None)
 
     def _abandon(self, _: object) -> None:
         """The block has ended by an exception from its own opening or closing."""

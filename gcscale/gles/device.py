@@ -2,12 +2,10 @@
 
 import copy
 import os
-import threading
 import weakref
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from time import perf_counter
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Protocol
@@ -16,22 +14,17 @@ import moderngl
 
 from gcscale.core.errors import BackendUnavailableError, DeviceError, GCScaleError
 from gcscale.gles import functions
-from gcscale.gles.binding import Binding, ContextLostError, OwnContext
+from gcscale.gles.binding import Binding, ContextLostError
 from gcscale.gles.block import ContextLock
-from gcscale.gles.egl import EGL, INSTALL_HINT, Display
 from gcscale.gles.limits import Limits, query_limits
 from gcscale.gles.memory import Buffer, Memory, size_class
+from gcscale.gles.registry import Registry
 from gcscale.gles.timeline import Timeline
 
 if TYPE_CHECKING:
     from gcscale.gles.library import GCKernelLibrary
 
 _QUEUED_CALLS, _QUEUED_SECONDS, _HANDOVER_SECONDS = 32, 2e-3, 20e-6
-_FORKED_WITHOUT_EXEC = 0x40  # among a Linux process's flags
-_FORKED = (
-    "GL was started before this process was forked, and would hang here; use the 'spawn' start method "
-    "(for a DataLoader, multiprocessing_context='spawn'), or install gcscale[cpu]"
-)
 
 
 @dataclass(frozen=True)
@@ -71,8 +64,6 @@ class Device:
     """`with device as context:` locks it and makes it current. GL errors raise when the block ends."""
 
     def __init__(self, binding: Binding, label: str) -> None:
-        _registry.started = True
-        _registry.every.add(self)
         self._binding, self.gl = binding, binding.gl
         self.timeline, self.passive = Timeline(self.gl), _Passive(self)
         self._lock = ContextLock(binding, self.timeline, self._finish)
@@ -97,6 +88,7 @@ class Device:
             binding.leave()
         self.info = DeviceInfo(label, renderer, version, self.limits.software, self.limits)
         self.memory = Memory(self)
+        _registry.add(self)
 
     def __enter__(self) -> moderngl.Context:
         self._enter()
@@ -280,53 +272,7 @@ def _moderngl_context(gl: functions.Functions) -> moderngl.Context:
         store.default_context = theirs
 
 
-class _Registry:
-    def __init__(self) -> None:
-        self.lock = threading.RLock()
-        self.opened: dict[str, Device] = {}
-        self.every: weakref.WeakSet[Device] = weakref.WeakSet()  # also those on users' contexts
-        self.default: Device | None = None
-        self.started = False
-        self.forked = False
-
-    def displays(self) -> tuple[EGL, list[Display]]:
-        if self.forked:
-            raise BackendUnavailableError(_FORKED)
-        egl = EGL()
-        return egl, egl.displays()
-
-    def open(self, egl: EGL, display: Display) -> Device:
-        device = self.opened.get(display.label)
-        if device is not None and device.failure is not None:
-            self.opened.pop(display.label).close()
-            device = None
-        if device is None:
-            if not self.started and egl.is_initialized(display) and _lost_llvmpipes_threads(display):
-                raise BackendUnavailableError(_FORKED)
-            self.started = True
-            device = self.opened[display.label] = Device(OwnContext(egl, display), display.label)
-        return device
-
-    def after_fork(self) -> None:
-        self.lock, self.forked = threading.RLock(), self.started
-        for device in self.every:
-            device.failure = BackendUnavailableError(_FORKED)
-
-
-def _lost_llvmpipes_threads(display: Display) -> bool:
-    """Whether llvmpipe, which other code has started, was started before a fork that we did not see."""
-    unthreaded = "GALLIUM_DRIVER" in os.environ or os.environ.get("LP_NUM_THREADS") == "0"
-    if unthreaded or not display.label.startswith("software") or len(os.sched_getaffinity(0)) == 1:
-        return False
-    try:
-        flags = int(Path("/proc/self/stat").read_text().rpartition(")")[2].split()[6])
-        threads = [name.read_text() for name in Path("/proc/self/task").glob("*/comm")]
-    except OSError:
-        return False
-    return bool(flags & _FORKED_WITHOUT_EXEC) and not any(name.startswith("llvmpipe") for name in threads)
-
-
-_registry = _Registry()
+_registry = Registry(Device)
 os.register_at_fork(after_in_child=_registry.after_fork)
 
 
@@ -336,44 +282,14 @@ def get_device() -> Device:
     if device is not None and device.failure is None:
         return device
     with _registry.lock:
-        _registry.default = _choose(os.environ.get("GCSCALE_DEVICE", ""))
+        _registry.default = _registry.choose(os.environ.get("GCSCALE_DEVICE", ""))
         return _registry.default
-
-
-def _choose(wanted: str) -> Device:
-    """`wanted` is a position in `devices()`, a label, or part of a renderer's name."""
-    egl, displays = _registry.displays()
-    labelled = [display for display in displays if display.label == wanted]
-    reasons, working = [], 0
-    for display in labelled or displays:
-        try:
-            device = _registry.open(egl, display)
-        except (BackendUnavailableError, DeviceError) as error:
-            reasons.append(f"{display.label}: {error}")
-            continue
-        named = (
-            int(wanted) == working if wanted.isdecimal() else wanted.lower() in device.info.renderer.lower()
-        )
-        if labelled or named:
-            return device
-        working += 1
-        reasons.append(f"{display.label} is {device.info.renderer}")
-    if working:
-        raise BackendUnavailableError(f"GCSCALE_DEVICE={wanted} matches no device ({'; '.join(reasons)})")
-    raise BackendUnavailableError(f"no OpenGL ES 3.1 or GL 4.3 device ({'; '.join(reasons)}); {INSTALL_HINT}")
 
 
 def devices() -> list[DeviceInfo]:
     """Every device that works, hardware first."""
-    found = []
     with _registry.lock:
-        egl, displays = _registry.displays()
-        for display in displays:
-            try:
-                found.append(_registry.open(egl, display).info)
-            except (BackendUnavailableError, DeviceError):
-                continue
-    return found or [get_device().info]  # raises, with each device's reason
+        return [device.info for device in _registry.working()]
 
 
 def has_gpu() -> bool:

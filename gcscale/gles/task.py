@@ -81,8 +81,9 @@ class Task:
         if axis == BATCH or (start, end) == (0, dst[axis]):
             return self, part if axis == BATCH else everything, part
         if axis == CHANNELS:
-            fills = self.fills and Fills(*(fill[start:end] for fill in self.fills))
-            return replace(self, fills=fills), part, part
+            if self.fills is None:  # the same task shares its tables
+                return self, part, part
+            return replace(self, fills=Fills(*(fill[start:end] for fill in self.fills))), part, part
         table, origin = (plan.y, plan.top) if axis == ROWS else (plan.x, plan.left)
         first, last = max(start - origin, 0), min(end - origin, table.size)
         if first >= last:

@@ -2,6 +2,7 @@ import pytest
 
 from gcscale import api
 from gcscale.gles import device as device_module
+from gcscale.gles.registry import Registry
 
 
 @pytest.fixture
@@ -12,7 +13,7 @@ def device():
 @pytest.fixture
 def new_devices(monkeypatch):
     """While the test runs, `get_device` opens devices that no other test sees."""
-    monkeypatch.setattr(device_module, "_registry", registry := device_module._Registry())
+    monkeypatch.setattr(device_module, "_registry", registry := Registry(device_module.Device))
     api._calls.clear()
     yield
     api._calls.clear()

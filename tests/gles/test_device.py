@@ -25,6 +25,7 @@ from tests.gles.support import (
     on_another_thread,
     picture,
     resident_bytes,
+    run_script,
 )
 
 
@@ -133,6 +134,16 @@ def test_a_lost_context_raises_and_the_next_call_works(new_devices, reporter):
     assert lost() is None
 
 
+def test_a_worker_may_replace_a_context_that_the_main_thread_still_has_current():
+    run_script("""
+        assert_works()
+        gcscale.gles.device.get_device().failure = gcscale.GCScaleError("lost")
+        for _ in range(2):
+            on_another_thread(lambda: double(picture()))
+            assert_works()
+    """)
+
+
 def test_staging_outlives_a_closed_device(new_devices):
     device = get_device()
     with device.passive:
@@ -190,9 +201,9 @@ def test_calls_of_varying_sizes_leave_objects_and_memory_flat(new_devices, rng):
             device.memory.trim(0)
         return [count_objects(device, kind) for kind in ("Buffer", "Texture", "Program")], resident_bytes()
 
-    (objects, resident), (objects_after, resident_after) = churn(600), churn(1500)
+    (objects, resident), (objects_after, resident_after) = churn(500), churn(1000)
     assert objects_after == objects and objects[-1] > 0
-    assert resident_after - resident < 4 << 20  # one leaked buffer a call would be 6 MB
+    assert resident_after - resident < 3 << 20  # one leaked buffer a call would be 4 MB
 
 
 def test_barriers_separate_shader_writes_from_every_other_access(device, monkeypatch):

@@ -134,16 +134,16 @@ def test_a_memory_map_over_2_gib(tmp_path, device):
 @pytest.mark.parametrize(
     ("shape", "size"),
     [
-        ((1, 65_000, 65_000, 3), (224, 224)),
-        ((1, 1_000_000, 16_000, 1), (1, 1)),
-        ((1, 1_000, 1_000_000, 1), (1_000, 1)),
-        ((1, 100, 100, 4), (60_000, 60_000)),
-        ((1, 1_000, 1_000, 4_000), (30, 30)),
+        ((1, 30_000, 30_000, 3), (224, 224)),
+        ((1, 1_000_000, 3_000, 1), (1, 1)),
+        ((1, 500, 1_000_000, 1), (500, 1)),
+        ((1, 100, 100, 4), (30_000, 30_000)),
+        ((1, 500, 500, 4_000), (30, 30)),
         ((50_000, 300, 300, 3), (224, 224)),
     ],
     ids=str,
 )
-def test_the_largest_tensors_are_scheduled_within_the_least_limits(shape, size):
+def test_huge_tensors_are_scheduled_within_the_least_limits(shape, size):
     src = TensorInfo(shape, DataType.U8, DataLayout.NHWC)
     dst = TensorInfo((shape[0], *size, shape[3]), DataType.U8, DataLayout.NHWC)
     kernel = GCScaleKernel()

@@ -1,0 +1,107 @@
+"""The devices of a process: finding them, choosing one, and refusing them after a fork."""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gcscale.core.errors import BackendUnavailableError, DeviceError
+from gcscale.gles.binding import Binding, OwnContext
+from gcscale.gles.egl import EGL, INSTALL_HINT, Display
+
+if TYPE_CHECKING:
+    from gcscale.gles.device import Device
+
+_FORKED = (
+    "GL was started before this process was forked, and would hang here; use the 'spawn' start method "
+    "(for a DataLoader, multiprocessing_context='spawn'), or install gcscale[cpu]"
+)
+_FORKED_WITHOUT_EXEC = 0x40  # among a Linux process's flags
+
+
+class Registry:
+    """Hold `lock` round `choose` and `working`."""
+
+    def __init__(self, make_device: Callable[[Binding, str], "Device"]) -> None:
+        self.lock = threading.RLock()
+        self.opened: dict[str, Device] = {}
+        self.default: Device | None = None
+        self._make_device = make_device
+        self._every: weakref.WeakSet[Device] = weakref.WeakSet()
+        self._started = self._forked = False
+
+    def add(self, device: "Device") -> None:
+        """Every device comes here, also one on a user's context."""
+        self._started = True
+        self._every.add(device)
+
+    def after_fork(self) -> None:
+        self.lock, self._forked = threading.RLock(), self._started
+        for device in self._every:
+            device.failure = BackendUnavailableError(_FORKED)
+
+    def displays(self) -> tuple[EGL, list[Display]]:
+        if self._forked:
+            raise BackendUnavailableError(_FORKED)
+        egl = EGL()
+        return egl, egl.displays()
+
+    def choose(self, wanted: str) -> "Device":
+        """`wanted` is a position among the working devices, a label, or part of a renderer's name."""
+        seen = []
+        for position, device in enumerate(self.working(wanted)):
+            label, renderer = device.info.label, device.info.renderer
+            named = int(wanted) == position if wanted.isdecimal() else wanted.lower() in renderer.lower()
+            if named or wanted == label:
+                return device
+            seen.append(f"{label} is {renderer}")
+        raise BackendUnavailableError(f"GCSCALE_DEVICE={wanted} matches no device ({'; '.join(seen)})")
+
+    def working(self, label: str = "") -> Iterator["Device"]:
+        """Hardware first, each opened only when it is asked for. If one has `label`, that one alone."""
+        egl, displays = self.displays()
+        displays = [display for display in displays if display.label == label] or displays
+        reasons, software = [], []
+        for display in displays:
+            try:
+                device = self._open(egl, display)
+            except (BackendUnavailableError, DeviceError) as error:
+                if str(error) == _FORKED:
+                    raise
+                reasons.append(f"{display.label}: {error}")
+                continue
+            if device.info.software:  # also a display adapter that Mesa has no 3D driver for
+                software.append(device)
+            else:
+                yield device
+        yield from software
+        if len(reasons) == len(displays):
+            raise BackendUnavailableError(
+                f"no OpenGL ES 3.1 or GL 4.3 device ({'; '.join(reasons)}); {INSTALL_HINT}"
+            )
+
+    def _open(self, egl: EGL, display: Display) -> "Device":
+        label = display.label
+        if label in self.opened and self.opened[label].failure:
+            self.opened.pop(label).close()
+        if label not in self.opened:
+            if not self._started and egl.is_initialized(display) and _lost_llvmpipes_threads(display):
+                raise BackendUnavailableError(_FORKED)
+            self._started = True
+            self.opened[label] = self._make_device(OwnContext(egl, display), label)
+        return self.opened[label]
+
+
+def _lost_llvmpipes_threads(display: Display) -> bool:
+    """Whether llvmpipe, which other code has started, was started before a fork that we did not see."""
+    unthreaded = "GALLIUM_DRIVER" in os.environ or os.environ.get("LP_NUM_THREADS") == "0"
+    if unthreaded or not display.label.startswith("software") or len(os.sched_getaffinity(0)) == 1:
+        return False
+    try:
+        flags = int(Path("/proc/self/stat").read_text().rpartition(")")[2].split()[6])
+        threads = [name.read_text() for name in Path("/proc/self/task").glob("*/comm")]
+    except OSError:
+        return False
+    return bool(flags & _FORKED_WITHOUT_EXEC) and not any(name.startswith("llvmpipe") for name in threads)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import moderngl
 
-from gcscale.core.errors import BackendUnavailableError, DeviceError, GCScaleError
+from gcscale.core.errors import ArgumentError, BackendUnavailableError, DeviceError, GCScaleError
 from gcscale.gles import functions
 from gcscale.gles.binding import Binding, ContextLostError
 from gcscale.gles.block import ContextLock
@@ -211,6 +211,8 @@ class Device:
             try:
                 with self.passive:
                     pass
+            except ArgumentError:  # a user's context that is not current: its next block will do
+                pass
             except DeviceError as error:
                 self._unreported = error.with_traceback(None)
 

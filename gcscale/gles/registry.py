@@ -22,7 +22,7 @@ _FORKED_WITHOUT_EXEC = 0x40  # among a Linux process's flags
 
 
 class Registry:
-    """Hold `lock` round `choose` and `working`."""
+    """Hold `lock` round `choose`, `working` and `open`."""
 
     def __init__(self, make_device: Callable[[Binding, str], "Device"]) -> None:
         self.lock = threading.RLock()
@@ -66,7 +66,7 @@ class Registry:
         reasons, software = [], []
         for display in displays:
             try:
-                device = self._open(egl, display)
+                device = self.open(egl, display)
             except (BackendUnavailableError, DeviceError) as error:
                 if str(error) == _FORKED:
                     raise
@@ -82,7 +82,7 @@ class Registry:
                 f"no OpenGL ES 3.1 or GL 4.3 device ({'; '.join(reasons)}); {INSTALL_HINT}"
             )
 
-    def _open(self, egl: EGL, display: Display) -> "Device":
+    def open(self, egl: EGL, display: Display) -> "Device":
         label = display.label
         if label in self.opened and self.opened[label].failure:
             self.opened.pop(label).close()

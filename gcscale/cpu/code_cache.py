@@ -14,8 +14,8 @@ def _folders() -> Iterator[Path]:
     """Where code may be kept, best first."""
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         yield Path(chosen, "gcscale")
-    else:
-        yield Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "gcscale", "cpu")
+    elif os.path.isabs(home := os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")):
+        yield Path(home, "gcscale", "cpu")
     # For a user with no writable home. Others can write here too, and what is in it gets executed.
     with contextlib.suppress(OSError):
         spare = Path(tempfile.gettempdir(), f"gcscale-cpu-{os.getuid()}")

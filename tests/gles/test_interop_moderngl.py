@@ -11,6 +11,8 @@ import gcscale
 from gcscale import BufferView
 from gcscale.gles import transfer
 from tests.gles import user_gl
+from tests.gles.support import run_script
+from tests.gles.test_processes import x_display  # noqa: F401 - a fixture
 
 SIZE = (9, 13)
 DTYPES = {"f1": "u1", "nu2": "u2", "f2": "f2", "f4": "f4", "u1": "u1", "i1": "i1", "i2": "i2", "i4": "i4"}
@@ -188,3 +190,20 @@ def test_a_context_that_is_not_current_or_is_gone_is_refused(image):
 
     with pytest.raises(gcscale.DeviceError, match="released"):
         tensor.numpy()
+
+
+GLX = """
+import gcscale, moderngl, numpy as np
+image = np.random.default_rng(0).integers(0, 256, (20, 30, 3), np.uint8)
+wanted = gcscale.resize(image, (9, 9), filter="nearest", backend="gles")
+made = moderngl.create_context(430, standalone=True, libgl="libGL.so.1", libx11="libX11.so.6")
+moderngl.init_context()  # as one does for a window's context
+for context in (made, moderngl.get_context()):
+    result = gcscale.resize(context.texture((30, 20), 3, image), (9, 9), filter="nearest")
+    print(result.read() == wanted.tobytes(), context.error)
+"""
+
+
+@pytest.mark.mesa
+def test_a_glx_context_and_a_detected_one(x_display):  # noqa: F811
+    assert run_script(GLX, DISPLAY=x_display).stdout.splitlines() == ["True GL_NO_ERROR"] * 2

@@ -24,6 +24,7 @@ def opened(api):
     """A standalone context, "es" or "desktop", which is current inside the block."""
     egl, label = EGL(), get_device().info.label
     display, saved = next(each for each in egl.displays() if each.label == label), egl.current()
+    default = moderngl._store.default_context
     if api == "es":
         handle = egl.create_context(display, ES_3_1)
         egl.make_current(display.handle, None, None, handle)
@@ -38,6 +39,7 @@ def opened(api):
     finally:
         egl.make_current(saved[0] or display.handle, *saved[1:])
         context.release()
+        moderngl._store.default_context = default
         if api == "es":
             egl.destroy_context(display.handle, handle)
 

@@ -85,6 +85,18 @@ void store_piece(int offset, Piece piece, int size) {
 }
 #endif
 
+// Zero, but only once all the words are ready, so that their stores leave one straight after another.
+// An NVIDIA GPU then merges them; spread among the arithmetic, three of them take twice as long.
+int together(Piece piece) {
+#if STORE_BYTES && PIECE_BYTES > STORE_BYTES && PIECE_WORDS > 1
+    uint zero = uint(params.zero);
+    for (int w = 0; w < PIECE_WORDS; ++w) zero &= piece.words[w];
+    return int(zero);
+#else
+    return 0;
+#endif
+}
+
 // `pixels` holds each column's encoded channels; bits above an element's size are ignored.
 void store_unit(int row, ivec4 pixels[COLUMNS]) {
     int offset = dst_unit_offset + row * params.dst_row_stride;
@@ -100,6 +112,6 @@ void store_unit(int row, ivec4 pixels[COLUMNS]) {
             int w = e * DST_BYTES / 4, shift = e * DST_BYTES % 4 * 8;
             piece.words[w] = shift == 0 ? bits : bitfieldInsert(piece.words[w], bits, shift, DST_BYTES * 8);
         }
-        store_piece(offset + plane * params.dst_channel_stride, piece, size);
+        store_piece(offset + plane * params.dst_channel_stride + together(piece), piece, size);
     }
 }

@@ -95,6 +95,8 @@ def estimate(variant: Variant, access: Access, shape: Geometry, machine: Machine
     resident = machine.lanes * min(1.0, 32 / registers)
     # Longer strips repeat less; shorter ones leave less of the device idle at the end.
     strip = math.sqrt((6.0 if halo else 0.5) * opening / each * units * height / resident)
+    if halo:  # tapered strips pay only if the device is filled about twice
+        strip = min(strip, units * height / resident / 1.8)
     per_row = row_iterations(variant, shape.x_taps) + (sums + 1) * columns
     longest = (MAX_ITERATIONS / per_row - shape.y_taps) / (rows + 1)
     moving = memory_seconds(access, shape, machine)
@@ -102,7 +104,8 @@ def estimate(variant: Variant, access: Access, shape: Geometry, machine: Machine
     stores = columns * access.piece_bytes / (variant.store_bytes or 0.5)
     if machine.line_cost and stores > 1:
         # Each store of a piece sends all the sectors that it touches to the next cache, part filled.
-        moving = max(moving, stores * written / machine.bytes_per_second / (1.5 if columns == 1 else 1.1))
+        merged = 2.2 if variant.store_bytes >= 4 and not variant.dst_tail else 1.5 if columns == 1 else 1.1
+        moving = max(moving, stores * written / machine.bytes_per_second / merged)
     if machine.line_cost and shape.y_step < 1 and (stores > 1 or access.dst.strides.height % 128):
         longest = min(longest, 16 + 4 * halo)  # neighbours that share lines must not drift apart
     strips = -(-height // max(1, round(min(strip, longest, 256))))

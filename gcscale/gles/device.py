@@ -6,6 +6,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from threading import get_ident
 from time import perf_counter
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Protocol
@@ -67,10 +68,10 @@ class Device:
         self._binding, self.gl = binding, binding.gl
         self.timeline, self.passive = Timeline(self.gl), _Passive(self)
         self._lock = ContextLock(binding, self.timeline, self._finish)
-        self._queued: deque[tuple[Work, Buffer, Buffer]] = deque()
+        self._queued: deque[tuple[Work, Buffer, Buffer, int]] = deque()  # last, the calling thread
         self._queued_seconds = self._busy_until = 0.0
         self._dropped: deque[Releasable] = deque()
-        self._unreported: DeviceError | None = None  # met by a finaliser, which can tell nobody
+        self._unreported: dict[int, DeviceError] = {}  # for each thread, what failed behind its back
         self._texture = 0
         self._closed = False
         self.last_dispatch: object = None  # whose bindings are still in place
@@ -131,12 +132,16 @@ class Device:
         self._queued_seconds = 0.0
         while queued:
             self.timeline.dirty = True
-            work, src, dst = queued[0]
+            work, src, dst, thread = job = queued[0]
             try:
                 del queued[0]
                 work.run(src, dst)
-            except KeyboardInterrupt:  # its call may have returned long ago, so it has to be done
-                queued.appendleft((work, src, dst))
+            except KeyboardInterrupt:  # its call has returned, so it has to be done
+                queued.appendleft(job)
+                raise
+            except DeviceError as error:
+                if thread != get_ident():  # or it would take the output for a result
+                    self._unreported[thread] = copy.copy(error)
                 raise
 
     def _release_dropped(self) -> None:
@@ -159,7 +164,7 @@ class Device:
             seconds, busy = self._queued_seconds + work.seconds, perf_counter() < self._busy_until
             if busy and seconds < _QUEUED_SECONDS and len(self._queued) + 1 < _QUEUED_CALLS:
                 self._queued_seconds = seconds
-                self._queued.append((work, src, dst))
+                self._queued.append((work, src, dst, get_ident()))
                 return
         with self.passive:
             self.timeline.dirty = True
@@ -187,10 +192,9 @@ class Device:
         """Raise for any GL error so far. moderngl reports none by itself."""
         code = self.gl.get_error()
         if not code:
-            if self._unreported is None:
-                return
-            error, self._unreported = self._unreported, None
-            raise error
+            if self._unreported and (error := self._unreported.pop(get_ident(), None)):
+                raise error
+            return
         codes = {code} | self._drain_errors()
         if functions.CONTEXT_LOST in codes:
             self.failure = ContextLostError()
@@ -214,7 +218,7 @@ class Device:
             except ArgumentError:  # a user's context that is not current: its next block will do
                 pass
             except DeviceError as error:
-                self._unreported = error.with_traceback(None)
+                self._unreported[get_ident()] = copy.copy(error)
 
     def bind_buffer_texture(self, texel_format: int, buffer: int, start: int, size_bytes: int) -> None:
         """Show part of a buffer as the texture of unit 0."""

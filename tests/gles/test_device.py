@@ -96,13 +96,17 @@ def test_idle_buffers_make_way_when_memory_runs_out(device):
     assert_works()
 
 
-def test_an_error_met_by_a_finaliser_reaches_the_next_call(device, monkeypatch):
+@pytest.mark.parametrize("finder", ["finaliser", "thread"])
+def test_a_failure_of_queued_work_reaches_its_caller(device, monkeypatch, finder):
     src, large = gcscale.to_device(picture()), device.take(1 << 20)
     dst = double(src)
     monkeypatch.setattr(device, "_busy_until", math.inf)
     double(src, out=dst)
     with mock.patch.object(Launch, "run", side_effect=DeviceError("no scratch")):
-        device.drop(large, promptly=True)
+        device.drop(large, promptly=finder == "finaliser")
+        if finder == "thread":
+            with pytest.raises(DeviceError, match="no scratch"):
+                on_another_thread(device.synchronize)
     with pytest.raises(DeviceError, match="no scratch"):
         dst.numpy()
     assert_works()

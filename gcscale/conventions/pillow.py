@@ -122,5 +122,4 @@ def _filtered(kernel: Filter, edges: _Edges, src_size: int, size: int) -> AxisTa
     if length == size == src_size:
         return tables.identity(size)
     step = length / size
-    taps = tables.windowed(low + (np.arange(size) + 0.5) * step, kernel, max(step, 1.0))
-    return taps.normalized().table(src_size, BorderMode.EXCLUDE)
+    return tables.excluding(low + (np.arange(size) + 0.5) * step, kernel, max(step, 1.0), src_size)

@@ -56,7 +56,10 @@ def _table(
     step = length / count
     centres = low + (index + 0.5) * step if centred else (low + 0.5) + index * step
     if policy is not InterpolationPolicy.AREA:
-        taps = tables.windowed(centres, FILTERS[policy], max(step, 1.0) if info.antialias else 1.0)
+        kernel, stretch = FILTERS[policy], max(step, 1.0) if info.antialias else 1.0
+        if info.border_mode is BorderMode.EXCLUDE and valid is None and policy is not InterpolationPolicy.BOX:
+            return tables.excluding(centres, kernel, stretch, src_size)
+        taps = tables.windowed(centres, kernel, stretch)
         if policy is InterpolationPolicy.BOX:
             _fill_empty_boxes(taps)
     elif info.align_corners:

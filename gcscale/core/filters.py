@@ -27,7 +27,15 @@ def cubic(a: float) -> Filter:
 
 
 def lanczos(lobes: int) -> Filter:
-    return Filter(float(lobes), lambda x: np.where(np.abs(x) < lobes, np.sinc(x) * np.sinc(x / lobes), 0.0))
+    def weight(x: Array) -> Array:
+        angle = np.maximum(np.abs(x), 1e-9) * (np.pi / lobes)
+        sine = np.sin(angle)
+        # The sines are most of the time to plan; the triple-angle formula spares one.
+        multiple = sine * (3 - 4 * sine * sine) if lobes == 3 else np.sin(lobes * angle)
+        weights: Array = (angle < np.pi) * multiple * sine / (lobes * angle * angle)
+        return weights
+
+    return Filter(float(lobes), weight)
 
 
 def hamming(level: float = 0.54, swing: float = 0.46) -> Filter:

@@ -154,15 +154,34 @@ def linear(positions: Array) -> Taps:
     return Taps(first.astype(np.int64), np.stack([1 - fraction, fraction], axis=1))
 
 
-def windowed(centres: Array, kernel: Filter, stretch: float = 1.0) -> Taps:
-    """`kernel`, widened by `stretch`, round each centre (pixel k is at k + 0.5). Not normalised."""
+def windowed(
+    centres: Array, kernel: Filter, stretch: float = 1.0, within: tuple[int, int] | None = None
+) -> Taps:
+    """`kernel`, widened by `stretch`, round each centre (pixel k is at k + 0.5). Not normalised.
+
+    With `within`, the taps outside that start and end are left out.
+    """
     support = kernel.radius * stretch
-    first = np.floor(centres - support + 0.5)
-    counts = np.floor(centres + support + 0.5) - first
-    steps = np.arange(max(counts.max(), 1))
-    weights = kernel.weight((np.add.outer(first, steps) - centres[:, None] + 0.5) * (1.0 / stretch))
-    weights *= (steps < counts[:, None]) & (np.abs(weights) > KERNEL_NOISE)
-    return Taps(first.astype(np.int64), weights)
+    begins, ends = np.floor(centres - support + 0.5), np.floor(centres + support + 0.5)
+    first, count = begins, max((ends - begins).max(), 1)
+    if within is not None:
+        count = min(count, within[1] - within[0])
+        first = np.minimum(np.maximum(begins, within[0]), within[1] - count)
+    # Taps run down the first axis, so that NumPy's inner loops are the long ones.
+    positions = np.add.outer(np.arange(count), first)
+    weights = kernel.weight((positions - centres + 0.5) * (1.0 / stretch))
+    weights *= (positions >= begins) & (positions < ends) & (np.abs(weights) > KERNEL_NOISE)
+    return Taps(first.astype(np.int64), np.ascontiguousarray(weights.T))
+
+
+def excluding(centres: Array, kernel: Filter, stretch: float, src_size: int) -> AxisTable:
+    """The table of `windowed` with an excluded border, built with no taps to fold."""
+    taps = windowed(centres, kernel, stretch, (0, src_size))
+    total = np.einsum("it->i", taps.weights)
+    if not total.all():
+        return windowed(centres, kernel, stretch).normalized().table(src_size, BorderMode.EXCLUDE)
+    starts, weights = _trim(taps.first, taps.weights / total[:, None])
+    return AxisTable(src_size, starts.astype(np.int32), weights)
 
 
 def overlaps(starts: Array, ends: Array) -> Taps:

@@ -6,7 +6,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from gcscale.core.errors import ArgumentError
@@ -92,8 +93,7 @@ class TensorInfo:
 
     @property
     def axes(self) -> Axes:
-        sizes, at = self.dimensions, DIMENSION_OF[self.data_layout]
-        return Axes(math.prod(sizes[3:]), sizes[at.height], sizes[at.width], sizes[at.channels])
+        return _axes(self.shape, self.data_layout is DataLayout.NHWC)
 
     @property
     def axis_strides_bytes(self) -> Axes:
@@ -141,16 +141,29 @@ class TensorInfo:
 
     def clone(self) -> "TensorInfo":
         """The same description, with no memory attached."""
-        return replace(self, is_resizable=True)
+        return TensorInfo(
+            self.shape, self.data_type, self.data_layout, self.quantization, self.padding, self.valid_region
+        )
 
     def _strides_bytes(self) -> tuple[int, ...]:
         """A stride for each of `dimensions`, then the total size."""
-        top, right, bottom, left = self.padding
-        first, second, *rest = self.dimensions
-        strides = [self.data_type.size_bytes]
-        for size in (left + first + right, top + second + bottom, *rest):
-            strides.append(strides[-1] * size)
-        return tuple(strides)
+        return _strides_bytes(self.dimensions, self.padding, self.data_type.size_bytes)
+
+
+@lru_cache(maxsize=256)
+def _axes(shape: tuple[int, ...], channels_last: bool) -> Axes:
+    *batch, first, second, third = (1, 1, 1, *shape)
+    return Axes(math.prod(batch), *((first, second, third) if channels_last else (second, third, first)))
+
+
+@lru_cache(maxsize=256)
+def _strides_bytes(dimensions: tuple[int, ...], padding: PaddingSize, element_bytes: int) -> tuple[int, ...]:
+    top, right, bottom, left = padding
+    first, second, *rest = dimensions
+    strides = [element_bytes]
+    for size in (left + first + right, top + second + bottom, *rest):
+        strides.append(strides[-1] * size)
+    return tuple(strides)
 
 
 def as_nhwc(array: Array, layout: DataLayout) -> Array:

@@ -185,7 +185,9 @@ def _ways_across(
         and x.taps > shape.x_step
         and x.ascending
     )
-    loads = (4,) if plain.by_pixel else (4, 16) if limits.software else (4, 8, 16)
+    loads: tuple[int, ...] = (4,) if plain.by_pixel else (4, 8, 16)
+    if limits.software and not plain.by_pixel:  # a load costs it much the same at any width
+        loads = (4, 16) if x.taps * access.src.strides.width <= 8 and not shares else (16,)
     for columns in (1, 2, 4, 8, 16) if access.dst_contiguous else (1,):
         if columns > 1 and columns * access.piece_bytes > 16 + 8 * (access.piece_bytes == 6):
             break

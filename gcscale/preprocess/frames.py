@@ -17,7 +17,7 @@ from gcscale.core.types import Array, DataLayout, DataType
 from gcscale.core.validation import MAX_SIDE
 from gcscale.preprocess.sources import SOURCES, SourceFormat
 from gcscale.runtime import backends
-from gcscale.runtime.operands import is_clean
+from gcscale.runtime.operands import is_clean, is_device_tensor
 from gcscale.runtime.workload import Workload
 
 if TYPE_CHECKING:
@@ -120,6 +120,8 @@ def _need_no_reading(frames: Sequence[Any], first: Frames) -> bool:
 
 def _read(frame: Any, source: SourceFormat, padded: bool) -> Frames:
     wrap = data_type = None
+    if type(frame) is not np.ndarray and is_device_tensor(frame):
+        return Frames(_interleaved(frame, source), source, frame.info.data_type.plain, True)
     if type(frame) is not np.ndarray or frame.dtype.kind == "V":
         if containers.is_pillow_image(frame):
             frame, source = _read_image(frame, source, padded)
@@ -127,8 +129,6 @@ def _read(frame: Any, source: SourceFormat, padded: bool) -> Frames:
             frame, wrap, data_type = containers.unwrap(frame, "the frame")
             if containers.is_foreign(frame):
                 return _read_foreign(frame, source)
-            if type(frame) is not np.ndarray:
-                return Frames(_interleaved(frame, source), source, frame.info.data_type.plain, True, wrap)
     if not is_clean(frame):
         frame = frame.astype(frame.dtype.newbyteorder("="))
     return Frames(_as_batch(frame, source), source, data_type or parse_data_type(frame.dtype), False, wrap)

@@ -21,6 +21,7 @@ from gcscale.preprocess.settings import Settings, parse_flag, parse_geometry, pa
 from gcscale.preprocess.sources import LUMA_WEIGHTS, SOURCES, yuv_matrix
 from gcscale.preprocess.stream import Pending, in_order
 from gcscale.runtime import backends
+from gcscale.runtime.operands import is_device_tensor
 
 Result = tuple[Any, Placements]
 
@@ -103,8 +104,9 @@ class Preprocess:
         given = read_frames(frames, self._settings.source)
         if out is None:
             return self._run(self._calls.find(given, boxes, None), given, None)
-        target = out if type(out) is np.ndarray else _unwrap_out(out)
-        if not containers.is_foreign(target):
+        plain = type(out) is np.ndarray or is_device_tensor(out)
+        target = out if plain else _unwrap_out(out)
+        if plain or not containers.is_foreign(target):
             return out, self._run(self._calls.find(given, boxes, target), given, target)[1]
         tensor = target.target(self._settings.layout, 4)
         placements = self._run(self._calls.find(given, boxes, tensor), given, tensor)[1]

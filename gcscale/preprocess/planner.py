@@ -3,7 +3,6 @@
 import threading
 from dataclasses import replace
 from functools import partial
-from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from gcscale.preprocess.sources import SourceFormat
 
 MAX_ATLAS_BYTES = 64 << 20
 _TABLE_OVERHEAD_BYTES = 600
+_RECENT_SLOTS = 8191  # a prime, so that lengths below it never share a slot
 
 # A table's key packs its rule and the lengths before and after resizing.
 _LENGTH_BITS = (2 * MAX_SIDE).bit_length()
@@ -104,16 +104,21 @@ class Planner:
             atlas, recipes, group_of_recipe = self._atlas, self._recipes, self._groups
             recipe_of = self._find_recipes(lengths, scaled)
             keys = (lengths << _LENGTH_BITS) + scaled + self._rule_keys.take(recipe_of, axis=1).reshape(2, -1)
-            tables = np.fromiter(map(self._index.get, keys.ravel().tolist(), repeat(-1)), np.int32, keys.size)
-            tables = tables.reshape(keys.shape)
-            missing = (tables < 0) | overhanging
+            slots = keys % _RECENT_SLOTS
+            tables = self._recent_tables.take(slots)
+            missing = (self._recent_keys.take(slots) != keys) | overhanging
             if missing.any():
                 # Of a box, only the part in the frame is read: at least a pixel, if only with no weight.
                 starts = np.minimum(np.maximum(corners, 0), frame_sizes - 1)
                 inside = np.maximum(np.minimum(corners + lengths, frame_sizes) - starts, 1)
                 wanted = (part[missing].tolist() for part in (keys, offsets, corners - starts, inside))
                 tables[missing] = list(map(self._find_table, *wanted))
-                corners = starts
+                corners, found = starts, missing & ~overhanging
+                # Where two keys share a slot NumPy keeps the last, in both arrays.
+                self._recent_keys[slots[found]], self._recent_tables[slots[found]] = (
+                    keys[found],
+                    tables[found],
+                )
 
         count = keys.shape[1]
         items = np.empty((count, Item.COLUMNS), np.int32)
@@ -135,6 +140,8 @@ class Planner:
         """Calls that are still running keep the old one alive."""
         self._atlas, self._atlas_bytes = TableAtlas(), 0
         self._index: dict[int | tuple[int, int, int], int] = {}
+        # The index again, in a form that hundreds of keys can be looked up in at once.
+        self._recent_keys, self._recent_tables = np.full(_RECENT_SLOTS, -1), np.zeros(_RECENT_SLOTS, np.int32)
         self._recipes: list[_Recipe] = []
         self._recipe_of_regime: dict[int, int] = {}
         self._groups: list[int] = []  # for each recipe, the first that can share a dispatch with it

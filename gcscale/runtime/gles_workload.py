@@ -1,6 +1,7 @@
 """The GPU workloads. They take ClResizeWorkload's place."""
 
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,8 +14,9 @@ from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import Array, DataLayout
 from gcscale.gles.device import Device, get_device
 from gcscale.gles.interop import staging
+from gcscale.gles.launch import Launch
 from gcscale.gles.ragged import RaggedResizer
-from gcscale.gles.scale_kernel import GCScaleKernel
+from gcscale.gles.scale_kernel import GCScaleKernel, submit
 from gcscale.gles.tensor import GCTensor, aligned
 from gcscale.runtime.profiler import active as profiling
 from gcscale.runtime.profiler import stopwatch
@@ -30,6 +32,20 @@ class GlesResizeWorkload(Workload):
         super().__init__(src, dst, plan)
         self.kernel = GCScaleKernel()
         self.kernel.configure_plan(src, dst, plan)
+        self._last: tuple[Callable[[], object], Callable[[], object], object, Launch] | None = None
+
+    def execute(self, src: Any, out: Any = None) -> Any:
+        """A loop over the same two device tensors is checked once: the checks cost as much as the resize."""
+        if type(out) is not GCTensor or type(src) is not GCTensor or profiling:
+            return super().execute(src, out)
+        last = self._last
+        if last and last[0]() is src and last[1]() is out and last[2] == (src.info.padding, out.info.padding):
+            submit(last[3], src, out)
+            return out
+        super().execute(src, out)
+        paddings = src.info.padding, out.info.padding
+        self._last = weakref.ref(src), weakref.ref(out), paddings, self.kernel.prepare(src, out)
+        return out
 
     def run(self, src: Any, dst: Any = None) -> Any:
         kernel = self.kernel

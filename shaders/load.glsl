@@ -33,7 +33,7 @@ uvec4 widened(uvec4 vector) { return vector; }
 #elif X_TAPS
 #define RUN_PIXELS X_TAPS
 #else
-#define RUN_PIXELS 4
+#define RUN_PIXELS X_CHUNK
 #endif
 
 #define LOAD_WORDS (LOAD_BYTES / 4)
@@ -146,11 +146,11 @@ First load_pixel(Column column, int tap, int row) {
 }
 #endif
 
-// The taps that a column filters at once: all of them, or the next four.
+// The taps that a column filters at once: all of them, or the next few.
 #if X_TAPS
 #define CHUNK_TAPS X_TAPS
 #else
-#define CHUNK_TAPS 4
+#define CHUNK_TAPS X_CHUNK
 #endif
 
 struct Chunk {

@@ -59,6 +59,9 @@
 #ifndef Y_TAPS
 #define Y_TAPS 0
 #endif
+#ifndef X_CHUNK
+#define X_CHUNK 4
+#endif
 #ifndef X_IDENTITY
 #define X_IDENTITY 0
 #endif

@@ -28,10 +28,14 @@ First start_first_pass(Column column, int outside) {
 #else
 #define X_COUNT item.x_taps
 #define CHUNK_WEIGHTS(column, first_tap) chunk_weights(column, first_tap)
-int[4] chunk_weights(Column column, int first_tap) {
-    ivec4 four = column.first_weights;
-    if (first_tap > 0) four = tables[item.x_table + (1 + (first_tap >> 2)) * item.width + column.x];
-    return int[4](four.x, four.y, four.z, four.w);
+int[X_CHUNK] chunk_weights(Column column, int first_tap) {
+    int weights[X_CHUNK];
+    for (int v = 0; v < X_CHUNK / 4; ++v) {
+        ivec4 four = column.first_weights;
+        if (first_tap + v > 0) four = tables[item.x_table + (1 + v + (first_tap >> 2)) * item.width + column.x];
+        for (int lane = 0; lane < 4; ++lane) weights[4 * v + lane] = four[lane];
+    }
+    return weights;
 }
 #endif
 

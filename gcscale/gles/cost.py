@@ -128,8 +128,8 @@ def _source_row(
     """For one unit: instructions, cache lines, loads waited for in turn, and registers held."""
     columns, channels, load = variant.columns, variant.channels, variant.load_bytes
     pixel_bytes = channels * access.element_bytes
-    chunks = 1 if variant.x_taps else -(-shape.x_taps // 4)
-    taps = variant.x_taps or 4
+    chunks = 1 if variant.x_taps else -(-shape.x_taps // variant.x_chunk)
+    taps = variant.x_taps or variant.x_chunk
     if variant.by_pixel:
         runs, pixels = (
             columns
@@ -155,7 +155,7 @@ def _source_row(
         if variant.x_identity or variant.math is Math.COPY
         else columns * taps * (channels + (access.element_bytes == 4))
     )
-    weights = 0 if variant.x_taps else columns * (machine.vector_cost + 4 * machine.word_cost + 4)
+    weights = 0 if variant.x_taps else columns * taps / 4 * (machine.vector_cost + 4 * machine.word_cost + 4)
     fetch = vectors * machine.vector_cost + words * (machine.word_cost + shifts) + 4
     instructions = 8 + chunks * (
         runs * (fetch + decode) + products * (3 if variant.math is Math.STRICT else 1) + weights

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gcscale.core.tables import AxisTable
+from gcscale.core.tensor_info import ceil_to_multiple
 from gcscale.core.types import Array, DataType
 from gcscale.gles.access import Access
 from gcscale.gles.task import Task
@@ -81,7 +82,11 @@ def find_scatter(table: AxisTable) -> Scatter:
 
 
 def pack_x(table: AxisTable, variant: Variant) -> Array:
-    return _lines(table, *_x_weights(table, variant), variant.x_taps).transpose(1, 0, 2).reshape(-1, 4)
+    return (
+        _lines(table, *_x_weights(table, variant), variant.x_taps, variant.x_chunk)
+        .transpose(1, 0, 2)
+        .reshape(-1, 4)
+    )
 
 
 def pack_shared_runs(table: AxisTable, variant: Variant, runs: SharedRuns) -> Array:
@@ -214,10 +219,12 @@ def _y_weights(table: AxisTable, variant: Variant) -> tuple[Array, Array | None]
     return table.weights / MIXED_SCALE, None if table.outside is None else table.outside / MIXED_SCALE
 
 
-def _lines(table: AxisTable, weights: Array, outside: Array | None, counted: int) -> Array:
+def _lines(table: AxisTable, weights: Array, outside: Array | None, counted: int, chunk: int = 4) -> Array:
     """(outputs, vectors, 4): start, outside, then `counted` weights, or all of them from a new vector."""
     first = 2 if counted else 4
-    lines = np.zeros((table.size, (first + (counted or table.taps) + 3) // 4 * 4), np.int32)
+    lines = np.zeros(
+        (table.size, ceil_to_multiple(first + (counted or ceil_to_multiple(table.taps, chunk)), 4)), np.int32
+    )
     lines[:, 0] = table.starts
     if outside is not None:
         lines[:, 1] = _bits(outside)

@@ -79,11 +79,13 @@ class _Tables:
         for table in atlas.tables[len(self.directory) :]:
             if variant.walk is Walk.EITHER and (rows := _open_rows(table, variant.y_taps)) > variant.y_taps:
                 return rows
+            if variant.math is Math.MIXED and not fits_mixed(table):
+                entries.append((0, 0, _UNFIT_TAPS, table.size))
+                continue
             scatters = variant.walk is Walk.EITHER and table.taps > variant.y_taps
             across = pack_x(table, variant)
             down = pack_scatter(table, variant, find_scatter(table)) if scatters else pack_y(table, variant)
-            overflows = variant.math is Math.MIXED and not fits_mixed(table)
-            if overflows or 16 * (end + len(across) + len(down)) > self._device.limits.storage_block_bytes:
+            if 16 * (end + len(across) + len(down)) > self._device.limits.storage_block_bytes:
                 entries.append((0, 0, _UNFIT_TAPS, table.size))
                 continue
             entries.append((end, end + len(across), table.taps, table.size))

@@ -17,9 +17,9 @@ from gcscale.gles.variant import Math, Variant, Walk
 
 _TAPER = 0.85  # the first strip is this much longer than the mean, and the last this much shorter
 MAX_X_TAPS = 32  # in registers; Mesa unrolls no longer loop
+MAX_NVIDIA_X_TAPS = 48
 MAX_Y_TAPS = 4  # rows whose loads are unrolled
 MAX_OPEN_ROWS = 8  # of a ring, or of scattered sums
-MAX_RUN_BYTES = 128
 _MAX_SOFTWARE_SUMS = 48  # llvmpipe slows fivefold with 72 values live round a loop
 # Below this many multiply-adds a call's own cost hides the kernel's, so nothing is weighed.
 _SMALL_SOFTWARE, _SMALL_GPU = 1 << 20, 1 << 23
@@ -57,11 +57,11 @@ def plainest(task: Task, access: Access, limits: Limits, *, counted: bool, ragge
     variant, plan = stage_options(task, access), task.plan
     counted = counted or variant.math is Math.COPY
     bytewise = access.element_bytes == 1 and not (plan.stages.alpha or plan.arithmetic.ordered)
-    mixed = variant.math is Math.FLOAT and bytewise and (ragged or fits_mixed(plan.x))
+    mixed = variant.math is Math.FLOAT and bytewise and fits_mixed(plan.x)
     variant = variant._replace(
         math=Math.MIXED if mixed else variant.math,
         walk=Walk.Y_FIRST if plan.arithmetic.ordered and plan.arithmetic.y_first else Walk.DIRECT,
-        x_taps=plan.x.taps if counted and plan.x.taps <= _most_taps(access) else 0,
+        x_taps=plan.x.taps if counted and plan.x.taps <= _most_taps(access, limits.sized_integers) else 0,
         y_taps=plan.y.taps if counted and plan.y.taps <= MAX_Y_TAPS * (2 if plan.x.taps <= 8 else 1) else 0,
         src_texture=limits.software and limits.texture_buffers,
         sized_integers=limits.sized_integers,
@@ -178,6 +178,9 @@ def _ways_across(
     whole_row = plain.x_taps and not plain.by_pixel and x.size == access.dst.shape.width and x.outside is None
     if whole_row and plain.walk is Walk.DIRECT and task.is_one_pass and passes_through(x):
         plain = plain._replace(x_identity=True, math=Math.FLOAT if plain.math is Math.MIXED else plain.math)
+    if not plain.x_taps and plain.walk is Walk.DIRECT and x.taps > 8:
+        chunks = [chunk for chunk in (16, 12, 8, 4) if chunk * access.channels * access.element_bytes <= 96]
+        plain = plain._replace(x_chunk=min(chunks, key=lambda chunk: -(-x.taps // chunk) * (chunk + 4)))
     shares = (
         whole_row
         and not plain.x_identity
@@ -225,12 +228,17 @@ def _shaped(variant: Variant, task: Task, access: Access, limits: Limits, column
     )
 
 
-def _most_taps(access: Access) -> int:
-    return min(MAX_X_TAPS, (MAX_RUN_BYTES - 16) // (access.channels * access.element_bytes))
+def _most_taps(access: Access, nvidia: bool) -> int:
+    taps = MAX_NVIDIA_X_TAPS if nvidia else MAX_X_TAPS
+    return min(
+        taps, (4 * taps - 16) // (access.channels * access.element_bytes)
+    )  # and no more words than that
 
 
 def _run_fits(variant: Variant, access: Access) -> bool:
-    return (variant.columns - 1) * variant.x_step // 4 + variant.x_taps <= _most_taps(access)
+    return (variant.columns - 1) * variant.x_step // 4 + variant.x_taps <= _most_taps(
+        access, variant.sized_integers
+    )
 
 
 def _run_multiple(load_bytes: int, access: Access) -> int:

@@ -33,6 +33,7 @@ class Variant(NamedTuple):
     columns: int = 1  # in an invocation's unit
     x_taps: int = 0  # 0: read the count at run time, and the weights for each row anew
     y_taps: int = 0  # likewise; for SCATTER, the outputs open at once
+    x_chunk: int = 4  # taps loaded at once where `x_taps` is 0
     x_identity: bool = False  # no horizontal table: a unit is one contiguous run
     x_shared: bool = False  # a unit's columns read one run, and `x_taps` includes the zeros that this takes
     x_step: int = 0  # quarter pixels from one column's taps to the next in that run

@@ -17,12 +17,13 @@ BACKENDS = ("gles", "cpu", "reference")
 _CLASS_PREFIX = {"gles": "Gles", "cpu": "Neon", "reference": "Ref"}
 _VARIABLE = "GCSCALE_BACKEND"
 
-# The cost model behind `auto`, for host data.
-GPU_CALL_SECONDS = 60e-6
-GPU_BYTES_PER_SECOND = 12e9
+# The cost model behind `auto`, for host data. A GPU's time is all in moving the data.
+GPU_CALL_SECONDS = 100e-6
+GPU_BYTES_PER_SECOND = 15e9
 CPU_CALL_SECONDS = 5e-6
-CPU_MULTIPLY_ADDS_PER_SECOND = 12e9  # each thread
-CPU_MULTIPLY_ADDS_PER_THREAD = 500_000  # with less than this each, more threads do not help
+CPU_MULTIPLY_ADDS_PER_SECOND = 30e9  # each thread, with 64-byte vectors
+CPU_BYTES_PER_SECOND = 15e9  # each thread
+CPU_THREAD_SECONDS = 3.4e-6  # what one more thread adds
 
 # GCSCALE_BACKEND in a form fit only for cache keys. `os.environ.get` takes a microsecond to find
 # that a name is unset, which is half of what a repeated `resize` may spend; its own dict does not.
@@ -56,9 +57,12 @@ class Work:
     @property
     def cpu_seconds(self) -> float:
         from gcscale.cpu.pool import thread_limit
+        from gcscale.cpu.target import VECTOR_BYTES
 
-        threads = min(thread_limit(), max(1, self.multiply_adds // CPU_MULTIPLY_ADDS_PER_THREAD))
-        return CPU_CALL_SECONDS + self.multiply_adds / (CPU_MULTIPLY_ADDS_PER_SECOND * threads)
+        alone = self.multiply_adds / CPU_MULTIPLY_ADDS_PER_SECOND * 64 / VECTOR_BYTES
+        alone += min(self.moved_bytes, 4 * self.multiply_adds) / CPU_BYTES_PER_SECOND
+        threads = min(thread_limit(), max(1, int(math.sqrt(alone / CPU_THREAD_SECONDS))))
+        return CPU_CALL_SECONDS + alone / threads
 
 
 def requested(backend: str, *, on_device: bool = False) -> str:

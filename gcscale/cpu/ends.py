@@ -102,9 +102,7 @@ def _layout(row: Pixels, separate: bool) -> tuple[int, Steps]:
     if not separate and row.is_dense:
         return 0, Steps(1, 1)
     if row.channels > MAX_STATIC_CHANNELS:
-        return (
-            (row.channels, Steps(None, None)) if separate else (0, Steps(None, 1 if channel == 1 else None))
-        )
+        return 0, Steps(None, 1 if channel == 1 else None)
     if abs(pixel) > _FAR:
         return row.channels, Steps(None, None)
     return row.channels, Steps(pixel, channel if abs(channel) < MAX_STATIC_CHANNELS else None)

@@ -9,6 +9,7 @@ from gcscale.core import reference
 from gcscale.core.plan import Arithmetic, PixelFormat, Plan, Precision, Rounding, Stages
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import DataType
+from gcscale.cpu import jit
 from gcscale.cpu.job import Rectangle
 from tests.cpu.plans import BT601, LAYOUTS, RECIPES, check, noise, plain, plan_of, run, source_shape
 
@@ -114,6 +115,17 @@ def test_alpha(rng, recipe, data_type):
         data = noise(rng, (1, 30, 90, channels), data_type)
         data[:, :9, :40, -1] = 0
         check(rng, plan_of(recipe, (30, 90), (19, 50), plain(data_type, alpha=True)), channels, data=data)
+
+
+@pytest.mark.parametrize(("recipe", "data_type", "layout"), [("q22", U8, "planar"), ("float", F32, "dense")])
+def test_no_code_depends_on_a_large_channel_count(rng, recipe, data_type, layout):
+    compiled = []
+    for channels in (131, 5003):
+        stages = plain(data_type, alpha=True, fill=tuple(rng.integers(1, 64, channels).tolist()))
+        plan = replace(plan_of(recipe, (5, 4), (3, 7), stages, border="constant"), left=1)
+        check(rng, plan, channels, src=layout, dst=layout, dst_shape=(3, 8, channels))
+        compiled.append(jit.prepare.cache_info().currsize)
+    assert compiled[0] == compiled[1]
 
 
 def test_8_bit_alpha_is_exact_for_every_colour_and_opacity(rng):

@@ -15,7 +15,7 @@ from gcscale.cpu.vector.function import Function
 from gcscale.cpu.vector.numbers import Tie, decode, encode, held_as, rounded
 from gcscale.cpu.vector.values import Value, joined
 
-MAX_STATIC_CHANNELS = 4  # with more, and no alpha, the routines treat each element alike
+MAX_STATIC_CHANNELS = 4  # with more, the routines loop over the channels
 
 
 class Steps(NamedTuple):
@@ -99,32 +99,65 @@ def sweep(
             sweep(function, count, least, body, least)
 
 
+class _End(NamedTuple):
+    """One side of a load or a store. Strides are in bytes, and `steps` are what is known of them."""
+
+    start: Value
+    kind: np.dtype[Any]
+    pixel: Value
+    channel: Value
+    steps: Steps
+    channels: int  # 0 for any number
+
+
+def _line(function: Function, start: Value, data_type: DataType, pixel: Value, channels: int) -> _End:
+    size = function.constant(data_type.size_bytes)
+    return _End(start, held_as(data_type), pixel, size, Steps(channels or None, 1), channels)
+
+
 def _convert(
     function: Function,
-    part: Any,
+    src: _End,
+    dst: _End,
     count: Value,
-    channels: int,
-    steps: Steps,
+    channels: Value,
     lanes: int,
-    rows: Callable[[Value, Value, int, Steps, Steps], Callable[[Value, int], None]],
+    change: Callable[[list[Value]], list[Value]],
+    alpha: bool,
+    ahead: Value | None = None,
 ) -> None:
-    """Sweep a row. `rows(first pixel, first channel, channels, outer steps, inner steps)` makes the body."""
-    zero = function.constant(0)
-    if channels:
-        sweep(
-            function,
-            count,
-            1 if steps.pixel is None else lanes,
-            rows(zero, zero, channels, steps, dense(channels)),
-        )
-    elif steps.pixel is not None:  # dense on both sides
-        sweep(function, count * part.channels, lanes, rows(zero, zero, 1, dense(1), dense(1)))
-    elif steps.channel is not None:
+    """Take `count` pixels from one end to the other. `change` is given a vector for each channel; or, for
+    any number of channels, one vector of elements and, with `alpha`, one of their alphas."""
+
+    def row(end: _End, pixel: Value | int, channel: Value | int, steps: Steps) -> Row:
+        start = end.start + end.pixel * pixel + end.channel * channel
+        return Row(function, start, end.kind, end.channels or 1, steps, (end.pixel, end.channel))
+
+    def move(pixel: Value | int, channel: Value | int, steps: Steps, length: Value, kept: int = 0) -> None:
+        """Elements in a line: side by side, or one from each pixel."""
+        source, place = row(src, pixel, channel, steps), row(dst, pixel, channel, steps)
+        alphas = row(src, pixel, channels - 1, Steps(0, 1) if steps.pixel else steps)
+
+        def body(at: Value, lanes: int) -> None:
+            values = source.read(at, lanes, ahead) + (alphas.read(at, lanes) if alpha else [])
+            place.write(at, [change(values)[kept]])
+
+        sweep(function, length, lanes if steps.pixel else 1, body)
+
+    if src.channels:
+        source, place = row(src, 0, 0, src.steps), row(dst, 0, 0, dst.steps)
+        lanes = 1 if None in (src.steps.pixel, dst.steps.pixel) else lanes
+        sweep(function, count, lanes, lambda at, n: place.write(at, change(source.read(at, n, ahead))))
+    elif src.steps.pixel or dst.steps.pixel:  # dense on both sides
+        move(0, 0, dense(1), count * channels)
+    elif src.steps.channel and dst.steps.channel:
         for pixel in function.loop(count):
-            sweep(function, part.channels, lanes, rows(pixel, zero, 1, dense(1), dense(1)))
+            move(pixel, 0, dense(1), channels - int(alpha))
     else:
-        for channel in function.loop(part.channels):
-            sweep(function, count, 1, rows(zero, channel, 1, steps, Steps(None, 1)))
+        for channel in function.loop(channels - int(alpha)):
+            move(0, channel, Steps(None, 1), count)
+    if alpha and not src.channels:
+        move(0, channels - 1, Steps(None, 1), count, kept=1)
 
 
 def load(src_type: DataType, dst_type: DataType, channels: int, steps: Steps, alpha: bool) -> Function:
@@ -133,35 +166,17 @@ def load(src_type: DataType, dst_type: DataType, channels: int, steps: Steps, al
     address, image, row, following, first, count, dst = function.arguments
     part: Any = function.record(Part, address)
     src = image + row * part.src_row + first * part.src_pixel
-
-    def rows(
-        pixel: Value, channel: Value, static: int, outer: Steps, inner: Steps
-    ) -> Callable[[Value, int], None]:
-        strides = (part.src_pixel, part.src_channel)
-        source = Row(
-            function,
-            src + pixel * part.src_pixel + channel * part.src_channel,
-            held_as(src_type),
-            static,
-            outer,
-            strides,
-        )
-        line = Row(
-            function,
-            dst + pixel * part.loaded_bytes + channel * dst_type.size_bytes,
-            held_as(dst_type),
-            static,
-            inner,
-            [part.loaded_bytes],
-        )
-
-        def body(pixel: Value, lanes: int) -> None:
-            values = source.read(pixel, lanes, (following - row) * part.src_row)
-            line.write(pixel, premultiplied(values, src_type, dst_type) if alpha else values)
-
-        return body
-
-    _convert(function, part, count, channels, steps, target.VECTOR_BYTES // max(dst_type.size_bytes, 2), rows)
+    _convert(
+        function,
+        _End(src, held_as(src_type), part.src_pixel, part.src_channel, steps, channels),
+        _line(function, dst, dst_type, part.loaded_bytes, channels),
+        count,
+        part.channels,
+        target.VECTOR_BYTES // max(dst_type.size_bytes, 2),
+        lambda values: premultiplied(values, src_type, dst_type) if alpha else values,
+        alpha,
+        (following - row) * part.src_row,
+    )
     return function
 
 
@@ -231,28 +246,15 @@ def store(finish: Finish, channels: int, steps: Steps) -> Function:
         ]
         return [encode(value, finish.dst, finish.tie, constants[8]) for value in values]
 
-    def rows(
-        pixel: Value, channel: Value, static: int, outer: Steps, inner: Steps
-    ) -> Callable[[Value, int], None]:
-        line = Row(
-            function,
-            src + pixel * part.result_bytes + channel * finish.src.size_bytes,
-            held_as(finish.src),
-            static,
-            inner,
-            [part.result_bytes],
-        )
-        stored, strides = len(finish.order or range(static)), (part.dst_pixel, part.dst_channel)
-        place = Row(
-            function,
-            dst + pixel * part.dst_pixel + channel * part.dst_channel,
-            held_as(finish.dst),
-            stored,
-            outer,
-            strides,
-        )
-        return lambda pixel, lanes: place.write(pixel, finished(line.read(pixel, lanes)))
-
-    lanes = target.VECTOR_BYTES // (max(finish.src.size_bytes, 2) if finish.moves_only else 4)
-    _convert(function, part, count, channels, steps, lanes, rows)
+    stored = len(finish.order or range(channels))
+    _convert(
+        function,
+        _line(function, src, finish.src, part.result_bytes, channels),
+        _End(dst, held_as(finish.dst), part.dst_pixel, part.dst_channel, steps, stored),
+        count,
+        part.channels,
+        target.VECTOR_BYTES // (max(finish.src.size_bytes, 2) if finish.moves_only else 4),
+        finished,
+        finish.alpha,
+    )
     return function

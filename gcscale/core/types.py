@@ -13,6 +13,8 @@ Size = tuple[int, int]  # height, width
 
 
 class DataType(Enum):
+    __hash__ = object.__hash__  # Enum's own is written in Python, and these are in every cache key
+
     U8 = "uint8"
     S8 = "int8"
     U16 = "uint16"
@@ -62,6 +64,8 @@ class DataType(Enum):
 
 
 class DataLayout(Enum):
+    __hash__ = object.__hash__
+
     NCHW = "NCHW"
     NHWC = "NHWC"
 

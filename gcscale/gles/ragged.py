@@ -13,8 +13,8 @@ import numpy as np
 
 from gcscale.core.plan import Item as Column
 from gcscale.core.plan import Plan, RaggedPlan, TableAtlas
-from gcscale.core.tensor_info import Axes, as_nhwc, ceil_to_multiple
-from gcscale.core.types import Array, DataLayout
+from gcscale.core.tensor_info import Axes, PaddingSize, TensorInfo, as_nhwc, ceil_to_multiple
+from gcscale.core.types import Array, DataLayout, DataType
 from gcscale.gles import transfer
 from gcscale.gles.device import Device
 from gcscale.gles.launch import Launch
@@ -51,8 +51,10 @@ def _describe_staged(shape: tuple[int, ...], element_bytes: int) -> _Frame:
 
 
 @lru_cache(maxsize=64)
-def _first_image(view: View) -> View:
-    return view._replace(shape=view.shape._replace(batch=1))
+def _first_image(
+    shape: tuple[int, ...], data_type: DataType, layout: DataLayout, padding: PaddingSize
+) -> View:
+    return View.of(TensorInfo((1, *shape), data_type, layout, padding=padding))
 
 
 class RaggedResizer:
@@ -73,7 +75,7 @@ class RaggedResizer:
         limit = self._limit_bytes
         room = min(limit, _GROUP_BYTES)
         if isinstance(dst, GCTensor):
-            image = _first_image(dst.view(layout))
+            image = _first_image(dst.shape[1:], dst.info.data_type, layout, dst.info.padding)
             most_slots = limit // image.strides.batch
         else:
             dst = as_nhwc(dst, layout)
@@ -122,6 +124,17 @@ class RaggedResizer:
         geometry = struct.pack(f"<{len(fields)}i", *fields)
         alignment = min([frame.alignment for frame in described])
 
+        def dispatch(items: Array, slots: range, reads: Buffer | None, writes: Buffer) -> Array | None:
+            each = zip(frames, described, strict=True)
+            buffers = [(reads, end)] if reads else [(frame.buffer, it.size_bytes) for frame, it in each]
+            kernel = self._kernel(plan, described[0].view, alignment, image)
+            too_long = kernel.run(plan.atlas, items, Frames(buffers, geometry), writes, slots)
+            return None if too_long is None else plan.items[too_long]
+
+        if apart and isinstance(dst, GCTensor):
+            with device:
+                return dispatch(items, slots, None, dst.buffer)
+
         with ExitStack() as held:
             stage = result = None
             if not isinstance(frames[0], GCTensor):
@@ -133,28 +146,23 @@ class RaggedResizer:
                         for frame, at, it in staged
                     ]
                 )
+            result_bytes = len(items) * image.strides.batch
             if not isinstance(dst, GCTensor):
                 items, slots = items.copy(), range(len(items))
                 items[:, Column.SLOT] = slots
-                result = held.enter_context(transfer.staging(device, len(items) * image.strides.batch))
+                result = held.enter_context(transfer.staging(device, result_bytes))
             with device, ExitStack() as buffers:
-                if apart:
-                    reads = [
-                        (frame.buffer, it.size_bytes) for frame, it in zip(frames, described, strict=True)
-                    ]
-                else:
-                    reads = [(self._gather(frames, described, starts, end, stage, buffers), end)]
+                reads = None if apart else self._gather(frames, described, starts, end, stage, buffers)
                 if result is None:
-                    writes = dst.buffer
-                else:
-                    writes = buffers.enter_context(
-                        transfer.writable(device, result, len(items) * image.strides.batch)
-                    )
-                kernel = self._kernel(plan, described[0].view, alignment, image)
-                too_long = kernel.run(plan.atlas, items, Frames(reads, geometry), writes, slots)
-            if result is not None:
-                self._collect(result, image, plan.items[:, Column.SLOT], dst)
-        return None if too_long is None else plan.items[too_long]
+                    return dispatch(items, slots, reads, dst.buffer)
+                left = dispatch(
+                    items,
+                    slots,
+                    reads,
+                    buffers.enter_context(transfer.writable(device, result, result_bytes)),
+                )
+            self._collect(result, image, plan.items[:, Column.SLOT], dst)
+            return left
 
     def _gather(
         self,
@@ -187,7 +195,8 @@ class RaggedResizer:
     def _kernel(self, plan: RaggedPlan, frame: View, alignment: int, image: View) -> RaggedKernel:
         if plan.atlas is not self._atlas or len(self._kernels) > _KERNELS:
             self._atlas, self._kernels = plan.atlas, {}
-        key = plan.arithmetic, plan.stages, alignment, frame.shape.channels, frame.strides[2:], image
+        # By identity, which is far quicker to hash: a kernel keeps both alive, and a planner reuses them.
+        key = id(plan.arithmetic), id(plan.stages), alignment, frame.shape.channels, frame.strides[2:], image
         kernel = self._kernels.get(key)
         if kernel is None:
             # One view stands for all the frames: it is as aligned as the least aligned of them.

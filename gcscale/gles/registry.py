@@ -1,5 +1,6 @@
 """The devices of a process: finding them, choosing one, and refusing them after a fork."""
 
+import ctypes
 import os
 import threading
 import weakref
@@ -41,6 +42,8 @@ class Registry:
         self.lock, self._forked = threading.RLock(), self._started
         for device in self._every:
             device.failure = BackendUnavailableError(_FORKED)
+        if self._started:
+            _skip_native_exit_handlers()
 
     def displays(self) -> tuple[EGL, list[Display]]:
         if self._forked:
@@ -92,6 +95,18 @@ class Registry:
             self._started = True
             self.opened[label] = self._make_device(OwnContext(egl, display), label)
         return self.opened[label]
+
+
+def _skip_native_exit_handlers() -> None:
+    """Make this child's `exit` flush its streams and end, once Python has shut down.
+
+    NVIDIA's handlers would tear down what the child shares with its parent: one or the other then
+    hangs or crashes as it exits. Handlers run last first, so these two come before the driver's.
+    """
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "on_exit"):
+        libc.on_exit(libc["_exit"], None)
+        libc["__cxa_atexit"](libc.fflush, None, None)
 
 
 def _lost_llvmpipes_threads(display: Display) -> bool:

@@ -81,10 +81,8 @@ def candidates(task: Task, access: Access, limits: Limits) -> Iterator[Choice]:
     if _doubles(task, access):
         seconds = machine.call_seconds + memory_seconds(access, shape, machine)
         rows = 64 if limits.software else 2
-        doubling = Variant("TYPE_U16", "TYPE_U16", math=Math.COPY, columns=8, doubles=True)
-        yield Choice(
-            doubling._replace(local_size_x=min(limits.invocations, 256)), Cost(seconds, 0, rows, 0, rows)
-        )
+        doubling = Variant("TYPE_U16", "TYPE_U16", math=Math.COPY, columns=8, doubles=True, local_size_x=64)
+        yield Choice(doubling, Cost(seconds, 0, rows, 0, rows))
 
     walks, scatter = _walks(plain, task, shape)
     found = []

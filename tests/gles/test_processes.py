@@ -48,6 +48,21 @@ def test_a_child_forked_in_mid_call_refuses_gl_and_exits():
     assert chosen == "cpu"
 
 
+def test_a_forked_child_keeps_its_status_but_runs_no_native_exit_handler():
+    finished = run_script("""
+        assert_works()
+        libc = ctypes.CDLL(None)
+        libc.strdup.restype = ctypes.c_void_p
+        libc["__cxa_atexit"](libc.puts, ctypes.c_void_p(libc.strdup(b"handler")), None)
+        child = os.fork()
+        if not child:
+            libc.puts(b"child")
+            sys.exit(3)
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 3
+    """)
+    assert finished.stdout.split() == ["child", "handler"]
+
+
 def test_a_child_forked_before_gl_started_can_use_it():
     run_script("""
         import gcscale.gles.device

@@ -14,7 +14,8 @@ from gcscale.core.kernel_info import Convention
 from gcscale.core.layout import parse_data_type, parse_layout
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import Array, BorderMode, DataLayout, DataType, InterpolationPolicy
-from gcscale.options import FILTERS, Options, frozen, parse_choice, parse_quantization, parse_size
+from gcscale.core.validation import check_box
+from gcscale.options import Options, frozen, parse_filter, parse_quantization, parse_size
 from gcscale.runtime import backends
 from gcscale.runtime.backends import auto_setting
 from gcscale.runtime.descriptor import ResizeDescriptor
@@ -39,7 +40,7 @@ def resize(
     size: Sequence[int] | None = None,
     *,
     scale: float | Sequence[float] | None = None,
-    filter: str | InterpolationPolicy = "bilinear",
+    filter: str | InterpolationPolicy | None = "bilinear",
     antialias: bool | None = None,
     like: str | Convention | None = None,
     layout: str | DataLayout | None = None,
@@ -165,10 +166,16 @@ def _resize(src: Any, out: Any, options: tuple[Any, ...], data_type: DataType | 
 
 
 def _identity(info: TensorInfo) -> Hashable:
-    # Names and fields, because enumerations and dataclasses are hashed in Python.
-    region = info.valid_region
-    kind = info.data_type._name_, info.data_layout._name_
-    return info.shape, kind, info.padding, info.quantization, region.anchor, region.shape
+    region = info.valid_region  # by its fields, because a dataclass is hashed in Python
+    return (
+        info.shape,
+        info.data_type,
+        info.data_layout,
+        info.padding,
+        info.quantization,
+        region.anchor,
+        region.shape,
+    )
 
 
 def _find_call(
@@ -234,7 +241,8 @@ def _plan_channels_last(info: TensorInfo, options: Options) -> tuple[Call, Workl
 
 def _create_workload(src: TensorInfo, out: TensorInfo | None, options: Options, on_device: bool) -> Workload:
     """Descriptor, layer, workload. `out` describes a GCTensor that is to take the result."""
-    request, convention, axes = options.request(), resolve(options.like), src.axes
+    convention, axes = resolve(options.like), src.axes
+    request = options.request(convention)
     height, width = options.output_size(request, convention, axes.height, axes.width)
     src.quantization = parse_quantization("quantization", options.quantization) or src.quantization
     if src.quantization is not None:
@@ -269,18 +277,18 @@ def _unwrap_out(out: Any, source: containers.Unwrapped) -> Any:
 def _resize_image(image: Any, out: Any, options: Options) -> Any:
     from gcscale import pillow_images
 
-    mode = image.mode
+    mode, convention = image.mode, resolve(options.like)
     if out is not None:
         raise ArgumentError("out cannot be used with a Pillow image; drop it, or pass np.asarray(image)")
     if options.layout not in (None, "HW", "HWC"):
         raise ArgumentError(f"layout is {options.layout!r} but a Pillow image is HW or HWC; drop layout")
     if options.alpha and mode not in (*pillow_images.ALPHA_MODES, "PA"):
         raise ArgumentError(f"alpha=True but mode {mode} has no straight alpha; drop alpha")
-    filters = parse_choice("filter", options.filter, FILTERS) is not InterpolationPolicy.NEAREST_NEIGHBOR
+    filters = parse_filter(options.filter, convention) is not InterpolationPolicy.NEAREST_NEIGHBOR
     if filters and mode in pillow_images.INDEXED_MODES:
         filters, options = False, options._replace(filter="nearest", antialias=None)
     options = options._replace(layout=None, alpha=filters and mode in pillow_images.ALPHA_MODES)
-    like = resolve(options.like).name
+    like = convention.name
     knows_images = like.startswith(("gcscale", "pillow"))
     if options.alpha and not knows_images:
         raise ArgumentError(
@@ -290,11 +298,28 @@ def _resize_image(image: Any, out: Any, options: Options) -> Any:
     # A constant has one value a band, and other libraries' rules may depend on the number of channels.
     constant = options.border in ("constant", BorderMode.CONSTANT) or options.border_value
     pixels = pillow_images.to_array(image, padded=knows_images and not constant)
-    if filters and mode == "I":  # float64 holds every int32
-        if backends.requested(options.backend) == "gles":
-            raise ArgumentTypeError("the gles backend cannot filter mode I; convert the image to F or I;16")
-        result = _resize(pixels.astype(np.float64), None, options, None)
-        result = np.clip(np.rint(result), *DataType.S32.limits)
-    else:
-        result = _resize(pixels, None, options, None)
-    return pillow_images.from_array(result, image)
+    if filters and mode == "I":
+        return pillow_images.from_array(_filter_int32(pixels, options, convention), image)
+    return pillow_images.from_array(_resize(pixels, None, options, None), image)
+
+
+def _filter_int32(pixels: Array, options: Options, convention: Convention) -> Array:
+    """In float64, which holds every int32. Pillow rounds after each pass, halves away from zero."""
+    from gcscale.conventions.pillow import Pillow
+
+    if backends.requested(options.backend) == "gles":
+        raise ArgumentTypeError(
+            "the gles backend cannot filter mode I; convert the image to F or I;16, or use another backend"
+        )
+    values, limits = pixels.astype(np.float64), DataType.S32.limits
+    if not isinstance(convention, Pillow):
+        result: Array = np.clip(np.rint(_resize(values, None, options, None)), *limits)
+        return result
+    (height, width), request = pixels.shape, options.request(convention)
+    if request.box is not None:
+        check_box(request.box, height, width)
+    final_size = options.output_size(request, convention, height, width)
+    for size, box in convention.passes((height, width), final_size, request.box):
+        values = _resize(values, None, options._replace(size=size, scale=None, box=box), None)
+        values = np.clip(np.trunc(values + np.copysign(0.5, values)), *limits)
+    return values

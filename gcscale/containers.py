@@ -80,6 +80,8 @@ def _unwrap_device(tensor: Any, role: str, on_cuda: bool) -> Unwrapped:
 
 def _unwrap_gl(value: Any, role: str) -> Unwrapped:
     kind = type(value).__name__
+    if is_pillow_image(value):
+        raise ArgumentTypeError(f"{role} is a Pillow image; pass np.asarray(image)")
     if not is_gl_object(value):
         raise ArgumentTypeError(
             f"{role} is a {kind}; pass a NumPy array, GCTensor, Pillow image or DLPack tensor"

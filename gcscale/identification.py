@@ -168,7 +168,7 @@ def _candidates(src: TensorInfo, dst: TensorInfo) -> Iterator[tuple[str, dict[st
             arguments = {"size": size} if scale is None else {"scale": scale}
             arguments |= {"like": like} | {name: value for name, value in chosen.items() if value is not None}
             try:
-                info = convention.kernel_info(_DEFAULTS._replace(**arguments).request())
+                info = convention.kernel_info(_DEFAULTS._replace(**arguments).request(convention))
                 if info.interpolation_policy is InterpolationPolicy.NEAREST_NEIGHBOR and alpha:
                     continue
                 if info not in seen:

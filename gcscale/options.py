@@ -44,10 +44,12 @@ class Options(NamedTuple):
     out_quantization: Any
     backend: Any
 
-    def request(self) -> Request:
+    def request(self, convention: Convention) -> Request:
+        if self.border is None and _border_value(self.border_value) != 0:
+            raise ArgumentError(f"border_value={self.border_value} would not be used; add border='constant'")
         box: Any = None if self.box is None else _floats("box", self.box, 4, "(left, top, right, bottom)")
         return Request(
-            parse_choice("filter", self.filter, FILTERS),
+            parse_filter(self.filter, convention),
             None if self.antialias is None else _flag("antialias", self.antialias),
             None if self.sampling is None else parse_choice("sampling", self.sampling, SAMPLINGS),
             self.sampling == "align_corners",
@@ -92,6 +94,10 @@ def parse_choice(name: str, value: Any, choices: Mapping[str, T]) -> T:
         if value is choice:
             return choice
     raise ArgumentError(f"unknown {name} {value!r}; use one of {', '.join(choices)}")
+
+
+def parse_filter(value: Any, convention: Convention) -> InterpolationPolicy:
+    return convention.default_filter if value is None else parse_choice("filter", value, FILTERS)
 
 
 def parse_size(size: Any) -> Size:

@@ -9,8 +9,7 @@ from gcscale.compat.arguments import look_up, width_and_height
 from gcscale.containers import is_pillow_image
 from gcscale.conventions.pillow import Pillow
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
-from gcscale.core.kernel_info import Convention, Request
-from gcscale.core.types import Array, DataType, Size
+from gcscale.core.kernel_info import Convention
 
 _MODES: dict[int | None, tuple[str | Convention, str]] = {
     None: ("pillow", "bicubic"),
@@ -48,16 +47,14 @@ def pil_resize(
     size = width_and_height("size", size)[::-1]
     if box is not None:
         box = _float32_box(box)
-    if filter == "nearest" or image.mode not in ("I", "PA"):
+    if filter == "nearest" or image.mode != "PA":
         return resize(image, size, filter=filter, like=like, box=box, backend=backend)
 
     from gcscale import pillow_images
 
-    options: dict[str, Any] = {"filter": filter, "like": like, "backend": backend}
-    pixels = pillow_images.to_array(image)
-    if image.mode == "PA":  # Pillow filters these indices, though not those of mode P
-        return pillow_images.from_array(resize(pixels, size, box=box, **options), image)
-    return pillow_images.from_array(_resize_int32(pixels, size, box, options), image)
+    # Pillow filters these indices, though not those of mode P.
+    pixels = resize(pillow_images.to_array(image), size, filter=filter, like=like, box=box, backend=backend)
+    return pillow_images.from_array(pixels, image)
 
 
 def _float32_box(box: Any) -> Any:
@@ -66,20 +63,3 @@ def _float32_box(box: Any) -> Any:
         return tuple(np.array(box, np.float32).tolist())
     except (TypeError, ValueError):
         raise ArgumentTypeError(f"box is {box!r}; give (left, top, right, bottom)") from None
-
-
-def _resize_int32(pixels: Array, size: Size, box: Any, options: dict[str, Any]) -> Array:
-    """Each pass runs in float64 and is rounded, halves away from zero."""
-    height, width = pixels.shape
-    if box is not None and len(box) != 4:
-        raise ArgumentTypeError(f"box is {box!r}; give (left, top, right, bottom)")
-    left, top, right, bottom = box or (0, 0, width, height)
-    if Pillow().regime(Pillow().kernel_info(Request()), (height, width), size):
-        passes = ((size[0], width), (0, top, width, bottom)), (size, (left, 0, right, size[0]))
-    else:
-        passes = ((height, size[1]), (left, 0, right, height)), (size, (0, top, size[1], bottom))
-    values = pixels.astype(np.float64)
-    for pass_size, pass_box in passes:
-        values = resize(values, pass_size, box=pass_box, **options)
-        values = np.clip(np.trunc(values + np.copysign(0.5, values)), *DataType.S32.limits)
-    return values

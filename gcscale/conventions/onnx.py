@@ -37,6 +37,7 @@ class Onnx(Convention):
     """
 
     name = "onnx"
+    default_filter = _NEAREST
     reference: bool = False
     transform: str | None = None
     nearest_mode: str = NEAREST_MODES[0]

@@ -34,6 +34,7 @@ class Pillow(Convention):
     """
 
     name = "pillow"
+    default_filter = InterpolationPolicy.BICUBIC
     release: int = 13
     magic_kernel: int | None = None
 
@@ -62,6 +63,14 @@ class Pillow(Convention):
         left, top, right, bottom = info.box or (0, 0, src_size[1], src_size[0])
         whole = (left == 0) & (top == 0) & (right == src_size[1]) & (bottom == src_size[0])
         return regime + _UNCHANGED * (whole & (lost_rows == 0) & (lost_columns == 0))
+
+    def passes(self, src_size: Size, size: Size, box: Box | None) -> tuple[tuple[Size, Box], ...]:
+        """The size and box of each pass, as a resize of its own."""
+        height, width = src_size
+        left, top, right, bottom = box or (0, 0, width, height)
+        if self.regime(self.kernel_info(Request()), src_size, size) == _Y_FIRST:
+            return ((size[0], width), (0, top, width, bottom)), (size, (left, 0, right, size[0]))
+        return ((height, size[1]), (left, 0, right, height)), (size, (0, top, size[1], bottom))
 
     def recipe(self, info: ScaleKernelInfo, source: Source, size: Size) -> Recipe:
         data_type = rules.check_source(self, info, source, _TYPES)

@@ -27,6 +27,7 @@ class Torch(Convention):
     memory format, where the array's layout does not tell."""
 
     name = "torch"
+    default_filter = InterpolationPolicy.NEAREST_NEIGHBOR
     exact: bool = False
     channels_last: bool | None = None
 

@@ -28,6 +28,7 @@ class ACL(Convention):
     """NEScale. Integers are rounded, not truncated, and AREA is a true mean."""
 
     name = "acl"
+    requantizes = True
 
     def kernel_info(self, request: Request) -> ScaleKernelInfo:
         _check_request(
@@ -38,7 +39,7 @@ class ACL(Convention):
         )
 
     def recipe(self, info: ScaleKernelInfo, source: Source, size: Size) -> Recipe:
-        _check_type(self, source.data_type, _ACL_TYPES)
+        _check_type(self, info, source.data_type, _ACL_TYPES)
         return acl_recipe(info, source, size)
 
     def regime(self, info: ScaleKernelInfo, src_size: tuple[Any, Any], size: tuple[Any, Any]) -> Any:
@@ -50,6 +51,8 @@ class ArmNN(Convention):
     """The Resize layer on the reference backend."""
 
     name = "armnn"
+    requantizes = True
+    default_filter = _NEAREST
 
     def kernel_info(self, request: Request) -> ScaleKernelInfo:
         _check_request(self, request, (_NEAREST, _BILINEAR), (BorderMode.REPLICATE,))
@@ -58,7 +61,7 @@ class ArmNN(Convention):
         )
 
     def recipe(self, info: ScaleKernelInfo, source: Source, size: Size) -> Recipe:
-        _check_type(self, source.data_type, _ARMNN_TYPES)
+        _check_type(self, info, source.data_type, _ARMNN_TYPES)
         recipe = acl_recipe(info, source, size)
         return Recipe(recipe.x, recipe.y, recipe.arithmetic, Rounding.HALF_AWAY)
 
@@ -142,8 +145,11 @@ def _check_request(
             raise ArgumentError(f"{like} has no {name}; drop {name} or like")
 
 
-def _check_type(convention: Convention, data_type: DataType, known: tuple[DataType, ...]) -> None:
-    if data_type not in known:
+def _check_type(
+    convention: Convention, info: ScaleKernelInfo, data_type: DataType, known: tuple[DataType, ...]
+) -> None:
+    """Nearest moves any type."""
+    if data_type not in known and info.interpolation_policy is not _NEAREST:
         names = ", ".join(each.value for each in known)
         raise ArgumentTypeError(
             f"like={convention.name!r} has no dtype {data_type.value}; use one of {names}"

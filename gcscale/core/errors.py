@@ -39,3 +39,8 @@ class Status:
     def raise_if_invalid(self) -> None:
         if self.error is not None:
             raise self.error
+
+
+def check_kind(role: str, value: object, kind: type) -> None:
+    if not isinstance(value, kind):
+        raise ArgumentTypeError(f"{role} is a {type(value).__name__}; pass a {kind.__name__}")

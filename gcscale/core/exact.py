@@ -16,6 +16,7 @@ from gcscale.core.types import BorderMode, InterpolationPolicy, SamplingPolicy, 
 @dataclass(frozen=True)
 class Exact(Convention):
     name = "gcscale"
+    requantizes = True
 
     def kernel_info(self, request: Request) -> ScaleKernelInfo:
         return request.completed(

@@ -93,6 +93,8 @@ class Convention(ABC):
     """One library's way to resize. Instances are values: hashable and picklable."""
 
     name: ClassVar[str]
+    default_filter: ClassVar[InterpolationPolicy] = InterpolationPolicy.BILINEAR  # what filter=None means
+    requantizes: ClassVar[bool] = False  # whether the result may have another scale and zero point
 
     @abstractmethod
     def kernel_info(self, request: Request) -> ScaleKernelInfo:

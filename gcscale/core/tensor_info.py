@@ -10,22 +10,35 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from gcscale.core.errors import ArgumentError
+from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.types import Array, DataLayout, DataType, QuantizationInfo
 
 MAX_DIMENSIONS = 6
 
 
-class BorderSize(NamedTuple):
-    """Elements on each side: top and bottom on dimension 1, left and right on dimension 0."""
-
+class _Sides(NamedTuple):
     top: int = 0
     right: int = 0
     bottom: int = 0
     left: int = 0
 
 
+class BorderSize(_Sides):
+    """Elements on each side: top and bottom on dimension 1, left and right on dimension 0.
+
+    As in Compute Library, one number is for every side, and two are (top and bottom, left and right).
+    """
+
+    __slots__ = ()
+
+    def __new__(cls, *sides: int, **named: int) -> "BorderSize":
+        if len(sides) in (1, 2) and not named:
+            sides *= 4 // len(sides)
+        return super().__new__(cls, *sides, **named)
+
+
 PaddingSize = BorderSize
+_NO_PADDING = PaddingSize()
 
 
 @dataclass(frozen=True)
@@ -58,6 +71,8 @@ DIMENSION_OF = {DataLayout.NCHW: Axes(3, 1, 0, 2), DataLayout.NHWC: Axes(3, 2, 1
 
 def ceil_to_multiple(value: int, multiple: int) -> int:
     """The least multiple of `multiple` that is at least `value`."""
+    if multiple < 1:
+        raise ArgumentError(f"the multiple is {multiple}; it must be positive")
     return -(-value // multiple) * multiple
 
 
@@ -69,13 +84,19 @@ class TensorInfo:
     data_type: DataType
     data_layout: DataLayout = DataLayout.NCHW
     quantization: QuantizationInfo | None = None
-    padding: PaddingSize = field(default_factory=PaddingSize)
+    padding: PaddingSize = _NO_PADDING
     valid_region: ValidRegion = ValidRegion((), ())
     is_resizable: bool = field(default=True, compare=False)  # padding may grow until memory is attached
 
     def __post_init__(self) -> None:
         self.shape = tuple(self.shape)
-        self.padding = PaddingSize(*self.padding)
+        if type(self.padding) is not PaddingSize:
+            self.padding = PaddingSize(*self.padding)
+        if type(self.data_type) is not DataType or type(self.data_layout) is not DataLayout:
+            raise ArgumentTypeError(
+                f"got data_type {self.data_type!r} and data_layout {self.data_layout!r}; "
+                "pass a member of DataType and one of DataLayout"
+            )
         if len(self.shape) > MAX_DIMENSIONS:
             raise ArgumentError(f"shape {self.shape} has over {MAX_DIMENSIONS} axes; merge the leading ones")
         if not self.valid_region.shape:

@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gcscale.core.errors import ArgumentError, ArgumentTypeError, GCScaleError, Status
+from gcscale.core.errors import ArgumentError, ArgumentTypeError, GCScaleError, Status, check_kind
 from gcscale.core.kernel_info import Box, ScaleKernelInfo
 from gcscale.core.planner import make_recipe
 from gcscale.core.tensor_info import Axes, TensorInfo
-from gcscale.core.types import BorderMode, DataType, InterpolationPolicy, SamplingPolicy
+from gcscale.core.types import BorderMode, DataType, InterpolationPolicy, QuantizationInfo, SamplingPolicy
 
 MAX_SIDE = 1_000_000
 MAX_TENSOR_BYTES = 16 << 30
@@ -34,6 +34,9 @@ def validate_scale(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> S
 
 def check_scale(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> None:
     """Raise what `validate_scale` reports."""
+    check_kind("src", src, TensorInfo)
+    check_kind("dst", dst, TensorInfo)
+    check_kind("info", info, ScaleKernelInfo)
     if src is dst:
         raise ArgumentError("the source and destination are the same tensor; resize into another one")
     if src.data_type is not dst.data_type:
@@ -55,6 +58,15 @@ def check_scale(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> None
         raise ArgumentError(
             f"quantization scales {src.quantization.scale} and {dst.quantization.scale} overflow float32; "
             f"keep them within a factor of {_MAX_GAIN}"
+        )
+    if (
+        info.convention
+        and not info.convention.requantizes
+        and dst.quantization not in (None, src.quantization)
+    ):
+        raise ArgumentError(
+            f"like={info.convention.name!r} cannot requantise to {dst.quantization}; "
+            "drop out_quantization, or use like='armnn' or none"
         )
     _check_options(info, src.data_type, before)
     make_recipe(src, (after.height, after.width), info)  # a convention refuses what its library lacks
@@ -105,6 +117,7 @@ def _check_quantization(tensor: TensorInfo, role: str) -> None:
         if data_type.is_quantized:
             raise ArgumentError(f"the {role} is {data_type.name} with no scale; give it a QuantizationInfo")
         return
+    check_kind(f"the {role}'s quantization", quantization, QuantizationInfo)
     if data_type.plain not in (DataType.U8, DataType.S8, DataType.S16):
         raise ArgumentTypeError(f"quantization needs uint8, int8 or int16 codes, not {data_type.value}")
     if not 0 < quantization.scale < math.inf:
@@ -141,7 +154,7 @@ def _check_options(info: ScaleKernelInfo, data_type: DataType, axes: Axes) -> No
         raise ArgumentError("alpha=True cannot be combined with quantization; drop one of them")
     if info.box is not None:
         check_box(info.box, axes.height, axes.width)
-    _check_border_value(info, data_type, axes.channels)
+    check_border_value("border_value", info, data_type, axes.channels)
 
 
 def check_box(box: Box, height: int, width: int) -> None:
@@ -153,22 +166,22 @@ def check_box(box: Box, height: int, width: int) -> None:
         )
 
 
-def _check_border_value(info: ScaleKernelInfo, data_type: DataType, channels: int) -> None:
+def check_border_value(name: str, info: ScaleKernelInfo, data_type: DataType, channels: int) -> None:
     given = info.constant_border_value
     values = given if isinstance(given, tuple) else (given,)
     if len(values) not in (1, channels):
         raise ArgumentError(
-            f"border_value {given} has {len(values)} values; give one, or one for each of {channels} channels"
+            f"{name} {given} has {len(values)} values; give one, or one for each of {channels} channels"
         )
     if info.border_mode is not BorderMode.CONSTANT:
         return
     if data_type.is_float:
         most = float(np.finfo(np.float32 if data_type is DataType.BF16 else data_type.dtype).max)
         if any(most < abs(value) < math.inf for value in values):
-            raise ArgumentError(f"border_value {given} overflows {data_type.value}; keep it within ±{most:g}")
+            raise ArgumentError(f"{name} {given} overflows {data_type.value}; keep it within ±{most:g}")
         return
     low, high = data_type.limits
     if not all(low <= value <= high and value == int(value) for value in values):
         raise ArgumentError(
-            f"border_value {given} is not a {data_type.plain.value}; give a whole number in {low}..{high}"
+            f"{name} {given} is not a {data_type.plain.value}; give a whole number in {low}..{high}"
         )

@@ -1,6 +1,6 @@
 """GCScale: a resize between two given tensors."""
 
-from gcscale.core.errors import ArgumentError
+from gcscale.core.errors import ArgumentError, check_kind
 from gcscale.core.kernel_info import ScaleKernelInfo
 from gcscale.gles.launch import Launch
 from gcscale.gles.scale_kernel import GCScaleKernel, submit
@@ -20,6 +20,8 @@ class GCScale:
 
     def configure(self, src: GCTensor, dst: GCTensor, info: ScaleKernelInfo) -> None:
         """Compiles now if both tensors are allocated. Otherwise their padding may yet grow, so it waits."""
+        check_kind("src", src, GCTensor)
+        check_kind("dst", dst, GCTensor)
         self.kernel.configure(src, dst, info)
         self._tensors, self._launch = (src, dst), None
         if not (src.info.is_resizable or dst.info.is_resizable):

@@ -11,7 +11,7 @@ from gcscale.core.access import (
     update_window_and_padding,
 )
 from gcscale.core.cache import BoundedCache
-from gcscale.core.errors import ArgumentError, GCScaleError, Status
+from gcscale.core.errors import ArgumentError, ArgumentTypeError, GCScaleError, Status
 from gcscale.core.kernel_info import ScaleKernelInfo
 from gcscale.core.plan import Plan
 from gcscale.core.planner import make_plan
@@ -40,7 +40,7 @@ STEP, STEP_8X = 4, 8  # output pixels of a row in one iteration of a window
 
 
 class GCScaleKernel:
-    """One resize. It holds no tensor: `run` takes any that have the configured shapes and types."""
+    """One resize. It runs on the tensors that it was configured with, or on any others like them."""
 
     def __init__(self) -> None:
         self.variant = ""
@@ -48,11 +48,12 @@ class GCScaleKernel:
         self._streams: BoundedCache[object, Stream] = BoundedCache(max_entries=4)
         self._configured: tuple[TensorInfo, TensorInfo, Task] | None = None
         self._window: Window | None = None
+        self._tensors: tuple[GCTensor, GCTensor] | None = None
 
     @staticmethod
-    def validate(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> Status:
+    def validate(src: TensorInfo | GCTensor, dst: TensorInfo | GCTensor, info: ScaleKernelInfo) -> Status:
         """Needs no device."""
-        return status_of(lambda: check_gpu_scale(src, dst, info))
+        return status_of(lambda: check_gpu_scale(_info_of(src), _info_of(dst), info))
 
     @staticmethod
     def border_size() -> BorderSize:
@@ -74,9 +75,11 @@ class GCScaleKernel:
 
         Padding only speeds the shaders up: an allocated tensor without it still gets its whole output.
         """
-        src, dst = (each.info if isinstance(each, GCTensor) else each for each in (src, dst))
+        tensors = (src, dst) if isinstance(src, GCTensor) and isinstance(dst, GCTensor) else None
+        src, dst = _info_of(src), _info_of(dst)
         check_gpu_scale(src, dst, info)
         self.configure_plan(src, dst, make_plan(src, dst, info))
+        self._tensors = tensors
         step, accesses = _accesses(src, dst, info)
         self._window = _max_window(dst, step, not info.alpha)
         update_window_and_padding(self._window, *(access for access in accesses if access.info.is_resizable))
@@ -88,7 +91,7 @@ class GCScaleKernel:
     def configure_plan(self, src: TensorInfo, dst: TensorInfo, plan: Plan) -> None:
         """Configure from a finished plan, leaving the descriptions as they are."""
         self._configured = src, dst, Task.of(plan, src.axes.channels, dst.axes)
-        self._window = None
+        self._window = self._tensors = None
         self._launches.clear()
         self._streams.clear()
 
@@ -120,8 +123,20 @@ class GCScaleKernel:
             self.variant = launch.variant
         return launch
 
-    def run(self, src: GCTensor, dst: GCTensor, window: Window | None = None) -> None:
-        """Queue the work that writes the part of `dst` that `window` covers: by default, all of it."""
+    def run(
+        self, src: GCTensor | Window | None = None, dst: GCTensor | None = None, window: Window | None = None
+    ) -> None:
+        """Queue the work that writes the part of `dst` that `window` covers: by default, all of it.
+
+        `run(window)` and `run()` use the tensors that `configure` was given.
+        """
+        if dst is None and (src is None or isinstance(src, Window)):
+            if self._tensors is None:
+                raise ArgumentError("the kernel has no tensors; pass GCTensors to configure, or to run")
+            window, (src, dst) = src or window, self._tensors
+        if not (isinstance(src, GCTensor) and isinstance(dst, GCTensor)):
+            kinds = f"{type(src).__name__} and a {type(dst).__name__}"
+            raise ArgumentTypeError(f"src and dst are a {kinds}; pass two GCTensors")
         submit(self.prepare(src, dst, window), src, dst)
 
     def run_from_host(
@@ -154,8 +169,12 @@ def submit(launch: Launch, src: GCTensor, dst: GCTensor) -> None:
         src.after_use()
 
 
+def _info_of(tensor: TensorInfo | GCTensor) -> TensorInfo:
+    return tensor.info if isinstance(tensor, GCTensor) else tensor
+
+
 def _identity(info: TensorInfo) -> tuple[object, ...]:
-    return info.shape, info.padding, info.data_type._name_  # an enumeration is hashed in Python
+    return info.shape, info.padding, info.data_type
 
 
 def _refusal(src: GCTensor, dst: GCTensor) -> GCScaleError:

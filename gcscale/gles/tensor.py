@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gcscale.core.errors import ArgumentError, ArgumentTypeError, GCScaleError
+from gcscale.core.errors import ArgumentError, ArgumentTypeError, GCScaleError, check_kind
 from gcscale.core.layout import parse_data_type, parse_layout
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import Array, DataLayout, DataType
@@ -55,6 +55,7 @@ class GCTensor:
         self._buffer: Buffer | None = None
         self._device = device
         self._closed = False
+        check_kind("info", info, TensorInfo)
         self.info = info
 
     @classmethod

@@ -41,9 +41,9 @@ class Calls:
         data = frames.data
         if boxes is not None or type(data) is list:
             return self._plan_ragged(frames, boxes, out)
-        source = data.shape, frames.on_device and data.info.padding
+        source = data.shape, frames.on_device and (data.info.padding, data.info.data_layout._name_)
         target = None if out is None or type(out) is np.ndarray else out.info.padding
-        key = (source, frames.data_type._name_, target, auto_setting())
+        key = (source, frames.data_type, target, auto_setting())
         call = self._calls.get(key)
         if call is None:
             call = self._calls.put(key, *self._plan_uniform(frames, out))

@@ -88,7 +88,7 @@ def picture_sizes(frames: Frames) -> Array:
         raise ArgumentTypeError(
             f"a {source.name} frame cannot be {frames.data_type.value}; convert it to {kinds}"
         )
-    shapes = [one.shape[-3:] if one.ndim > 2 else (*one.shape, 1) for one in data]
+    shapes = [one.info.axes[1:] for one in data] if frames.on_device else [one.shape[-3:] for one in data]
     row_step, column_step, most_rows = (
         (3, 2, MAX_SIDE * 3 // 2) if source.is_planar else (1, 1 + source.is_yuv, MAX_SIDE)
     )
@@ -121,7 +121,7 @@ def _need_no_reading(frames: Sequence[Any], first: Frames) -> bool:
 def _read(frame: Any, source: SourceFormat, padded: bool) -> Frames:
     wrap = data_type = None
     if type(frame) is not np.ndarray and is_device_tensor(frame):
-        return Frames(_interleaved(frame, source), source, frame.info.data_type.plain, True)
+        return Frames(_checked(frame, source), source, frame.info.data_type.plain, True)
     if type(frame) is not np.ndarray or frame.dtype.kind == "V":
         if containers.is_pillow_image(frame):
             frame, source = _read_image(frame, source, padded)
@@ -141,7 +141,7 @@ def _read_foreign(frame: "Foreign", source: SourceFormat) -> Frames:
     elif moved := frame.channels_last():
         tensor = moved.read(DataLayout.NHWC)
     else:
-        tensor = _interleaved(frame.read(DataLayout.NCHW), source)
+        tensor = frame.read(DataLayout.NCHW)
     return Frames(tensor, source, frame.data_type, True, frame.wrap, (frame,))
 
 
@@ -153,14 +153,21 @@ def _batch_shape(shape: tuple[int, ...], source: SourceFormat) -> tuple[tuple[in
     return batch.shape, source.channels > 1 and batch.strides[-1] != marked.strides[-1]
 
 
-def _interleaved(tensor: Any, source: SourceFormat) -> Any:
-    """The shaders mix and normalise channels only where they lie side by side."""
+def _checked(tensor: Any, source: SourceFormat) -> Any:
     info = tensor.info
-    if info.data_layout is DataLayout.NHWC and len(info.shape) > 2:
-        return tensor
-    if info.data_layout is DataLayout.NHWC or info.axes.channels != source.channels:
+    if info.data_layout is DataLayout.NHWC:
+        fits = len(info.shape) > 2
+    else:
+        fits = info.axes.channels == source.channels
+    if not fits:
         raise _misshapen(f"{tensor!r}", source)
-    if len(info.shape) == 2:
+    return interleaved(tensor) if source.is_yuv else tensor
+
+
+def interleaved(tensor: Any) -> Any:
+    """A GCTensor with each pixel's channels side by side, as the ragged shaders read them."""
+    info = tensor.info
+    if info.data_layout is DataLayout.NHWC or len(info.shape) == 2:
         return tensor
     return _interleaver(info.shape, info.data_type.plain, info.padding).execute(tensor)
 

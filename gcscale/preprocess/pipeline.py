@@ -13,7 +13,7 @@ from gcscale.conventions import resolve
 from gcscale.core.errors import ArgumentError, ArgumentTypeError, DeviceError
 from gcscale.core.kernel_info import Convention, Request
 from gcscale.core.types import DataLayout
-from gcscale.options import FILTERS, frozen, parse_choice, parse_quantization
+from gcscale.options import frozen, parse_choice, parse_filter, parse_quantization
 from gcscale.preprocess.calls import Call, Calls
 from gcscale.preprocess.frames import Frames, read_frames
 from gcscale.preprocess.placement import Placements
@@ -56,7 +56,7 @@ class Preprocess:
         *,
         fit: str = "stretch",
         short_side: int | None = None,
-        filter: str = "bilinear",
+        filter: str | None = "bilinear",
         antialias: bool | None = None,
         like: str | Convention | None = None,
         pad_value: float | Sequence[float] = 114,
@@ -78,7 +78,7 @@ class Preprocess:
         settings = Settings(
             parse_geometry(size, fit, short_side),
             convention,
-            convention.kernel_info(Request(parse_choice("filter", filter, FILTERS), antialias)),
+            convention.kernel_info(Request(parse_filter(filter, convention), antialias)),
             parse_choice("source", source, SOURCES),
             yuv_matrix(parse_choice("matrix", matrix, LUMA_WEIGHTS), parse_flag("full_range", full_range)),
             parse_choice("order", order, {"rgb": "rgb", "bgr": "bgr"}),

@@ -6,6 +6,7 @@ import numpy as np
 
 from gcscale.core.plan import RaggedPlan
 from gcscale.core.tensor_info import TensorInfo, as_nhwc
+from gcscale.preprocess.frames import interleaved
 from gcscale.runtime.operands import check_writable, checked, is_clean, is_device_tensor
 from gcscale.runtime.workload import RaggedWorkload
 
@@ -32,6 +33,8 @@ def run_ragged(
     direct = is_clean(out) if to_host else workload.backend == "gles"
     if on_device and (to_host or not direct):
         frames = [as_nhwc(tensor.numpy(), tensor.info.data_layout)[0] for tensor in frames]
+    elif on_device:
+        frames = list(map(interleaved, frames))
     dst = out if direct else allocate(info, None)
     for plan in plans:
         workload(plan, frames, dst, info.data_layout)

@@ -6,6 +6,8 @@ from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gcscale import containers
 from gcscale.core.cache import BoundedCache
 from gcscale.core.errors import ArgumentError, DeviceError
@@ -16,7 +18,7 @@ from gcscale.core.plan import Plan, Stages
 from gcscale.core.tables import AxisTable
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import BorderMode, DataLayout, InterpolationPolicy, Size
-from gcscale.core.validation import filters_float64
+from gcscale.core.validation import check_border_value, filters_float64
 from gcscale.options import FILTERS, frozen, parse_choice
 from gcscale.runtime import backends
 from gcscale.runtime.operands import is_device_tensor
@@ -67,6 +69,8 @@ def restore(
         if containers.is_foreign(data):
             data = data.read(layout)
     on_device = is_device_tensor(data)
+    if not on_device and _no_masks(data.shape, layout):
+        return wrap(np.empty(resized_shape(data.shape, layout, (y.frame, x.frame)), data.dtype))
     src = (
         data.info.clone()
         if on_device
@@ -76,6 +80,8 @@ def restore(
     policy: InterpolationPolicy = parse_choice("filter", kind if filter is None else filter, FILTERS)
     info = ScaleKernelInfo(policy, BorderMode.CONSTANT, frozen(fill), antialias=True, convention=Exact())
     backend = backends.requested(backend, on_device=on_device)
+    if backend == "gles" and not on_device and filters_float64(src, info):
+        backend = "cpu" if backends.has_numba() else "reference"  # `restore` has no backend to change
     key = (src.shape, src.data_type, src.data_layout, src.padding, src.quantization, y, x, info, backend)
     workload = _workloads.get_or_create(key, lambda: _create_workload(src, y, x, info, backend))
     try:
@@ -83,6 +89,11 @@ def restore(
     except DeviceError:
         _workloads.clear()  # they may hold objects of a lost context
         raise
+
+
+def _no_masks(shape: tuple[int, ...], layout: DataLayout) -> bool:
+    """A model that gives a channel for each object may have found none."""
+    return len(shape) > 2 and shape[-1 if layout is DataLayout.NHWC else -3] == 0
 
 
 def _guess_layout(shape: tuple[int, ...], size: Size, usual: DataLayout) -> DataLayout:
@@ -94,6 +105,8 @@ def _guess_layout(shape: tuple[int, ...], size: Size, usual: DataLayout) -> Data
     # A strided model rounds each side by less than a pixel.
     similar = [layout for layout, (h, w) in sides.items() if abs(h * size[1] - w * size[0]) < sum(size)]
     fitting = same or similar
+    if not fitting and shape[-1] <= 4:  # as in `resize`
+        return DataLayout.NHWC
     if not fitting:
         raise ArgumentError(f"a mask of shape {shape} is not in proportion to {size}; pass its layout")
     return fitting[0] if len(fitting) == 1 else usual
@@ -104,6 +117,7 @@ def _create_workload(
 ) -> Workload:
     shape = resized_shape(src.shape, src.data_layout, (y.frame, x.frame))
     dst = TensorInfo(shape, src.data_type, src.data_layout, src.quantization)
+    check_border_value("fill", info, src.data_type, src.axes.channels)
     check_workload(backend, src, dst, info)
     _, height, width, channels = src.axes
     (top, bottom), (left, right) = y.edges(height), x.edges(width)

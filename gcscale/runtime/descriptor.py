@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from gcscale.core.arm import ArmNN
-from gcscale.core.errors import ArgumentError, ArgumentTypeError
+from gcscale.core.errors import ArgumentError, ArgumentTypeError, check_kind
 from gcscale.core.kernel_info import ScaleKernelInfo
 from gcscale.core.layout import resized_shape
 from gcscale.core.tensor_info import TensorInfo
@@ -75,6 +75,8 @@ class ResizeDescriptor:
 
     def check(self, src: TensorInfo, dst: TensorInfo) -> None:
         """The layer's own rules; the kernel's come on top."""
+        check_kind("src", src, TensorInfo)
+        check_kind("dst", dst, TensorInfo)
         self.check_shapes(src.shape, dst.shape)
         if src.data_layout is not self.data_layout:
             raise LayerValidationError(

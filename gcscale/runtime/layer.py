@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gcscale.core.errors import Status
+from gcscale.core.errors import Status, check_kind
 from gcscale.core.planner import make_plan
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.validation import filters_float64, status_of
@@ -30,6 +30,7 @@ class ResizeLayer:
 
     def output_info(self, src: TensorInfo) -> TensorInfo:
         """The inferred shape, with the input's type, layout and quantisation."""
+        check_kind("src", src, TensorInfo)
         shape = self.descriptor.output_shape(src.shape)
         return TensorInfo(shape, src.data_type, src.data_layout, src.quantization)
 

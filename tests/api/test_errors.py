@@ -60,6 +60,8 @@ def refusal(src, **options):
         ({"quantization": (1, 0), "alpha": True}, "alpha"),
         ({"out_quantization": (1, 0)}, "pass quantization="),
         ({"quantization": (1e30, 0), "out_quantization": (1e-30, 0)}, "overflow"),
+        ({"like": "tflite", "quantization": (1, 0), "out_quantization": (2, 0)}, "cannot requantise"),
+        ({"border_value": 9}, "add border='constant'"),
         ({"backend": "cuda"}, "'cuda'; use one of auto, gles, cpu, reference"),
         ({"like": "armnn", "filter": "area"}, "nearest, bilinear"),
         ({"like": "armnn", "border": "constant"}, "replicate"),

@@ -148,3 +148,13 @@ def test_what_an_image_cannot_do_is_refused(size, options, words):
 def test_a_library_that_cannot_premultiply_is_refused_an_image_with_alpha():
     with pytest.raises(gcscale.GCScaleError, match=r"mode RGBA; pass np\.asarray"):
         gcscale.resize(Image.new("RGBA", (4, 4)), (2, 2), like="opencv")
+
+
+@pytest.mark.current_release
+@pytest.mark.parametrize(("size", "box"), [((31, 9), None), ((29, 3), (1.5, 2, 20, 16.25))])
+def test_mode_i_like_pillow_is_rounded_after_each_pass(rng, size, box):
+    image = Image.fromarray(rng.integers(-(2**20), 2**20, (17, 23), np.int32))
+
+    actual = gcscale.resize(image, size[::-1], filter="lanczos", box=box, like="pillow", backend="reference")
+
+    np.testing.assert_array_equal(actual, image.resize(size, Image.LANCZOS, box))

@@ -182,3 +182,30 @@ def test_arm_rounds_ties_away_from_the_zero_point(backend):
 )
 def test_scale_gives_the_nearest_size(options, size):
     assert gcscale.resize(np.zeros((10, 15)), backend="reference", **options).shape == size
+
+
+@pytest.mark.parametrize(
+    ("like", "filter"),
+    [
+        (None, "bilinear"),
+        ("pillow", "bicubic"),
+        ("opencv", "bilinear"),
+        ("torch", "nearest"),
+        ("onnx", "nearest"),
+    ],
+)
+def test_no_filter_means_the_librarys_default(rng, like, filter):
+    src, options = oracle.noise(rng, (9, 14), "uint8"), {"like": like, "backend": "reference"}
+
+    actual = gcscale.resize(src, (5, 6), filter=None, **options)
+
+    np.testing.assert_array_equal(actual, gcscale.resize(src, (5, 6), filter=filter, **options))
+
+
+@pytest.mark.parametrize("like", ["armnn", "acl"])
+def test_arm_nearest_moves_labels(backend, like):
+    labels = np.int64([[2**40 + 1, -3]])
+
+    actual = gcscale.resize(labels, (1, 4), filter="nearest", like=like, backend=backend)
+
+    np.testing.assert_array_equal(actual, labels.repeat(2, 1))

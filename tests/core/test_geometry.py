@@ -185,3 +185,16 @@ def test_an_empty_window_has_no_slices():
 
 def test_ceil_to_multiple():
     assert [ceil_to_multiple(value, 4) for value in (0, 1, 4, 5)] == [0, 4, 4, 8]
+
+
+def test_one_or_two_numbers_give_all_four_sides():
+    assert PaddingSize() == (0, 0, 0, 0)
+    assert PaddingSize(1) == (1, 1, 1, 1)
+    assert PaddingSize(1, 2) == (1, 2, 1, 2)
+    assert PaddingSize(top=1) == (1, 0, 0, 0)
+
+
+@pytest.mark.parametrize("arguments", [("float32",), (DataType.F32, "NHWC")])
+def test_a_tensor_info_refuses_names_in_place_of_members(arguments):
+    with pytest.raises(TypeError, match="member of DataType"):
+        TensorInfo((1, 2, 3, 4), *arguments)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from gcscale import (
+    ArgumentTypeError,
     BorderMode,
     DataLayout,
     DataType,
@@ -165,3 +166,32 @@ def test_validate_gives_the_reason():
     assert GCScale.validate(src, dst, NEAREST)
     assert "float64" in GCScale.validate(src, dst, BILINEAR).reason
     assert "channels" in GCScale.validate(src, TensorInfo((3, 8, 8), DataType.F64), NEAREST).reason
+
+
+def test_a_kernel_runs_a_window_on_the_tensors_it_was_configured_with(rng):
+    array, kernel = oracle.noise(rng, (3, 5), "float32"), GCScaleKernel()
+    src, dst = (GCTensor(TensorInfo(shape, DataType.F32)) for shape in ((3, 5), (6, 10)))
+    assert kernel.validate(src, dst, NEAREST)
+    kernel.configure(src, dst, NEAREST)
+    src.write(array)
+    dst.write(np.zeros(dst.shape, np.float32))
+    expected = nearest(array, dst.shape)
+
+    kernel.run(kernel.window.split_window(1, 0, 2))
+    np.testing.assert_array_equal(dst.numpy(), expected * (np.arange(6) < 3)[:, None])
+    kernel.run()
+    np.testing.assert_array_equal(dst.numpy(), expected)
+
+
+def test_operands_of_the_wrong_kind_are_named():
+    array, info = np.zeros((3, 5), np.float32), TensorInfo((3, 5), DataType.F32)
+
+    assert "src is a ndarray; pass a TensorInfo" in GCScale.validate(array, info, NEAREST).reason
+    assert "pass a ScaleKernelInfo" in GCScale.validate(info, info.clone(), BorderMode.REPLICATE).reason
+    for call in (
+        lambda: GCScale().configure(info, info.clone(), NEAREST),
+        lambda: GCScaleKernel().run(array, array),
+        lambda: GCTensor(array),
+    ):
+        with pytest.raises(ArgumentTypeError, match="; pass"):
+            call()

@@ -141,3 +141,16 @@ RGB = np.zeros((8, 8, 3), np.uint8)
 def test_bad_calls_are_named(options, arguments, named):
     with pytest.raises(gcscale.GCScaleError, match=named):
         Preprocess(SIZE, backend="reference", **options)(**arguments)
+
+
+def test_a_channels_first_device_batch_is_read_where_it_lies(rng):
+    pre = Preprocess(SIZE, fit="letterbox", source="bgr", mean=MEAN, std=STD, pad_value=(1, 90, 200))
+    batch = noise(rng, 2, 3, 40, 3)  # the same shape in both layouts
+    for layout, pictures in (("NHWC", batch), ("NCHW", batch.transpose(0, 2, 3, 1))):
+        frames = gcscale.to_device(batch, layout)
+
+        with gcscale.profile() as profile:
+            tensor, _ = pre(frames)
+
+        assert len(profile.records) == 1
+        assert_allclose(tensor.numpy(), pre(pictures)[0], **FILTERED)

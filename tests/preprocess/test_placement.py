@@ -114,3 +114,23 @@ def test_placements_are_a_sequence():
     assert placements[1:] == [placements[1], placements[-1]]
     with pytest.raises(IndexError):
         placements[3]
+
+
+@pytest.mark.parametrize(
+    ("shape", "restored"),
+    [((0, 8, 8), (0, 9, 12)), ((1, 0, 16, 16), (1, 0, 9, 12)), ((5, 11, 3), (9, 12, 3))],
+    ids=["no objects", "a batch of none", "out of proportion"],
+)
+def test_unusual_masks_are_restored(shape, restored):
+    assert placement_of((9, 12), (16, 16)).restore(np.ones(shape, np.float32)).shape == restored
+
+
+def test_float64_logits_are_restored_after_any_backend(backend):
+    actual = placement_of((9, 12), (16, 16), backend=backend).restore(np.full((16, 16), 0.1))
+
+    assert_allclose(actual, np.full((9, 12), 0.1), rtol=1e-12)  # beyond float32
+
+
+def test_a_bad_fill_is_named():
+    with pytest.raises(gcscale.GCScaleError, match="fill -1 is not a uint8"):
+        placement_of((9, 12), (16, 16)).restore(np.zeros((16, 16), np.uint8), fill=-1)

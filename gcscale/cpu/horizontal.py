@@ -57,7 +57,11 @@ def form(axis: Axis, step: Pass, channels: int, border: Border, rows: int) -> Fo
     segment = max(16, min(segment, columns.MAX_SEGMENT))
     reach = min(segment, outputs) * ratio + taps
     if channels <= columns.MAX_CHANNELS and reach * line_bytes < _MOST_LINES_BYTES:
-        turning = -(-outputs // segment) * (reach * channels + lanes) * (1.1 if spec.paired else 2.4)
+        turning = (
+            -(-outputs // segment)
+            * (reach * channels + lanes)
+            * (1.1 if spec.paired else 1.4 if spec.src.size_bytes == 1 else 2.4)
+        )
         adding = outputs * (steps + 0.5 * spec.paired) * (0.25 * spec.limbs * channels + 0.8)
         by_columns = (turning + adding + (outputs * channels + 8) * 4.6) / lanes * (1 + -rows % lanes / rows)
 
@@ -102,7 +106,7 @@ def _columns(axis: Axis, step: Pass, channels: int, border: Border, segment: int
     list_segments = jit.native("tables", "list_segments", 6)
     most = list_segments(address(axis.starts), axis.size, axis.first, reach, segment, address(blocks))
     routine = jit.routine(columns.columnar, spec, channels, weights.outside is not None)
-    lines_bytes = columns.SUMS_BYTES + (most * channels + 2 * spec.lanes) * target.VECTOR_BYTES
+    lines_bytes = columns.SUMS_BYTES + (most * channels + 4 * spec.lanes) * target.VECTOR_BYTES
     record = _filter(
         axis, weights.fields(), routine, spec.lanes, address(blocks), len(blocks), 0, lines_bytes
     )

@@ -26,15 +26,15 @@ class Rectangle(NamedTuple):
 
 def _useful_threads(cycles: float) -> int:
     """Where the time, cycles / threads + threads * _WAKE_CYCLES, is least."""
-    return max(1, int(math.sqrt(cycles / _WAKE_CYCLES)))
+    return int(math.sqrt(cycles / _WAKE_CYCLES + 0.25) + 0.5)
 
 
-def arrays_of(pipeline: Pipeline, src: View, dst: View, by_plane: bool, src_start: int = 0) -> Arrays:
+def arrays_of(pipeline: Pipeline, src: View, dst: View, by_plane: bool) -> Arrays:
     (images, _, _, channels), (_, height, width, _) = dst.shape, src.shape
     return Arrays(
         images,
         channels if by_plane else 1,
-        src_start + src.end,
+        src.end,
         src.strides[0],
         src.strides[3],
         src.strides[1],

@@ -3,7 +3,7 @@
 from gcscale.core.plan import Plan
 from gcscale.core.tensor_info import as_nhwc
 from gcscale.core.types import Array, DataLayout
-from gcscale.cpu import ends, vertical
+from gcscale.cpu import ends, fused, vertical
 from gcscale.cpu.axis import Axis
 from gcscale.cpu.ends import View
 from gcscale.cpu.job import Job, Rectangle, arrays_of
@@ -92,5 +92,7 @@ def _strips(route: Route, x: Axis, y: Axis) -> int:
 
 def _describe(route: Route, method: str) -> str:
     """The name of a variant: each pass in turn, with its arithmetic."""
+    if method == fused.NAME:
+        return method
     across, down = f"{method}:{route.across.sum.product.name}", f"rows:{route.down.sum.product.name}"
     return (f"{down} {across}" if route.routines.y_first else f"{across} {down}").lower()

@@ -10,15 +10,16 @@ from gcscale.core import reference
 from gcscale.core.plan import Arithmetic, Precision, Stages
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import Array, DataType
-from gcscale.cpu import ends, horizontal, jit, nearest, passes, vertical
+from gcscale.cpu import ends, fused, horizontal, jit, nearest, passes, vertical
 from gcscale.cpu.axis import Axis, Border, Form
 from gcscale.cpu.ends import Pixels
 from gcscale.cpu.passes import Grade, Pass
 from gcscale.cpu.records import Filter, Record, Routines, address
 from gcscale.cpu.simplify import has_no_stages
-from gcscale.cpu.vector import halves
+from gcscale.cpu.vector import corners, halves
 from gcscale.cpu.vector.numbers import Tie
 from gcscale.cpu.vector.pixels import MAX_STATIC_CHANNELS, Finish
+from gcscale.cpu.vector.sums import Product, Sum
 
 _ROW_CYCLES = 12  # the driver's share of each row
 _ROUTINE = Filter._fields.index("routine")
@@ -33,6 +34,7 @@ class Route:
     routines: Routines  # all but the two tables
     load_cycles: float  # for one pixel
     store_cycles: float
+    blending: tuple[Sum, Sum, int, bool] | None  # the spec of `corners.blended`, where it can stand in
 
 
 class Task(NamedTuple):
@@ -87,6 +89,8 @@ class Pipeline:
             route = self._route(x.grade, y.grade, y_first)
             horizontal.prepare(route.across.sum, self.channels, x.table.outside is not None)
             vertical.prepare(route.down.sum, y.table.outside is not None)
+            if route.blending:
+                jit.prepare(corners.blended, *route.blending)
             if self.can_halve:
                 jit.prepare(halves.halved, *self._halving_spec(route, Tie(self.stages.rounding.value)))
             self._routes.setdefault((x.grade, y.grade, y_first), route)
@@ -116,13 +120,28 @@ class Pipeline:
         routines = Routines(0, 0, load, store, address(self._constants), y_first, channels, *sizes)
         stored_bytes = self.dst.channels * self.dst.item_bytes
         across, down = (second, first) if y_first else (first, second)
+        plain = first.sum.product is Product.FLOAT and not (self._in_bytes or self._ordered or load)
+        blending = (
+            (first.sum, second.sum, channels, y_first) if plain and channels <= MAX_STATIC_CHANNELS else None
+        )
         return Route(
-            across, down, routines, sizes[0] / (8 if load else 40), stored_bytes / (16 if store else 80)
+            across,
+            down,
+            routines,
+            sizes[0] / (8 if load else 40),
+            stored_bytes / (16 if store else 80),
+            blending,
         )
 
     def task(self, route: Route | None, x: Axis, y: Axis) -> Task:
         if route is None:
             return self._nearest(x, y)
+        if route.blending and fused.suits(x, y, self.src.pixel):
+            across, down = fused.across(x, self.src), fused.down(y)
+            load = jit.routine(corners.blended, *route.blending)
+            routines = (across.record.address, down.record.address, load, *route.routines[3:])
+            cycles = y.size * (_ROW_CYCLES + across.cycles + x.size * route.store_cycles)
+            return Task(Routines(*routines)._replace(middle_bytes=0), cycles, 1, 0, across.name)
         y_first, channels = route.routines.y_first, self.channels
         rows, width = (y.size, x.span) if y_first else (y.read, x.size)
         border = () if x.table.outside is None else self._border(y, second=bool(y_first))

@@ -55,7 +55,7 @@ class Arrays(NamedTuple):
 
     images: int
     planes: int
-    src_end: int  # this, `src` and `dst` count from the addresses given at launch
+    src_end: int  # counts from `Area.src`
     src_image: int
     src_plane: int
     src_row: int
@@ -73,7 +73,7 @@ class Arrays(NamedTuple):
 class Routines(NamedTuple):
     """What is done to the rows.
 
-    With no `middle_bytes`, they are only moved: by `load`, from the rows in `down`; or, with no
+    With no `middle_bytes`, there are no passes: each is made by `load`, from the rows in `down`; or, with no
     `down` either, from the one line of fill at the absolute address `src`.
     """
 
@@ -92,7 +92,7 @@ class Routines(NamedTuple):
 class Area(NamedTuple):
     """One rectangle in each image of the destination."""
 
-    src: int
+    src: int  # this and `dst` count from the addresses given at launch
     src_top: int  # added to the tables' starts
     src_left: int
     dst: int

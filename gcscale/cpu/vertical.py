@@ -7,7 +7,7 @@ from gcscale.cpu.axis import Axis, Border, Form
 from gcscale.cpu.passes import Pass
 from gcscale.cpu.records import Filter, Record, address
 from gcscale.cpu.vector import lines
-from gcscale.cpu.vector.sums import Sum
+from gcscale.cpu.vector.sums import Product, Sum
 
 # More rows than this at once crowd each other out of the cache. Their sums are made in chunks.
 MOST_TAPS = 32
@@ -48,6 +48,8 @@ def prepare(spec: Sum, bordered: bool) -> None:
 
 def unrollings(spec: Sum) -> tuple[int, ...]:
     """The counts of steps to compile in: those of bilinear and bicubic, where loops would dominate."""
+    if spec.product is Product.STRICT:  # areas at modest ratios
+        return (2, 3)
     return (1, 2) if spec.paired else (2,) if spec.product_shift else (2, 4)
 
 

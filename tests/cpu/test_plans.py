@@ -292,6 +292,34 @@ def test_halving_in_one_go_equals_two_passes(rng, recipe, name, channels, roundi
         np.testing.assert_array_equal(fused, apart)
 
 
+@pytest.mark.parametrize(("name", "channels"), [("F32", 1), ("F32", 4), ("U16", 1), ("F32", 3)])
+def test_sparse_corners_in_one_go_equal_two_passes(rng, name, channels):
+    stages = plain(DataType[name])
+    for src_size, size in [((40, 700), (9, 37)), ((90, 50), (7, 35)), ((5, 90), (11, 3))]:
+        plan = plan_of("float", src_size, size, stages, antialias=False, mirrored=size[1] == 35)
+        src = noise(rng, source_shape(plan, 1, channels), stages.src_type)
+        if stages.src_type.is_float:
+            src[0, 0, 1] = src[0, 1, -2] = np.nan
+        assert check(rng, plan, channels, batch=2, data=src) == "corners"
+        fused, apart = np.empty((2, 1, *size, channels), src.dtype)
+
+        run(plan, src, fused)
+
+        assert run(plan, src[:, :, ::-1].copy()[:, :, ::-1], apart) != "corners"
+        np.testing.assert_array_equal(fused, apart)
+
+
+def test_corners_stop_at_the_last_pixel_and_skip_zero_weights(rng):
+    x, y = (
+        AxisTable(n, np.arange(1, n - 1, 3, np.int32), np.resize([[0.25, 0.75], [0, 1]], (n // 3, 2)))
+        for n in (63, 9)
+    )
+    data = noise(rng, (1, 9, 63, 3), F32)
+    data[0, 4], data[0, :, 4] = np.nan, np.inf
+    for layout in ("dense", "padded") * 4:
+        assert check(rng, Plan(x, y, Arithmetic(), plain(F32)), 3, src=layout, data=data) == "corners"
+
+
 def test_strict_sums_of_whole_weights(rng):
     x, y = (AxisTable(6 * n, np.arange(n, dtype=np.int32) * 6, np.ones((n, 6))) for n in (90, 20))
     plan = Plan(x, y, Arithmetic(Precision.STRICT, y_first=True, gain=1 / 36), plain(U8))

@@ -185,17 +185,18 @@ def filter_rows(
 
 
 @compiled
-def move_rows(part_address: int, src: int, dst: int, begin: int, end: int, scratch: int) -> int:
-    """Rows `begin` to `end` of one image, where nothing is filtered: nearest neighbour, or the fill."""
+def move_rows(part_address: int, src: int, src_end: int, dst: int, begin: int, end: int, scratch: int) -> int:
+    """Rows `begin` to `end` of one image, where one routine makes each row, or they are the fill."""
     part = part_at(part_address)
     line, loaded = part.src, -1
     for output in range(begin, end):
         target = dst + output * part.dst_row
         row = part.src_top + int32s(filter_at(part.down).rows)[output] if part.down else -1
-        if row != loaded:
+        if row != loaded or (part.down and filter_at(part.down).weights):
             line, loaded = scratch + part.result_at if part.store else target, row
             following = part.src_top + int32s(filter_at(part.down).rows)[output + (output + 1 < end)]
-            call(part.load, (part_address, src + part.src_left * part.src_pixel, row, following, line))
+            image = src + part.src_left * part.src_pixel
+            call(part.load, (part_address, image, row, following, line, output, src_end))
         if part.store:
             call(part.store, (part_address, line, target, part.columns))
         elif line != target:
@@ -223,10 +224,11 @@ def run_unit(job_address: int, unit: int, src: int, dst: int, scratch: int, prev
         source = src + part.src + image * part.src_image + plane * part.src_plane
         target = dst + part.dst + image * part.dst_image + plane * part.dst_plane
         end = row + left if row + left < part.rows else part.rows
+        src_end = src + part.src + part.src_end
         if part.ring_rows:
             resume = 1 if row and unit == previous + 1 else 0
-            filter_rows(address, source, src + part.src_end, target, row, end, scratch, resume)
+            filter_rows(address, source, src_end, target, row, end, scratch, resume)
         else:
-            move_rows(address, source, target, row, end, scratch)
+            move_rows(address, source, src_end, target, row, end, scratch)
         number, row, left = number + 1, 0, left - (end - row)
     return 0

@@ -16,6 +16,7 @@ from gcscale.cpu.vector.function import Function
 from gcscale.cpu.vector.numbers import held_as
 from gcscale.cpu.vector.sums import Adder, Sum
 from gcscale.cpu.vector.values import Value, transposed
+from gcscale.cpu.vector.windows import fills_lanes
 
 MAX_SEGMENT = 64  # outputs
 MAX_CHANNELS = 4
@@ -27,7 +28,7 @@ SUMS_BYTES = (MAX_SEGMENT + MAX_TOGETHER) * MAX_CHANNELS * _LINE
 
 
 def _taps_in_lane(spec: Sum) -> int:
-    return 4 // spec.src.size_bytes if spec.paired else 1
+    return 4 // spec.src.size_bytes if fills_lanes(spec) else 1
 
 
 def _turn(
@@ -35,6 +36,13 @@ def _turn(
 ) -> None:
     """Transpose one square at `rows` into `lines`, where a lane holds one tap or a pair of them."""
     lanes, kind, taps = spec.lanes, held_as(spec.src), _taps_in_lane(spec)
+    if not spec.paired and taps > 1:  # small integers go through side by side, and are widened after
+        bits, word = 32 // taps, f"{kind.kind}4"
+        for lane, column in enumerate(transposed([function.load(row, word, lanes) for row in rows])):
+            for at in range(taps):
+                element = (column << 32 - bits * (at + 1)) >> 32 - bits
+                function.store(lines + (lane * taps + at) * _LINE, element.to(spec.accumulator))
+        return
     if not spec.paired:
         for line, column in enumerate(
             transposed([adder.operand(function.load(row, kind, lanes)) for row in rows])
@@ -68,7 +76,7 @@ def columnar(spec: Sum, channels: int, bordered: bool) -> Function:
     halve = int(spec.paired)
 
     def transpose_inputs(first: Value, count: Value) -> None:
-        advance = lanes // channels * channels * _taps_in_lane(spec) if spec.paired else lanes
+        advance = (lanes // channels * channels if spec.paired else lanes) * _taps_in_lane(spec)
         for element in function.loop(count * channels, advance):
             offset = (first * channels + element) * size
             rows = [function.load(srcs + 8 * row) + offset for row in range(lanes)]

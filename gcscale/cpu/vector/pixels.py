@@ -84,14 +84,20 @@ def dense(channels: int) -> Steps:
 
 
 def sweep(
-    function: Function, count: Value, lanes: int, body: Callable[[Value, int], None], least: int = 1
+    function: Function,
+    count: Value,
+    lanes: int,
+    body: Callable[[Value, int], None],
+    least: int = 1,
+    safe: Value | None = None,
 ) -> None:
-    """Call `body(first pixel, lanes)` over a row. Rows shorter than a vector go `least` at a time."""
+    """Call `body(first pixel, lanes)` over a row. If it is short, or not `safe`, go `least` at a time."""
     if lanes == least:
         for pixel in function.loop(count, least):
             body(pixel, least)
         return
-    with function.either(count.compare(">=", lanes)) as (long, short):
+    enough = count.compare(">=", lanes)
+    with function.either(enough if safe is None else enough & safe) as (long, short):
         with long:
             for pixel in function.loop(count, lanes):
                 body(pixel.at_most(count - lanes), lanes)

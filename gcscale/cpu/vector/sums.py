@@ -46,6 +46,11 @@ class Sum:
         return self.product <= Product.SPLIT
 
     @cached_property
+    def finite(self) -> bool:
+        """Whether the data began as integers. Then a zero weight needs no care, nor the sign of a zero."""
+        return not (self.src.is_float and self.dst.is_float)
+
+    @cached_property
     def limbs(self) -> int:
         """Weights in one step."""
         return 2 if self.product in (Product.SPLIT, Product.HIGH) else 1
@@ -81,7 +86,8 @@ class Adder:
         self._is_float = spec.accumulator.kind == "f"
         self._zero = function.constant(0, spec.accumulator, lanes)
         self._gain = record.gain.to(np.int32).view(np.float32).splat(lanes)
-        self._bias = self._zero
+        # Adding to a negative zero takes no instruction.
+        self._bias = self._zero.like(-0.0) if spec.finite else self._zero
         if not self._is_float:
             self._bias = record.bias.to(spec.accumulator).splat(lanes)
             self._shift: Value = record.shift.to(spec.accumulator).splat(lanes)
@@ -169,7 +175,7 @@ class Adder:
             return total + operand * weight
         strict = spec.product is Product.STRICT
         result = total + operand * weight if strict else operand.intrinsic("fmuladd", weight, total)
-        return result.where(weight.compare("!=", 0), total)
+        return result if spec.finite else result.where(weight.compare("!=", 0), total)
 
     def totals(self, sums: Sequence[Value]) -> list[Value]:
         if self._spec.limbs == 1:

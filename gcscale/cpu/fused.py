@@ -1,0 +1,39 @@
+"""Two by two taps in one go: when that beats two passes, and the records that `vector.corners` reads."""
+
+import numpy as np
+
+from gcscale.cpu.axis import Axis, Form
+from gcscale.cpu.ends import Pixels
+from gcscale.cpu.records import CACHE_LINE, Filter, Record, address
+
+NAME = "corners"
+# Two passes work on whole source rows. They lose from this many bytes of those for each output pixel,
+_EVEN_BYTES = 18
+_ROW_BYTES = 500  # counting the driver's work on a row as this many.
+
+
+def suits(x: Axis, y: Axis, pixel_bytes: int) -> bool:
+    if x.taps != 2 or y.taps != 2 or x.table.outside is not None or y.table.outside is not None:
+        return False
+    near = (x.first + x.span) * pixel_bytes < 1 << 31
+    return near and y.read * (x.span * pixel_bytes + _ROW_BYTES) > _EVEN_BYTES * x.size * y.size
+
+
+def across(axis: Axis, src: Pixels) -> Form:
+    if (key := (NAME, src)) not in axis.forms:
+        offsets = axis.starts * np.int32(src.pixel)
+        weights = axis.table.weights.T.astype(np.float32, order="C").repeat(src.channels, 1)
+        record = Filter(
+            address(weights), outputs=axis.size, starts=address(offsets), inputs=axis.span, first=axis.first
+        )
+        cycles = 1.5 * axis.size + min(axis.span * src.pixel, axis.size * CACHE_LINE) / 16
+        axis.forms.setdefault(key, Form(Record(record, weights, offsets), cycles, 1, NAME))
+    return axis.forms[key]
+
+
+def down(axis: Axis) -> Form:
+    if NAME not in axis.forms:
+        weights = axis.table.weights.astype(np.float32, order="C")
+        record = Filter(address(weights), rows=address(axis.starts))
+        axis.forms.setdefault(NAME, Form(Record(record, weights, axis.starts), 0, 1, NAME))
+    return axis.forms[NAME]

@@ -7,7 +7,7 @@ other threads' work and with the device's.
 import os
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from queue import SimpleQueue
@@ -25,6 +25,10 @@ _LEAST_PIECE_BYTES, _MOST_PIECE_BYTES = 700 << 10, 2 << 20
 _THREADS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 # Up to this size a shader uses staging where it lies: a copy command would cost more than it saves.
 _DIRECT_BYTES = 128 << 10
+_ROW_BYTES = 8 << 10
+
+# A quicker way to copy 3-D arrays of bytes, to the first from the second, where the runtime has one.
+copy_rows: Callable[[Array, Array], object] | None = None
 
 
 @contextmanager
@@ -123,15 +127,34 @@ def _chunks(array: Array, offset: int, strides: Sequence[int]) -> Iterator[tuple
 
 def copy_array(dst: Array, src: Array) -> None:
     """`dst[...] = src`, on several threads if it is large."""
-    if dst.nbytes < 2 * _LEAST_PIECE_BYTES:
+    if dst.nbytes < _LEAST_PIECE_BYTES:
         _copy(dst, src)
     else:
         copy_arrays([(dst, src)])
 
 
+def _byte_rows(dst: Array, src: Array) -> tuple[Array, Array] | None:
+    """Both as bytes in (blocks, rows, row) form, if their rows are contiguous and of a useful length."""
+    if dst.dtype != src.dtype:
+        return None
+    merged = np.nditer((dst, src), op_flags=[["writeonly"], ["readonly"]]).itviews
+    if merged[0].ndim > 3 or any(each.strides[-1] != each.itemsize for each in merged):
+        return None
+    dst, src = (each.view(np.uint8) for each in merged)
+    if dst.ndim == 1:
+        whole = len(dst) - len(dst) % _ROW_BYTES
+        dst[whole:] = src[whole:]
+        dst, src = dst[:whole].reshape(-1, _ROW_BYTES), src[:whole].reshape(-1, _ROW_BYTES)
+    blocks = (None,) * (3 - dst.ndim)
+    return (dst[blocks], src[blocks]) if 256 <= dst.shape[-1] <= 8 * _ROW_BYTES else None
+
+
 def copy_arrays(pairs: Sequence[tuple[Array, Array]]) -> None:
     """Each (dst, src). Threads take pieces as they wake, so a late one delays nobody."""
     total = sum([dst.nbytes for dst, _ in pairs])
+    if copy_rows and len(pairs) == 1 and total >= _LEAST_PIECE_BYTES and (rows := _byte_rows(*pairs[0])):
+        copy_rows(*rows)
+        return
     piece_bytes = min(max(total // _THREADS, _LEAST_PIECE_BYTES), _MOST_PIECE_BYTES)
     pieces = deque(piece for dst, src in pairs for piece in _pieces(dst, src, dst.nbytes // piece_bytes))
     helpers = min(_THREADS, len(pieces), total // piece_bytes) - 1

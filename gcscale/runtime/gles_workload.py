@@ -2,25 +2,44 @@
 
 import weakref
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
 from gcscale.core.errors import ArgumentError
 from gcscale.core.layout import parse_data_type
-from gcscale.core.plan import Plan, RaggedPlan
+from gcscale.core.plan import Arithmetic, Plan, Precision, RaggedPlan, Stages
+from gcscale.core.tables import identity
 from gcscale.core.tensor_info import TensorInfo
-from gcscale.core.types import Array, DataLayout
+from gcscale.core.types import Array, DataLayout, DataType
+from gcscale.gles import transfer
 from gcscale.gles.device import Device, get_device
 from gcscale.gles.interop import staging
 from gcscale.gles.launch import Launch
 from gcscale.gles.ragged import RaggedResizer
 from gcscale.gles.scale_kernel import GCScaleKernel, submit
 from gcscale.gles.tensor import GCTensor, aligned
+from gcscale.runtime import backends
 from gcscale.runtime.profiler import active as profiling
 from gcscale.runtime.profiler import stopwatch
 from gcscale.runtime.workload import RaggedWorkload, Workload
+
+
+@lru_cache(maxsize=32)
+def _row_copier(shape: tuple[int, ...]) -> Workload:
+    info = TensorInfo(shape, DataType.U8)
+    plan = Plan(
+        identity(shape[2]), identity(shape[1]), Arithmetic(Precision.COPY), Stages(DataType.U8, DataType.U8)
+    )
+    return backends.workload_class("cpu")(info, info.clone(), plan)
+
+
+@cache
+def _share_cpu_threads(software: bool) -> None:
+    """Waking Python threads takes longer than copying a frame does; the CPU kernel's own are quicker."""
+    if not software and backends.has_numba():
+        transfer.copy_rows = lambda dst, src: _row_copier(dst.shape).run(src, dst)
 
 
 class GlesResizeWorkload(Workload):
@@ -61,6 +80,7 @@ class GlesResizeWorkload(Workload):
             if dst is None:
                 dst = np.empty(self.dst.shape, self.dst.data_type.dtype)
             device = dst.device if isinstance(dst, GCTensor) else get_device()
+            _share_cpu_threads(device.info.software)
             if not (staging.lent and self._run_staged(device, src, dst)):
                 watch = stopwatch()
                 kernel.run_from_host(device, src, dst, watch.lap if watch else None)
@@ -97,6 +117,7 @@ class GlesRaggedWorkload(RaggedWorkload):
         device, resizer = dst.device if isinstance(dst, GCTensor) else get_device(), self._resizer
         if resizer is None or resizer.device is not device:
             resizer = self._resizer = RaggedResizer(device)
+            _share_cpu_threads(device.info.software)
         if isinstance(frames[0], GCTensor):
             _run_on_tensors(resizer, plan, frames, dst, layout)
         elif not (staging.lent and _run_staged(resizer, plan, frames, dst, layout)):

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import gcscale
 
-from .resizes import compare, has_gpu
+from . import cuda
+from .resizes import GPU_ROWS, compare, has_gpu
 from .rows import Row, Rows
 from .timing import Call, Options, seconds_a_call
 from .work import Work, noise
@@ -28,6 +29,8 @@ def latency(options: Options) -> Rows:
     yield "small-cpu", partial(_small, "cpu", 15e-6, options)
     if has_gpu():
         yield "small-gpu", partial(_small, "device", 25e-6, options)
+        for name in ("G8", "G1"):
+            yield f"cuda-{name}", partial(_on_cuda, GPU_ROWS[name][0].smaller(options.shrink), options)
     for backend in ("cpu", "gles"):
         yield f"plan-{backend}", partial(_new_size, backend)
     for backend, target in (("cpu", 1.0), ("gles", 0.5)):
@@ -43,6 +46,14 @@ def python(*arguments: str) -> None:
 
 def _small(backend: str, target: float, options: Options) -> Row:
     return replace(compare(_SMALL, backend, options), target=target)
+
+
+def _on_cuda(work: Work, options: Options) -> Row:
+    """A torch CUDA tensor in and out, with the change to GL and back."""
+    src = work.source()
+    call = work.resize(cuda.upload(src), None, "gles")
+    seconds = seconds_a_call(Call(call.run, wait=cuda.wait), options.block_s)
+    return Row(f"{work}, a torch CUDA tensor", seconds, fault=work.check(src, call.run().cpu().numpy()))
 
 
 def _new_size(backend: str) -> Row:

@@ -13,6 +13,7 @@ from typing import Any
 import glcontext
 
 from gcscale.core.errors import BackendUnavailableError
+from gcscale.gles import llvm_guard
 
 INSTALL_HINT = (
     "install EGL and a driver (Debian and Ubuntu: apt install libegl1 libegl-mesa0 libgl1-mesa-dri; "
@@ -116,6 +117,7 @@ class EGL:
         return self._query(display.handle, _EXTENSIONS) is not None
 
     def create_context(self, display: Display, api: Api, share: int | None = None) -> int:
+        llvm_guard.install()
         # Never eglTerminate: the display is shared with the whole process.
         self._check(self._initialize(display.handle, None, None), "eglInitialize")
         config, count = c_void_p(), c_int()

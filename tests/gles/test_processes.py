@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from importlib.util import find_spec
 
 import pytest
 
@@ -199,3 +200,14 @@ def x_display():
 def test_a_users_glx_context_is_left_as_it_was(x_display, when):
     options = {"libgl": "libGL.so.1", "libx11": "libX11.so.6"}
     run_script(USER_CONTEXT.format(options=options), WHEN=when, DISPLAY=x_display)
+
+
+@pytest.mark.skipif(find_spec("triton") is None, reason="torch brings Triton only on some platforms")
+def test_a_library_with_its_own_llvm_imports_after_the_driver():
+    script = """
+        assert_works()
+        assert "triton" not in sys.modules
+        import triton
+        assert_works()
+    """
+    run_script(script)

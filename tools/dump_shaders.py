@@ -105,7 +105,7 @@ def explain(arguments: argparse.Namespace) -> int:
     print(f"scratch: {sum(schedule.scratch_bytes):,} bytes")
     for index, dispatch in enumerate(schedule.dispatches):
         variant, grid = dispatch.variant, dispatch.grid
-        print(f"dispatch {index}: {variant.name}; estimated {dispatch.seconds * 1e6:,.0f} µs")
+        print(f"dispatch {index}: {variant.name}; estimated {dispatch.cost.seconds * 1e6:,.0f} µs")
         print(f"  variant: {describe(variant)}")
         rows = f"{'up to ' * bool(grid.taper)}{grid.strip_rows}"
         print(f"  tile: {variant.local_size_x} invocations, each {variant.columns} columns by {rows} rows")

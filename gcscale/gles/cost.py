@@ -54,6 +54,7 @@ class Cost(NamedTuple):
     iterations: float  # of all the loops of one invocation, were none unrolled
     registers: float
     strip_rows: int
+    reads: float = 1.0  # of each source row that is used
 
 
 def memory_seconds(access: Access, shape: Geometry, machine: Machine) -> float:
@@ -117,9 +118,9 @@ def estimate(variant: Variant, access: Access, shape: Geometry, machine: Machine
     chain = (3 + (strip_rows * in_turn + halo) * waits + strip_rows) * machine.wait_seconds
     waiting = chain * max(1.0, units * strips / resident)
     seconds = machine.call_seconds + (busy**3 + moving**3 + waiting**3) ** (1 / 3)
-    return Cost(
-        seconds, instructions, per_row * (shape.y_taps + (strip_rows - 1) * (rows + 1)), registers, strip_rows
-    )
+    iterations = per_row * (shape.y_taps + (strip_rows - 1) * (rows + 1))
+    reads = (rows + halo / strip_rows) / min(shape.y_step, shape.y_taps)
+    return Cost(seconds, instructions, iterations, registers, strip_rows, reads)
 
 
 def _source_row(

@@ -11,7 +11,7 @@ from gcscale.gles.device import Device
 from gcscale.gles.library import GCKernel, GCKernelLibrary
 from gcscale.gles.memory import MARGIN_BYTES, Buffer
 from gcscale.gles.packing import PARAMS_BYTES
-from gcscale.gles.schedule import Dispatch, Schedule
+from gcscale.gles.schedule import SRC, Dispatch, Schedule
 from gcscale.gles.variant import Variant
 
 
@@ -56,7 +56,10 @@ class Pipeline:
 class Launch:
     def __init__(self, device: Device, schedule: Schedule) -> None:
         self.device, self.variant = device, schedule.variant
-        self.seconds = sum(each.seconds for each in schedule.dispatches)
+        self.seconds = sum(each.cost.seconds for each in schedule.dispatches)
+        self.reads = max(
+            (each.cost.reads for each in schedule.dispatches if each.src.slot == SRC), default=1.0
+        )
         self._scratch_bytes = schedule.scratch_bytes
         constants, places = _lay_out(schedule.dispatches, device.limits.bind_alignment_bytes)
         with device:
@@ -66,7 +69,7 @@ class Launch:
                     each.src,
                     each.dst,
                     each.grid.groups,
-                    each.seconds,
+                    each.cost.seconds,
                     *place,
                 )
                 for each, place in zip(schedule.dispatches, places, strict=True)

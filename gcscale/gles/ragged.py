@@ -28,6 +28,7 @@ from gcscale.gles.view import View
 
 _GROUP_BYTES = 256 << 20  # of frames, and of host results, gathered at once
 _KERNELS = 16
+_READS = 4  # of each source byte, roughly: crops overlap
 
 
 class _Frame(NamedTuple):
@@ -176,7 +177,7 @@ class RaggedResizer:
         """One buffer that holds all the frames."""
         device = self.device
         if stage is not None:
-            return buffers.enter_context(transfer.readable(device, stage, size_bytes))
+            return buffers.enter_context(transfer.readable(device, stage, size_bytes, _READS))
         gathered = device.memory.take(size_bytes)
         buffers.callback(gathered.release)
         for frame, at, it in zip(frames, starts, described, strict=True):

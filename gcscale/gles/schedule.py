@@ -10,7 +10,7 @@ from gcscale.core.plan import Precision
 from gcscale.core.tensor_info import Axes
 from gcscale.core.types import Array
 from gcscale.gles.access import Access, by_plane, find_access, planes_are_even
-from gcscale.gles.cost import MAX_ITERATIONS, machine_of, memory_seconds
+from gcscale.gles.cost import MAX_ITERATIONS, Cost, machine_of, memory_seconds
 from gcscale.gles.limits import Limits
 from gcscale.gles.memory import MARGIN_BYTES
 from gcscale.gles.packing import Grid, Item, pack_params, pack_tables
@@ -40,8 +40,7 @@ class Dispatch(NamedTuple):
     dst: Range
     params: bytes
     tables: Array
-    instructions: float
-    seconds: float
+    cost: Cost
 
 
 class Operand(NamedTuple):
@@ -238,9 +237,7 @@ class Schedule:
             dst_offset=access.dst.offset - dst.start,
         )
         params = pack_params(task, access, grid, item, fills)
-        self.dispatches.append(
-            Dispatch(variant, grid, src, dst, params, tables, choice.cost.instructions, choice.cost.seconds)
-        )
+        self.dispatches.append(Dispatch(variant, grid, src, dst, params, tables, choice.cost))
 
 
 def bound_range(slot: int, view: View, limits: Limits) -> Range:

@@ -115,7 +115,7 @@ class Stream:
             transfer.copy_array(transfer.laid_over(source, part, offset, tile.src.strides), part)
         result = None
         with device, ExitStack() as stack:
-            reads = stack.enter_context(transfer.readable(device, source, tile.src_bytes))
+            reads = stack.enter_context(transfer.readable(device, source, tile.src_bytes, tile.launch.reads))
             if not isinstance(dst, Buffer):
                 held.append(result := device.memory.take_staging(tile.dst_bytes))
                 dst = stack.enter_context(transfer.writable(device, result, tile.dst_bytes))

@@ -23,8 +23,8 @@ CHUNK_BYTES = 32 << 20
 # Less than the first is not worth waking a thread for; more than the second leaves others idle at the end.
 _LEAST_PIECE_BYTES, _MOST_PIECE_BYTES = 700 << 10, 2 << 20
 _THREADS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
-# Up to this size a shader uses staging where it lies: a copy command would cost more than it saves.
-_DIRECT_BYTES = 128 << 10
+# A shader reads staging across the bus, unless it would fetch much of it twice: then it is copied first.
+_MOST_READS, _MOST_REREAD_BYTES = 1.45, 3 << 20
 _ROW_BYTES = 8 << 10
 
 # A quicker way to copy 3-D arrays of bytes, to the first from the second, where the runtime has one.
@@ -47,10 +47,10 @@ def laid_over(buffer: Staging, like: Array, offset: int, strides: Sequence[int])
 
 
 @contextmanager
-def readable(device: Device, buffer: Staging, size_bytes: int) -> Iterator[Buffer]:
-    """What a shader should read to see `buffer`. Use it inside the device's block."""
+def readable(device: Device, buffer: Staging, size_bytes: int, reads: float) -> Iterator[Buffer]:
+    """What a shader that reads each byte `reads` times should be given for `buffer`. Use it in a block."""
     buffer.flush(size_bytes)
-    if _is_direct(device, size_bytes):
+    if device.limits.software or reads <= _MOST_READS or (reads - 1) * size_bytes <= _MOST_REREAD_BYTES:
         try:
             yield buffer
         finally:
@@ -69,7 +69,7 @@ def readable(device: Device, buffer: Staging, size_bytes: int) -> Iterator[Buffe
 def writable(device: Device, buffer: Staging, size_bytes: int) -> Iterator[Buffer]:
     """What a shader should write to fill `buffer`. Use it inside the device's block."""
     # Unaligned rows are written by atomics, which are slow or missing across a bus.
-    direct = device.limits.software or (_is_direct(device, size_bytes) and device.limits.sized_integers)
+    direct = device.limits.software or device.limits.sized_integers
     near = buffer if direct else device.memory.take(size_bytes)
     try:
         yield near
@@ -81,10 +81,6 @@ def writable(device: Device, buffer: Staging, size_bytes: int) -> Iterator[Buffe
         buffer.mark_busy()
         if not direct:
             near.release()
-
-
-def _is_direct(device: Device, size_bytes: int) -> bool:
-    return device.limits.software or size_bytes <= _DIRECT_BYTES
 
 
 def upload(device: Device, array: Array, buffer: Buffer, offset: int, strides: Sequence[int]) -> None:

@@ -12,9 +12,13 @@
 
 // Some drivers' packHalf2x16 turns overflow into NaN, or lets it spill into the other half.
 int half_bits(float value) {
+#if SIZED_INTEGERS // NVIDIA's is right
+    return int(packHalf2x16(vec2(value, 0.0)));
+#else
     int bits = floatBitsToInt(value), magnitude = bits & 0x7FFFFFFF;
     int special = (bits >> 16 & 0x8000) | (magnitude > 0x7F800000 ? 0x7E00 : 0x7C00);
     return magnitude >= 0x477FF000 ? special : int(packHalf2x16(vec2(value, 0.0))); // from 65520 up
+#endif
 }
 
 int bfloat_bits(float value) {

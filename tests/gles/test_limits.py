@@ -157,7 +157,7 @@ def test_huge_tensors_are_scheduled_within_the_least_limits(shape, size):
         assert max(dispatch.src.size, dispatch.dst.size, dispatch.tables.nbytes) <= FLOOR.storage_block_bytes
         assert max(dispatch.grid.groups) <= FLOOR.groups
         assert dispatch.variant.local_size_x <= FLOOR.invocations
-        assert dispatch.instructions <= instruction_budget(FLOOR)
+        assert dispatch.cost.instructions <= instruction_budget(FLOOR)
 
 
 @pytest.mark.parametrize("shape", [(1, 1_000_001), (200_000, 100_000)], ids=str)

@@ -23,6 +23,7 @@ MAX_OPEN_ROWS = 8  # of a ring, or of scattered sums
 _MAX_SOFTWARE_SUMS = 48  # llvmpipe slows fivefold with 72 values live round a loop
 # Below this many multiply-adds a call's own cost hides the kernel's, so nothing is weighed.
 _SMALL_SOFTWARE, _SMALL_GPU = 1 << 20, 1 << 23
+_SMALL_GPU_TAPS = 256  # an invocation waits for its loads in turn, however few invocations there are
 
 
 class Choice(NamedTuple):
@@ -35,8 +36,10 @@ class Choice(NamedTuple):
 
 def choose(task: Task, access: Access, limits: Limits) -> Choice:
     shape = geometry_of(task)
-    work = access.images * access.columns * access.channels * task.plan.y.size * shape.x_taps * shape.y_taps
-    if work < (_SMALL_SOFTWARE if limits.software else _SMALL_GPU) and not _doubles(task, access):
+    taps = shape.x_taps * shape.y_taps
+    work = access.images * access.columns * access.channels * task.plan.y.size * taps
+    small = work < _SMALL_SOFTWARE if limits.software else work < _SMALL_GPU and taps <= _SMALL_GPU_TAPS
+    if small and not _doubles(task, access):
         # Where compiling takes longer than the resize, one program serves every tap count.
         variant = plainest(task, access, limits, counted=not limits.software)
         return Choice(variant, estimate(variant, access, shape, machine_of(limits)))
@@ -44,7 +47,7 @@ def choose(task: Task, access: Access, limits: Limits) -> Choice:
     refilters = best.variant.walk in (Walk.DIRECT, Walk.Y_FIRST) and shape.y_taps > 1.1 * shape.y_step
     wrong_order = shape.y_step > 1.5 * shape.x_step
     long_sums = not best.variant.x_taps or shape.y_taps > MAX_X_TAPS
-    return best._replace(wasteful=shape.x_taps * shape.y_taps > 4 and (refilters or wrong_order or long_sums))
+    return best._replace(wasteful=taps > 4 and (refilters or wrong_order or long_sums))
 
 
 def geometry_of(task: Task) -> Geometry:
@@ -67,12 +70,10 @@ def plainest(task: Task, access: Access, limits: Limits, *, counted: bool, ragge
         sized_integers=limits.sized_integers,
         ragged=ragged,
     )
-    whole_words = (
-        4 // math.gcd(4, access.piece_bytes) if access.dst_contiguous and not limits.sized_integers else 1
-    )
-    return _shaped(
-        variant, task, access, limits, whole_words, 16 if variant.src_texture and not variant.by_pixel else 4
-    )
+    needs_whole_words = access.dst_contiguous and not limits.sized_integers
+    columns = 4 // math.gcd(4, access.piece_bytes) if needs_whole_words else 1
+    load = 16 if variant.src_texture and not variant.by_pixel else 4
+    return _shaped(variant, task, access, limits, columns, load)
 
 
 def candidates(task: Task, access: Access, limits: Limits) -> Iterator[Choice]:
@@ -87,13 +88,10 @@ def candidates(task: Task, access: Access, limits: Limits) -> Iterator[Choice]:
     walks, scatter = _walks(plain, task, shape)
     found = []
     for across in _ways_across(plain, task, access, limits, shape):
+        may_prefetch = across.x_taps > 0 and not (across.by_pixel or limits.software)
         for walk, y_taps in walks:
-            early = (
-                walk in (Walk.RING, Walk.SCATTER)
-                and across.x_taps > 0
-                and not (across.by_pixel or limits.software)
-            )
-            variant = across._replace(walk=walk, y_taps=y_taps, prefetch=early)
+            prefetch = may_prefetch and walk in (Walk.RING, Walk.SCATTER)
+            variant = across._replace(walk=walk, y_taps=y_taps, prefetch=prefetch)
             cost = estimate(variant, access, shape, machine)
             sums = variant.columns * variant.channels * (1 if walk is Walk.DIRECT else y_taps)
             if cost.registers <= machine.registers and not (limits.software and sums > _MAX_SOFTWARE_SUMS):
@@ -165,7 +163,9 @@ def _walks(plain: Variant, task: Task, shape: Geometry) -> tuple[list[tuple[Walk
         scatter = find_scatter(y) if shape.y_step > 1 else None
         if scatter is not None and scatter.open_outputs <= MAX_OPEN_ROWS:
             walks.append((Walk.SCATTER, scatter.open_outputs))
-    return walks[len(walks) > 1 and y.taps > 2 * shape.y_step :], scatter
+    if len(walks) > 1 and y.taps > 2 * shape.y_step:
+        del walks[0]  # it would filter every row more than twice
+    return walks, scatter
 
 
 def _ways_across(
@@ -179,13 +179,8 @@ def _ways_across(
     if not plain.x_taps and plain.walk is Walk.DIRECT and x.taps > 8:
         chunks = [chunk for chunk in (16, 12, 8, 4) if chunk * access.channels * access.element_bytes <= 96]
         plain = plain._replace(x_chunk=min(chunks, key=lambda chunk: -(-x.taps // chunk) * (chunk + 4)))
-    shares = (
-        whole_row
-        and not plain.x_identity
-        and plain.walk is Walk.DIRECT
-        and x.taps > shape.x_step
-        and x.ascending
-    )
+    overlapping = x.taps > shape.x_step and x.ascending
+    shares = whole_row and overlapping and not plain.x_identity and plain.walk is Walk.DIRECT
     loads: tuple[int, ...] = (4,) if plain.by_pixel else (4, 8, 16)
     if limits.software and not plain.by_pixel:  # a load costs it much the same at any width
         loads = (4, 16) if x.taps * access.src.strides.width <= 8 and not shares else (16,)
@@ -227,16 +222,14 @@ def _shaped(variant: Variant, task: Task, access: Access, limits: Limits, column
 
 
 def _most_taps(access: Access, nvidia: bool) -> int:
+    """The longest run: loops over its pixels, and over its words, must both unroll."""
     taps = MAX_NVIDIA_X_TAPS if nvidia else MAX_X_TAPS
-    return min(
-        taps, (4 * taps - 16) // (access.channels * access.element_bytes)
-    )  # and no more words than that
+    return min(taps, (4 * taps - 16) // (access.channels * access.element_bytes))
 
 
 def _run_fits(variant: Variant, access: Access) -> bool:
-    return (variant.columns - 1) * variant.x_step // 4 + variant.x_taps <= _most_taps(
-        access, variant.sized_integers
-    )
+    pixels = (variant.columns - 1) * variant.x_step // 4 + variant.x_taps
+    return pixels <= _most_taps(access, variant.sized_integers)
 
 
 def _run_multiple(load_bytes: int, access: Access) -> int:
@@ -252,11 +245,7 @@ def _doubles(task: Task, access: Access) -> bool:
     if plan.arithmetic.precision is not Precision.COPY or task.fills is not None:
         return False
     halves = access.element_bytes == src.strides.width == dst.strides.width == 2
-    aligned = (
-        access.alignment(src) >= 8
-        and access.alignment(dst) == 16
-        and -dst.shape.width % 8 <= dst.spare_columns
-    )
-    return (
-        halves and aligned and all(np.array_equal(t.starts, np.arange(t.size) >> 1) for t in (plan.x, plan.y))
-    )
+    aligned = access.alignment(src) >= 8 and access.alignment(dst) == 16
+    if not (halves and aligned and -dst.shape.width % 8 <= dst.spare_columns):
+        return False
+    return all(np.array_equal(table.starts, np.arange(table.size) >> 1) for table in (plan.x, plan.y))

@@ -91,7 +91,13 @@ if not TYPE_CHECKING:
             return import_module("gcscale.compat")
         if name not in _MODULE_OF:
             raise AttributeError(f"module 'gcscale' has no attribute {name!r}")
-        value = globals()[name] = getattr(import_module(f"gcscale.{_MODULE_OF[name]}"), name)
+        from gcscale.core import errors
+
+        try:
+            value = getattr(import_module(f"gcscale.{_MODULE_OF[name]}"), name)
+        except errors.BackendUnavailableError as error:
+            value = errors.unavailable(name, str(error))  # `from gcscale import *` needs no extra
+        globals()[name] = value
         return value
 
     def __dir__() -> list[str]:

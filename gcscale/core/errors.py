@@ -44,3 +44,15 @@ class Status:
 def check_kind(role: str, value: object, kind: type) -> None:
     if not isinstance(value, kind):
         raise ArgumentTypeError(f"{role} is a {type(value).__name__}; pass a {kind.__name__}")
+
+
+def unavailable(name: str, reason: str) -> type:
+    """A stand-in for a class whose extra is not installed: it can be imported, but not used."""
+
+    def refuse(*arguments: object, **keywords: object) -> None:
+        raise BackendUnavailableError(reason)
+
+    def validate(*arguments: object, **keywords: object) -> Status:
+        return Status(BackendUnavailableError(reason))
+
+    return type(name, (), {"__doc__": reason, "__init__": refuse, "validate": staticmethod(validate)})

@@ -36,11 +36,14 @@ class ResizeLayer:
 
     def validate(self, src: TensorInfo, dst: TensorInfo | None = None, backend: str = "auto") -> Status:
         """Whether `create_workload` would accept these and, if not, why. Needs no device."""
-        return status_of(
-            lambda: check_workload(
-                backends.requested(backend), src, dst or self.output_info(src), self.descriptor
-            )
-        )
+
+        def check() -> None:
+            chosen = backends.requested(backend)
+            check_workload(chosen, src, dst or self.output_info(src), self.descriptor)
+            if chosen == "cpu" and not backends.has_numba():
+                backends.workload_class(chosen)  # raises, naming the extra
+
+        return status_of(check)
 
     def create_workload(
         self, src: TensorInfo, dst: TensorInfo | None = None, backend: str = "auto"

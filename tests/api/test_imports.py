@@ -69,3 +69,22 @@ print(*{"numba", "PIL", "moderngl", "torch", "gcscale.gles"} & set(sys.modules))
 @pytest.mark.parametrize("name", gcscale.__all__)
 def test_every_public_name_resolves(name):
     assert getattr(gcscale, name).__name__.endswith(name.replace("PaddingSize", "BorderSize"))
+
+
+def test_every_name_imports_without_numba():
+    script = """
+import sys
+sys.modules["numba"] = sys.modules["llvmlite"] = None
+from gcscale import *
+status = ResizeLayer(ResizeDescriptor(2, 2)).validate(TensorInfo((1, 1, 4, 4), DataType.F32), backend="cpu")
+print(status.reason)
+try:
+    import numpy
+    info = ScaleKernelInfo(InterpolationPolicy.BILINEAR, BorderMode.REPLICATE)
+    NEScale().configure(numpy.zeros((4, 4)), numpy.zeros((2, 2)), info)
+except BackendUnavailableError as error:
+    print(error)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+
+    assert done.stdout.count("gcscale[cpu]") == 2, done.stderr

@@ -1,4 +1,4 @@
-"""Two by two taps in one go: when that beats two passes, and the records that `vector.corners` reads."""
+"""Few taps in one go: when that beats two passes, and the records that `vector.corners` reads."""
 
 import numpy as np
 
@@ -7,16 +7,23 @@ from gcscale.cpu.ends import Pixels
 from gcscale.cpu.records import CACHE_LINE, Filter, Record, address
 
 NAME = "corners"
-# Two passes work on whole source rows. They lose from this many bytes of those for each output pixel,
-_EVEN_BYTES = 18
-_ROW_BYTES = 500  # counting the driver's work on a row as this many.
+# Two passes work on whole source rows. By taps, they lose from this many bytes of those for each output
+# pixel, counting the driver's work on a row as `_ROW_BYTES`.
+_EVEN_BYTES = {2: 18, 4: 140}
+_ROW_BYTES = 500
 
 
-def suits(x: Axis, y: Axis, pixel_bytes: int) -> bool:
-    if x.taps != 2 or y.taps != 2 or x.table.outside is not None or y.table.outside is not None:
+def tap_counts(y_first: bool) -> tuple[int, ...]:
+    """With four taps and the horizontal pass first, there is little to gain."""
+    return (2, 4) if y_first else (2,)
+
+
+def suits(x: Axis, y: Axis, y_first: bool, pixel_bytes: int) -> bool:
+    if x.taps != y.taps or x.taps not in tap_counts(y_first) or y.read < y.size:
         return False
-    near = (x.first + x.span) * pixel_bytes < 1 << 31
-    return near and y.read * (x.span * pixel_bytes + _ROW_BYTES) > _EVEN_BYTES * x.size * y.size
+    if x.table.outside is not None or y.table.outside is not None or (x.first + x.span) * pixel_bytes >> 31:
+        return False
+    return y.read * (x.span * pixel_bytes + _ROW_BYTES) > _EVEN_BYTES[x.taps] * x.size * y.size
 
 
 def across(axis: Axis, src: Pixels) -> Form:
@@ -26,7 +33,7 @@ def across(axis: Axis, src: Pixels) -> Form:
         record = Filter(
             address(weights), outputs=axis.size, starts=address(offsets), inputs=axis.span, first=axis.first
         )
-        cycles = 1.5 * axis.size + min(axis.span * src.pixel, axis.size * CACHE_LINE) / 16
+        cycles = axis.taps * (0.75 * axis.size + min(axis.span * src.pixel, axis.size * CACHE_LINE) / 32)
         axis.forms.setdefault(key, Form(Record(record, weights, offsets), cycles, 1, NAME))
     return axis.forms[key]
 

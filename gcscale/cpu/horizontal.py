@@ -48,21 +48,18 @@ def form(axis: Axis, step: Pass, channels: int, border: Border, rows: int) -> Fo
     by_windows = by_columns = math.inf
     if (room := _window_room(spec, channels)) >= 0 and steps <= _MOST_WINDOW_STEPS:
         used = min(windows.shape_of(spec).lanes, max(room / ratio + 0.85 * channels, 1))
-        each = steps * (1.15 + 0.1 * spec.limbs) + 2.1
+        each = steps * (1.05 + 0.2 * spec.limbs) + 2.1
         by_windows = (outputs * channels / used + 0.5) * each * (1 + -rows % windows.WINDOW_ROWS / rows)
 
     # A segment is whole squares of outputs, and enough of them that few inputs are transposed twice.
-    line_bytes = channels * target.VECTOR_BYTES
+    line_bytes = channels * columns.line_bytes(spec)
     segment = int(_SEGMENT_BYTES * (1 + spec.paired) / (ratio * line_bytes)) // 16 * 16
     segment = max(16, min(segment, columns.MAX_SEGMENT))
     reach = min(segment, outputs) * ratio + taps
     if channels <= columns.MAX_CHANNELS and reach * line_bytes < _MOST_LINES_BYTES:
-        turning = (
-            -(-outputs // segment)
-            * (reach * channels + lanes)
-            * (1.1 if spec.paired else 1.4 if spec.src.size_bytes == 1 else 2.4)
-        )
-        adding = outputs * (steps + 0.5 * spec.paired) * (0.25 * spec.limbs * channels + 0.8)
+        packed = spec.paired or columns.line_bytes(spec) < target.VECTOR_BYTES
+        turning = -(-outputs // segment) * (reach * channels + lanes) * (1.1 if packed else 2.4)
+        adding = outputs * (steps + 0.5 * spec.paired) * (0.25 * spec.limbs * channels + 0.7)
         by_columns = (turning + adding + (outputs * channels + 8) * 4.6) / lanes * (1 + -rows % lanes / rows)
 
     if by_columns < min(by_windows, by_pixels):
@@ -102,15 +99,33 @@ def _wide(axis: Axis, step: Pass, channels: int, border: Border) -> Record:
 def _columns(axis: Axis, step: Pass, channels: int, border: Border, segment: int) -> Record:
     spec = step.sum
     weights = axis.weights(step, channels, border, even=True)
-    blocks, reach = np.empty((-(-axis.size // segment), 4), np.int32), weights.steps * (1 + spec.paired)
-    list_segments = jit.native("tables", "list_segments", 6)
-    most = list_segments(address(axis.starts), axis.size, axis.first, reach, segment, address(blocks))
+    group, table = columns.together(spec, channels), weights.weights
+    blocks, line_bytes = (
+        np.empty((-(-axis.size // segment), 4), np.int32),
+        channels * columns.line_bytes(spec),
+    )
+    offsets = np.zeros(axis.size + -axis.size % group, np.int32)
+    most = jit.native("tables", "list_segments", 9)(
+        address(axis.starts),
+        axis.size,
+        axis.first,
+        weights.steps,
+        spec.paired,
+        segment,
+        address(blocks),
+        address(offsets),
+        line_bytes,
+    )
+    padded = np.zeros((len(offsets), table.shape[1]), table.dtype)
+    padded[: axis.size] = table
+    by_steps = padded.view(f"V{spec.step_bytes}").reshape(-1, group, weights.steps).transpose(0, 2, 1)
+    weights = weights._replace(weights=by_steps.copy())
     routine = jit.routine(columns.columnar, spec, channels, weights.outside is not None)
-    lines_bytes = columns.SUMS_BYTES + (most * channels + 4 * spec.lanes) * target.VECTOR_BYTES
+    lines_bytes = columns.SUMS_BYTES + most * line_bytes + 2 * spec.lanes * target.VECTOR_BYTES
     record = _filter(
         axis, weights.fields(), routine, spec.lanes, address(blocks), len(blocks), 0, lines_bytes
     )
-    return Record(record, weights, blocks, axis.starts)
+    return Record(record._replace(starts=address(offsets)), weights, blocks, offsets)
 
 
 def _windows(axis: Axis, step: Pass, channels: int, border: Border) -> Record:

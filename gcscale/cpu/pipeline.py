@@ -90,7 +90,8 @@ class Pipeline:
             horizontal.prepare(route.across.sum, self.channels, x.table.outside is not None)
             vertical.prepare(route.down.sum, y.table.outside is not None)
             if route.blending:
-                jit.prepare(corners.blended, *route.blending)
+                for taps in fused.tap_counts(y_first):
+                    jit.prepare(corners.blended, *route.blending, taps)
             if self.can_halve:
                 jit.prepare(halves.halved, *self._halving_spec(route, Tie(self.stages.rounding.value)))
             self._routes.setdefault((x.grade, y.grade, y_first), route)
@@ -136,9 +137,9 @@ class Pipeline:
     def task(self, route: Route | None, x: Axis, y: Axis) -> Task:
         if route is None:
             return self._nearest(x, y)
-        if route.blending and fused.suits(x, y, self.src.pixel):
+        if route.blending and fused.suits(x, y, bool(route.routines.y_first), self.src.pixel):
             across, down = fused.across(x, self.src), fused.down(y)
-            load = jit.routine(corners.blended, *route.blending)
+            load = jit.routine(corners.blended, *route.blending, x.taps)
             routines = (across.record.address, down.record.address, load, *route.routines[3:])
             cycles = y.size * (_ROW_CYCLES + across.cycles + x.size * route.store_cycles)
             return Task(Routines(*routines)._replace(middle_bytes=0), cycles, 1, 0, across.name)

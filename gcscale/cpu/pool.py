@@ -6,8 +6,11 @@ and are started afresh in a forked child.
 
 import contextlib
 import ctypes
+import functools
 import os
 import threading
+import time
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +23,7 @@ MAX_THREADS = 256
 _VARIABLE = "GCSCALE_THREADS"
 _KEPT_SCRATCH_BYTES = 64 << 20
 _KEPT_SCRATCHES = 16
+_LIMIT_SECONDS = 2e-4
 _THREAD, _PROCESSOR = Seat._fields.index("thread"), Seat._fields.index("processor")
 
 
@@ -42,6 +46,7 @@ def _function_address(function: object) -> int:
 class _Workers:
     def __init__(self) -> None:
         self.threads = 1  # the caller is the first
+        self._limit, self._limit_expires = 1, 0.0
         self._growing = threading.Lock()
         self._seats = aligned(MAX_THREADS * CACHE_LINE).view(np.int64).reshape(MAX_THREADS, -1)
         self._processors = self._seats[:, _PROCESSOR].data
@@ -58,6 +63,16 @@ class _Workers:
         self._record = np.array(record, np.int64)
         self.address = address(self._record)
         jit.keep_forever(self)
+
+    @functools.cached_property
+    def launch(self) -> Any:
+        return jit.native("threads", "launch", 6, brief=False)
+
+    def limit(self) -> int:
+        """`thread_limit`, as it was a moment ago: asking takes a tenth of a short job's time."""
+        if (now := time.monotonic()) > self._limit_expires:
+            self._limit, self._limit_expires = thread_limit(), now + _LIMIT_SECONDS
+        return self._limit
 
     def grow(self, threads: int) -> int:
         """Start workers until there are `threads`, or the system refuses. Gives how many to use."""
@@ -106,7 +121,7 @@ def run(job: int, src: int, dst: int, scratch_bytes: int, threads: int) -> None:
     """Run a job on up to `threads` threads, without the GIL."""
     workers = _workers
     if threads > 1:
-        threads = min(threads, thread_limit())
+        threads = min(threads, workers.limit())
         if threads > workers.threads:
             threads = workers.grow(threads)
         workers.make_room(threads)
@@ -117,6 +132,6 @@ def run(job: int, src: int, dst: int, scratch_bytes: int, threads: int) -> None:
     if scratch is None or scratch[0] < scratch_bytes * threads:
         memory = aligned(scratch_bytes * threads)
         scratch = (len(memory), address(memory), memory)
-    jit.native("threads", "launch", 6, brief=False)(job, src, dst, scratch[1], workers.address, threads)
+    workers.launch(job, src, dst, scratch[1], workers.address, threads)
     if scratch[0] <= _KEPT_SCRATCH_BYTES and len(_scratches) < _KEPT_SCRATCHES:
         _scratches.append(scratch)

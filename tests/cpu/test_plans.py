@@ -295,7 +295,7 @@ def test_halving_in_one_go_equals_two_passes(rng, recipe, name, channels, roundi
 @pytest.mark.parametrize(("name", "channels"), [("F32", 1), ("F32", 4), ("U16", 1), ("F32", 3)])
 def test_sparse_corners_in_one_go_equal_two_passes(rng, name, channels):
     stages = plain(DataType[name])
-    for src_size, size in [((40, 700), (9, 37)), ((90, 50), (7, 35)), ((5, 90), (11, 3))]:
+    for src_size, size in [((40, 700), (9, 37)), ((90, 50), (7, 35)), ((25, 90), (11, 3))]:
         plan = plan_of("float", src_size, size, stages, antialias=False, mirrored=size[1] == 35)
         src = noise(rng, source_shape(plan, 1, channels), stages.src_type)
         if stages.src_type.is_float:
@@ -307,6 +307,11 @@ def test_sparse_corners_in_one_go_equal_two_passes(rng, name, channels):
 
         assert run(plan, src[:, :, ::-1].copy()[:, :, ::-1], apart) != "corners"
         np.testing.assert_array_equal(fused, apart)
+
+
+def test_four_by_four_corners(rng):
+    plan = plan_of("float", (40, 90), (7, 19), plain(F32), policy="bicubic", antialias=False)
+    assert check(rng, plan, 3) == "corners"
 
 
 def test_corners_stop_at_the_last_pixel_and_skip_zero_weights(rng):

@@ -93,8 +93,18 @@ def list_rows(starts: int, outputs: int, taps: int, rows: int, firsts: int) -> i
 
 
 @compiled
-def list_segments(starts: int, outputs: int, first: int, reach: int, length: int, blocks: int) -> int:
-    """The blocks of `vector.columns`, `length` outputs each. Gives the most inputs in any."""
+def list_segments(
+    starts: int,
+    outputs: int,
+    first: int,
+    steps: int,
+    paired: int,
+    length: int,
+    blocks: int,
+    offsets: int,
+    line_bytes: int,
+) -> int:
+    """The blocks of `vector.columns`, `length` outputs each, and its starts. Gives the most inputs in any."""
     most = output = 0
     while output < outputs:
         count = length if output + length < outputs else outputs - output
@@ -103,8 +113,10 @@ def list_segments(starts: int, outputs: int, first: int, reach: int, length: int
             start = int32s(starts)[other]
             low, high = start if start < low else low, start if start > high else high
         even = low - ((low - first) & 1)
+        for other in range(output, output + count):
+            int32s(offsets)[other] = (int32s(starts)[other] - even >> paired) * line_bytes
         block = int32s(blocks + 16 * (output // length))
-        block[0], block[1], block[2], block[3] = even, high + reach - even, output, count
+        block[0], block[1], block[2], block[3] = even, high + (steps << paired) - even, output, count
         most = block[1] if block[1] > most else most
         output += count
     return most

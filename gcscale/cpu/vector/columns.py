@@ -2,7 +2,8 @@
 
 A column is then one vector, and every lane does useful work at any ratio. The row is taken in
 segments whose columns stay in the first-level cache. Each block of the table is one segment: its
-first input, its count of inputs, its first output and its count of outputs.
+first input, its count of inputs, its first output and its count of outputs. The starts are offsets into
+the segment's columns, and outputs that are summed together have their weights side by side.
 """
 
 from typing import Any
@@ -14,21 +15,33 @@ from gcscale.cpu import target
 from gcscale.cpu.records import Filter
 from gcscale.cpu.vector.function import Function
 from gcscale.cpu.vector.numbers import held_as
-from gcscale.cpu.vector.sums import Adder, Sum
+from gcscale.cpu.vector.sums import Adder, Product, Sum
 from gcscale.cpu.vector.values import Value, transposed
-from gcscale.cpu.vector.windows import fills_lanes
 
 MAX_SEGMENT = 64  # outputs
 MAX_CHANNELS = 4
-# Outputs that are summed side by side, at most.
-MAX_TOGETHER = 8
 _LINE = target.VECTOR_BYTES
-_RUNNING_SUMS = 12 if _LINE == 64 else 8  # enough to hide the latency, and few enough for the registers
-SUMS_BYTES = (MAX_SEGMENT + MAX_TOGETHER) * MAX_CHANNELS * _LINE
+_RUNNING_SUMS = 15 if _LINE == 64 else 8  # enough to hide the latency, and few enough for the registers
+SUMS_BYTES = (MAX_SEGMENT + 4) * MAX_CHANNELS * _LINE
+
+
+def together(spec: Sum, channels: int) -> int:
+    """Outputs that are summed side by side. It divides the length of every segment but the last."""
+    return 1 << max(_RUNNING_SUMS // (channels * spec.limbs), 1).bit_length() - 1
+
+
+def _stays_narrow(spec: Sum) -> bool:
+    """Whether columns are kept as bytes. Strict sums are of areas, which use each input about once."""
+    return spec.product is Product.STRICT and spec.src.size_bytes == 1
+
+
+def line_bytes(spec: Sum) -> int:
+    """Of one step of one channel, once transposed."""
+    return spec.lanes if _stays_narrow(spec) else _LINE
 
 
 def _taps_in_lane(spec: Sum) -> int:
-    return 4 // spec.src.size_bytes if fills_lanes(spec) else 1
+    return 4 // spec.src.size_bytes if spec.paired or _stays_narrow(spec) else 1
 
 
 def _turn(
@@ -36,12 +49,10 @@ def _turn(
 ) -> None:
     """Transpose one square at `rows` into `lines`, where a lane holds one tap or a pair of them."""
     lanes, kind, taps = spec.lanes, held_as(spec.src), _taps_in_lane(spec)
-    if not spec.paired and taps > 1:  # small integers go through side by side, and are widened after
-        bits, word = 32 // taps, f"{kind.kind}4"
-        for lane, column in enumerate(transposed([function.load(row, word, lanes) for row in rows])):
-            for at in range(taps):
-                element = (column << 32 - bits * (at + 1)) >> 32 - bits
-                function.store(lines + (lane * taps + at) * _LINE, element.to(spec.accumulator))
+    if _stays_narrow(spec):
+        by_column = [row * taps + at for at in range(taps) for row in range(lanes)]
+        for line, words in enumerate(transposed([function.load(row, np.int32, lanes) for row in rows])):
+            function.store(lines + line * _LINE, words.view(kind).pick(by_column))
         return
     if not spec.paired:
         for line, column in enumerate(
@@ -72,8 +83,7 @@ def columnar(spec: Sum, channels: int, bordered: bool) -> Function:
     record: Any = function.record(Filter, address)
     lanes, size = spec.lanes, spec.src.size_bytes
     adder, lines = Adder(function, spec, record, lanes), scratch + SUMS_BYTES
-    together = max(1, min(MAX_TOGETHER, _RUNNING_SUMS // (channels * spec.limbs)))
-    halve = int(spec.paired)
+    group, halve, pitch = together(spec, channels), int(spec.paired), line_bytes(spec)
 
     def transpose_inputs(first: Value, count: Value) -> None:
         advance = (lanes // channels * channels if spec.paired else lanes) * _taps_in_lane(spec)
@@ -82,33 +92,36 @@ def columnar(spec: Sum, channels: int, bordered: bool) -> Function:
             rows = [function.load(srcs + 8 * row) + offset for row in range(lanes)]
             for row in range(lanes):
                 function.prefetch(function.load(ahead + 8 + 8 * row) + offset)
-            _turn(function, spec, adder, channels, rows, lines + (element >> halve) * _LINE)
+            _turn(function, spec, adder, channels, rows, lines + (element >> halve) * pitch)
 
-    def add_up(first: Value, output: Value, results: Value) -> None:
-        outputs = [(output + at).at_most(record.outputs - 1) for at in range(together)]
-        starts = [
-            lines + ((function.index(record.starts, at) - first) >> halve) * (channels * _LINE)
-            for at in outputs
-        ]
-        weights = [record.weights + at * record.steps * spec.step_bytes for at in outputs]
-        each = channels * spec.limbs
+    def operand(line: Value) -> Value:
+        if _stays_narrow(spec):
+            return adder.operand(function.load(line, held_as(spec.src), lanes))
+        return function.load(line, spec.accumulator, lanes)
+
+    def add_up(output: Value, results: Value) -> None:
+        outputs = [output + at for at in range(group)]
+        starts = [lines + function.index(record.starts, at) for at in outputs]
+        weights, each = record.weights + output * record.steps * spec.step_bytes, channels * spec.limbs
 
         def add(step: Value, sums: list[Value]) -> list[Value]:
             result = []
-            for at, (start, weight) in enumerate(zip(starts, weights, strict=True)):
-                pixel = start + step * (channels * _LINE)
-                operands = [
-                    function.load(pixel + line * _LINE, spec.accumulator, lanes) for line in range(channels)
-                ]
-                limbs = adder.weights(weight + step * spec.step_bytes)
+            for at, start in enumerate(starts):
+                pixel = start + step * (channels * pitch)
+                operands = [operand(pixel + line * pitch) for line in range(channels)]
+                limbs = adder.weights(weights + (step * group + at) * spec.step_bytes)
                 result += adder.step(sums[at * each : (at + 1) * each], operands, limbs)
             return result
 
-        sums = adder.start(together * channels)
+        sums = adder.start(group * channels)
         if bordered:
-            outside = [adder.scalar(record.outside, at) for at in outputs for _ in range(channels)]
+            outside = [
+                adder.scalar(record.outside, at.at_most(record.outputs - 1))
+                for at in outputs
+                for _ in range(channels)
+            ]
             fills = [adder.scalar(record.fill, function.constant(channel)) for channel in range(channels)]
-            sums = adder.seeded(outside, fills * together)
+            sums = adder.seeded(outside, fills * group)
         for line, total in enumerate(adder.totals(function.fold(record.steps, sums, add))):
             function.store(results + line * _LINE, total)
 
@@ -131,7 +144,7 @@ def columnar(spec: Sum, channels: int, bordered: bool) -> Function:
             function.index(record.blocks, block * 4 + field) for field in range(4)
         )
         transpose_inputs(first - record.first, inputs)
-        for done in function.loop(outputs, together):
-            add_up(first, output + done, scratch + done * (channels * _LINE))
+        for done in function.loop(outputs, group):
+            add_up(output + done, scratch + done * (channels * _LINE))
         transpose_outputs(output, outputs)
     return function

@@ -1,4 +1,4 @@
-"""Two by two taps in float32, with both passes in registers. Only the pixels under taps are loaded."""
+"""Two or four taps each way, in float32, with both passes in registers. Only their pixels are loaded."""
 
 from typing import Any
 
@@ -12,8 +12,8 @@ from gcscale.cpu.vector.sums import Adder, Sum
 from gcscale.cpu.vector.values import Value, joined
 
 
-def blended(first: Sum, second: Sum, channels: int, y_first: bool) -> Function:
-    """One output row, from dense rows `row` and `row + 1`.
+def blended(first: Sum, second: Sum, channels: int, y_first: bool, taps: int) -> Function:
+    """One output row, from dense rows `row` onwards.
 
     Across, the starts are offsets in bytes, and the weights are a line of elements for each tap.
     """
@@ -23,8 +23,8 @@ def blended(first: Sum, second: Sum, channels: int, y_first: bool) -> Function:
     across: Any = function.record(Filter, part.across)
     down: Any = function.record(Filter, part.down)
     kind, padded = held_as(first.src), 1 << (channels - 1).bit_length()
-    rows, rows_ahead = ([image + (top + at) * part.src_row for at in (0, 1)] for top in (row, following))
-    vertical = [function.load(down.weights + output * 8 + 4 * at, np.float32, 1) for at in (0, 1)]
+    rows, rows_ahead = ([image + (top + at) * part.src_row for at in range(taps)] for top in (row, following))
+    vertical = [function.load(down.weights + (output * taps + at) * 4, np.float32, 1) for at in range(taps)]
 
     def add_up(adder: Adder, lines: list[Value], weights: list[Value]) -> Value:
         sums = adder.start(1)
@@ -33,7 +33,7 @@ def blended(first: Sum, second: Sum, channels: int, y_first: bool) -> Function:
         return sums[0]
 
     def body(pixel: Value, count: int) -> None:
-        run, lanes = 2 * (padded if count > 1 else channels), count * channels
+        run, lanes = taps * (padded if count > 1 else channels), count * channels
         offsets = [function.index(across.starts, pixel + at) for at in range(count)]
         for offset in offsets[:: max(count // 2, 1)]:
             for start in rows_ahead:
@@ -43,12 +43,15 @@ def blended(first: Sum, second: Sum, channels: int, y_first: bool) -> Function:
             Adder(function, second, across, lanes),
         )
         lines = [one.operand(joined([function.load(it + at, kind, run) for at in offsets])) for it in rows]
-        places = [across.weights + (across.outputs * tap + pixel) * (4 * channels) for tap in (0, 1)]
+        lines = [line.intrinsic("arithmetic.fence") for line in lines]  # or LLVM shuffles each load apart
+        places = [across.weights + (across.outputs * tap + pixel) * (4 * channels) for tap in range(taps)]
         weights = [function.load(place, np.float32, lanes) for place in places]
 
         def sideways(adder: Adder, line: Value) -> Value:
             lefts = [at * run + channel for at in range(count) for channel in range(channels)]
-            return add_up(adder, [line.pick(lefts), line.pick(at + channels for at in lefts)], weights)
+            return add_up(
+                adder, [line.pick(at + tap * channels for at in lefts) for tap in range(taps)], weights
+            )
 
         def downwards(adder: Adder, lines: list[Value]) -> Value:
             return add_up(adder, lines, [weight.pick([0] * lines[0].lanes) for weight in vertical])
@@ -60,6 +63,12 @@ def blended(first: Sum, second: Sum, channels: int, y_first: bool) -> Function:
         function.store(dst + pixel * (channels * second.dst.size_bytes), other.finish([total]))
 
     # Vectors read a little beyond their pixels, so the last row of the array goes pixel by pixel.
-    end = rows[0].at_least(rows[1]) + (across.first + across.inputs + 2) * (channels * kind.itemsize)
-    sweep(function, across.outputs, first.lanes // padded, body, safe=end.compare("<=", src_end))
+    end = rows[0].at_least(rows[-1]) + (across.first + across.inputs + 2) * (channels * kind.itemsize)
+    sweep(
+        function,
+        across.outputs,
+        max(first.lanes // padded * 2 // taps, 1),
+        body,
+        safe=end.compare("<=", src_end),
+    )
     return function

@@ -1,5 +1,6 @@
 """LLVM values with NumPy types and Python operators."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -28,6 +29,12 @@ def constant(builder: Any, number: float | Sequence[float], dtype: DTypeLike, la
         [convert(it) for it in number] if isinstance(number, Sequence) else [convert(number)] * max(lanes, 1)
     )
     return Value(builder, ir.Constant(llvm_type(dtype, lanes), numbers if lanes else numbers[0]), dtype)
+
+
+@functools.lru_cache(1024)
+def _mask(order: tuple[int, ...]) -> Any:
+    """Kept, since building and printing these would take a third of a compile's time."""
+    return ir.Constant(llvm_type(np.int32, len(order)), list(order))
 
 
 def declared(builder: Any, name: str, result: Any, arguments: Sequence[Any]) -> Any:
@@ -148,8 +155,7 @@ class Value:
         order = list(lanes)
         if order == list(range(self.lanes)):
             return self
-        mask = constant(self.builder, order, np.int32, len(order))
-        return self._new(self.builder.shuffle_vector(self.raw, (other or self).raw, mask.raw))
+        return self._new(self.builder.shuffle_vector(self.raw, (other or self).raw, _mask(tuple(order))))
 
     def split(self, count: int) -> list["Value"]:
         size = self.lanes // count

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, cached_property, lru_cache
 from typing import Any
 
@@ -35,11 +36,17 @@ def _row_copier(shape: tuple[int, ...]) -> Workload:
     return backends.workload_class("cpu")(info, info.clone(), plan)
 
 
+def _copy_rows(dst: Array, src: Array) -> None:
+    _row_copier(dst.shape).run(src, dst)
+
+
 @cache
 def _share_cpu_threads(software: bool) -> None:
     """Waking Python threads takes longer than copying a frame does; the CPU kernel's own are quicker."""
     if not software and backends.has_numba():
-        transfer.copy_rows = lambda dst, src: _row_copier(dst.shape).run(src, dst)
+        with suppress(ImportError):  # a Numba that does not suit this NumPy is no reason to fail on the GPU
+            _copy_rows(*np.zeros((2, 1, 2, 256), np.uint8))
+            transfer.copy_rows = _copy_rows
 
 
 class GlesResizeWorkload(Workload):

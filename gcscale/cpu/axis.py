@@ -18,6 +18,11 @@ Border = tuple[float, ...]  # what `outside` weights multiply, for each channel;
 _FILL_REACH = 128  # the most elements that a routine loads at once
 
 
+def float_bits(number: float) -> int:
+    """A float32, as a record holds it."""
+    return int(struct.unpack("i", struct.pack("f", number))[0])
+
+
 class Weights(NamedTuple):
     """The first fields of a `Filter`, with arrays in place of the three addresses."""
 
@@ -66,6 +71,7 @@ class Axis:
         survey: list[int] = found.tolist()
         self.first, self.span, self.read, self.ascending = survey
         self.forms: dict[Any, Form] = {}
+        self._singles: dict[None, Array] = {}
 
     def _measure(self, weights: Array, limit: float) -> Grade:
         outside, found, values = self.table.outside, np.empty(3), np.ascontiguousarray(weights, np.float64)
@@ -86,6 +92,13 @@ class Axis:
     @property
     def unit(self) -> float:
         return self._whole.unit
+
+    @property
+    def singles(self) -> Array:
+        """The weights as float32, always at one address."""
+        if not self._singles:
+            self._singles.setdefault(None, np.ascontiguousarray(self.table.weights, np.float32))
+        return self._singles[None]
 
     def part(self, start: int, end: int) -> "Axis":
         """Some of the outputs. They keep the whole's measurements, and so give the same results."""
@@ -122,5 +135,6 @@ class Axis:
             with np.errstate(all="ignore"):
                 outside = (self.table.outside * 2.0**bits).astype(spec.accumulator)
                 fill = np.resize(np.array(border).astype(spec.accumulator), channels + _FILL_REACH)
-        (gain,) = struct.unpack("i", struct.pack("f", step.gain))
-        return Weights(weights, outside, fill, size, taps, steps, channels, bias, shift, gain)
+        return Weights(
+            weights, outside, fill, size, taps, steps, channels, bias, shift, float_bits(step.gain)
+        )

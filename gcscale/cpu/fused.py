@@ -40,7 +40,6 @@ def across(axis: Axis, src: Pixels) -> Form:
 
 def down(axis: Axis) -> Form:
     if NAME not in axis.forms:
-        weights = axis.table.weights.astype(np.float32, order="C")
-        record = Filter(address(weights), rows=address(axis.starts))
-        axis.forms.setdefault(NAME, Form(Record(record, weights, axis.starts), 0, 1, NAME))
+        record = Filter(address(axis.singles), rows=address(axis.starts))
+        axis.forms.setdefault(NAME, Form(Record(record), 0, 1, NAME))
     return axis.forms[NAME]

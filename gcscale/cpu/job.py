@@ -66,6 +66,7 @@ class Job:
         top, bottom, left, right = area
         dst += top * arrays.dst_row + left * arrays.dst_pixel
         self._tasks.append((arrays, task, (*src, dst, bottom - top, right - left)))
+        self.owners.append(task.constants)
         self.cycles += task.cycles * arrays.images * arrays.planes
 
     def add_fill(

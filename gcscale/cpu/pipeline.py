@@ -10,13 +10,13 @@ from gcscale.core import reference
 from gcscale.core.plan import Arithmetic, Precision, Stages
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import Array, DataType
-from gcscale.cpu import ends, fused, horizontal, jit, nearest, passes, vertical
+from gcscale.cpu import ends, estimate, fused, horizontal, jit, nearest, passes, vertical
 from gcscale.cpu.axis import Axis, Border, Form
 from gcscale.cpu.ends import Pixels
 from gcscale.cpu.passes import Grade, Pass
 from gcscale.cpu.records import Filter, Record, Routines, address
 from gcscale.cpu.simplify import has_no_stages
-from gcscale.cpu.vector import corners, halves
+from gcscale.cpu.vector import corners, halves, settle
 from gcscale.cpu.vector.numbers import Tie
 from gcscale.cpu.vector.pixels import MAX_STATIC_CHANNELS, Finish
 from gcscale.cpu.vector.sums import Product, Sum
@@ -45,6 +45,7 @@ class Task(NamedTuple):
     group: int  # output rows that are best made together
     restart: int  # output rows that it costs to begin in mid-image
     method: str
+    constants: Record | None = None  # of its own, which must outlive the job
 
 
 class Pipeline:
@@ -55,6 +56,8 @@ class Pipeline:
         self._copies = precision is Precision.COPY
         self._measured = self._in_bytes and not self._copies
         self._ordered = arithmetic.ordered or arithmetic.first.bias != 0
+        bare = src.is_dense and dst.is_dense and has_no_stages(stages)
+        self._estimates = bare and estimate.applies(arithmetic, stages)
         few = src.is_dense and src.channels <= MAX_STATIC_CHANNELS and stages.src_type is not DataType.S32
         self.can_halve = few and not self._ordered and has_no_stages(stages)
         if has_no_stages(stages):  # an unchanged size is copied, whatever the filter
@@ -68,9 +71,9 @@ class Pipeline:
         weights = table.weights if self._measured else None
         if weights is not None and arithmetic.product_shift and vertical != arithmetic.y_first:
             weights = (weights & 0xFFFF) + (weights >> 16)
-        elif weights is not None and arithmetic.precision is Precision.STRICT:  # only whole weights matter
+        elif weights is not None and arithmetic.precision is Precision.STRICT:
             whole = weights.clip(-(2**30), 2**30).astype(np.int32)
-            weights = whole if table.outside is None and np.array_equal(whole, weights) else None
+            weights = whole if table.outside is None and np.array_equal(whole, weights) else weights
         return Axis(table, weights)
 
     def route(self, x: Axis, y: Axis) -> Route | None:
@@ -78,14 +81,15 @@ class Pipeline:
         if self._copies:
             return None
         y_first = self.arithmetic.y_first if self._ordered else self._rows_first(x, y)
-        key = (x.grade, y.grade, y_first)
+        key = (x.grade, y.grade, y_first or (self._estimates and estimate.suits(x, y)))
         if key not in self._routes:
             self._prepare(x, y)
         return self._routes[key]
 
     def _prepare(self, x: Axis, y: Axis) -> None:
         """Make the routes for tables like these, and compile all that other sizes may need of them."""
-        for y_first in (self.arithmetic.y_first,) if self._ordered else (False, True):
+        either = not self._ordered or (self._estimates and estimate.can_take(x.grade, y.grade))
+        for y_first in (False, True) if either else (self.arithmetic.y_first,):
             route = self._route(x.grade, y.grade, y_first)
             horizontal.prepare(route.across.sum, self.channels, x.table.outside is not None)
             vertical.prepare(route.down.sum, y.table.outside is not None)
@@ -116,6 +120,8 @@ class Pipeline:
         first, second = passes.choose(self.arithmetic, stages, *((y, x) if y_first else (x, y)), y_first)
         finish = ends.finish_of(stages, second.sum.dst, channels, self.dst.channels)
         store = ends.storer(finish, channels, self.dst, len(stages.gain) > 1 or len(stages.bias) > 1)
+        if self._estimates and y_first:
+            store, (first, second) = jit.routine(settle.settled, first.sum, second.sum), estimate.choose(x, y)
         load = ends.loader(stages, self.src, first.sum.src)
         sizes = [channels * kind.size_bytes for kind in (first.sum.src, first.sum.dst, second.sum.dst)]
         routines = Routines(0, 0, load, store, address(self._constants), y_first, channels, *sizes)
@@ -158,9 +164,11 @@ class Pipeline:
         cycles = rows * across.cycles + y.read * (_ROW_CYCLES + x.span * route.load_cycles)
         cycles += y.size * (_ROW_CYCLES + width * channels * down.cycles + x.size * route.store_cycles)
         routines = (across.record.address, down.record.address, *route.routines[2:])
-        if y_first:
-            return Task(routines, cycles, across.group, 0, across.name)
-        return Task(routines, cycles, 1, (y.taps + across.group) * y.size // y.read, across.name)
+        if not y_first:
+            return Task(routines, cycles, 1, (y.taps + across.group) * y.size // y.read, across.name)
+        if own := estimate.constants(x, y) if self._estimates else None:
+            routines = Routines(*routines)._replace(constants=own.address)
+        return Task(routines, cycles, across.group, 0, across.name, own)
 
     def _nearest(self, x: Axis, y: Axis) -> Task:
         across = x.forms.get("columns") or x.forms.setdefault("columns", nearest.columns(x, self.src))

@@ -81,7 +81,7 @@ class Routines(NamedTuple):
     down: int
     load: int  # without one, the first pass reads the caller's rows
     store: int  # without one, the second pass writes the caller's rows
-    constants: int  # float64: four gains, four biases and the zero point
+    constants: int  # float64: four gains, four biases and the zero point. An estimate has its own
     y_first: int
     channels: int
     loaded_bytes: int  # of a pixel before, between and after the passes

@@ -4,14 +4,14 @@ import numpy as np
 
 from gcscale.core.plan import PixelFormat
 from gcscale.core.types import DataType
-from tests.cpu import test_plans
+from tests.cpu import test_plans, test_shortcuts
 from tests.cpu.plans import BT601, check, plain, plan_of
 
 if __name__ == "__main__":
     rng = np.random.default_rng(0)
     for recipe in ("copy", "float", "q22", "shifted"):
         test_plans.test_every_arithmetic(rng, recipe)
-    test_plans.test_corners_stop_at_the_last_pixel_and_skip_zero_weights(rng)
+    test_shortcuts.test_corners_stop_at_the_last_pixel_and_skip_zero_weights(rng)
     check(rng, plan_of("strict", (20, 700), (16, 30), plain(DataType.U8)), 1)
     test_plans.test_every_float16_survives_and_overflow_is_infinite()
     check(rng, plan_of("float", (20, 90), (30, 41), plain(DataType.F32)), 21)

@@ -175,10 +175,8 @@ def filter_rows(
             _across(part.across, waiting + 1, scratch, scratch + part.lines_at)
         if part.store:
             for row in range(waiting + 1):
-                call(
-                    part.store,
-                    (part_address, scratch + part.result_at + row * result_pitch, targets[row], part.columns),
-                )
+                result, number = scratch + part.result_at + row * result_pitch, output - waiting + row
+                call(part.store, (part_address, result, targets[row], part.columns, src, number))
         waiting = 0
     state[_PRODUCED], state[_SLOT] = produced, slot
     return 0

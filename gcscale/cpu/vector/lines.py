@@ -71,8 +71,9 @@ def down(spec: Sum, steps: int, bordered: bool, carried: bool) -> Function:
     def finish(start: Value, totals: list[Value]) -> None:
         result = adder.finish(totals, adder.order(count))
         place = dst + start * spec.dst.size_bytes
-        for at in range(0, result.lanes * spec.dst.size_bytes, CACHE_LINE):
-            function.prefetch(place + (at + _STORE_PREFETCH_BYTES))
+        if spec.dst.size_bytes <= spec.src.size_bytes:  # wider results only go to scratch memory
+            for at in range(0, result.lanes * spec.dst.size_bytes, CACHE_LINE):
+                function.prefetch(place + (at + _STORE_PREFETCH_BYTES))
         function.store_rows([place], result, elements - start)
 
     hoisted, size = [fetch(function.constant(step)) for step in range(steps)], spec.accumulator.itemsize

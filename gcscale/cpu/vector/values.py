@@ -105,6 +105,12 @@ class Value:
             test = self.builder.icmp_unsigned if self.dtype.kind == "u" else self.builder.icmp_signed
         return Value(self.builder, test(operator, self.raw, self.like(other).raw), bool)
 
+    def any(self) -> "Value":
+        """Whether a comparison holds in any lane."""
+        return self._new(
+            declared(self.builder, f"llvm.vector.reduce.or.v{self.lanes}i1", llvm_type(bool), [self.raw])
+        )
+
     def where(self, condition: "Value", otherwise: Operand) -> "Value":
         return self._new(self.builder.select(condition.raw, self.raw, self.like(otherwise).raw))
 

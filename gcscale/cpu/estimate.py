@@ -12,7 +12,7 @@ from gcscale.cpu.axis import Axis, float_bits
 from gcscale.cpu.passes import Grade, Pass
 from gcscale.cpu.records import Filter, Record, address
 
-_LEAST_RATIO = 3  # of rows, for it to pay
+_LEAST_RATIO = 4  # of rows, for it to pay
 _MOST_GAIN = 1.001  # so that no sum reaches 256
 _ROUNDING = 2.0**-17  # the most that float32 moves a number under 256
 

@@ -152,7 +152,7 @@ class Pipeline:
         y_first, channels = route.routines.y_first, self.channels
         rows, width = (y.size, x.span) if y_first else (y.read, x.size)
         border = () if x.table.outside is None else self._border(y, second=bool(y_first))
-        few = 48 if rows > 16 else rows + -rows % 4 if rows > 2 else rows  # 48 is whole groups of any size
+        few = 48 if rows > 40 else rows + -rows % 4 if rows > 2 else rows  # 48 is whole groups of any size
         key = (route, border, few)
         across = x.forms.get(key) or x.forms.setdefault(
             key, horizontal.form(x, route.across, channels, border, few)

@@ -150,6 +150,10 @@
 #extension GL_EXT_texture_buffer : require
 #endif
 
+// Arrays stay in registers only if the loops over them unroll. Left to itself, NVIDIA's compiler gives
+// up on the larger variants, which then run ten times slower. Other compilers ignore this.
+#pragma optionNV(unroll all)
+
 precision highp float;
 precision highp int;
 

@@ -6,7 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from gcscale import DataLayout, DataType, QuantizationInfo, TensorInfo
+from gcscale import (
+    BorderMode,
+    DataLayout,
+    DataType,
+    InterpolationPolicy,
+    QuantizationInfo,
+    SamplingPolicy,
+    ScaleKernelInfo,
+    TensorInfo,
+)
 
 DATA = Path(__file__).parent / "data"
 ARMNN_TYPES = {
@@ -34,6 +43,16 @@ def arrays(name):
 
 def noted(case, code):
     return (case["note"] or "").startswith(code)
+
+
+def kernel_info(case):
+    return ScaleKernelInfo(
+        InterpolationPolicy[case["policy"]],
+        BorderMode[case["border_mode"]],
+        case.get("constant", 0),
+        SamplingPolicy[case["sampling"]],
+        align_corners=case["align_corners"],
+    )
 
 
 def tensor_infos(case):

@@ -1,7 +1,6 @@
 """`gcscale resize`."""
 
 import argparse
-import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -23,6 +22,7 @@ from gcscale.cli.writing import Encoder, as_picture
 from gcscale.conventions import resolve
 from gcscale.core.errors import ArgumentError, BackendUnavailableError
 from gcscale.core.kernel_info import Request
+from gcscale.core.processors import available_processors
 from gcscale.core.types import Size
 from gcscale.options import FILTERS, SAMPLINGS
 from gcscale.pillow_images import ALPHA_MODES
@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
 
     failed, total = 0, len(listing.jobs)
     with pixel_limit(args.max_pixels):
-        outcomes = completed(resizer.attempt, listing.jobs, args.jobs or len(os.sched_getaffinity(0)))
+        outcomes = completed(resizer.attempt, listing.jobs, args.jobs or available_processors())
         for outcome in _with_progress(outcomes, total):
             failed += outcome.failed
             for message in outcome.messages:

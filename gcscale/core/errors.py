@@ -36,10 +36,6 @@ class Status:
     def reason(self) -> str:
         return str(self.error or "")
 
-    def raise_if_invalid(self) -> None:
-        if self.error is not None:
-            raise self.error
-
 
 def check_kind(role: str, value: object, kind: type) -> None:
     if not isinstance(value, kind):

@@ -104,6 +104,12 @@ class Stages:
     zero_point: int = 0
 
     @property
+    def mixes_channels(self) -> bool:
+        """Whether channels meet or are treated differently, apart from their fill."""
+        varies = self.channel_order is not None or len(self.gain) > 1 or len(self.bias) > 1
+        return varies or self.alpha or self.yuv is not None
+
+    @property
     def affine(self) -> bool:
         return any(gain != 1 for gain in self.gain) or any(self.bias)
 

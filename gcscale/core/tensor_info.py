@@ -117,11 +117,6 @@ class TensorInfo:
         return _axes(self.shape, self.data_layout is DataLayout.NHWC)
 
     @property
-    def axis_strides_bytes(self) -> Axes:
-        strides = self._strides_bytes()
-        return Axes(*(strides[dimension] for dimension in DIMENSION_OF[self.data_layout]))
-
-    @property
     def strides_bytes(self) -> tuple[int, ...]:
         return self._strides_bytes()[: self.rank]
 

@@ -4,7 +4,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from gcscale.core.errors import ArgumentError
-from gcscale.core.tensor_info import MAX_DIMENSIONS, BorderSize, TensorInfo, ValidRegion, ceil_to_multiple
+from gcscale.core.tensor_info import (
+    DIMENSION_OF,
+    MAX_DIMENSIONS,
+    BorderSize,
+    TensorInfo,
+    ValidRegion,
+    ceil_to_multiple,
+)
+from gcscale.core.types import DataLayout
 
 _NO_BORDER = BorderSize()
 
@@ -138,3 +146,12 @@ def calculate_max_window(
         dimensions.append((start, start + length, step[index]))
     dimensions += [(*region.span(at), step.z if at == 2 else 1) for at in range(2, len(region.shape))]
     return Window(dimensions)
+
+
+def output_window(dst: TensorInfo, pixel_step: int, mixes_channels: bool) -> Window:
+    """All of a scale kernel's output. A pixel's channels are one step where they lie together, or mix."""
+    at, steps = DIMENSION_OF[dst.data_layout], [1, 1, 1]
+    steps[at.width] = pixel_step
+    if dst.data_layout is DataLayout.NHWC or mixes_channels:
+        steps[at.channels] = dst.axes.channels
+    return calculate_max_window(ValidRegion((0,) * len(dst.dimensions), dst.dimensions), steps)

@@ -55,8 +55,7 @@ class View(NamedTuple):
 
 def mixes_channels(stages: Stages) -> bool:
     """Whether channels differ or meet, so that they cannot be taken as separate images."""
-    varies = len(stages.fill) > 1 or len(stages.gain) > 1 or len(stages.bias) > 1
-    return varies or stages.alpha or stages.yuv is not None or stages.channel_order is not None
+    return stages.mixes_channels or len(stages.fill) > 1
 
 
 def loader(stages: Stages, src: Pixels, loaded: DataType) -> int:

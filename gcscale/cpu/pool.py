@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from gcscale.core.errors import ArgumentError
+from gcscale.core.processors import available_processors
 from gcscale.core.types import Array
 from gcscale.cpu import jit
 from gcscale.cpu.records import CACHE_LINE, Pool, Seat, address, aligned
@@ -35,8 +36,7 @@ def thread_limit() -> int:
                 f"{_VARIABLE} is {setting!r}; set it to a whole number of at least 1, or unset it"
             )
         return min(int(setting), MAX_THREADS)
-    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(available or 1, MAX_THREADS)
+    return min(available_processors(), MAX_THREADS)
 
 
 def _function_address(function: object) -> int:

@@ -14,7 +14,7 @@ from gcscale.core.tensor_info import DIMENSION_OF, BorderSize, TensorInfo, Valid
 from gcscale.core.types import Array, BorderMode, DataLayout, InterpolationPolicy
 from gcscale.core.valid_region import calculate_valid_region_scale
 from gcscale.core.validation import check_scale, validate_scale
-from gcscale.core.window import Window, calculate_max_window
+from gcscale.core.window import Window, output_window
 
 try:
     from gcscale.cpu.ends import mixes_channels
@@ -65,11 +65,7 @@ class NEScaleKernel:
         dst.valid_region = calculate_valid_region_scale(
             src, dst, info.interpolation_policy, info.sampling_policy, undefined
         )
-        # A pixel's channels are one step where they lie together, or depend on each other.
-        steps = [1, 1, 1]
-        if dst.data_layout is DataLayout.NHWC or mixes_channels(plan.stages):
-            steps[DIMENSION_OF[dst.data_layout].channels] = dst.axes.channels
-        window = calculate_max_window(ValidRegion((0,) * len(dst.dimensions), dst.dimensions), steps)
+        window = output_window(dst, 1, mixes_channels(plan.stages))
         self._configured = _Configuration(
             src, dst, info, plan, Kernel(plan, src.data_layout, dst.data_layout), window
         )

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gcscale.core.errors import BackendUnavailableError, DeviceError
+from gcscale.core.processors import available_processors
 from gcscale.gles.binding import Binding, OwnContext
 from gcscale.gles.egl import EGL, INSTALL_HINT, Display
 
@@ -112,7 +113,7 @@ def _skip_native_exit_handlers() -> None:
 def _lost_llvmpipes_threads(display: Display) -> bool:
     """Whether llvmpipe, which other code has started, was started before a fork that we did not see."""
     unthreaded = "GALLIUM_DRIVER" in os.environ or os.environ.get("LP_NUM_THREADS") == "0"
-    if unthreaded or not display.label.startswith("software") or len(os.sched_getaffinity(0)) == 1:
+    if unthreaded or not display.label.startswith("software") or available_processors() == 1:
         return False
     try:
         flags = int(Path("/proc/self/stat").read_text().rpartition(")")[2].split()[6])

@@ -19,14 +19,13 @@ from gcscale.core.tensor_info import (
     DIMENSION_OF,
     BorderSize,
     TensorInfo,
-    ValidRegion,
     as_nhwc,
     ceil_to_multiple,
 )
 from gcscale.core.types import Array, BorderMode, DataLayout, DataType, InterpolationPolicy
 from gcscale.core.valid_region import calculate_valid_region_scale
 from gcscale.core.validation import check_gpu_scale, status_of
-from gcscale.core.window import Window, calculate_max_window
+from gcscale.core.window import Window, output_window
 from gcscale.gles.device import Device
 from gcscale.gles.launch import Launch
 from gcscale.gles.limits import Limits
@@ -63,9 +62,8 @@ class GCScaleKernel:
     def window(self) -> Window:
         """All of the output, in whole steps."""
         if self._window is None:
-            self._window = _max_window(
-                self._configuration[1], STEP, self._configuration[2].channels_are_independent
-            )
+            _, dst, task = self._configuration
+            self._window = output_window(dst, STEP, task.plan.stages.mixes_channels)
         return self._window.copy()
 
     def configure(
@@ -81,7 +79,7 @@ class GCScaleKernel:
         self.configure_plan(src, dst, make_plan(src, dst, info))
         self._tensors = tensors
         step, accesses = _accesses(src, dst, info)
-        self._window = _max_window(dst, step, not info.alpha)
+        self._window = output_window(dst, step, info.alpha)
         update_window_and_padding(self._window, *(access for access in accesses if access.info.is_resizable))
         undefined = info.border_mode is BorderMode.UNDEFINED
         dst.valid_region = calculate_valid_region_scale(
@@ -220,17 +218,6 @@ def _whole_vectors(info: TensorInfo) -> AccessWindow:
     return AccessWindowStatic(
         info, 0, 0, info.dimensions[0] + padding.right, info.dimensions[1] + padding.bottom
     )
-
-
-def _max_window(dst: TensorInfo, step: int, channels_are_independent: bool) -> Window:
-    """A pixel's channels are one step where they lie together, or depend on each other."""
-    channels = dst.axes.channels
-    steps = (
-        (channels, step, 1)
-        if dst.data_layout is DataLayout.NHWC
-        else (step, 1, 1 if channels_are_independent else channels)
-    )
-    return calculate_max_window(ValidRegion((0,) * len(dst.dimensions), dst.dimensions), steps)
 
 
 def _slices(window: Window, dst: TensorInfo) -> Iterator[Slices]:

@@ -62,9 +62,7 @@ class Task:
 
     @property
     def channels_are_independent(self) -> bool:
-        stages = self.plan.stages
-        per_channel = stages.channel_order is not None or len(stages.gain) > 1 or len(stages.bias) > 1
-        return not (stages.alpha or per_channel or stages.yuv)
+        return not self.plan.stages.mixes_channels
 
     @property
     def footprint(self) -> Slices:

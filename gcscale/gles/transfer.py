@@ -4,7 +4,6 @@ Copies into and out of staging take neither the device's lock nor the GIL, so th
 other threads' work and with the device's.
 """
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +13,7 @@ from queue import SimpleQueue
 
 import numpy as np
 
+from gcscale.core.processors import available_processors
 from gcscale.core.types import Array
 from gcscale.gles.device import Device
 from gcscale.gles.functions import CLIENT_MAPPED_BARRIER
@@ -22,7 +22,7 @@ from gcscale.gles.memory import Buffer, Staging
 CHUNK_BYTES = 32 << 20
 # Less than the first is not worth waking a thread for; more than the second leaves others idle at the end.
 _LEAST_PIECE_BYTES, _MOST_PIECE_BYTES = 700 << 10, 2 << 20
-_THREADS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+_THREADS = min(8, available_processors())
 # A shader reads staging across the bus, unless it would fetch much of it twice: then it is copied first.
 _MOST_READS, _MOST_REREAD_BYTES = 1.45, 3 << 20
 _ROW_BYTES = 8 << 10

@@ -1,8 +1,5 @@
 """NEScale and NEScaleKernel."""
 
-import json
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -14,43 +11,25 @@ from gcscale import (
     InterpolationPolicy,
     NEScale,
     NEScaleKernel,
-    QuantizationInfo,
-    SamplingPolicy,
     ScaleKernelInfo,
     TensorInfo,
     ValidRegion,
 )
+from tests import golden
 
-DATA = Path(__file__).parents[1] / "data"
-GOLDEN = json.loads((DATA / "acl.json").read_text())
 BILINEAR = ScaleKernelInfo(InterpolationPolicy.BILINEAR, BorderMode.REPLICATE)
 
 
-def _options(case):
-    return ScaleKernelInfo(
-        InterpolationPolicy[case["policy"]],
-        BorderMode[case["border_mode"]],
-        case.get("constant", 0),
-        SamplingPolicy[case["sampling"]],
-        align_corners=case["align_corners"],
-    )
-
-
-def _tensor(case, side):
-    quantization = case[f"{side}_quant"] and QuantizationInfo(*case[f"{side}_quant"])
-    return TensorInfo(
-        case[f"{side}_shape"], DataType[case["dtype"]], DataLayout[case["layout"]], quantization
-    )
-
-
 def test_compute_library_pixels_tables_and_regions():
-    arrays, tables_seen = np.load(DATA / "acl.npz"), 0
-    for case in GOLDEN["cases"]:
+    arrays, tables_seen = golden.arrays("acl"), 0
+    for case in golden.cases("acl"):
         name = case["id"]
         expected, scale = arrays[f"{name}_out"], NEScale()
         actual = np.empty_like(expected)
-        infos = {"src_info": _tensor(case, "input"), "dst_info": _tensor(case, "output")}
-        scale.configure(arrays[f"{name}_in"], actual, _options(case), **infos)
+        src_info, dst_info = golden.tensor_infos(case)
+        scale.configure(
+            arrays[f"{name}_in"], actual, golden.kernel_info(case), src_info=src_info, dst_info=dst_info
+        )
 
         scale.run()
 

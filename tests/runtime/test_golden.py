@@ -5,13 +5,10 @@ import pytest
 import gcscale
 from gcscale import (
     BorderMode,
-    InterpolationPolicy,
     RefResizeWorkload,
     ResizeDescriptor,
     ResizeLayer,
     ResizeMethod,
-    SamplingPolicy,
-    ScaleKernelInfo,
     ValidRegion,
     calculate_valid_region_scale,
 )
@@ -29,16 +26,6 @@ def descriptor(case):
         gcscale.DataLayout[case["layout"]],
         case["align_corners"],
         case["half_pixel_centers"],
-    )
-
-
-def kernel_info(case):
-    return ScaleKernelInfo(
-        InterpolationPolicy[case["policy"]],
-        BorderMode[case["border_mode"]],
-        case.get("constant", 0),
-        SamplingPolicy[case["sampling"]],
-        align_corners=case["align_corners"],
     )
 
 
@@ -65,7 +52,7 @@ def test_acl_pixels_through_a_kernel_info(backend, dtype):
     for case, array in of_dtype("acl", dtype):
         src, dst = golden.tensor_infos(case)
         options = ResizeDescriptor(
-            dst.axes.width, dst.axes.height, data_layout=src.data_layout, kernel_info=kernel_info(case)
+            dst.axes.width, dst.axes.height, data_layout=src.data_layout, kernel_info=golden.kernel_info(case)
         )
 
         result = ResizeLayer(options).create_workload(src, dst, backend).execute(array)
@@ -76,7 +63,7 @@ def test_acl_pixels_through_a_kernel_info(backend, dtype):
 @pytest.mark.parametrize("like", ["armnn", "acl"])
 def test_pixels_through_resize(like):
     for case in golden.cases(like):
-        info = kernel_info(case) if like == "acl" else descriptor(case).to_kernel_info()
+        info = golden.kernel_info(case) if like == "acl" else descriptor(case).to_kernel_info()
         dst = golden.tensor_infos(case)[1].axes
 
         result = gcscale.resize(
@@ -98,7 +85,7 @@ def test_pixels_through_resize(like):
 
 def test_acl_valid_regions():
     for case in golden.cases("acl"):
-        info = kernel_info(case)
+        info = golden.kernel_info(case)
 
         region = calculate_valid_region_scale(
             *golden.tensor_infos(case),
@@ -110,7 +97,7 @@ def test_acl_valid_regions():
         assert region == ValidRegion(**case["valid_region"]), case["id"]
 
 
-@pytest.mark.parametrize(("name", "options"), [("armnn", descriptor), ("acl", kernel_info)])
+@pytest.mark.parametrize(("name", "options"), [("armnn", descriptor), ("acl", golden.kernel_info)])
 def test_validation(backend, name, options):
     for case in golden.cases(name, "validation"):
         status = workload_class(backend).validate(*golden.tensor_infos(case), options(case))

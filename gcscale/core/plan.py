@@ -8,10 +8,11 @@ For each output pixel, a backend does exactly this (`core/reference.py` is the d
    content, pick channels, apply gain and bias, encode.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import NamedTuple
 
+from gcscale.core.atlas import TableAtlas
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import Array, DataType
 
@@ -130,14 +131,6 @@ class Plan:
     left: int = 0
 
 
-@dataclass(eq=False)
-class TableAtlas:
-    """Tables that outlive one call. It only grows, so a backend may keep its own form of each entry
-    for as long as it is handed the same atlas; the planner starts a new atlas when this one is large."""
-
-    tables: list[AxisTable] = field(default_factory=list)
-
-
 class Item:
     """The columns of `RaggedPlan.items`."""
 
@@ -154,7 +147,10 @@ class Item:
 
 @dataclass(frozen=True, eq=False)
 class RaggedPlan:
-    """Many resizes of different geometry into one batch: crops of a frame, or frames of mixed sizes."""
+    """Many resizes of different geometry into one batch: crops of a frame, or frames of mixed sizes.
+
+    Its items never change, so a backend may keep what it makes of a plan that it is handed again.
+    """
 
     atlas: TableAtlas
     items: Array  # int32 (count, Item.COLUMNS)
@@ -166,8 +162,8 @@ class RaggedPlan:
         x, y = (
             replace(table, src_size=table.src_size + shift, starts=table.starts + shift)
             for table, shift in (
-                (self.atlas.tables[item[Item.X_TABLE]], item[Item.SRC_LEFT]),
-                (self.atlas.tables[item[Item.Y_TABLE]], item[Item.SRC_TOP]),
+                (self.atlas.table(item[Item.X_TABLE]), item[Item.SRC_LEFT]),
+                (self.atlas.table(item[Item.Y_TABLE]), item[Item.SRC_TOP]),
             )
         )
         return Plan(x, y, self.arithmetic, self.stages, item[Item.TOP], item[Item.LEFT])

@@ -114,7 +114,7 @@ class Taps:
                 moved = inside
             slots = clamped + (np.arange(len(edge)) * kept - starts[edge])[:, None]
             weights[edge] = np.bincount(slots.ravel(), moved.ravel(), len(edge) * kept).reshape(-1, kept)
-        starts, weights = _trim(starts, weights)
+        starts, weights = trim(starts, weights)
         return AxisTable(src_size, starts.astype(np.int32), weights, outside)
 
 
@@ -122,7 +122,7 @@ def _ascending(starts: Array) -> bool:
     return bool((starts[1:] >= starts[:-1]).all())
 
 
-def _trim(starts: Array, weights: Array) -> tuple[Array, Array]:
+def trim(starts: Array, weights: Array) -> tuple[Array, Array]:
     """Narrow the table to the widest run of non-zero weights, keeping ascending starts ascending."""
     count = weights.shape[1]
     if count == 1 or not len(starts) or (weights[:, 0] * weights[:, -1].astype(np.float64)).any():
@@ -180,7 +180,7 @@ def excluding(centres: Array, kernel: Filter, stretch: float, src_size: int) -> 
     total = np.einsum("it->i", taps.weights)
     if not total.all():
         return windowed(centres, kernel, stretch).normalized().table(src_size, BorderMode.EXCLUDE)
-    starts, weights = _trim(taps.first, taps.weights / total[:, None])
+    starts, weights = trim(taps.first, taps.weights / total[:, None])
     return AxisTable(src_size, starts.astype(np.int32), weights)
 
 

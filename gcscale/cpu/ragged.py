@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from gcscale.core.plan import RaggedPlan, TableAtlas
+from gcscale.core.atlas import TableAtlas
+from gcscale.core.plan import RaggedPlan
 from gcscale.core.types import Array
 from gcscale.cpu.axis import Axis
 from gcscale.cpu.ends import View
@@ -48,7 +49,7 @@ class _Known:
     def _axis(self, pipeline: Pipeline, index: int, vertical: bool) -> Axis:
         axis = self.axes.get(key := (pipeline, index, vertical))
         if axis is None:
-            axis = self.axes.setdefault(key, pipeline.axis(self.atlas.tables[index], vertical))
+            axis = self.axes.setdefault(key, pipeline.axis(self.atlas.table(index), vertical))
             self.weights += axis.size * axis.taps + 256
         return axis
 

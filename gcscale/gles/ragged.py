@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gcscale.core.atlas import TableAtlas
 from gcscale.core.plan import Item as Column
-from gcscale.core.plan import Plan, RaggedPlan, TableAtlas
+from gcscale.core.plan import Plan, RaggedPlan
 from gcscale.core.tensor_info import Axes, PaddingSize, TensorInfo, as_nhwc, ceil_to_multiple
 from gcscale.core.types import Array, DataLayout, DataType
 from gcscale.gles import transfer

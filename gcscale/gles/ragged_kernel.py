@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gcscale.core.atlas import TableAtlas
 from gcscale.core.plan import Item as Column
-from gcscale.core.plan import RaggedPlan, TableAtlas
+from gcscale.core.plan import RaggedPlan
 from gcscale.core.tables import AxisTable
 from gcscale.core.tensor_info import ceil_to_multiple
 from gcscale.core.types import Array
@@ -76,7 +77,7 @@ class _Tables:
         """Pack the new tables; or none, if one keeps too many rows open, and say how many."""
         packed: list[Array] = []
         entries, end, variant = [], self.size_bytes // 16, self._variant
-        for table in atlas.tables[len(self.directory) :]:
+        for table in map(atlas.table, range(len(self.directory), sum(map(len, atlas.sheets)))):
             if variant.walk is Walk.EITHER and (rows := _open_rows(table, variant.y_taps)) > variant.y_taps:
                 return rows
             if variant.math is Math.MIXED and not fits_mixed(table):
@@ -115,7 +116,7 @@ class RaggedKernel:
         # Two images, so that the stride between them counts towards the alignment.
         self._access = find_access(self._task, src, dst._replace(shape=dst.shape._replace(batch=2)))
         self._items_at = ceil_to_multiple(PARAMS_BYTES, device.limits.bind_alignment_bytes)
-        self._build(max(map(_open_rows, plan.atlas.tables[:16])))
+        self._build(max(map(_open_rows, [sheet.table for sheet in plan.atlas.sheets[:16]])))
 
     def _build(self, open_rows: int) -> None:
         device, task, access = self._device, self._task, self._access
@@ -128,7 +129,7 @@ class RaggedKernel:
 
     def run(self, atlas: TableAtlas, items: Array, frames: Frames, dst: Buffer, slots: range) -> Array | None:
         """Dispatch the items, and say which were too long for it, if any."""
-        while len(atlas.tables) > len(self._tables.directory):
+        while sum(map(len, atlas.sheets)) > len(self._tables.directory):
             if rows := self._tables.catch_up(atlas):
                 self._build(rows)
         entries = self._tables.directory.take(items[:, Column.X_TABLE : Column.Y_TABLE + 1], axis=0)

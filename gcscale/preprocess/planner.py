@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gcscale.core.atlas import Sheet, TableAtlas
 from gcscale.core.errors import ArgumentError
 from gcscale.core.kernel_info import AxisRule, Source
-from gcscale.core.plan import Arithmetic, Item, Plan, Precision, RaggedPlan, Stages, TableAtlas
+from gcscale.core.plan import Arithmetic, Item, Plan, Precision, RaggedPlan, Stages
 from gcscale.core.tables import AxisTable, Taps
 from gcscale.core.types import Array, BorderMode, DataType
 from gcscale.core.validation import MAX_SIDE
@@ -198,12 +199,11 @@ class Planner:
         overhangs = shift != 0 or inside != length
         name = (key, shift, inside) if overhangs else key
         if name not in self._index:
-            rule, tables = self._rules[key >> 2 * _LENGTH_BITS], self._atlas.tables
-            table = tables[self._index[key]] if key in self._index else rule.visible(length, scaled, offset)
+            rule, whole = self._rules[key >> 2 * _LENGTH_BITS], self._index.get(key)
+            table = rule.visible(length, scaled, offset) if whole is None else self._atlas.table(whole)
             if overhangs:
                 table = rule.padded(table, shift, inside)
-            tables.append(table)
-            self._index[name] = len(tables) - 1
+            self._index[name] = self._atlas.add(Sheet.of(table))
             self._atlas_bytes += table.weights.nbytes + table.starts.nbytes + _TABLE_OVERHEAD_BYTES
         return self._index[name]
 

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from gcscale.core import reference
-from gcscale.core.plan import RaggedPlan, Stages, TableAtlas
+from gcscale.core.atlas import Sheet, TableAtlas
+from gcscale.core.plan import RaggedPlan, Stages
 from gcscale.core.tensor_info import as_nhwc
 from gcscale.core.types import DataLayout, DataType
 from gcscale.runtime.cpu_workload import NeonRaggedWorkload
@@ -31,12 +32,10 @@ def test_crops_of_mixed_frames_while_the_atlas_grows(rng, recipe, stages, layout
         for slot in range(1, 20):  # slot 0 is not named, and must be left alone
             frame = int(rng.integers(3))
             src_size, size = rng.integers(1, frames[frame].shape[:2], endpoint=True), rng.integers(20, 41, 2)
-            atlas.tables += [table(recipe, int(src_size[axis]), int(size[axis])) for axis in (1, 0)]
+            x, y = (atlas.add(Sheet.of(table(recipe, int(src_size[at]), int(size[at])))) for at in (1, 0))
             src_top, src_left = rng.integers(0, frames[frame].shape[:2] - src_size, endpoint=True)
             top, left = (40 - size) // 2
-            items.append(
-                (frame, slot, len(atlas.tables) - 2, len(atlas.tables) - 1, src_left, src_top, left, top)
-            )
+            items.append((frame, slot, x, y, src_left, src_top, left, top))
         plan = RaggedPlan(atlas, np.array(items, np.int32), RECIPES[recipe][0], stages)
         shape = (20, 3, 40, 40) if layout is DataLayout.NCHW else (20, 40, 40, 3)
         actual, expected = np.ones((2, *shape), stages.dst_type.dtype)

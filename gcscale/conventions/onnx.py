@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from gcscale.conventions import rules
 from gcscale.core import filters, tables
-from gcscale.core.kernel_info import Convention, Recipe, Request, ScaleKernelInfo, Source
+from gcscale.core.kernel_info import Convention, Recipe, Request, Sampling, ScaleKernelInfo, Source
+from gcscale.core.rule import Outputs, Rule
 from gcscale.core.tables import AxisTable
-from gcscale.core.types import Array, BorderMode, DataType, InterpolationPolicy, SamplingPolicy, Size
+from gcscale.core.types import Array, BorderMode, DataType, InterpolationPolicy, Size
 
 _NEAREST, _CUBIC = InterpolationPolicy.NEAREST_NEIGHBOR, InterpolationPolicy.BICUBIC
 _TYPES = (DataType.U8, DataType.S8, DataType.U16, DataType.S16, *rules.FLOATS)
@@ -67,31 +69,39 @@ class Onnx(Convention):
     def recipe(self, info: ScaleKernelInfo, source: Source, size: Size) -> Recipe:
         data_type = rules.check_source(self, info, source, _TYPES)
         axes = self.axes or [Axis(float(np.float32(factor))) for factor in info.scale or ()] or [Axis()] * 2
-        y, x = (partial(self._table, info, axis) for axis in axes)
-        if info.interpolation_policy is _NEAREST:
-            return Recipe(x, y, rules.COPY)
-        if info.antialias and data_type is DataType.U8 and not self.reference and self._fits_int32(info):
-            return Recipe(rules.in_bytes(x), rules.in_bytes(y), rules.BYTE_PASSES)
-        return Recipe(x, y, rules.FLOAT)
+        sampling = info.sampling
+        spread = info.antialias * (4.0 if info.interpolation_policy is _CUBIC else 2.0)
+        both = [Rule(Onnx._table, (self, sampling, axis), spread) for axis in axes]
+        arithmetic = rules.COPY if info.interpolation_policy is _NEAREST else rules.FLOAT
+        in_bytes = arithmetic is rules.FLOAT and data_type is DataType.U8 and not self.reference
+        if in_bytes and info.antialias and self._fits_int32(sampling):
+            both, arithmetic = list(map(rules.in_bytes, both)), rules.BYTE_PASSES
+        y, x = both
+        if self.transform == CROP:  # its tables cannot be stacked, and `partial` hides that these are rules
+            return Recipe(partial(x), partial(y), arithmetic)
+        return Recipe(x, y, arithmetic)
 
-    def _fits_int32(self, info: ScaleKernelInfo) -> bool:
+    def _fits_int32(self, sampling: Sampling) -> bool:
         """A steep cubic, or one renormalised well past the last pixel, has weights too large for bytes."""
-        overhangs = info.border_mode is BorderMode.EXCLUDE and self._transform(info) == "asymmetric"
-        return info.interpolation_policy is not _CUBIC or (-1 <= self.cubic_coeff_a <= 0 and not overhangs)
+        overhangs = sampling.border_mode is BorderMode.EXCLUDE and self._transform(sampling) == "asymmetric"
+        return sampling.interpolation_policy is not _CUBIC or (
+            -1 <= self.cubic_coeff_a <= 0 and not overhangs
+        )
 
-    def _transform(self, info: ScaleKernelInfo) -> str:
-        plain = "half_pixel" if info.sampling_policy is SamplingPolicy.CENTER else "asymmetric"
-        return self.transform or ("align_corners" if info.align_corners else plain)
+    def _transform(self, sampling: Sampling) -> str:
+        plain = "half_pixel" if sampling.centred else "asymmetric"
+        return self.transform or ("align_corners" if sampling.align_corners else plain)
 
-    def _table(self, info: ScaleKernelInfo, axis: Axis, src_size: int, size: int) -> AxisTable:
+    def _table(self, sampling: Sampling, axis: Axis, outputs: Outputs) -> AxisTable:
+        src_size, size = outputs.src_size, outputs.size
         scale = self.real(axis.scale or self.real(size) / self.real(src_size))
-        if size == src_size and scale == 1 and axis.roi == (0, 1):
-            return tables.identity(size)
-        positions = self._positions(info, axis.roi, scale, src_size, size)
+        if outputs.unchanged and np.all(scale == 1) and axis.roi == (0, 1):
+            return rules.identity(outputs)
+        positions = self._positions(sampling, axis.roi, scale, outputs)
         outside = (positions < 0) | (positions > src_size - 1) if self.transform == CROP else None
         if outside is not None:
             positions[outside] = 0
-        table = self._sampled(info, positions, max(1 / float(scale), 1.0), src_size)
+        table = self._sampled(sampling, positions, scale, src_size)
         if outside is None or not outside.any():
             return table
         # Outputs beyond the edges are all border. They start where their neighbours do, to keep the order.
@@ -101,16 +111,17 @@ class Onnx(Convention):
         )
         return AxisTable(src_size, starts, table.weights * ~outside[:, None], outside.astype(np.float64))
 
-    def _sampled(self, info: ScaleKernelInfo, positions: Array, stretch: float, src_size: int) -> AxisTable:
-        policy = info.interpolation_policy
+    def _sampled(self, sampling: Sampling, positions: Array, scale: Any, src_size: Any) -> AxisTable:
+        policy = sampling.interpolation_policy
         if policy is _NEAREST:
             return rules.picked(self._rounded(positions), src_size)
         kernel = filters.cubic(self.cubic_coeff_a) if policy is _CUBIC else filters.TRIANGLE
-        if info.antialias:
+        if sampling.antialias:
+            stretch = tables.widening(1 / np.float64(scale))
             taps = tables.windowed((positions + 0.5).astype(np.float64), kernel, stretch).normalized()
         else:
             taps = rules.interpolated(positions, kernel) if policy is _CUBIC else tables.linear(positions)
-        return taps.table(src_size, info.border_mode)
+        return taps.table(src_size, sampling.border_mode)
 
     def _rounded(self, positions: Array) -> Array:
         if self.nearest_mode == "floor":
@@ -121,34 +132,27 @@ class Onnx(Convention):
         wide = positions.astype(np.float64)
         return np.ceil(wide - reach) if self.nearest_mode == "round_prefer_floor" else np.floor(wide + reach)
 
-    def _positions(
-        self,
-        info: ScaleKernelInfo,
-        roi: tuple[float, float],
-        scale: np.float32 | np.float64,
-        src_size: int,
-        size: int,
-    ) -> Array:
+    def _positions(self, sampling: Sampling, roi: tuple[float, float], scale: Any, outputs: Outputs) -> Array:
         """Where each output lies in the input, in the order of operations that the runtimes use."""
-        real, last = self.real, src_size - 1
-        index: Array = np.arange(size, dtype=real)
-        transform = self._transform(info)
+        real, src_size, size = self.real, outputs.src_size, outputs.size
+        index: Array = outputs.index.astype(real)
+        transform = self._transform(sampling)
         positions: Array
         if transform == "asymmetric":
             positions = index / scale
         elif transform == "align_corners":
-            positions = index * last / max(size - 1, 1)
+            positions = index * real(src_size - 1) / real(size - (size > 1))
         elif transform == CROP:
-            narrow = np.array(roi, np.float32)
+            narrow, last = np.array(roi, np.float32), src_size - 1
             start, end = roi if self.reference and narrow.tolist() != list(roi) else narrow
             if size == 1:
                 return np.array([0.5 * float(start + end) * last], real)
             positions = start * last + index * (end - start) * last / (size - 1)
         elif transform == "half_pixel_symmetric":
-            offset = real(src_size / 2) * (1 - size / (scale * src_size))
-            positions = (float(offset) + (np.arange(size) + 0.5) / float(scale) - 0.5).astype(real)
-        elif transform == "pytorch_half_pixel" and size == 1:
-            positions = index
+            offset = real(src_size / 2) * (1 - real(size) / (scale * real(src_size)))
+            positions = (np.float64(offset) + (outputs.index + 0.5) / np.float64(scale) - 0.5).astype(real)
         else:
             positions = (index + 0.5) / scale - 0.5
+            if transform == "pytorch_half_pixel":
+                positions = np.where(size == 1, index, positions)
         return positions

@@ -5,19 +5,18 @@ weighted pixels in float32. On bytes the two break ties differently, and both mu
 """
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gcscale.conventions import rules
+from gcscale.core import tables
 from gcscale.core.kernel_info import Recipe, Source
 from gcscale.core.plan import Arithmetic, Descale, Precision
+from gcscale.core.rule import Outputs, Rule
 from gcscale.core.tables import AxisTable, Taps
 from gcscale.core.types import BorderMode, DataType, Size
-
-_Step = Callable[[int, int], float]  # (inputs, outputs) to source pixels per output pixel
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _LEAST_OVERLAP = 1e-3
@@ -27,6 +26,11 @@ _MOST_EXACT_COUNT = (1 << 24) // 255  # float32 holds the sum of this many bytes
 _SAFE_SIDES = (1, 2, 3, 4, 5, 8, 16, 32, 64, 128)
 _HALVES_UP = Arithmetic(Precision.FIXED, second=Descale.rounding(2))
 _NUDGE = 2.0**-14
+
+
+def step_of(factor: float | None, src_size: Any, size: Any) -> Any:
+    """Source pixels per output pixel. The two roundings matter."""
+    return 1 / (factor or size / src_size)
 
 
 def regime(steps: tuple[Any, Any], src_size: tuple[Any, Any], size: tuple[Any, Any]) -> Any:
@@ -39,14 +43,16 @@ def regime(steps: tuple[Any, Any], src_size: tuple[Any, Any], size: tuple[Any, A
     return number.astype(np.int64) if isinstance(number, np.ndarray) else int(number)
 
 
-def recipe(steps: tuple[float, float], source: Source, size: Size, step_x: _Step, step_y: _Step) -> Recipe:
+def recipe(
+    steps: tuple[float, float], source: Source, size: Size, factor_x: float | None, factor_y: float | None
+) -> Recipe:
     data_type = source.data_type.plain
     if not regime(steps, (source.height, source.width), size):
         arithmetic = Arithmetic(Precision.STRICT) if data_type is DataType.U8 else rules.FLOAT
-        return Recipe(partial(_overlaps, step_x), partial(_overlaps, step_y), arithmetic)
+        return Recipe(Rule(_overlaps, (factor_x,), 1.0), Rule(_overlaps, (factor_y,), 1.0), arithmetic)
 
     def cells(arithmetic: Arithmetic, x: tuple[float, float], y: tuple[float, float]) -> Recipe:
-        return Recipe(partial(_cells, step_x, *x), partial(_cells, step_y, *y), arithmetic)
+        return Recipe(partial(_cells, factor_x, *x), partial(_cells, factor_y, *y), arithmetic)
 
     rows, columns = round(steps[0]), round(steps[1])
     # With fx and fy the last cell may be cut short. It gets the mean of what it holds, ties to even.
@@ -64,7 +70,7 @@ def recipe(steps: tuple[float, float], source: Source, size: Size, step_x: _Step
 
     safe = not cut and rows == columns and rows in _SAFE_SIDES
     if data_type is not DataType.U8 or safe or count > _MOST_EXACT_COUNT:
-        return Recipe(partial(_means, step_x), partial(_means, step_y), rules.FLOAT)
+        return Recipe(partial(_means, factor_x), partial(_means, factor_y), rules.FLOAT)
 
     if cut and (count % 2 or _keeps_ties(count)):
         # Whole weights that give every cell one divisor, whose float32 reciprocal leaves ties as ties.
@@ -85,28 +91,25 @@ def _keeps_ties(divisor: int) -> bool:
     return abs(_sum_over(divisor).gain * divisor - 1) <= 2.0**-25
 
 
-def _cells(step: _Step, weight: float, last_weight: float, src_size: int, size: int) -> AxisTable:
+def _cells(factor: float | None, weight: float, last_weight: float, src_size: int, size: int) -> AxisTable:
     """Whole cells of equal weights. The last has a weight of its own, and ends at the edge."""
-    length = round(step(src_size, size))
+    length = round(step_of(factor, src_size, size))
     weights = np.full((size, length), weight)
     weights[-1] = last_weight
     weights[-1, src_size - (size - 1) * length :] = 0
     return Taps(np.arange(size) * length, weights).table(src_size, BorderMode.REPLICATE)
 
 
-def _means(step: _Step, src_size: int, size: int) -> AxisTable:
-    length = round(step(src_size, size))
-    return _cells(step, 1 / length, 1 / min(length, src_size - (size - 1) * length), src_size, size)
+def _means(factor: float | None, src_size: int, size: int) -> AxisTable:
+    length = round(step_of(factor, src_size, size))
+    return _cells(factor, 1 / length, 1 / min(length, src_size - (size - 1) * length), src_size, size)
 
 
-def _overlaps(step: _Step, src_size: int, size: int) -> AxisTable:
+def _overlaps(factor: float | None, outputs: Outputs) -> AxisTable:
     """Slivers are dropped, and the rest is not renormalised."""
-    length = step(src_size, size)
-    starts = np.arange(size) * length
-    first = np.floor(starts)
-    cells = np.add.outer(first, np.arange(math.ceil(length) + 1))
-    ends = np.minimum(starts + length, src_size)
-    overlaps = np.minimum(cells + 1, ends[:, None]) - np.maximum(cells, starts[:, None])
-    overlaps *= overlaps > _LEAST_OVERLAP
-    weights = (overlaps / np.minimum(length, src_size - starts)[:, None]).astype(np.float32)
-    return Taps(first.astype(np.int64), weights).table(src_size, BorderMode.REPLICATE)
+    src_size = outputs.src_size
+    length = step_of(factor, src_size, outputs.size)
+    starts = outputs.index * length
+    taps = tables.overlaps(starts, np.minimum(starts + length, src_size), _LEAST_OVERLAP)
+    weights = (taps.weights / np.minimum(length, src_size - starts)[:, None]).astype(np.float32)
+    return Taps(taps.first, weights).table(src_size, BorderMode.REPLICATE)

@@ -1,7 +1,7 @@
 """Pillow's `Image.resize`."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,9 @@ import numpy as np
 from gcscale.conventions import rules
 from gcscale.core import filters, tables
 from gcscale.core.filters import Filter
-from gcscale.core.kernel_info import Box, Convention, Recipe, Request, ScaleKernelInfo, Source
+from gcscale.core.kernel_info import Box, Convention, Edges, Recipe, Request, ScaleKernelInfo, Source
 from gcscale.core.plan import Arithmetic, Rounding
+from gcscale.core.rule import Outputs, Rule
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import Array, BorderMode, DataType, InterpolationPolicy, Size
 
@@ -22,8 +23,7 @@ _FILTERS = filters.FILTERS | {
 _SHARPENING = {2013: np.array([-1, 6, -1]) / 4, 2021: np.array([-1, 6, -35, 204, -35, 6, -1]) / 144}
 _TYPES = (DataType.U8, DataType.U16, DataType.F32, DataType.F64)  # float64 stands for mode I
 _X_FIRST, _Y_FIRST, _UNCHANGED = range(3)
-
-_Edges = tuple[float, float] | None
+_BYTE_PASSES = {False: rules.BYTE_PASSES, True: replace(rules.BYTE_PASSES, y_first=True)}
 
 
 @dataclass(frozen=True)
@@ -53,10 +53,10 @@ class Pillow(Convention):
         return max(1, round(size[0] * scale[0])), max(1, round(size[1] * scale[1]))  # as ImageOps.scale
 
     def regime(self, info: ScaleKernelInfo, src_size: tuple[Any, Any], size: tuple[Any, Any]) -> Any:
-        if info.interpolation_policy is _NEAREST:
+        if info.interpolation_policy is _NEAREST or not (self.release >= 13 or info.alpha):
             return _X_FIRST
         lost_rows, lost_columns = src_size[0] - size[0], src_size[1] - size[1]
-        regime = _Y_FIRST * ((self.release >= 13) & (lost_rows > 0) & (lost_rows > 2 * lost_columns))
+        regime = _Y_FIRST * (self.release >= 13 and (lost_rows > 0) & (lost_rows > 2 * lost_columns))
         if not info.alpha:
             return regime
         # Premultiplying loses bits, and Pillow skips it when there is nothing else to do.
@@ -74,9 +74,8 @@ class Pillow(Convention):
 
     def recipe(self, info: ScaleKernelInfo, source: Source, size: Size) -> Recipe:
         data_type = rules.check_source(self, info, source, _TYPES)
-        edges = (info.box[0::2], info.box[1::2]) if info.box else (None, None)
         if info.interpolation_policy is _NEAREST:
-            x, y = (partial(_nearest, data_type is not DataType.U16, each) for each in edges)
+            x, y = (Rule(_nearest, (data_type is not DataType.U16, each), whole=True) for each in info.edges)
             return Recipe(x, y, rules.COPY)
 
         regime = self.regime(info, (source.height, source.width), size)
@@ -86,14 +85,15 @@ class Pillow(Convention):
         kernel = _magic(self.magic_kernel) if self.magic_kernel else _FILTERS[info.interpolation_policy]
         if self.magic_kernel and _only_crops(info.box, size):
             kernel = filters.BOX
-        x, y = (partial(_filtered, kernel, each) for each in edges)
+        x, y = (Rule(_filtered, (kernel, each), 2 * kernel.radius) for each in info.edges)
         if data_type is DataType.U8:
-            return Recipe(rules.in_bytes(x), rules.in_bytes(y), replace(rules.BYTE_PASSES, y_first=y_first))
+            return Recipe(rules.in_bytes(x), rules.in_bytes(y), _BYTE_PASSES[y_first])
         if data_type is DataType.U16:
             return Recipe(x, y, Arithmetic(y_first=y_first, narrow_between=True), Rounding.HALF_AWAY)
         return Recipe(x, y, rules.FLOAT)
 
 
+@cache
 def _magic(year: int) -> Filter:
     taps = _SHARPENING[year]
 
@@ -110,25 +110,28 @@ def _only_crops(box: Box | None, size: Size) -> bool:
     return box is not None and (box[3] - box[1], box[2] - box[0]) == size and not box[0] % 1 + box[1] % 1
 
 
-def _extent(edges: _Edges, src_size: int) -> tuple[float, float]:
+def _extent(edges: Edges, src_size: Any) -> tuple[float, Any]:
     """Where the box starts and how long it is. Pillow holds boxes in float32."""
     if edges is None:
-        return 0.0, float(src_size)
+        return 0.0, src_size
     low, high = np.float32(edges[0]), np.float32(edges[1])
     return float(low), float(high - low)
 
 
-def _nearest(accumulates: bool, edges: _Edges, src_size: int, size: int) -> AxisTable:
-    low, length = _extent(edges, src_size)
-    step = length / size
+def _nearest(accumulates: bool, edges: Edges, outputs: Outputs) -> AxisTable:
+    low, length = _extent(edges, outputs.src_size)
+    step = length / outputs.size
     if not accumulates:
-        return rules.picked(low + (np.arange(size) + 0.5) * step, src_size)
-    return rules.picked(rules.running_centres(low, step, size), src_size)
+        return rules.picked(low + (outputs.index + 0.5) * step, outputs.src_size)
+    return rules.picked(rules.running_centres(low, step, outputs), outputs.src_size)
 
 
-def _filtered(kernel: Filter, edges: _Edges, src_size: int, size: int) -> AxisTable:
-    low, length = _extent(edges, src_size)
-    if length == size == src_size:
-        return tables.identity(size)
-    step = length / size
-    return tables.excluding(low + (np.arange(size) + 0.5) * step, kernel, max(step, 1.0), src_size)
+def _filtered(kernel: Filter, edges: Edges, outputs: Outputs) -> AxisTable:
+    low, length = _extent(edges, outputs.src_size)
+    if outputs.unchanged and np.all(length == outputs.size):
+        return rules.identity(outputs)
+    step = length / outputs.size
+    centres = (outputs.index + 0.5) * step
+    return tables.excluding(
+        low + centres if low else centres, kernel, tables.widening(step), outputs.src_size
+    )

@@ -1,16 +1,17 @@
 """What several conventions share: refusing options, and turning weights into integers."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
-from functools import partial
+from typing import Any
 
 import numpy as np
 
 from gcscale.core import tables
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.filters import Filter
-from gcscale.core.kernel_info import AxisRule, Convention, Recipe, Request, ScaleKernelInfo, Source
+from gcscale.core.kernel_info import Convention, Recipe, Request, ScaleKernelInfo, Source
 from gcscale.core.plan import Arithmetic, Descale, Precision
+from gcscale.core.rule import Outputs, Rule
 from gcscale.core.tables import AxisTable, Taps
 from gcscale.core.types import Array, BorderMode, DataType, InterpolationPolicy, SamplingPolicy
 
@@ -31,11 +32,11 @@ BYTE_PASSES = Arithmetic(
 )
 
 
-def _unchanged(src_size: int, size: int) -> AxisTable:
-    return tables.identity(size)
+def identity(outputs: Outputs) -> AxisTable:
+    return picked(outputs.index, outputs.size)
 
 
-UNCHANGED = Recipe(_unchanged, _unchanged, COPY)
+UNCHANGED = Recipe(Rule(identity), Rule(identity), COPY)
 
 
 def choose(
@@ -89,17 +90,15 @@ def check_source(
     return data_type
 
 
-def picked(coordinates: Array, src_size: int) -> AxisTable:
+def picked(coordinates: Array, src_size: Any) -> AxisTable:
     """Nearest neighbour: each output copies the pixel that its coordinate falls in."""
     starts = np.minimum(np.maximum(coordinates, 0), src_size - 1).astype(np.int32)
-    return AxisTable(src_size, starts, np.ones((len(starts), 1)))
+    return AxisTable(tables.greatest(src_size), starts, np.ones((len(starts), 1)))
 
 
-def running_centres(low: float, step: float, size: int) -> Array:
-    """Pixel centres found by adding `step` again and again, with the rounding that this gathers."""
-    steps = np.full(size, step)
-    steps[0] = low + step * 0.5
-    return np.cumsum(steps)
+def running_centres(low: float, step: Any, outputs: Outputs) -> Array:
+    """Pixel centres found by adding `step` again and again. Its rule is `whole`."""
+    return outputs.running_sum(low + step * 0.5, step)
 
 
 def interpolated(positions: Array, weigh: Filter) -> Taps:
@@ -111,22 +110,30 @@ def two_taps(positions: Array, bits: int) -> Taps:
     """Linear weights that sum to exactly 2**bits, the second rounded half to even."""
     first = np.floor(positions)
     second = np.rint((positions - first) * (1 << bits)).astype(np.int32)
-    return Taps(first.astype(np.int64), np.stack([(1 << bits) - second, second], axis=1))
+    return tables.pairs(first, (1 << bits) - second, second)
 
 
-def byte_pass(table: AxisTable, bits: int = BYTE_PASS_BITS) -> AxisTable:
-    """The table for `BYTE_PASSES`, its weights rounded to `bits` places with halves away from zero."""
-    scaled = table.weights * float(1 << bits)
+def byte_pass(table: AxisTable, bits: Any = None) -> AxisTable:
+    """The table for `BYTE_PASSES`, its weights rounded with halves away from zero.
+
+    `bits`, one number or one for each output, rounds them to fewer places.
+    """
+    if isinstance(bits, np.ndarray):
+        bits = bits.repeat(table.taps).reshape(-1, table.taps)
+    scaled = table.weights * (1 << (BYTE_PASS_BITS if bits is None else bits))
     scaled += np.copysign(0.5, scaled)
-    return replace(table, weights=scaled.astype(np.int32) << (BYTE_PASS_BITS - bits))
+    weights = scaled.astype(np.int32)
+    if bits is not None:
+        weights <<= BYTE_PASS_BITS - bits
+    return AxisTable(table.src_size, table.starts, weights, table.outside)
 
 
-def in_bytes(rule: AxisRule) -> AxisRule:
-    return partial(_in_bytes, rule)  # Preprocess can compare partials, and share their tables
+def in_bytes(rule: Rule) -> Rule:
+    return Rule(_in_bytes, (rule.build, rule.options), rule.spread, rule.whole)
 
 
-def _in_bytes(rule: AxisRule, src_size: int, size: int) -> AxisTable:
-    return byte_pass(rule(src_size, size))
+def _in_bytes(build: Callable[..., AxisTable], options: tuple[Any, ...], outputs: Outputs) -> AxisTable:
+    return byte_pass(build(*options, outputs))
 
 
 def as_float(table: AxisTable, bits: int) -> AxisTable:

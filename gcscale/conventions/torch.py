@@ -1,16 +1,16 @@
 """`torch.nn.functional.interpolate` on the CPU."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gcscale.conventions import rules
 from gcscale.core import filters, tables
-from gcscale.core.kernel_info import Convention, Recipe, Request, ScaleKernelInfo, Source
+from gcscale.core.kernel_info import Convention, Recipe, Request, Sampling, ScaleKernelInfo, Source
+from gcscale.core.rule import Outputs, Rule
 from gcscale.core.tables import AxisTable, Taps
-from gcscale.core.types import Array, BorderMode, DataType, InterpolationPolicy, SamplingPolicy, Size
+from gcscale.core.types import Array, BorderMode, DataType, InterpolationPolicy, Size
 
 _NEAREST, _LINEAR = InterpolationPolicy.NEAREST_NEIGHBOR, InterpolationPolicy.BILINEAR
 _AREA, _CUBIC, _LANCZOS = InterpolationPolicy.AREA, InterpolationPolicy.BICUBIC, InterpolationPolicy.LANCZOS
@@ -60,86 +60,89 @@ class Torch(Convention):
         data_type = rules.check_source(self, info, source, types)
         real: _Real = np.float64 if data_type is DataType.F64 else np.float32
         if policy is _AREA:
-            return Recipe(_pooled, _pooled, rules.FLOAT)
+            pooled = Rule(_pooled, spread=1.0)
+            return Recipe(pooled, pooled, rules.FLOAT)
         if policy is _NEAREST:
             channels_last = source.channels_last if self.channels_last is None else self.channels_last
             small = self.regime(info, (source.height, source.width), size)
             small = small or (channels_last and source.channels > 3)
-            rule = _small_nearest if small else partial(_nearest, real)
-            arithmetic = rules.COPY
+            build, arithmetic = _small_nearest if small else _nearest, rules.COPY
         elif data_type is DataType.U8:
-            rule, arithmetic = _byte_table, rules.BYTE_PASSES
+            build, arithmetic, real = _byte_table, rules.BYTE_PASSES, np.float64
         else:
-            rule, arithmetic = partial(_float_table, real), rules.FLOAT
-        x, y = (partial(rule, info, factor) for factor in rules.factors(info))
+            build, arithmetic = _float_table, rules.FLOAT
+        spread = 2 * filters.FILTERS[policy].radius if info.antialias and policy is not _NEAREST else 0.0
+        x, y = (
+            Rule(build, (real, info.sampling, factor), spread, build is _byte_table)
+            for factor in rules.factors(info)
+        )
         return Recipe(x, y, arithmetic)
 
 
-def _step(real: _Real, info: ScaleKernelInfo, factor: float | None, src_size: int, size: int) -> float:
-    if info.align_corners:
-        return float(real(src_size - 1) / real(size - 1)) if size > 1 else 0.0
-    return float(real(1 / factor) if factor else real(src_size) / real(size))
+def _step(real: _Real, sampling: Sampling, factor: float | None, outputs: Outputs) -> Any:
+    """Rounded to `real`, and held in float64."""
+    src_size, size = outputs.src_size, outputs.size
+    if sampling.align_corners:
+        return np.float64(real((src_size - 1) * (size > 1)) / real(size - (size > 1)))
+    return np.float64(real(1 / factor) if factor else real(src_size) / real(size))
 
 
-def _positions(real: _Real, centred: bool, step: float, size: int) -> Array:
+def _positions(real: _Real, centred: bool, step: Any, index: Array) -> Array:
     """Rounded once, as torch's fused multiply-add does."""
-    index = np.arange(size)
-    return ((index + 0.5) * step - 0.5 if centred else index * step).astype(real)
+    positions: Array = (index + 0.5) * step - 0.5 if centred else index * step
+    return positions.astype(real, copy=False)
 
 
-def _small_nearest(info: ScaleKernelInfo, factor: float | None, src_size: int, size: int) -> AxisTable:
-    centred = info.sampling_policy is SamplingPolicy.CENTER
-    if not centred and size in (src_size, 2 * src_size):
-        factor = None
-    step = _step(np.float32, info, factor, src_size, size)
-    return rules.picked(((np.arange(size) + 0.5 * centred) * step).astype(np.float32), src_size)
+def _small_nearest(real: _Real, sampling: Sampling, factor: float | None, outputs: Outputs) -> AxisTable:
+    """This kernel is in float32, whatever `real` is."""
+    step = _step(np.float32, sampling, factor, outputs)
+    if factor and not sampling.centred:
+        plain = (outputs.size == outputs.src_size) | (outputs.size == 2 * outputs.src_size)
+        step = np.where(plain, outputs.src_size / outputs.size, step)
+    return rules.picked(
+        ((outputs.index + 0.5 * sampling.centred) * step).astype(np.float32), outputs.src_size
+    )
 
 
-def _nearest(real: _Real, info: ScaleKernelInfo, factor: float | None, src_size: int, size: int) -> AxisTable:
-    centred = info.sampling_policy is SamplingPolicy.CENTER
-    positions = _positions(real, centred, _step(real, info, factor, src_size, size), size)
-    return rules.picked((positions + 0.5 * centred).astype(np.float32), src_size)
+def _nearest(real: _Real, sampling: Sampling, factor: float | None, outputs: Outputs) -> AxisTable:
+    positions = _positions(real, sampling.centred, _step(real, sampling, factor, outputs), outputs.index)
+    return rules.picked((positions + 0.5 * sampling.centred).astype(np.float32), outputs.src_size)
 
 
-def _pooled(src_size: int, size: int) -> AxisTable:
+def _pooled(outputs: Outputs) -> AxisTable:
     """Adaptive average pooling: every pixel that a cell touches counts in full."""
-    cuts = np.arange(size + 1) * src_size
-    taps = tables.overlaps(cuts[:-1] // size, -(-cuts[1:] // size))
+    src_size, size = outputs.src_size, outputs.size
+    cuts = outputs.index.astype(np.int64) * src_size
+    taps = tables.overlaps(cuts // size, -(-(cuts + src_size) // size))
     return taps.normalized().table(src_size, BorderMode.REPLICATE)
 
 
-def _taps(real: _Real, info: ScaleKernelInfo, factor: float | None, src_size: int, size: int) -> Taps:
-    step = _step(real, info, factor, src_size, size)
-    if info.antialias:
-        centres = ((np.arange(size) + 0.5) * step).astype(real).astype(np.float64)
-        return tables.windowed(
-            centres, filters.FILTERS[info.interpolation_policy], max(step, 1.0)
-        ).normalized()
-    positions = _positions(real, not info.align_corners, step, size)
-    if info.interpolation_policy is _LINEAR:
-        return tables.linear(positions)
-    return rules.interpolated(positions, _PLAIN_CUBIC)
+def _taps(real: _Real, sampling: Sampling, factor: float | None, outputs: Outputs) -> Taps:
+    step, policy = _step(real, sampling, factor, outputs), sampling.interpolation_policy
+    if sampling.antialias:
+        centres = ((outputs.index + 0.5) * step).astype(real).astype(np.float64)
+        return tables.windowed(centres, filters.FILTERS[policy], tables.widening(step)).normalized()
+    positions = _positions(real, not sampling.align_corners, step, outputs.index)
+    return tables.linear(positions) if policy is _LINEAR else rules.interpolated(positions, _PLAIN_CUBIC)
 
 
-def _float_table(
-    real: _Real, info: ScaleKernelInfo, factor: float | None, src_size: int, size: int
-) -> AxisTable:
-    if size == src_size and (info.antialias or info.interpolation_policy is _LINEAR):
-        return tables.identity(size)
-    return _taps(real, info, factor, src_size, size).table(src_size, info.border_mode)
+def _float_table(real: _Real, sampling: Sampling, factor: float | None, outputs: Outputs) -> AxisTable:
+    if outputs.unchanged and (sampling.antialias or sampling.interpolation_policy is _LINEAR):
+        return rules.identity(outputs)
+    return _taps(real, sampling, factor, outputs).table(outputs.src_size, sampling.border_mode)
 
 
-def _byte_table(info: ScaleKernelInfo, factor: float | None, src_size: int, size: int) -> AxisTable:
+def _byte_table(real: _Real, sampling: Sampling, factor: float | None, outputs: Outputs) -> AxisTable:
     """Weights get as many places as keep the axis's largest within int16."""
-    if size == src_size:
-        return rules.byte_pass(tables.identity(size))
-    taps = _taps(np.float64, info, factor, src_size, size)
-    table = taps.table(src_size, info.border_mode)
-    peak = float(table.weights.max())
-    if info.interpolation_policy is _CUBIC and not info.antialias:
+    if outputs.unchanged:
+        return rules.byte_pass(rules.identity(outputs))
+    taps = _taps(real, sampling, factor, outputs)
+    table = taps.table(outputs.src_size, sampling.border_mode)
+    peak = outputs.peak(table.weights)
+    if sampling.interpolation_policy is _CUBIC and not sampling.antialias:
         # torch also sees the last pixel's weight before the taps beyond it are added in.
-        peak = float(taps.weights.max(initial=peak, where=taps.positions == src_size - 1))
-    bits = rules.BYTE_PASS_BITS
-    while int(0.5 + peak * (1 << bits)) >= 1 << 15:
-        bits -= 1
-    return rules.byte_pass(table, bits)
+        on_last = (outputs.src_size - 1 == taps.positions.T).T
+        peak = np.maximum(peak, outputs.peak(taps.weights * on_last))
+    fraction, exponent = np.frexp(peak)
+    bits = 15 - exponent - (fraction * (1 << 15) + 0.5 >= 1 << 15)
+    return rules.byte_pass(table, np.minimum(bits, rules.BYTE_PASS_BITS))

@@ -1,15 +1,15 @@
 """The conventions of Arm NN and Compute Library: float32 coordinates, no antialiasing."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gcscale.core import tables
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
-from gcscale.core.kernel_info import Convention, Recipe, Request, ScaleKernelInfo, Source
+from gcscale.core.kernel_info import Convention, Recipe, Request, Sampling, ScaleKernelInfo, Source
 from gcscale.core.plan import Arithmetic, Precision, Rounding
+from gcscale.core.rule import Outputs, Rule
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import Array, BorderMode, DataType, InterpolationPolicy, SamplingPolicy, Size
 
@@ -81,9 +81,10 @@ def acl_recipe(info: ScaleKernelInfo, source: Source, size: Size) -> Recipe:
         rule = _area
     else:
         rule = _bilinear if info.interpolation_policy is _BILINEAR else _nearest
+    sampling, spread = info.sampling, float(rule is _area)
     return Recipe(
-        partial(rule, info, source.valid_x),
-        partial(rule, info, source.valid_y),
+        Rule(rule, (sampling, source.valid_x), spread),
+        Rule(rule, (sampling, source.valid_y), spread),
         Arithmetic(Precision.COPY if rule is _nearest else Precision.FLOAT),
         Rounding.HALF_AWAY if source.data_type.is_quantized else Rounding.HALF_EVEN,
     )
@@ -95,36 +96,39 @@ def source_positions(info: ScaleKernelInfo, src_size: int, size: int) -> Array:
     The ratio is rounded before it is multiplied, which decides some picks: 14 to 23, centred, gives
     output 11 pixel 6 where exact arithmetic gives 7.
     """
-    length, count = _ratio(info, src_size, size)
-    shift = np.float32(0.5 if info.sampling_policy is SamplingPolicy.CENTER else 0)
-    positions: Array = (np.arange(size, dtype=np.float32) + shift) * (np.float32(length) / np.float32(count))
-    return positions - shift if info.interpolation_policy is _BILINEAR else positions
+    return _positions(info.sampling, Outputs.of(src_size, size))
+
+
+def _positions(sampling: Sampling, outputs: Outputs) -> Array:
+    length, count = sampling.ratio(outputs.src_size, outputs.size)
+    shift = np.float32(0.5 * sampling.centred)
+    positions: Array = (outputs.index.astype(np.float32) + shift) * (np.float32(length) / np.float32(count))
+    return positions - shift if sampling.interpolation_policy is _BILINEAR else positions
 
 
 def _averages(info: ScaleKernelInfo, src_size: tuple[Any, Any], size: tuple[Any, Any]) -> Any:
     """AREA is nearest unless an axis shrinks. Takes sizes or arrays of them."""
-    return (info.interpolation_policy is _AREA) & ((src_size[0] > size[0]) | (src_size[1] > size[1]))
+    return info.interpolation_policy is _AREA and (src_size[0] > size[0]) | (src_size[1] > size[1])
 
 
-def _ratio(info: ScaleKernelInfo, src_size: int, size: int) -> tuple[int, int]:
-    return (src_size - 1, size - 1) if info.align_corners and size > 1 else (src_size, size)
+def _nearest(sampling: Sampling, valid: tuple[int, int] | None, outputs: Outputs) -> AxisTable:
+    positions = _positions(sampling, outputs).astype(np.float64)
+    picked = np.minimum(
+        np.floor(positions + 0.5 if sampling.align_corners else positions), outputs.src_size - 1
+    )
+    return tables.picks(picked).table(outputs.src_size, sampling.border_mode, valid)
 
 
-def _nearest(info: ScaleKernelInfo, valid: tuple[int, int] | None, src_size: int, size: int) -> AxisTable:
-    positions = source_positions(info, src_size, size).astype(np.float64)
-    picked = np.minimum(np.floor(positions + 0.5 if info.align_corners else positions), src_size - 1)
-    return tables.picks(picked).table(src_size, info.border_mode, valid)
+def _bilinear(sampling: Sampling, valid: tuple[int, int] | None, outputs: Outputs) -> AxisTable:
+    positions = _positions(sampling, outputs).astype(np.float64)
+    return tables.linear(positions).table(outputs.src_size, sampling.border_mode, valid)
 
 
-def _bilinear(info: ScaleKernelInfo, valid: tuple[int, int] | None, src_size: int, size: int) -> AxisTable:
-    positions = source_positions(info, src_size, size).astype(np.float64)
-    return tables.linear(positions).table(src_size, info.border_mode, valid)
-
-
-def _area(info: ScaleKernelInfo, valid: tuple[int, int] | None, src_size: int, size: int) -> AxisTable:
-    length, count = _ratio(info, src_size, size)
-    cuts = np.arange(size + 1) * max(length, 1) / count
-    return tables.overlaps(cuts[:-1], cuts[1:]).normalized().table(src_size, BorderMode.EXCLUDE, valid)
+def _area(sampling: Sampling, valid: tuple[int, int] | None, outputs: Outputs) -> AxisTable:
+    length, count = sampling.ratio(outputs.src_size, outputs.size)
+    length = length + (length == 0)
+    taps = tables.overlaps(outputs.index * length / count, (outputs.index + 1) * length / count)
+    return taps.normalized().table(outputs.src_size, BorderMode.EXCLUDE, valid)
 
 
 def _check_request(

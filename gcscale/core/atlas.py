@@ -34,7 +34,7 @@ class Sheet:
         part = self.table.part(*self.outputs[index : index + 2].tolist())
         start, end = self.inputs[index : index + 2].tolist()
         starts, weights = trim(part.starts - start, part.weights)
-        return AxisTable(end - start, starts.astype(np.int32), weights, part.outside)
+        return AxisTable(end - start, starts, weights, part.outside)
 
 
 class TableAtlas:

@@ -1,16 +1,23 @@
 """gcscale's own convention: the mathematically right result, rounded once."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from gcscale.core import tables
 from gcscale.core.filters import FILTERS
-from gcscale.core.kernel_info import Convention, Recipe, Request, ScaleKernelInfo, Source
+from gcscale.core.kernel_info import Convention, Edges, Recipe, Request, Sampling, ScaleKernelInfo, Source
 from gcscale.core.plan import Arithmetic, Precision
+from gcscale.core.rule import Outputs, Rule
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import BorderMode, InterpolationPolicy, SamplingPolicy, Size
+
+_NEAREST, _AREA, _BOX = (
+    InterpolationPolicy.NEAREST_NEIGHBOR,
+    InterpolationPolicy.AREA,
+    InterpolationPolicy.BOX,
+)
+_COPY, _FLOAT = Arithmetic(Precision.COPY), Arithmetic()
 
 
 @dataclass(frozen=True)
@@ -24,52 +31,46 @@ class Exact(Convention):
         )
 
     def recipe(self, info: ScaleKernelInfo, source: Source, size: Size) -> Recipe:
-        nearest = info.interpolation_policy is InterpolationPolicy.NEAREST_NEIGHBOR
+        policy, sampling, (edges_x, edges_y) = info.interpolation_policy, info.sampling, info.edges
+        spread = 2 * FILTERS[policy].radius * info.antialias if policy in FILTERS else float(policy is _AREA)
         return Recipe(
-            partial(_table, info, info.box and info.box[0::2], source.valid_x),
-            partial(_table, info, info.box and info.box[1::2], source.valid_y),
-            Arithmetic(Precision.COPY if nearest else Precision.FLOAT),
+            Rule(_table, (sampling, edges_x, source.valid_x), spread),
+            Rule(_table, (sampling, edges_y, source.valid_y), spread),
+            _COPY if policy is _NEAREST else _FLOAT,
         )
 
 
-def _table(
-    info: ScaleKernelInfo,
-    edges: tuple[float, float] | None,
-    valid: tuple[int, int] | None,
-    src_size: int,
-    size: int,
-) -> AxisTable:
-    low, high = edges or (0, src_size)
-    index = np.arange(size, dtype=np.float64)
-    # Outputs lie `length / count` source pixels apart.
-    length, count = (
-        (max(high - low - 1, 0), size - 1) if info.align_corners and size > 1 else (high - low, size)
-    )
-    centred = info.sampling_policy is SamplingPolicy.CENTER
-    policy = info.interpolation_policy
+def _table(sampling: Sampling, edges: Edges, valid: tuple[int, int] | None, outputs: Outputs) -> AxisTable:
+    policy, border, centred, align_corners, antialias = sampling
+    index, src_size = outputs.index, outputs.src_size
+    low, extent = (edges[0], edges[1] - edges[0]) if edges else (0, src_size)
+    length, count = sampling.ratio(extent, outputs.size)
+    if align_corners:  # a box may be less than a pixel long
+        length = np.maximum(length, 0)
 
-    if policy is InterpolationPolicy.NEAREST_NEIGHBOR:
+    if policy is _NEAREST:
         # Whole numbers until the one division, so the floor is exact.
-        halves = (2 * index + centred) * length + (count if info.align_corners else 0)
+        halves = (2 * index + centred) * length + (count if align_corners else 0)
         picked = np.minimum(np.floor(low + halves / (2 * count)), src_size - 1)
-        return tables.picks(picked).table(src_size, info.border_mode, valid)
+        return tables.picks(picked).table(src_size, border, valid)
 
     step = length / count
-    centres = low + (index + 0.5) * step if centred else (low + 0.5) + index * step
-    if policy is not InterpolationPolicy.AREA:
-        kernel, stretch = FILTERS[policy], max(step, 1.0) if info.antialias else 1.0
-        if info.border_mode is BorderMode.EXCLUDE and valid is None and policy is not InterpolationPolicy.BOX:
+    centres = (index + 0.5) * step if centred else (low + 0.5) + index * step
+    if centred and low:
+        centres += low
+    if policy is not _AREA:
+        kernel, stretch = FILTERS[policy], tables.widening(step) if antialias else 1.0
+        if border is BorderMode.EXCLUDE and valid is None and policy is not _BOX:
             return tables.excluding(centres, kernel, stretch, src_size)
         taps = tables.windowed(centres, kernel, stretch)
-        if policy is InterpolationPolicy.BOX:
+        if policy is _BOX:
             _fill_empty_boxes(taps)
-    elif info.align_corners:
-        reach = (step or 1.0) / 2
+    elif align_corners:
+        reach = (step + (step == 0)) / 2
         taps = tables.overlaps(centres - reach, centres + reach)
     else:
-        cuts = low + np.arange(size + 1) * length / count
-        taps = tables.overlaps(cuts[:-1], cuts[1:])
-    return taps.normalized().table(src_size, info.border_mode, valid)
+        taps = tables.overlaps(low + index * length / count, low + (index + 1) * length / count)
+    return taps.normalized().table(src_size, border, valid)
 
 
 def _fill_empty_boxes(taps: tables.Taps) -> None:

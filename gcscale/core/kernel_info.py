@@ -3,13 +3,30 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from gcscale.core.plan import Arithmetic, Rounding
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import BorderMode, DataType, InterpolationPolicy, SamplingPolicy, Size
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom
+Edges = tuple[float, float] | None  # where a box starts and ends on one axis
+
+
+class Sampling(NamedTuple):
+    """The options that bear on the tables of both axes, in a form that is quick to hash."""
+
+    interpolation_policy: InterpolationPolicy
+    border_mode: BorderMode
+    centred: bool
+    align_corners: bool
+    antialias: bool
+
+    def ratio(self, src_size: Any, size: Any) -> tuple[Any, Any]:
+        """Two whole numbers: outputs lie the first over the second source pixels apart."""
+        if not self.align_corners:
+            return src_size, size
+        return src_size - (size > 1), size - (size > 1)
 
 
 @dataclass(frozen=True)
@@ -29,6 +46,19 @@ class ScaleKernelInfo:
     scale: tuple[float, float] | None = None
     # None gives Compute Library's numbers where it defines them, and gcscale's own elsewhere.
     convention: "Convention | None" = None
+
+    @property
+    def sampling(self) -> Sampling:
+        centred = self.sampling_policy is SamplingPolicy.CENTER
+        return Sampling(
+            self.interpolation_policy, self.border_mode, centred, self.align_corners, self.antialias
+        )
+
+    @property
+    def edges(self) -> tuple[Edges, Edges]:
+        """Those of `box` on x, and on y."""
+        box = self.box
+        return ((box[0], box[2]), (box[1], box[3])) if box else (None, None)
 
 
 @dataclass(frozen=True)
@@ -77,7 +107,7 @@ class Source:
     valid_x: tuple[int, int] | None = None
 
 
-AxisRule = Callable[[int, int], AxisTable]  # (inputs, outputs) to a table
+AxisRule = Callable[[int, int], AxisTable]  # (inputs, outputs) to a table. A `Rule` builds many at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,3 +145,7 @@ class Convention(ABC):
         each. A convention whose recipe depends on the sizes overrides this.
         """
         return 0
+
+    def common_recipe(self, info: ScaleKernelInfo, source: Source) -> Recipe | None:
+        """A recipe that gives every regime's results for sources of this type and channels, if one does."""
+        return None

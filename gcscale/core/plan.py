@@ -145,11 +145,11 @@ class Item:
     COLUMNS = 8
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, weakref_slot=True, eq=False)
 class RaggedPlan:
     """Many resizes of different geometry into one batch: crops of a frame, or frames of mixed sizes.
 
-    Its items never change, so a backend may keep what it makes of a plan that it is handed again.
+    Nothing in it ever changes, so a backend may keep what it makes of a plan that it is handed again.
     """
 
     atlas: TableAtlas

@@ -1,7 +1,14 @@
-"""Weight tables: the one form in which every convention reaches every backend."""
+"""Weight tables: the one form in which every convention reaches every backend.
 
+Where a function here takes a length or a stretch, it also takes an array with one for each output, and
+then builds a stack (`core/rule.py`). An output gets the same weights, to the bit, in any stack. Zero
+weights may lie past the end of an input that has fewer pixels than the stack has taps.
+"""
+
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -34,10 +41,14 @@ class AxisTable:
     def taps(self) -> int:
         return int(self.weights.shape[1])
 
+    @property
+    def size_bytes(self) -> int:
+        return self.starts.nbytes + self.weights.nbytes + (0 if self.outside is None else self.outside.nbytes)
+
     @cached_property
     def ascending(self) -> bool:
         """Whether starts never step back. Only a mirrored crop makes them."""
-        return _ascending(self.starts)
+        return bool((self.starts[1:] >= self.starts[:-1]).all())
 
     @cached_property
     def span(self) -> tuple[int, int]:
@@ -57,10 +68,13 @@ class AxisTable:
 
     def part(self, start: int, end: int) -> "AxisTable":
         """The table of outputs `start` to `end`."""
-        outside = None if self.outside is None else self.outside[start:end]
+        return self.select(slice(start, end))
+
+    def select(self, outputs: slice | Array) -> "AxisTable":
+        outside = None if self.outside is None else self.outside[outputs]
         if outside is not None and not outside.any():
             outside = None
-        return AxisTable(self.src_size, self.starts[start:end], self.weights[start:end], outside)
+        return AxisTable(self.src_size, self.starts[outputs], self.weights[outputs], outside)
 
     def rebased(self) -> "AxisTable":
         """The same table over just the inputs in `span`."""
@@ -68,74 +82,105 @@ class AxisTable:
         return replace(self, src_size=end - start, starts=self.starts - np.int32(start))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Taps:
     """A table before its border is dealt with: taps may lie outside the input."""
 
     first: Array  # integer (outputs,)
-    weights: Array  # (outputs, taps)
+    # (outputs, taps). Each tap's weights usually lie together, so that NumPy's inner loops are the long ones.
+    weights: Array
 
     @property
     def positions(self) -> Array:
-        return np.add.outer(self.first, np.arange(self.weights.shape[1]))
+        return (np.arange(self.weights.shape[1])[:, None] + self.first).T
 
     def normalized(self) -> "Taps":
         """Each output's weights divided by their sum, where that is not zero."""
-        total = np.einsum("it->i", self.weights)
+        total = _totals(self.weights.T)
         total[total == 0] = 1
-        return Taps(self.first, self.weights / total[:, None])
+        return Taps(self.first, (self.weights.T / total).T)
 
-    def table(self, src_size: int, border: BorderMode, valid: tuple[int, int] | None = None) -> AxisTable:
+    def table(self, src_size: Any, border: BorderMode, valid: tuple[int, int] | None = None) -> AxisTable:
         """Fold the taps outside `valid` (by default the whole input) into the table, and drop idle ones.
 
         EXCLUDE renormalises the outputs that lose taps, so it takes float weights only. UNDEFINED
         replicates, so that no result depends on padding.
         """
+        longest, first, count = greatest(src_size), self.first, self.weights.shape[1]
         low, high = valid or (0, src_size)
-        count = self.weights.shape[1]
-        kept = min(count, high - low)
-        starts = np.minimum(np.maximum(self.first, low), high - kept)
-        weights = self.weights[:, :kept].astype(np.float64 if self.weights.dtype.kind == "f" else np.int32)
+        kept = min(count, (high if valid else longest) - low)
+        starts = np.maximum(np.minimum(first, high - kept), low)
+        weights = _by_output(
+            self.weights[:, :kept], np.float64 if self.weights.dtype.kind == "f" else np.int32
+        )
         outside = None
-        edge = np.flatnonzero(starts != self.first) if kept == count else np.arange(len(starts))
+        (edge,) = ((first < low) | (first > high - count)).nonzero()
         if len(edge):
-            positions = self.first[edge, None] + np.arange(count)
-            clamped = np.minimum(np.maximum(positions, low), high - 1)
-            moved = self.weights[edge]
-            if border in (BorderMode.EXCLUDE, BorderMode.CONSTANT):
+            positions = np.arange(count)[:, None] + first[edge]
+            last = (high[edge] if isinstance(high, np.ndarray) else high) - 1
+            clamped = np.minimum(np.maximum(positions, low), last)
+            moved = self.weights[edge].T
+            if border is BorderMode.EXCLUDE:
+                moved = _renormalized(moved, moved * (positions == clamped))
+            elif border is BorderMode.CONSTANT:
                 inside = moved * (positions == clamped)
-                if border is BorderMode.EXCLUDE:
-                    # An output with no weight inside takes the nearest edge.
-                    stranded = ~inside.any(axis=1, keepdims=True)
-                    inside = Taps(edge, np.where(stranded, moved, inside)).normalized().weights
-                elif (lost := (moved - inside).sum(axis=1)).any():
+                if (lost := _totals(moved - inside)).any():
                     outside = np.zeros(len(starts), weights.dtype)
                     outside[edge] = lost
                 moved = inside
-            slots = clamped + (np.arange(len(edge)) * kept - starts[edge])[:, None]
-            weights[edge] = np.bincount(slots.ravel(), moved.ravel(), len(edge) * kept).reshape(-1, kept)
-        starts, weights = trim(starts, weights)
-        return AxisTable(src_size, starts.astype(np.int32), weights, outside)
+            clamped += np.arange(0, len(edge) * kept, kept) - starts[edge]
+            weights[edge] = np.bincount(clamped.ravel(), moved.ravel(), len(edge) * kept).reshape(-1, kept)
+        return AxisTable(longest, *trim(starts.astype(np.int32), weights), outside)
 
 
-def _ascending(starts: Array) -> bool:
-    return bool((starts[1:] >= starts[:-1]).all())
+def greatest(values: Any) -> Any:
+    """Of an array, or of one number. For a short array this is three times as quick as `max`."""
+    return values.item(values.argmax()) if isinstance(values, np.ndarray) else values
+
+
+def least(values: Any) -> Any:
+    return values.item(values.argmin()) if isinstance(values, np.ndarray) else values
+
+
+def _totals(by_tap: Array) -> Array:
+    """The sums of (taps, outputs), a tap at a time, so that zeros at either end change no bit."""
+    if by_tap.shape[1] == 1:  # NumPy would add these in pairs
+        by_tap = by_tap.cumsum(axis=0)[-1:]
+    totals: Array = np.add.reduce(np.ascontiguousarray(by_tap))
+    return totals
+
+
+def _renormalized(by_tap: Array, inside: Array) -> Array:
+    """An output with no weight inside keeps them all, and so takes the nearest edge."""
+    inside = np.where(inside.any(axis=0), inside, by_tap)
+    total = _totals(inside)
+    scaled: Array = inside / np.where((total != 0) & (inside != by_tap).any(axis=0), total, 1)
+    return scaled
+
+
+def _by_output(weights: Array, dtype: type) -> Array:
+    """A copy in C order. A ufunc keeps to the long axis, where `astype` would run along the short one."""
+    copy: Array = np.empty(weights.shape, dtype)
+    np.positive(weights.T, out=copy.T, casting="unsafe")
+    return copy
 
 
 def trim(starts: Array, weights: Array) -> tuple[Array, Array]:
-    """Narrow the table to the widest run of non-zero weights, keeping ascending starts ascending."""
+    """Narrow the table to the widest run of non-zero weights. Starts that ascend go on doing so."""
     count = weights.shape[1]
-    if count == 1 or not len(starts) or (weights[:, 0] * weights[:, -1].astype(np.float64)).any():
+    if count == 1 or not len(starts) or weights[:, 0].dot(weights[:, -1]):
         return starts, weights
     used = weights != 0
     first = starts + used.argmax(axis=1)
     end = np.where(used.any(axis=1), starts + count - used[:, ::-1].argmax(axis=1), first)
-    if _ascending(starts):
-        first = np.minimum.accumulate(first[::-1])[::-1]
-    taps = max(int((end - first).max()), 1)
+    # Lifted at each step back, the starts of a stack or of a mirror ascend too.
+    lift = np.zeros(len(starts), np.int64)
+    lift[1:] = (starts[1:] < starts[:-1]).cumsum() << 32
+    first = np.minimum.accumulate((first + lift)[::-1])[::-1] - lift
+    taps = max(greatest(end - first), 1)
     shift = np.minimum(first - starts, count - taps)
     rows = np.arange(0, weights.size, count) + shift
-    return starts + shift, weights.ravel()[np.add.outer(rows, np.arange(taps))]
+    return (starts + shift).astype(starts.dtype), weights.take(rows[:, None] + np.arange(taps))
 
 
 def picks(indices: Array) -> Taps:
@@ -147,47 +192,72 @@ def identity(size: int, dtype: type = np.float64) -> AxisTable:
     return AxisTable(size, np.arange(size, dtype=np.int32), np.ones((size, 1), dtype))
 
 
+def pairs(first: Array, near: Array, far: Array) -> Taps:
+    """Two taps, on `first` and on the input after it."""
+    return Taps(first.astype(np.int64), np.array((near, far)).T)
+
+
 def linear(positions: Array) -> Taps:
     """Two taps round each position (pixel k is at k), in the positions' own precision."""
     first = np.floor(positions)
     fraction = positions - first
-    return Taps(first.astype(np.int64), np.stack([1 - fraction, fraction], axis=1))
+    return pairs(first, 1 - fraction, fraction)
 
 
-def windowed(
-    centres: Array, kernel: Filter, stretch: float = 1.0, within: tuple[int, int] | None = None
-) -> Taps:
-    """`kernel`, widened by `stretch`, round each centre (pixel k is at k + 0.5). Not normalised.
-
-    With `within`, the taps outside that start and end are left out.
-    """
-    support = kernel.radius * stretch
-    begins, ends = np.floor(centres - support + 0.5), np.floor(centres + support + 0.5)
-    first, count = begins, max((ends - begins).max(), 1)
-    if within is not None:
-        count = min(count, within[1] - within[0])
-        first = np.minimum(np.maximum(begins, within[0]), within[1] - count)
-    # Taps run down the first axis, so that NumPy's inner loops are the long ones.
-    positions = np.add.outer(np.arange(count), first)
-    weights = kernel.weight((positions - centres + 0.5) * (1.0 / stretch))
-    weights *= (positions >= begins) & (positions < ends) & (np.abs(weights) > KERNEL_NOISE)
-    return Taps(first.astype(np.int64), np.ascontiguousarray(weights.T))
+def widening(step: Any) -> Any:
+    """How far antialiasing stretches a kernel, for outputs that lie `step` source pixels apart."""
+    if greatest(step) <= 1:
+        return 1.0
+    return step if least(step) >= 1 else np.maximum(step, 1.0)
 
 
-def excluding(centres: Array, kernel: Filter, stretch: float, src_size: int) -> AxisTable:
+def windowed(centres: Array, kernel: Filter, stretch: Any = 1.0) -> Taps:
+    """`kernel`, widened by `stretch`, round each centre (pixel k is at k + 0.5). Not normalised."""
+    first, by_tap = _window(centres, kernel, stretch, None)
+    return Taps(first.astype(np.int64), by_tap.T)
+
+
+def excluding(centres: Array, kernel: Filter, stretch: Any, src_size: Any) -> AxisTable:
     """The table of `windowed` with an excluded border, built with no taps to fold."""
-    taps = windowed(centres, kernel, stretch, (0, src_size))
-    total = np.einsum("it->i", taps.weights)
-    if not total.all():
+    first, by_tap = _window(centres, kernel, stretch, src_size)
+    total = _totals(by_tap)
+    if not least(total) > 0:
         return windowed(centres, kernel, stretch).normalized().table(src_size, BorderMode.EXCLUDE)
-    starts, weights = trim(taps.first, taps.weights / total[:, None])
-    return AxisTable(src_size, starts.astype(np.int32), weights)
+    weights = np.empty(by_tap.shape[::-1])
+    np.divide(by_tap, total, out=weights.T)
+    return AxisTable(greatest(src_size), *trim(first.astype(np.int32), weights))
 
 
-def overlaps(starts: Array, ends: Array) -> Taps:
-    """How much of each pixel [k, k + 1) lies in [starts[i], ends[i]). Not normalised."""
+def _window(centres: Array, kernel: Filter, stretch: Any, src_size: Any) -> tuple[Array, Array]:
+    """The first taps, and the weights as (taps, outputs). With `src_size`, only those inside the input."""
+    support = kernel.radius * stretch
+    if kernel.fades:  # then it does not matter which way a tap at the very edge falls
+        begins, count = np.floor(centres - (support - 0.5)), math.ceil(2 * greatest(support))
+    else:
+        begins, ends = np.floor(centres - support + 0.5), np.floor(centres + support + 0.5)
+        count = max(int(greatest(ends - begins)), 1)
+    first = begins
+    if src_size is not None:
+        count = min(count, greatest(src_size))
+        first = np.maximum(np.minimum(begins, src_size - float(count)), 0.0)
+    positions = np.arange(count, dtype=np.float64)[:, None] + first
+    distances = positions - centres
+    distances += 0.5
+    distances *= 1.0 / stretch
+    weights = kernel.weight(distances)
+    idle = np.abs(weights) <= KERNEL_NOISE
+    if not kernel.fades:
+        idle |= (positions < begins) | (positions >= ends)
+    if src_size is not None and least(src_size) < count:
+        idle |= positions >= src_size
+    np.putmask(weights, idle, 0.0)
+    return first, weights
+
+
+def overlaps(starts: Array, ends: Array, noise: float | None = None) -> Taps:
+    """How much of each pixel [k, k + 1) lies in [starts[i], ends[i]), if over `noise`. Not normalised."""
     first = np.floor(starts)
-    cells = np.add.outer(first, np.arange(max((np.ceil(ends) - first).max(), 1)))
-    weights = np.minimum(cells + 1, ends[:, None]) - np.maximum(cells, starts[:, None])
-    weights *= weights > KERNEL_NOISE * np.minimum(ends - starts, 1)[:, None]
-    return Taps(first.astype(np.int64), weights)
+    cells = np.arange(max(greatest(np.ceil(ends) - first), 1))[:, None] + first
+    weights = np.minimum(cells + 1, ends) - np.maximum(cells, starts)
+    weights *= weights > (noise or KERNEL_NOISE * np.minimum(ends - starts, 1))
+    return Taps(first.astype(np.int64), weights.T)

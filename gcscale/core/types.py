@@ -71,6 +71,8 @@ class DataLayout(Enum):
 
 
 class InterpolationPolicy(Enum):
+    __hash__ = object.__hash__
+
     NEAREST_NEIGHBOR = "nearest"
     BILINEAR = "bilinear"
     AREA = "area"
@@ -81,6 +83,8 @@ class InterpolationPolicy(Enum):
 
 
 class BorderMode(Enum):
+    __hash__ = object.__hash__
+
     UNDEFINED = "undefined"
     CONSTANT = "constant"
     REPLICATE = "replicate"
@@ -88,6 +92,8 @@ class BorderMode(Enum):
 
 
 class SamplingPolicy(Enum):
+    __hash__ = object.__hash__
+
     CENTER = "center"
     TOP_LEFT = "top_left"
 

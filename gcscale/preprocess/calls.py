@@ -2,20 +2,22 @@
 
 import math
 from collections.abc import Callable, Hashable
-from functools import partial
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 
+from gcscale.core.atlas import TableAtlas
 from gcscale.core.cache import BoundedCache
 from gcscale.core.errors import ArgumentError
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import DataLayout
 from gcscale.core.validation import MAX_TENSOR_BYTES, check_tensor
-from gcscale.preprocess.frames import Frames, picture_sizes
-from gcscale.preprocess.geometry import whole_boxes
+from gcscale.preprocess.frames import Frames, check_type, picture_sizes
+from gcscale.preprocess.geometry import Pieces
 from gcscale.preprocess.placement import Placements
-from gcscale.preprocess.planner import Pieces, Planner, place
+from gcscale.preprocess.planner import Planner
 from gcscale.preprocess.ragged import allocate, run_ragged
 from gcscale.preprocess.settings import Settings
 from gcscale.runtime import backends
@@ -23,83 +25,108 @@ from gcscale.runtime.backends import auto_setting
 from gcscale.runtime.operands import checked, is_device_tensor
 from gcscale.runtime.workload import RaggedWorkload
 
+_BYTES_A_FRAME = 256  # that a cached call on a list holds: its shape, its sizes and its item
 
-class Call(NamedTuple):
+
+@dataclass(slots=True, eq=False)
+class Call:
     run: Callable[[Any, Any], Any]  # from `Frames.data` and `out` to the tensor
     placements: Placements
     backend: str
+
+
+class _Format:
+    """What is kept for frames of one format and type."""
+
+    def __init__(self, planner: Planner) -> None:
+        self.planner = planner
+        self.workloads: dict[str, RaggedWorkload] = {}  # each keeps its own form of the planner's atlas
+        # Calls on lists, by the frames' shapes, which a rig of cameras repeats. All use `atlas`.
+        self.lists: BoundedCache[Hashable, Call] = BoundedCache(max_entries=64, max_bytes=8 << 20)
+        self.atlas: TableAtlas | None = None
 
 
 class Calls:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._calls: BoundedCache[Hashable, Call] = BoundedCache(max_entries=64, max_bytes=32 << 20)
-        self._planners: dict[Hashable, Planner] = {}
-        self._ragged_workloads: dict[str, RaggedWorkload] = {}
+        self._formats: dict[Hashable, _Format] = {}
+        self._output_info = lru_cache(512)(partial(_output_info, settings))
 
     def find(self, frames: Frames, boxes: Any, out: Any) -> Call:
-        data = frames.data
-        if boxes is not None or type(data) is list:
-            return self._plan_ragged(frames, boxes, out)
-        source = data.shape, frames.on_device and (data.info.padding, data.info.data_layout._name_)
-        target = None if out is None or type(out) is np.ndarray else out.info.padding
-        key = (source, frames.data_type, target, auto_setting())
-        call = self._calls.get(key)
+        data, out_on_device = frames.data, out is not None and type(out) is not np.ndarray
+        if boxes is not None:
+            if frames.length != 1:
+                raise ArgumentError(
+                    f"boxes are cut from one frame, but there are {frames.length}; call once for each"
+                )
+            return self._plan_ragged(self._format(frames), frames, boxes, out_on_device)
+        if type(data) is list:
+            return self._find_list(frames, out_on_device)
+        source = (
+            (data.info.shape, data.info.padding, data.info.data_layout) if frames.on_device else data.shape
+        )
+        key = (source, frames.source, frames.data_type, out_on_device and out.info.padding, auto_setting())
+        return self._calls.get(key) or self._calls.put(key, *self._plan_uniform(frames, out))
+
+    def _format(self, frames: Frames) -> _Format:
+        key = frames.source, frames.data_type
+        found = self._formats.get(key)
+        if found is None:
+            check_type(*key)
+            found = self._formats.setdefault(key, _Format(Planner(self._settings, *key)))
+        return found
+
+    def _find_list(self, frames: Frames, out_on_device: bool) -> Call:
+        kept = self._format(frames)
+        if kept.atlas is not kept.planner.atlas:  # going back to an old one would have it packed again
+            kept.atlas = kept.planner.atlas
+            kept.lists.clear()
+        key = frames.shapes, frames.on_device, out_on_device, auto_setting()
+        call = kept.lists.get(key)
         if call is None:
-            call = self._calls.put(key, *self._plan_uniform(frames, out))
+            call = self._plan_ragged(kept, frames, None, out_on_device)
+            kept.lists.put(key, call, len(frames.shapes) * _BYTES_A_FRAME)
         return call
-
-    def _planner(self, frames: Frames) -> Planner:
-        key = frames.source.name, frames.data_type
-        if key not in self._planners:
-            self._planners.setdefault(key, Planner(self._settings, frames.source, frames.data_type))
-        return self._planners[key]
-
-    def _output_info(self, count: int, out: Any) -> TensorInfo:
-        info = self._settings.output_info(count)
-        if math.prod(info.shape) * info.data_type.size_bytes > MAX_TENSOR_BYTES:
-            check_tensor(info, "tensor")
-        if is_device_tensor(out):
-            info.padding = out.info.padding
-        return info
 
     def _plan_uniform(self, frames: Frames, out: Any) -> tuple[Call, int]:
         """The call for a batch of one size, and the bytes that it holds."""
-        settings, data = self._settings, frames.data
-        pieces = place(settings, picture_sizes(frames))
+        settings, data, planner = self._settings, frames.data, self._format(frames).planner
+        pieces = settings.geometry.place(picture_sizes(frames))
         src = (
             data.info.clone()
             if frames.on_device
             else TensorInfo(data.shape, frames.data_type, DataLayout.NHWC)
         )
         count = check_tensor(src, "batch").batch
-        dst, plan = self._output_info(count, out), self._planner(frames).uniform(pieces)
+        dst, plan = self._output_info(count).clone(), planner.uniform(pieces)
         if not count:
             return self._nothing(pieces), 0
+        if is_device_tensor(out):
+            dst.padding = out.info.padding
         on_device = frames.on_device or is_device_tensor(out)
-        backend = backends.select(settings.backend, backends.Work.of(src, dst, plan), on_device=on_device)
+        backend = backends.requested(settings.backend, on_device=on_device)
+        if backend == "auto":
+            backend = backends.select(backend, backends.Work.of(src, dst, plan))
         execute = backends.workload_class(backend)(src, dst, plan).execute
-        size_bytes = plan.x.weights.nbytes + plan.y.weights.nbytes
-        return Call(execute, Placements(settings, pieces, count), backend), size_bytes
+        return Call(
+            execute, Placements(settings, pieces, count), backend
+        ), plan.x.size_bytes + plan.y.size_bytes
 
-    def _plan_ragged(self, frames: Frames, boxes: Any, out: Any) -> Call:
+    def _plan_ragged(self, kept: _Format, frames: Frames, boxes: Any, out_on_device: bool) -> Call:
         settings = self._settings
-        if boxes is not None and frames.length != 1:
-            raise ArgumentError(
-                f"boxes are cut from one frame, but there are {frames.length}; call once for each"
-            )
-        pieces = place(settings, picture_sizes(frames), None if boxes is None else whole_boxes(boxes))
+        pieces = settings.geometry.place(picture_sizes(frames), boxes)
         count = pieces.lengths.shape[1]
         if not count:
             return self._nothing(pieces)
-        dst = self._output_info(count, out)
-        backend = backends.requested(settings.backend, on_device=frames.on_device or is_device_tensor(out))
+        dst = self._output_info(count)
+        backend = backends.requested(settings.backend, on_device=frames.on_device or out_on_device)
         if backend == "auto":
             backend = backends.select(backend, _work(frames, pieces, dst))
-        if backend not in self._ragged_workloads:
-            self._ragged_workloads[backend] = backends.ragged_workload_class(backend)()
-        plans = self._planner(frames).ragged(pieces, boxes is not None)
-        run = partial(run_ragged, self._ragged_workloads[backend], plans, dst)
+        workload = kept.workloads.get(backend)
+        if workload is None:
+            workload = kept.workloads[backend] = backends.ragged_workload_class(backend)()
+        run = partial(run_ragged, workload, kept.planner.ragged(pieces), dst)
         return Call(run, Placements(settings, pieces, count), backend)
 
     def _nothing(self, pieces: Pieces) -> Call:
@@ -110,6 +137,13 @@ class Calls:
             return allocate(info, frame) if out is None else checked(out, info, "out")
 
         return Call(run, Placements(self._settings, pieces, 0), "reference")
+
+
+def _output_info(settings: Settings, count: int) -> TensorInfo:
+    info = settings.output_info(count)
+    if math.prod(info.shape) * info.data_type.size_bytes > MAX_TENSOR_BYTES:
+        check_tensor(info, "tensor")
+    return info
 
 
 def _work(frames: Frames, pieces: Pieces, dst: TensorInfo) -> backends.Work:

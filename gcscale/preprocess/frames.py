@@ -1,9 +1,12 @@
 """Whatever a user passes as frames, as arrays of (rows, columns, channels) or as GCTensors."""
 
+import math
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,7 +14,7 @@ from gcscale import containers
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.layout import parse_data_type
 from gcscale.core.plan import Arithmetic, Plan, Precision, Stages
-from gcscale.core.tables import identity
+from gcscale.core.tables import greatest, identity, least
 from gcscale.core.tensor_info import PaddingSize, TensorInfo
 from gcscale.core.types import Array, DataLayout, DataType
 from gcscale.core.validation import MAX_SIDE
@@ -23,6 +26,7 @@ from gcscale.runtime.workload import Workload
 if TYPE_CHECKING:
     from gcscale.gles.interop.foreign import Foreign
 
+_NHWC = DataLayout.NHWC  # an enumeration's members are slow to look up
 _FRAME_TYPES = (
     DataType.U8,
     DataType.S8,
@@ -34,21 +38,21 @@ _FRAME_TYPES = (
 )
 
 
-class Frames(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Frames:
     data: Any  # a batch: (count, rows, columns, channels) or a GCTensor; or a list of single frames
     source: SourceFormat
     data_type: DataType
     on_device: bool
     wrap: Callable[[Any], Any] | None = None  # gives a result the caller's kind of tensor
     foreign: "tuple[Foreign, ...]" = ()  # what to tell when the frames have been read
+    shapes: tuple[tuple[int, ...], ...] = ()  # of a list's frames: (rows, columns), and any channels
 
     @property
     def length(self) -> int:
-        return (
-            int(self.data.info.axes.batch)
-            if self.on_device and type(self.data) is not list
-            else len(self.data)
-        )
+        if self.on_device and type(self.data) is not list:
+            return int(math.prod(self.data.info.shape[:-3]))
+        return len(self.data)
 
 
 def read_frames(frames: Any, source: SourceFormat) -> Frames:
@@ -56,13 +60,12 @@ def read_frames(frames: Any, source: SourceFormat) -> Frames:
         return _read(frames, source, True)
     if not frames:
         return Frames([], source, DataType.U8, False)
+    if len(frames) > 1 and (alike := _read_alike(frames, source)):
+        return alike
     padded = all(map(containers.is_pillow_image, frames))
-    first = _read(frames[0], source, padded)
-    if len(frames) == 1 and first.length == 1:  # as a batch, its plan is cached
+    first, *rest = each = [_read(frame, source, padded) for frame in frames]
+    if not rest and first.length == 1:  # as a batch, its plan is cached
         return first
-    if _need_no_reading(frames, first):
-        return first._replace(data=list(frames))
-    each = [first, *(_read(frame, source, padded) for frame in frames[1:])]
     for index, one in enumerate(each):
         if one.data_type is not first.data_type:
             raise ArgumentTypeError(
@@ -74,48 +77,92 @@ def read_frames(frames: Any, source: SourceFormat) -> Frames:
             )
         if one.length != 1:
             raise ArgumentError(f"entry {index} of the list is a batch; pass a list of single frames")
-    return first._replace(
-        data=[one.data if one.on_device else one.data[0] for one in each],
+    return replace(
+        first,
+        data=[interleaved(one.data) if one.on_device else one.data[0] for one in each],
         foreign=tuple([foreign for one in each for foreign in one.foreign]),
+        shapes=tuple(map(_frame_shape, each)),
     )
 
 
 def picture_sizes(frames: Frames) -> Array:
-    """A row of heights and a row of widths: a column for each frame of a list, or one for a batch."""
-    source, data = frames.source, frames.data if type(frames.data) is list else [frames.data]
-    if frames.data_type not in _FRAME_TYPES or (source.is_yuv and frames.data_type is not DataType.U8):
+    """A row of widths and a row of heights: a column for each frame of a list, or one for a batch."""
+    if type(frames.data) is list:
+        return _picture_sizes(frames.shapes, frames.source)
+    return _picture_size(_frame_shape(frames), frames.source)
+
+
+def _frame_shape(batch: Frames) -> tuple[int, ...]:
+    shape: tuple[int, ...] = batch.data.info.axes[1:] if batch.on_device else batch.data.shape[1:]
+    return shape
+
+
+@lru_cache(256)
+def _picture_size(shape: tuple[int, ...], source: SourceFormat) -> Array:
+    return _picture_sizes([shape], source)
+
+
+def check_type(source: SourceFormat, data_type: DataType) -> None:
+    if data_type not in _FRAME_TYPES or (source.is_yuv and data_type is not DataType.U8):
         kinds = "uint8" if source.is_yuv else ", ".join(kind.value for kind in _FRAME_TYPES)
-        raise ArgumentTypeError(
-            f"a {source.name} frame cannot be {frames.data_type.value}; convert it to {kinds}"
-        )
-    shapes = [one.info.axes[1:] for one in data] if frames.on_device else [one.shape[-3:] for one in data]
-    row_step, column_step, most_rows = (
-        (3, 2, MAX_SIDE * 3 // 2) if source.is_planar else (1, 1 + source.is_yuv, MAX_SIDE)
-    )
-    for index, (rows, columns, channels) in enumerate(shapes):
-        if channels != source.channels or rows % row_step or columns % column_step:
-            raise _misshapen(f"frame {index}, of shape {shapes[index]},", source)
-        if not (0 < rows <= most_rows and 0 < columns <= MAX_SIDE):
-            raise ArgumentError(f"frame {index} is {rows} by {columns}; sides must be from 1 to {MAX_SIDE:,}")
-    sizes = np.array([[shape[0] for shape in shapes], [shape[1] for shape in shapes]], np.int64)
+        raise ArgumentTypeError(f"a {source.name} frame cannot be {data_type.value}; convert it to {kinds}")
+
+
+def _picture_sizes(shapes: Sequence[tuple[int, ...]], source: SourceFormat) -> Array:
+    if not shapes:
+        return np.zeros((2, 0), np.int64)
+    rank = len(shapes[0])
+    sides = np.fromiter(chain.from_iterable(shapes), np.int64, len(shapes) * rank).reshape(-1, rank).T
+    sizes = sides[1::-1].copy()
+    faults = sides[2] - source.channels if rank == 3 else np.zeros(len(shapes), np.int64)
+    if source.is_yuv:
+        faults |= sizes[0] & 1
     if source.is_planar:
-        sizes[0] = sizes[0] * 2 // 3
+        faults |= sizes[1] % 3
+        sizes[1] = sizes[1] * 2 // 3
+    if np.count_nonzero(faults):
+        index = int(faults.nonzero()[0][0])
+        raise _misshapen(f"frame {index}, of shape {shapes[index]},", source)
+    if least(sizes) < 1 or greatest(sizes) > MAX_SIDE:
+        index = int(((sizes < 1) | (sizes > MAX_SIDE)).any(axis=0).argmax())
+        rows, columns = shapes[index][:2]
+        raise ArgumentError(f"frame {index} is {rows} by {columns}; sides must be from 1 to {MAX_SIDE:,}")
     return sizes
 
 
-def _need_no_reading(frames: Sequence[Any], first: Frames) -> bool:
-    """Whether all are single frames of one type, as a workload takes them. It is quicker than `_read`."""
-    kind = type(first.data)
-    if set(map(type, frames)) != {kind}:
-        return False
-    if first.on_device:
-        data_type = first.data.info.data_type
-        return all(
-            info.data_type is data_type and info.data_layout is DataLayout.NHWC and len(info.shape) == 3
-            for info in (one.info for one in frames)
-        )
-    dtype, tail = first.data.dtype, (first.source.channels,)
-    return all(one.dtype == dtype and one.shape[2:] == tail and one.flags.aligned for one in frames)
+def _read_alike(frames: Sequence[Any], source: SourceFormat) -> Frames | None:
+    """Single frames of one kind and type that a workload takes as they are, in one pass; else None."""
+    first, kind = frames[0], type(frames[0])
+    if kind is np.ndarray:
+        dtype, rank, channels = first.dtype, first.ndim, first.shape[2:]
+        fits = channels == (source.channels,) or (rank == 2 and source.channels == 1)
+        if dtype.kind == "V" or not dtype.isnative or not fits:
+            return None
+        shapes = [
+            one.shape
+            for one in frames
+            if type(one) is kind and one.dtype == dtype and one.flags.aligned and one.ndim == rank
+        ]
+        if len(shapes) < len(frames) or any(shape[2:] != channels for shape in shapes):
+            return None
+        data = list(frames) if rank == 3 else [one[:, :, None] for one in frames]
+        return Frames(data, source, parse_data_type(dtype), False, shapes=tuple(shapes))
+    if not is_device_tensor(first):
+        return None
+    data_type, layout, rank = first.info.data_type, first.info.data_layout, len(first.info.shape)
+    if not (rank == 3 if layout is _NHWC else rank == 2 and source.channels == 1):
+        return None
+    shapes = [
+        info.shape
+        for one in frames
+        if type(one) is kind
+        and (info := one.info).data_type is data_type
+        and info.data_layout is layout
+        and len(info.shape) == rank
+    ]
+    if len(shapes) < len(frames):
+        return None
+    return Frames(list(frames), source, data_type.plain, True, shapes=tuple(shapes))
 
 
 def _read(frame: Any, source: SourceFormat, padded: bool) -> Frames:
@@ -155,10 +202,7 @@ def _batch_shape(shape: tuple[int, ...], source: SourceFormat) -> tuple[tuple[in
 
 def _checked(tensor: Any, source: SourceFormat) -> Any:
     info = tensor.info
-    if info.data_layout is DataLayout.NHWC:
-        fits = len(info.shape) > 2
-    else:
-        fits = info.axes.channels == source.channels
+    fits = len(info.shape) > 2 if info.data_layout is _NHWC else info.axes.channels == source.channels
     if not fits:
         raise _misshapen(f"{tensor!r}", source)
     return interleaved(tensor) if source.is_yuv else tensor
@@ -167,7 +211,7 @@ def _checked(tensor: Any, source: SourceFormat) -> Any:
 def interleaved(tensor: Any) -> Any:
     """A GCTensor with each pixel's channels side by side, as the ragged shaders read them."""
     info = tensor.info
-    if info.data_layout is DataLayout.NHWC or len(info.shape) == 2:
+    if info.data_layout is _NHWC or len(info.shape) == 2:
         return tensor
     return _interleaver(info.shape, info.data_type.plain, info.padding).execute(tensor)
 

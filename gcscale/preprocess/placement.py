@@ -8,7 +8,7 @@ import numpy as np
 
 from gcscale.core.errors import ArgumentError
 from gcscale.core.types import Array, DataLayout, Size
-from gcscale.preprocess.planner import Pieces
+from gcscale.preprocess.geometry import Pieces
 from gcscale.preprocess.restore import Mapping, restore
 from gcscale.preprocess.settings import Settings
 
@@ -68,8 +68,7 @@ class Placements(Sequence[Placement]):
     """One for each image of the tensor. Each is built when it is asked for."""
 
     def __init__(self, settings: Settings, pieces: Pieces, count: int) -> None:
-        self._model = settings.geometry.size, settings.layout, settings.backend
-        self._pieces, self._count = pieces, count
+        self._settings, self._pieces, self._count = settings, pieces, count
 
     def __len__(self) -> int:
         return self._count
@@ -82,10 +81,17 @@ class Placements(Sequence[Placement]):
         chosen = range(self._count)[index]
         if isinstance(chosen, range):
             return [self[each] for each in chosen]
-        frame_size, (y, x), (height, width), scaled, (top, left) = (
-            tuple(part[:, chosen % part.shape[1]].tolist()) for part in self._pieces
+        settings, pieces = self._settings, self._pieces
+        at = chosen % pieces.lengths.shape[1]  # the frames of a batch share a column
+        frame_width, frame_height = pieces.frame_sizes[:, at % pieces.frame_sizes.shape[1]].tolist()
+        x, y = (0, 0) if pieces.corners is None else pieces.corners[:, at].tolist()
+        width, height = pieces.lengths[:, at].tolist()
+        scaled, (left, top) = settings.geometry.locate(pieces, at)
+        box, model = (
+            (x, y, x + width, y + height),
+            (settings.geometry.size, settings.layout, settings.backend),
         )
-        return Placement(frame_size, (x, y, x + width, y + height), scaled, left, top, *self._model)
+        return Placement((frame_height, frame_width), box, (scaled[1], scaled[0]), left, top, *model)
 
     def __eq__(self, other: object) -> bool:
         return list(self) == list(other) if isinstance(other, Sequence) else NotImplemented

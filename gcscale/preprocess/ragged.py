@@ -27,14 +27,15 @@ def run_ragged(
         out = allocate(info, frames[0])
     else:
         out = checked(out, info, "out")
-        for frame in frames:
+        # A GCTensor that holds several images is none of the single frames.
+        for frame in frames if type(out) is np.ndarray else frames[:1]:
             check_writable(out, frame)
     to_host = type(out) is np.ndarray
     direct = is_clean(out) if to_host else workload.backend == "gles"
     if on_device and (to_host or not direct):
         frames = [as_nhwc(tensor.numpy(), tensor.info.data_layout)[0] for tensor in frames]
-    elif on_device:
-        frames = list(map(interleaved, frames))
+    elif on_device and frames is not data:  # those of a list were interleaved when it was read
+        frames = [interleaved(data)]
     dst = out if direct else allocate(info, None)
     for plan in plans:
         workload(plan, frames, dst, info.data_layout)

@@ -1,21 +1,23 @@
 """The pixel formats that frames arrive in, and the YUV matrices."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 from gcscale.core.plan import PixelFormat, YuvMatrix
 
 
-class SourceFormat(NamedTuple):
+@dataclass(frozen=True, eq=False)  # hashed by identity, since it is in the key of every call
+class SourceFormat:
     name: str
     pixel_format: PixelFormat
     channels: int  # of the array
     loaded: str  # the channels that the filter sees
 
-    @property
+    @cached_property
     def is_yuv(self) -> bool:
         return self.pixel_format is not PixelFormat.PLAIN
 
-    @property
+    @cached_property
     def is_planar(self) -> bool:
         """Whether chroma rows follow the picture's rows in the array."""
         return self.is_yuv and self.channels == 1

@@ -1,0 +1,81 @@
+"""Rules that are written once, and build either one table or hundreds in a pass."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gcscale.core.cache import BoundedCache
+from gcscale.core.tables import AxisTable
+from gcscale.core.types import Array
+
+_recent: BoundedCache[Hashable, AxisTable] = BoundedCache(max_entries=64, max_bytes=4 << 20)
+
+
+@dataclass(slots=True, eq=False)
+class Outputs:
+    """The outputs to find weights for: those of one table, or of several tables end to end.
+
+    For one table the lengths are integers. For several they are arrays with an entry for each output,
+    and the result is a stack: one table in which each output counts inputs from the start of its own.
+    """
+
+    index: Array  # float64: each one's place in its own table
+    src_size: Any
+    size: Any
+    unchanged: bool  # whether the lengths are equal. Tables where they are have a stack to themselves
+    counts: Array | None = None  # of each table's outputs, in a stack
+
+    @staticmethod
+    def of(src_size: int, size: int) -> "Outputs":
+        return Outputs(np.arange(size, dtype=np.float64), src_size, size, src_size == size)
+
+    @staticmethod
+    def stacked(src_sizes: Array, sizes: Array, firsts: Any, counts: Array) -> "Outputs":
+        """`counts` outputs of each table, from its `firsts`."""
+        ends = counts.cumsum()
+        index = np.arange(ends[-1], dtype=np.float64)
+        index -= (ends - counts - firsts).astype(np.float64).repeat(counts)
+        unchanged = bool(src_sizes[0] == sizes[0])
+        return Outputs(index, src_sizes.repeat(counts), sizes.repeat(counts), unchanged, counts)
+
+    def peak(self, values: Array) -> Any:
+        """The greatest of each table's values, which have a row for each output."""
+        if self.counts is None:
+            return values.max()
+        starts = (self.counts.cumsum() - self.counts) * values.shape[1]
+        return np.maximum.reduceat(values.ravel(), starts).repeat(self.counts)
+
+    def running_sum(self, first: Any, step: Any) -> Array:
+        """For each table, `first` and then `step` more again and again, with the rounding that gathers."""
+        if self.counts is None:
+            steps = np.full(self.size, step)
+            steps[0] = first
+            return steps.cumsum()
+        starts, longest = self.counts.cumsum() - self.counts, self.counts.max()
+        steps = step[starts, None].repeat(longest, axis=1)
+        steps[:, 0] = first[starts]
+        sums: Array = steps.cumsum(axis=1)[np.arange(longest) < self.counts[:, None]]
+        return sums
+
+
+@dataclass(slots=True, unsafe_hash=True)  # never changed, but a frozen one is slow to make
+class Rule:
+    """An `AxisRule` that can build a stack. Equal rules share their tables, which nobody may change."""
+
+    build: Callable[..., AxisTable]  # from the options, and then an `Outputs`
+    options: tuple[Any, ...] = ()  # hashable
+    # About how many taps a shrinking table has for each input per output; 0 if the number is fixed.
+    spread: float = 0.0
+    whole: bool = False  # whether an output's weights depend on the others, so that none can be left out
+
+    def __call__(self, src_size: int, size: int) -> AxisTable:
+        """One side of a new size is often one that has been seen."""
+        key = self.build, self.options, src_size, size
+        table = _recent.get(key)
+        if table is None:
+            table = self.build(*self.options, Outputs.of(src_size, size))
+            if table.size_bytes < _recent.max_bytes:
+                _recent.put(key, table, table.size_bytes)
+        return table

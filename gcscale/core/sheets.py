@@ -1,0 +1,136 @@
+"""Building many tables of one rule as a few sheets."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gcscale.core.atlas import Sheet
+from gcscale.core.kernel_info import AxisRule
+from gcscale.core.rule import Outputs, Rule
+from gcscale.core.tables import AxisTable, Taps, least
+from gcscale.core.types import Array, BorderMode
+
+# Tables share a sheet if their taps lie between the same two of these, so padding adds a quarter at most.
+_TAP_CLASSES = np.array([4, 8, 12, *(16 * 1.25 ** np.arange(64)).astype(np.int64)])
+_SHEET_WEIGHTS = 1 << 16  # so that the work on a sheet stays in the processor's cache
+
+
+class Wanted(NamedTuple):
+    """Arrays with an entry for each table."""
+
+    src_size: Array
+    size: Array
+    first: Array  # only `kept` outputs from this one are built
+    kept: Array
+    # Only `inside` pixels can be read, and the input starts `shift` after the first. The rest is border.
+    shift: Array
+    inside: Array
+
+    def select(self, members: Array) -> "Wanted":
+        return Wanted(*[part[members] for part in self])
+
+
+def build_sheets(rule: AxisRule, wanted: Wanted, packs: bool = False) -> Iterator[tuple[Sheet, Array]]:
+    """Sheets, each with the places of its tables in `wanted`.
+
+    `packs` says that a weight may hold two, as `Arithmetic.product_shift` allows.
+    """
+    if isinstance(rule, Rule):
+        taps, rows = (
+            estimate_taps(rule, wanted.src_size, wanted.size),
+            wanted.size if rule.whole else wanted.kept,
+        )
+    else:
+        each = zip(*[part.tolist() for part in wanted[:4]], strict=True)
+        tables = [rule(src_size, size).part(first, first + count) for src_size, size, first, count in each]
+        taps, rows = np.array([table.taps for table in tables]), wanted.kept
+    for members in _batches(wanted, taps, rows, not isinstance(rule, Rule) or rule.spread > 0):
+        part = wanted if len(members) == len(taps) == 1 else wanted.select(members)
+        stack = _stacked(rule, part) if isinstance(rule, Rule) else _joined([tables[at] for at in members])
+        if not isinstance(rule, Rule) or np.count_nonzero(part.shift | (part.inside - part.src_size)):
+            stack = _refolded(stack, part.shift.repeat(part.kept), part.inside.repeat(part.kept))
+        if packs and stack.outside is not None:
+            # On a row of fill, the sum of the two weights gives the same byte as they do apart.
+            stack = replace(stack, outside=(stack.outside & 0xFFFF) + (stack.outside >> 16))
+        yield from _sheets(stack, part.kept, part.inside, members)
+
+
+def estimate_taps(rule: Rule, src_sizes: Array, sizes: Any) -> Array:
+    taps: Array = np.maximum(np.ceil(rule.spread * src_sizes / sizes), max(rule.spread, 2))
+    return taps
+
+
+def _batches(wanted: Wanted, taps: Array, rows: Array, widens: bool) -> list[Array]:
+    """Which tables to build together. Enlarging ones stay apart, since a GPU walks them another way."""
+    if len(taps) == 1:
+        return [np.zeros(1, np.intp)]
+    src_size, size = wanted[:2]
+    classes = (_TAP_CLASSES.searchsorted(taps) + 1) * (src_size > size) if widens else np.zeros_like(size)
+    classes[src_size == size] = -1
+    order = np.lexsort((rows, taps, classes))
+    # The inputs count too, which keeps a sheet's starts within int32.
+    weights = (rows * taps + (src_size >> 4))[order].cumsum()
+    batches = classes[order] + np.floor(weights / _SHEET_WEIGHTS)
+    (cuts,) = (batches[1:] != batches[:-1]).nonzero()
+    return [order[start + 1 : end + 1] for start, end in pairwise([-1, *cuts.tolist(), len(order)])]
+
+
+def _stacked(rule: Rule, wanted: Wanted) -> AxisTable:
+    src_size, size, first, count = wanted[:4]
+    if not (rule.whole and np.count_nonzero(size - count)):
+        return rule.build(*rule.options, Outputs.stacked(src_size, size, first, count))
+    outputs = Outputs.stacked(src_size, size, 0, size)
+    kept = (outputs.index >= first.repeat(size)) & (outputs.index < (first + count).repeat(size))
+    return rule.build(*rule.options, outputs).select(kept)
+
+
+def _joined(tables: list[AxisTable]) -> AxisTable:
+    """A stack, though the zeros that widen a narrow table may pass the end of its input."""
+    starts = np.concatenate([table.starts for table in tables])
+    weights = np.zeros((len(starts), max(table.taps for table in tables)), tables[0].weights.dtype)
+    outside, end = np.zeros(len(starts), weights.dtype), 0
+    for table in tables:
+        start, end = end, end + table.size
+        weights[start:end, : table.taps] = table.weights
+        if table.outside is not None:
+            outside[start:end] = table.outside
+    return AxisTable(
+        max(table.src_size for table in tables), starts, weights, outside if outside.any() else None
+    )
+
+
+def _refolded(table: AxisTable, shift: Any, inside: Any) -> AxisTable:
+    """Move the taps by `shift`, and give those that then miss the `inside` pixels to the border."""
+    moved = Taps(table.starts + shift, table.weights).table(inside, BorderMode.CONSTANT)
+    if table.outside is None:
+        return moved
+    return replace(moved, outside=table.outside if moved.outside is None else table.outside + moved.outside)
+
+
+def _sheets(stack: AxisTable, counts: Array, lengths: Array, members: Array) -> Iterator[tuple[Sheet, Array]]:
+    """Tables whose inputs are too short for the stack's taps go into narrower sheets, one for each length."""
+    outputs = _bounds(counts)
+    room = lengths - np.maximum.reduceat(stack.starts, outputs[:-1])
+    if least(room) >= stack.taps:
+        inputs = _bounds(lengths)
+        starts = stack.starts + inputs[:-1].astype(np.int32).repeat(counts)
+        yield (
+            Sheet(AxisTable(inputs.item(-1), starts, stack.weights, stack.outside), outputs, inputs),
+            members,
+        )
+        return
+    groups = lengths * (room < stack.taps)
+    for length in set(groups.tolist()):
+        chosen = groups == length
+        part = stack.select(chosen.repeat(counts).nonzero()[0])
+        part = _refolded(part, 0, length) if length else part
+        yield from _sheets(part, counts[chosen], lengths[chosen], members[chosen])
+
+
+def _bounds(lengths: Array) -> Array:
+    bounds = np.zeros(len(lengths) + 1, np.int64)
+    lengths.cumsum(out=bounds[1:])
+    return bounds

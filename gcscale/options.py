@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any, NamedTuple, TypeVar
 
+from gcscale.core.cache import remembered
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.kernel_info import Convention, Request
 from gcscale.core.types import BorderMode, InterpolationPolicy, QuantizationInfo, SamplingPolicy, Size
@@ -45,20 +46,16 @@ class Options(NamedTuple):
     backend: Any
 
     def request(self, convention: Convention) -> Request:
-        if self.border is None and _border_value(self.border_value) != 0:
-            raise ArgumentError(f"border_value={self.border_value} would not be used; add border='constant'")
-        box: Any = None if self.box is None else _floats("box", self.box, 4, "(left, top, right, bottom)")
-        return Request(
-            parse_filter(self.filter, convention),
-            None if self.antialias is None else _flag("antialias", self.antialias),
-            None if self.sampling is None else parse_choice("sampling", self.sampling, SAMPLINGS),
-            self.sampling == "align_corners",
-            None if self.border is None else parse_choice("border", self.border, BORDERS),
-            _border_value(self.border_value),
-            box,
-            _flag("alpha", self.alpha),
-            None if self.scale is None else _scale(self.scale),
+        options = (
+            self.antialias,
+            self.sampling,
+            self.border,
+            self.border_value,
+            self.box,
+            self.alpha,
+            self.scale,
         )
+        return _request(parse_filter(self.filter, convention), *options)
 
     def output_size(self, request: Request, convention: Convention, height: int, width: int) -> Size:
         if (self.size is None) == (self.scale is None):
@@ -75,6 +72,33 @@ class Options(NamedTuple):
         if min(size) < 1:
             raise ArgumentError(f"scale {self.scale} leaves nothing of {extent}; use a larger one")
         return size
+
+
+@remembered
+def _request(
+    policy: InterpolationPolicy,
+    antialias: Any,
+    sampling: Any,
+    border: Any,
+    value: Any,
+    box: Any,
+    alpha: Any,
+    scale: Any,
+) -> Request:
+    if border is None and _border_value(value) != 0:
+        raise ArgumentError(f"border_value={value} would not be used; add border='constant'")
+    edges: Any = None if box is None else _floats("box", box, 4, "(left, top, right, bottom)")
+    return Request(
+        policy,
+        None if antialias is None else _flag("antialias", antialias),
+        None if sampling is None else parse_choice("sampling", sampling, SAMPLINGS),
+        sampling == "align_corners",
+        None if border is None else parse_choice("border", border, BORDERS),
+        _border_value(value),
+        edges,
+        _flag("alpha", alpha),
+        None if scale is None else _scale(scale),
+    )
 
 
 def frozen(value: Any) -> Any:
@@ -101,12 +125,15 @@ def parse_filter(value: Any, convention: Convention) -> InterpolationPolicy:
 
 
 def parse_size(size: Any) -> Size:
-    size = frozen(size)
-    if not isinstance(size, tuple) or len(size) != 2 or any(type(side) is not int for side in size):
+    if not (_is_size(size) or _is_size(size := frozen(size))):
         raise _MalformedError(f"size is {size!r}; give (height, width) as two integers")
-    if min(size) < 1:
+    if size[0] < 1 or size[1] < 1:
         raise ArgumentError(f"size is {size}; height and width must be positive")
-    return size
+    return size[0], size[1]
+
+
+def _is_size(value: Any) -> bool:
+    return type(value) is tuple and len(value) == 2 and type(value[0]) is int is type(value[1])
 
 
 def parse_quantization(name: str, value: Any) -> QuantizationInfo | None:

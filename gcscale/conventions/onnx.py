@@ -8,6 +8,7 @@ import numpy as np
 
 from gcscale.conventions import rules
 from gcscale.core import filters, tables
+from gcscale.core.cache import remembered
 from gcscale.core.kernel_info import Convention, Recipe, Request, Sampling, ScaleKernelInfo, Source
 from gcscale.core.rule import Outputs, Rule
 from gcscale.core.tables import AxisTable
@@ -46,6 +47,7 @@ class Onnx(Convention):
     cubic_coeff_a: float = -0.75
     axes: tuple[Axis, Axis] | None = None  # y, x
 
+    @remembered
     def kernel_info(self, request: Request) -> ScaleKernelInfo:
         return rules.choose(
             self,
@@ -114,7 +116,7 @@ class Onnx(Convention):
     def _sampled(self, sampling: Sampling, positions: Array, scale: Any, src_size: Any) -> AxisTable:
         policy = sampling.interpolation_policy
         if policy is _NEAREST:
-            return rules.picked(self._rounded(positions), src_size)
+            return tables.picked(self._rounded(positions), src_size)
         kernel = filters.cubic(self.cubic_coeff_a) if policy is _CUBIC else filters.TRIANGLE
         if sampling.antialias:
             stretch = tables.widening(1 / np.float64(scale))

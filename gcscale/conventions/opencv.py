@@ -9,6 +9,7 @@ import numpy as np
 from gcscale.conventions import opencv_area, rules
 from gcscale.conventions.opencv_area import step_of
 from gcscale.core import filters, tables
+from gcscale.core.cache import remembered
 from gcscale.core.kernel_info import Convention, Recipe, Request, ScaleKernelInfo, Source
 from gcscale.core.plan import Arithmetic, Descale, Precision
 from gcscale.core.rule import Outputs, Rule
@@ -42,6 +43,7 @@ class OpenCV(Convention):
     exact: bool = False
     release: int = 5
 
+    @remembered
     def kernel_info(self, request: Request) -> ScaleKernelInfo:
         plain_nearest = request.policy is _NEAREST and not self.exact
         return rules.choose(
@@ -119,17 +121,17 @@ class OpenCV(Convention):
 
 
 def _nearest(factor: float | None, outputs: Outputs) -> AxisTable:
-    return rules.picked(outputs.index * step_of(factor, outputs.src_size, outputs.size), outputs.src_size)
+    return tables.picked(outputs.index * step_of(factor, outputs.src_size, outputs.size), outputs.src_size)
 
 
 def _centred_nearest(outputs: Outputs) -> AxisTable:
-    return rules.picked(rules.running_centres(0, outputs.src_size / outputs.size, outputs), outputs.src_size)
+    return tables.picked(rules.running_centres(0, outputs.src_size / outputs.size, outputs), outputs.src_size)
 
 
 def _fixed_point_nearest(outputs: Outputs) -> AxisTable:
     src_size, size = outputs.src_size, outputs.size
     step = ((src_size << 16) + size // 2) // size
-    return rules.picked((outputs.index.astype(np.int64) * step + step // 2 - src_size % 2) >> 16, src_size)
+    return tables.picked((outputs.index.astype(np.int64) * step + step // 2 - src_size % 2) >> 16, src_size)
 
 
 def _double_positions(factor: float | None, outputs: Outputs) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gcscale.conventions import rules
 from gcscale.core import filters, tables
+from gcscale.core.cache import remembered
 from gcscale.core.filters import Filter
 from gcscale.core.kernel_info import Box, Convention, Edges, Recipe, Request, ScaleKernelInfo, Source
 from gcscale.core.plan import Arithmetic, Rounding
@@ -38,6 +39,7 @@ class Pillow(Convention):
     release: int = 13
     magic_kernel: int | None = None
 
+    @remembered
     def kernel_info(self, request: Request) -> ScaleKernelInfo:
         return rules.choose(
             self,
@@ -122,8 +124,8 @@ def _nearest(accumulates: bool, edges: Edges, outputs: Outputs) -> AxisTable:
     low, length = _extent(edges, outputs.src_size)
     step = length / outputs.size
     if not accumulates:
-        return rules.picked(low + (outputs.index + 0.5) * step, outputs.src_size)
-    return rules.picked(rules.running_centres(low, step, outputs), outputs.src_size)
+        return tables.picked(low + (outputs.index + 0.5) * step, outputs.src_size)
+    return tables.picked(rules.running_centres(low, step, outputs), outputs.src_size)
 
 
 def _filtered(kernel: Filter, edges: Edges, outputs: Outputs) -> AxisTable:

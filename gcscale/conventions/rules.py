@@ -33,7 +33,7 @@ BYTE_PASSES = Arithmetic(
 
 
 def identity(outputs: Outputs) -> AxisTable:
-    return picked(outputs.index, outputs.size)
+    return tables.picked(outputs.index, outputs.size)
 
 
 UNCHANGED = Recipe(Rule(identity), Rule(identity), COPY)
@@ -88,12 +88,6 @@ def check_source(
             f"convert to one of {', '.join(each.value for each in types)}, or drop like"
         )
     return data_type
-
-
-def picked(coordinates: Array, src_size: Any) -> AxisTable:
-    """Nearest neighbour: each output copies the pixel that its coordinate falls in."""
-    starts = np.minimum(np.maximum(coordinates, 0), src_size - 1).astype(np.int32)
-    return AxisTable(tables.greatest(src_size), starts, np.ones((len(starts), 1)))
 
 
 def running_centres(low: float, step: Any, outputs: Outputs) -> Array:

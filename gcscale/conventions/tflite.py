@@ -7,6 +7,7 @@ import numpy as np
 
 from gcscale.conventions import rules
 from gcscale.core import tables
+from gcscale.core.cache import remembered
 from gcscale.core.kernel_info import Convention, Recipe, Request, Sampling, ScaleKernelInfo, Source
 from gcscale.core.plan import Arithmetic, Descale, Precision, Rounding
 from gcscale.core.rule import Outputs, Rule
@@ -28,6 +29,7 @@ class TFLite(Convention):
     name = "tflite"
     builtin: bool = False
 
+    @remembered
     def kernel_info(self, request: Request) -> ScaleKernelInfo:
         return rules.choose(
             self,
@@ -65,12 +67,12 @@ def _grid(sampling: Sampling, outputs: Outputs) -> tuple[Array, Any, np.float32]
 def _nearest(sampling: Sampling, outputs: Outputs) -> AxisTable:
     index, step, half = _grid(sampling, outputs)
     coordinates = ((index + half) * step).astype(np.float64) + 0.5 * sampling.align_corners
-    return rules.picked(coordinates, outputs.src_size)
+    return tables.picked(coordinates, outputs.src_size)
 
 
 def _byte_nearest(outputs: Outputs) -> AxisTable:
     step = (outputs.src_size << 16) // outputs.size + 1
-    return rules.picked(outputs.index.astype(np.int64) * step >> 16, outputs.src_size)
+    return tables.picked(outputs.index.astype(np.int64) * step >> 16, outputs.src_size)
 
 
 def _positions(sampling: Sampling, builtin: bool, outputs: Outputs) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 
 from gcscale.conventions import rules
 from gcscale.core import filters, tables
+from gcscale.core.cache import remembered
 from gcscale.core.kernel_info import Convention, Recipe, Request, Sampling, ScaleKernelInfo, Source
 from gcscale.core.rule import Outputs, Rule
 from gcscale.core.tables import AxisTable, Taps
@@ -31,6 +32,7 @@ class Torch(Convention):
     exact: bool = False
     channels_last: bool | None = None
 
+    @remembered
     def kernel_info(self, request: Request) -> ScaleKernelInfo:
         policy = request.policy
         antialias = {_NEAREST: (False,), _LANCZOS: (True,)}.get(policy, (False, True))
@@ -99,14 +101,14 @@ def _small_nearest(real: _Real, sampling: Sampling, factor: float | None, output
     if factor and not sampling.centred:
         plain = (outputs.size == outputs.src_size) | (outputs.size == 2 * outputs.src_size)
         step = np.where(plain, outputs.src_size / outputs.size, step)
-    return rules.picked(
+    return tables.picked(
         ((outputs.index + 0.5 * sampling.centred) * step).astype(np.float32), outputs.src_size
     )
 
 
 def _nearest(real: _Real, sampling: Sampling, factor: float | None, outputs: Outputs) -> AxisTable:
     positions = _positions(real, sampling.centred, _step(real, sampling, factor, outputs), outputs.index)
-    return rules.picked((positions + 0.5 * sampling.centred).astype(np.float32), outputs.src_size)
+    return tables.picked((positions + 0.5 * sampling.centred).astype(np.float32), outputs.src_size)
 
 
 def _pooled(outputs: Outputs) -> AxisTable:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gcscale.core import tables
+from gcscale.core.cache import remembered
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.kernel_info import Convention, Recipe, Request, Sampling, ScaleKernelInfo, Source
 from gcscale.core.plan import Arithmetic, Precision, Rounding
@@ -30,6 +31,7 @@ class ACL(Convention):
     name = "acl"
     requantizes = True
 
+    @remembered
     def kernel_info(self, request: Request) -> ScaleKernelInfo:
         _check_request(
             self, request, (_NEAREST, _BILINEAR, _AREA), (BorderMode.REPLICATE, BorderMode.CONSTANT)
@@ -54,6 +56,7 @@ class ArmNN(Convention):
     requantizes = True
     default_filter = _NEAREST
 
+    @remembered
     def kernel_info(self, request: Request) -> ScaleKernelInfo:
         _check_request(self, request, (_NEAREST, _BILINEAR), (BorderMode.REPLICATE,))
         return request.completed(
@@ -113,10 +116,8 @@ def _averages(info: ScaleKernelInfo, src_size: tuple[Any, Any], size: tuple[Any,
 
 def _nearest(sampling: Sampling, valid: tuple[int, int] | None, outputs: Outputs) -> AxisTable:
     positions = _positions(sampling, outputs).astype(np.float64)
-    picked = np.minimum(
-        np.floor(positions + 0.5 if sampling.align_corners else positions), outputs.src_size - 1
-    )
-    return tables.picks(picked).table(outputs.src_size, sampling.border_mode, valid)
+    coordinates = positions + 0.5 if sampling.align_corners else positions
+    return tables.picked(coordinates, outputs.src_size, sampling.border_mode, valid)
 
 
 def _bilinear(sampling: Sampling, valid: tuple[int, int] | None, outputs: Outputs) -> AxisTable:

@@ -5,10 +5,27 @@ import threading
 import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from functools import lru_cache, wraps
+from typing import Any, Generic, TypeVar, cast
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def remembered(function: F) -> F:
+    """Keep the last few results of a function of options, which a user may have made unhashable."""
+    cached = lru_cache(128, typed=True)(function)
+
+    @wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            return cached(*arguments, **keywords)
+        except TypeError:  # if it is the function's own, it comes again
+            pass
+        return function(*arguments, **keywords)
+
+    return cast(F, call)
 
 
 @dataclass(slots=True)

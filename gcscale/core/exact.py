@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gcscale.core import tables
+from gcscale.core.cache import remembered
 from gcscale.core.filters import FILTERS
 from gcscale.core.kernel_info import Convention, Edges, Recipe, Request, Sampling, ScaleKernelInfo, Source
 from gcscale.core.plan import Arithmetic, Precision
@@ -25,6 +26,7 @@ class Exact(Convention):
     name = "gcscale"
     requantizes = True
 
+    @remembered
     def kernel_info(self, request: Request) -> ScaleKernelInfo:
         return request.completed(
             self, antialias=True, sampling=SamplingPolicy.CENTER, border=BorderMode.EXCLUDE
@@ -51,8 +53,7 @@ def _table(sampling: Sampling, edges: Edges, valid: tuple[int, int] | None, outp
     if policy is _NEAREST:
         # Whole numbers until the one division, so the floor is exact.
         halves = (2 * index + centred) * length + (count if align_corners else 0)
-        picked = np.minimum(np.floor(low + halves / (2 * count)), src_size - 1)
-        return tables.picks(picked).table(src_size, border, valid)
+        return tables.picked(low + halves / (2 * count), src_size, border, valid)
 
     step = length / count
     centres = (index + 0.5) * step if centred else (low + 0.5) + index * step

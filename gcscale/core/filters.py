@@ -8,6 +8,8 @@ import numpy as np
 
 from gcscale.core.types import Array, InterpolationPolicy
 
+_TINY = 1e-100  # keeps a sinc from dividing by zero, and changes no other distance
+
 
 @dataclass(frozen=True, eq=False)
 class Filter:
@@ -29,13 +31,25 @@ def cubic(a: float) -> Filter:
     return Filter(2.0, weight, True)
 
 
+def _sine_and_cosine(half_angle: Array) -> tuple[Array, Array]:
+    """Of twice the angle. Sines are most of the time to plan, and NumPy vectorises only the tangent."""
+    tangent = np.tan(half_angle)
+    scale = 2 / (1 + tangent * tangent)
+    return tangent * scale, scale - 1
+
+
 def lanczos(lobes: int) -> Filter:
     def weight(x: Array) -> Array:
-        angle = np.maximum(np.abs(x), 1e-9) * (np.pi / lobes)
-        sine = np.sin(angle)
-        # The sines are most of the time to plan; the triple-angle formula spares one.
-        multiple = sine * (3 - 4 * sine * sine) if lobes == 3 else np.sin(lobes * angle)
-        weights: Array = (angle < np.pi) * multiple * sine / (lobes * angle * angle)
+        half = (np.abs(x) + _TINY) * (np.pi / 2 / lobes)
+        sine, cosine = _sine_and_cosine(half)
+        # sin(k a) / sin(a), by Chebyshev's recurrence up to k = lobes.
+        twice = 2 * cosine
+        before: Array | float
+        before, ratio = (1.0, twice) if lobes > 1 else (0.0, 1.0)
+        for _ in range(lobes - 2):
+            before, ratio = ratio, twice * ratio - before
+        sinc = sine / half
+        weights: Array = sinc * sinc * ratio * ((half < np.pi / 2) / (4 * lobes))
         return weights
 
     return Filter(float(lobes), weight, True)
@@ -43,7 +57,10 @@ def lanczos(lobes: int) -> Filter:
 
 def hamming(level: float = 0.54, swing: float = 0.46) -> Filter:
     def weight(x: Array) -> Array:
-        return np.where(np.abs(x) < 1.0, np.sinc(x) * (level + swing * np.cos(np.pi * x)), 0.0)
+        half = (np.abs(x) + _TINY) * (np.pi / 2)
+        sine, cosine = _sine_and_cosine(half)
+        weights: Array = sine / half * (level / 2 + swing / 2 * cosine) * (half < np.pi / 2)
+        return weights
 
     return Filter(1.0, weight, True)
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 from gcscale.core.plan import Arithmetic, Rounding
@@ -47,14 +48,14 @@ class ScaleKernelInfo:
     # None gives Compute Library's numbers where it defines them, and gcscale's own elsewhere.
     convention: "Convention | None" = None
 
-    @property
+    @cached_property
     def sampling(self) -> Sampling:
         centred = self.sampling_policy is SamplingPolicy.CENTER
         return Sampling(
             self.interpolation_policy, self.border_mode, centred, self.align_corners, self.antialias
         )
 
-    @property
+    @cached_property
     def edges(self) -> tuple[Edges, Edges]:
         """Those of `box` on x, and on y."""
         box = self.box
@@ -93,7 +94,7 @@ class Request:
         )
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Source:
     """What a convention may know about the input."""
 
@@ -110,7 +111,7 @@ class Source:
 AxisRule = Callable[[int, int], AxisTable]  # (inputs, outputs) to a table. A `Rule` builds many at once
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Recipe:
     x: AxisRule
     y: AxisRule

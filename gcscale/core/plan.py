@@ -18,6 +18,8 @@ from gcscale.core.types import Array, DataType
 
 
 class Precision(Enum):
+    __hash__ = object.__hash__  # as for DataType
+
     COPY = "copy"  # one tap, moved bit for bit; no `outside` weights, and no stage but `fill`
     FLOAT = "float"  # float32 (float64 for float64) in any order; 8-bit data may use fixed point instead
     STRICT = "strict"  # float32 weights; each product and each sum is rounded, taps in ascending order
@@ -60,6 +62,8 @@ class Arithmetic:
 class PixelFormat(Enum):
     """How the source array holds pixels. Chroma is repeated, not interpolated."""
 
+    __hash__ = object.__hash__
+
     PLAIN = "plain"  # (batch, height, width, channels)
     NV12 = "nv12"  # (batch, height * 3/2, width, 1): Y rows, then rows of U, V pairs
     NV21 = "nv21"  # likewise, V first
@@ -80,6 +84,8 @@ class YuvMatrix(NamedTuple):
 
 
 class Rounding(Enum):
+    __hash__ = object.__hash__
+
     HALF_EVEN = "half_even"
     HALF_AWAY = "half_away"
 

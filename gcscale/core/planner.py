@@ -3,12 +3,13 @@
 import numpy as np
 
 from gcscale.core.arm import acl_defines, acl_recipe
+from gcscale.core.cache import remembered
 from gcscale.core.exact import Exact
 from gcscale.core.kernel_info import Recipe, ScaleKernelInfo, Source
 from gcscale.core.plan import Arithmetic, Plan, Precision, Rounding, Stages
 from gcscale.core.tables import AxisTable
 from gcscale.core.tensor_info import DIMENSION_OF, TensorInfo
-from gcscale.core.types import DataLayout, Size
+from gcscale.core.types import DataLayout, DataType, QuantizationInfo, Size
 
 
 def make_plan(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> Plan:
@@ -17,9 +18,13 @@ def make_plan(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> Plan:
     recipe = make_recipe(src, (after.height, after.width), info)
     left, x = _inside(recipe.x(before.width, after.width))
     top, y = _inside(recipe.y(before.height, after.height))
-    stages = _stages(src, dst, info, recipe.arithmetic, recipe.rounding)
-    arithmetic = recipe.arithmetic
-    if arithmetic.precision is Precision.COPY and (stages.affine or stages.zero_point):
+    arithmetic, copies = recipe.arithmetic, recipe.arithmetic.precision is Precision.COPY
+    types, codes = (
+        (src.data_type.plain, dst.data_type.plain),
+        (src.quantization, dst.quantization or src.quantization),
+    )
+    stages = _stages(types, *codes, info.constant_border_value, info.alpha, copies, recipe.rounding)
+    if copies and (stages.affine or stages.zero_point):
         arithmetic = Arithmetic()
     return Plan(x, y, arithmetic, stages, top, left)
 
@@ -33,17 +38,14 @@ def make_recipe(src: TensorInfo, size: Size, info: ScaleKernelInfo) -> Recipe:
 
 
 def _source(src: TensorInfo) -> Source:
-    axes, at = src.axes, DIMENSION_OF[src.data_layout]
-    rows, columns = src.valid_region.span(at.height), src.valid_region.span(at.width)
-    return Source(
-        axes.height,
-        axes.width,
-        axes.channels,
-        src.data_type,
-        src.data_layout is DataLayout.NHWC,
-        None if rows == (0, axes.height) else rows,
-        None if columns == (0, axes.width) else columns,
-    )
+    _, height, width, channels = src.axes
+    source = Source(height, width, channels, src.data_type, src.data_layout is DataLayout.NHWC)
+    if not src.all_valid:
+        at = DIMENSION_OF[src.data_layout]
+        rows, columns = src.valid_region.span(at.height), src.valid_region.span(at.width)
+        source.valid_y = None if rows == (0, height) else rows
+        source.valid_x = None if columns == (0, width) else columns
+    return source
 
 
 def _inside(table: AxisTable) -> tuple[int, AxisTable]:
@@ -55,22 +57,25 @@ def _inside(table: AxisTable) -> tuple[int, AxisTable]:
     return start, table.part(start, end)
 
 
+@remembered
 def _stages(
-    src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo, arithmetic: Arithmetic, rounding: Rounding
+    types: tuple[DataType, DataType],
+    before: QuantizationInfo | None,
+    after: QuantizationInfo | None,
+    fill: float | tuple[float, ...],
+    alpha: bool,
+    copies: bool,
+    rounding: Rounding,
 ) -> Stages:
-    value = info.constant_border_value
-    copies = arithmetic.precision is Precision.COPY
     gain, bias, zero_point = 1.0, 0.0, 0
-    before, after = src.quantization, dst.quantization or src.quantization
     # Rounding away from zero is measured from the zero point, so there the offset matters even unchanged.
     if before and after and (before != after or (rounding is Rounding.HALF_AWAY and not copies)):
         gain = before.scale / after.scale
         bias, zero_point = -before.offset * gain, after.offset
     return Stages(
-        src.data_type.plain,
-        dst.data_type.plain,
-        alpha=info.alpha and not copies,
-        fill=value if isinstance(value, tuple) else (value,),
+        *types,
+        alpha=alpha and not copies,
+        fill=fill if isinstance(fill, tuple) else (fill,),
         gain=(gain,),
         bias=(bias,),
         rounding=rounding,

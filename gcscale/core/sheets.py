@@ -47,8 +47,8 @@ def build_sheets(rule: AxisRule, wanted: Wanted, packs: bool = False) -> Iterato
         each = zip(*[part.tolist() for part in wanted[:4]], strict=True)
         tables = [rule(src_size, size).part(first, first + count) for src_size, size, first, count in each]
         taps, rows = np.array([table.taps for table in tables]), wanted.kept
-    for members in _batches(wanted, taps, rows, not isinstance(rule, Rule) or rule.spread > 0):
-        part = wanted if len(members) == len(taps) == 1 else wanted.select(members)
+    for members in _batches(wanted, taps, rows):
+        part = wanted if len(taps) == 1 else wanted.select(members)
         stack = _stacked(rule, part) if isinstance(rule, Rule) else _joined([tables[at] for at in members])
         if not isinstance(rule, Rule) or np.count_nonzero(part.shift | (part.inside - part.src_size)):
             stack = _refolded(stack, part.shift.repeat(part.kept), part.inside.repeat(part.kept))
@@ -63,12 +63,12 @@ def estimate_taps(rule: Rule, src_sizes: Array, sizes: Any) -> Array:
     return taps
 
 
-def _batches(wanted: Wanted, taps: Array, rows: Array, widens: bool) -> list[Array]:
+def _batches(wanted: Wanted, taps: Array, rows: Array) -> list[Array]:
     """Which tables to build together. Enlarging ones stay apart, since a GPU walks them another way."""
     if len(taps) == 1:
         return [np.zeros(1, np.intp)]
     src_size, size = wanted[:2]
-    classes = (_TAP_CLASSES.searchsorted(taps) + 1) * (src_size > size) if widens else np.zeros_like(size)
+    classes = (_TAP_CLASSES.searchsorted(taps) + 1) * (src_size > size)
     classes[src_size == size] = -1
     order = np.lexsort((rows, taps, classes))
     # The inputs count too, which keeps a sheet's starts within int32.

@@ -110,8 +110,8 @@ class Taps:
         low, high = valid or (0, src_size)
         kept = min(count, (high if valid else longest) - low)
         starts = np.maximum(np.minimum(first, high - kept), low)
-        weights = _by_output(
-            self.weights[:, :kept], np.float64 if self.weights.dtype.kind == "f" else np.int32
+        weights = self.weights[:, :kept].astype(
+            np.float64 if self.weights.dtype.kind == "f" else np.int32, "C"
         )
         outside = None
         (edge,) = ((first < low) | (first > high - count)).nonzero()
@@ -158,13 +158,6 @@ def _renormalized(by_tap: Array, inside: Array) -> Array:
     return scaled
 
 
-def _by_output(weights: Array, dtype: type) -> Array:
-    """A copy in C order. A ufunc keeps to the long axis, where `astype` would run along the short one."""
-    copy: Array = np.empty(weights.shape, dtype)
-    np.positive(weights.T, out=copy.T, casting="unsafe")
-    return copy
-
-
 def trim(starts: Array, weights: Array) -> tuple[Array, Array]:
     """Narrow the table to the widest run of non-zero weights. Starts that ascend go on doing so."""
     count = weights.shape[1]
@@ -186,6 +179,19 @@ def trim(starts: Array, weights: Array) -> tuple[Array, Array]:
 def picks(indices: Array) -> Taps:
     """Nearest neighbour: output i copies input indices[i]."""
     return Taps(indices.astype(np.int64), np.ones((len(indices), 1)))
+
+
+def picked(
+    coordinates: Array,
+    src_size: Any,
+    border: BorderMode = BorderMode.REPLICATE,
+    valid: tuple[int, int] | None = None,
+) -> AxisTable:
+    """Each output copies the input nearest its coordinate (pixel k covers k to k + 1)."""
+    starts = np.minimum(np.maximum(coordinates, 0), src_size - 1).astype(np.int32)
+    if valid is not None:
+        return picks(starts).table(src_size, border, valid)
+    return AxisTable(greatest(src_size), starts, np.ones((len(starts), 1)))
 
 
 def identity(size: int, dtype: type = np.float64) -> AxisTable:

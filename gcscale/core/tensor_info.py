@@ -14,6 +14,7 @@ from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.types import Array, DataLayout, DataType, QuantizationInfo
 
 MAX_DIMENSIONS = 6
+_NHWC = DataLayout.NHWC  # an enumeration's members are slow to look up
 
 
 class _Sides(NamedTuple):
@@ -46,9 +47,8 @@ class ValidRegion:
     anchor: tuple[int, ...]
     shape: tuple[int, ...]
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "anchor", tuple(self.anchor))
-        object.__setattr__(self, "shape", tuple(self.shape))
+    def __init__(self, anchor: Sequence[int], shape: Sequence[int]) -> None:
+        vars(self).update(anchor=tuple(anchor), shape=tuple(shape))
 
     def span(self, dimension: int) -> tuple[int, int]:
         """Start and end along one dimension."""
@@ -100,12 +100,18 @@ class TensorInfo:
         if len(self.shape) > MAX_DIMENSIONS:
             raise ArgumentError(f"shape {self.shape} has over {MAX_DIMENSIONS} axes; merge the leading ones")
         if not self.valid_region.shape:
-            self.valid_region = ValidRegion((0,) * len(self.dimensions), self.dimensions)
+            self.valid_region = _whole(self.dimensions)
 
     @property
     def dimensions(self) -> tuple[int, ...]:
         """The shape, fastest first, filled with ones to at least four entries."""
         return self.shape[::-1] + (1,) * (4 - len(self.shape))
+
+    @property
+    def all_valid(self) -> bool:
+        """Quickly, whether the valid region is the one that this shape has by default."""
+        region = self.valid_region
+        return region.shape == self.dimensions and not any(region.anchor)
 
     @property
     def rank(self) -> int:
@@ -114,7 +120,7 @@ class TensorInfo:
 
     @property
     def axes(self) -> Axes:
-        return _axes(self.shape, self.data_layout is DataLayout.NHWC)
+        return _axes(self.shape, self.data_layout is _NHWC)
 
     @property
     def strides_bytes(self) -> tuple[int, ...]:
@@ -164,6 +170,11 @@ class TensorInfo:
     def _strides_bytes(self) -> tuple[int, ...]:
         """A stride for each of `dimensions`, then the total size."""
         return _strides_bytes(self.dimensions, self.padding, self.data_type.size_bytes)
+
+
+@lru_cache(maxsize=256)
+def _whole(dimensions: tuple[int, ...]) -> ValidRegion:
+    return ValidRegion((0,) * len(dimensions), dimensions)
 
 
 @lru_cache(maxsize=256)

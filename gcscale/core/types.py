@@ -49,7 +49,7 @@ class DataType(Enum):
     def is_float(self) -> bool:
         return "float" in self.value
 
-    @property
+    @cached_property
     def is_quantized(self) -> bool:
         return self.plain is not self
 

@@ -68,7 +68,9 @@ def check_scale(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> None
             f"like={info.convention.name!r} cannot requantise to {dst.quantization}; "
             "drop out_quantization, or use like='armnn' or none"
         )
-    _check_options(info, src.data_type, before)
+    _check_options(info, src.data_type, before.channels)
+    if info.box is not None:
+        check_box(info.box, before.height, before.width)
     make_recipe(src, (after.height, after.width), info)  # a convention refuses what its library lacks
 
 
@@ -82,25 +84,29 @@ def check_gpu_scale(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> 
 
 
 def filters_float64(src: TensorInfo, info: ScaleKernelInfo) -> bool:
-    nearest = info.interpolation_policy is InterpolationPolicy.NEAREST_NEIGHBOR
-    return src.data_type is DataType.F64 and not nearest
+    return (
+        src.data_type is DataType.F64
+        and info.interpolation_policy is not InterpolationPolicy.NEAREST_NEIGHBOR
+    )
 
 
 def check_tensor(tensor: TensorInfo, role: str) -> Axes:
     """Refuse a tensor that is empty, past the limits or badly quantised. An empty batch is fine."""
     axes = tensor.axes
-    if min(axes[1:]) < 1 or min(tensor.shape, default=0) < 0:
+    batch, height, width, channels = axes
+    if height < 1 or width < 1 or channels < 1 or min((0, *tensor.shape)) < 0:
         raise ArgumentError(
             f"the {role} has shape {tensor.shape}; height, width and channels must be positive"
         )
-    if (side := max(axes.height, axes.width)) > MAX_SIDE:
+    if height > MAX_SIDE or width > MAX_SIDE:
+        side = max(height, width)
         raise ArgumentError(f"the {role} has a side of {side:,}; the limit is {MAX_SIDE:,}, so split it")
-    if (size_bytes := math.prod(axes) * tensor.data_type.size_bytes) > MAX_TENSOR_BYTES:
+    if (size_bytes := batch * height * width * channels * tensor.data_type.size_bytes) > MAX_TENSOR_BYTES:
         raise ArgumentError(
             f"the {role} of shape {tensor.shape} takes {size_bytes / 2**30:,.1f} GiB; "
             f"the limit is {MAX_TENSOR_BYTES >> 30} GiB, so split it"
         )
-    for dimension, size in enumerate(tensor.dimensions[:3]):
+    for dimension, size in enumerate(() if tensor.all_valid else tensor.dimensions[:3]):
         start, end = tensor.valid_region.span(dimension)
         if not 0 <= start < end <= size:
             raise ArgumentError(
@@ -133,7 +139,7 @@ def _check_quantization(tensor: TensorInfo, role: str) -> None:
         )
 
 
-def _check_options(info: ScaleKernelInfo, data_type: DataType, axes: Axes) -> None:
+def _check_options(info: ScaleKernelInfo, data_type: DataType, channels: int) -> None:
     for value, kind in (
         (info.interpolation_policy, InterpolationPolicy),
         (info.border_mode, BorderMode),
@@ -148,13 +154,11 @@ def _check_options(info: ScaleKernelInfo, data_type: DataType, axes: Axes) -> No
         )
     if info.align_corners and info.sampling_policy is not SamplingPolicy.TOP_LEFT:
         raise ArgumentError("align_corners excludes CENTER sampling; use SamplingPolicy.TOP_LEFT with it")
-    if info.alpha and axes.channels < 2:
+    if info.alpha and channels < 2:
         raise ArgumentError("alpha=True needs colour and alpha, but there is 1 channel; check the layout")
     if info.alpha and data_type.is_quantized:
         raise ArgumentError("alpha=True cannot be combined with quantization; drop one of them")
-    if info.box is not None:
-        check_box(info.box, axes.height, axes.width)
-    check_border_value("border_value", info, data_type, axes.channels)
+    check_border_value("border_value", info, data_type, channels)
 
 
 def check_box(box: Box, height: int, width: int) -> None:

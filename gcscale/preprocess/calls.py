@@ -107,7 +107,7 @@ class Calls:
         on_device = frames.on_device or is_device_tensor(out)
         backend = backends.requested(settings.backend, on_device=on_device)
         if backend == "auto":
-            backend = backends.select(backend, backends.Work.of(src, dst, plan))
+            backend = backends.quickest(backends.Work.of(src, dst, plan))
         execute = backends.workload_class(backend)(src, dst, plan).execute
         return Call(
             execute, Placements(settings, pieces, count), backend
@@ -122,7 +122,7 @@ class Calls:
         dst = self._output_info(count)
         backend = backends.requested(settings.backend, on_device=frames.on_device or out_on_device)
         if backend == "auto":
-            backend = backends.select(backend, _work(frames, pieces, dst))
+            backend = backends.quickest(_work(frames, pieces, dst))
         workload = kept.workloads.get(backend)
         if workload is None:
             workload = kept.workloads[backend] = backends.ragged_workload_class(backend)()

@@ -30,7 +30,7 @@ CPU_THREAD_SECONDS = 3.4e-6  # what one more thread adds
 auto_setting = partial(getattr(os.environ, "_data", {}).get, os.fsencode(_VARIABLE))
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Work:
     """The size of a call on host data."""
 
@@ -39,15 +39,17 @@ class Work:
 
     @staticmethod
     def of(src: TensorInfo, dst: TensorInfo, plan: Plan) -> "Work":
-        x, y, after = plan.x, plan.y, dst.axes
-        columns, rows = min(x.src_size, x.size * x.taps), min(y.src_size, y.size * y.taps)
-        y_first = y.size * (columns * y.taps + x.size * x.taps)
-        x_first = x.size * (rows * x.taps + y.size * y.taps)
+        (width, x_taps), (height, y_taps), after = plan.x.weights.shape, plan.y.weights.shape, dst.axes
+        columns, rows = min(plan.x.src_size, width * x_taps), min(plan.y.src_size, height * y_taps)
+        y_first = height * (columns * y_taps + width * x_taps)
+        x_first = width * (rows * x_taps + height * y_taps)
         if plan.arithmetic.ordered:
             each = y_first if plan.arithmetic.y_first else x_first
         else:
             each = min(y_first, x_first)
-        moved_bytes = sum(math.prod(info.shape) * info.data_type.size_bytes for info in (src, dst))
+        moved_bytes = (
+            math.prod(src.shape) * src.data_type.size_bytes + math.prod(dst.shape) * dst.data_type.size_bytes
+        )
         return Work(moved_bytes, each * after.batch * after.channels)
 
     @property
@@ -56,12 +58,13 @@ class Work:
 
     @property
     def cpu_seconds(self) -> float:
-        from gcscale.cpu.pool import thread_limit
-        from gcscale.cpu.target import VECTOR_BYTES
-
-        alone = self.multiply_adds / CPU_MULTIPLY_ADDS_PER_SECOND * 64 / VECTOR_BYTES
+        alone: float = (
+            self.multiply_adds / CPU_MULTIPLY_ADDS_PER_SECOND * 64 / _module("cpu.target").VECTOR_BYTES
+        )
         alone += min(self.moved_bytes, 4 * self.multiply_adds) / CPU_BYTES_PER_SECOND
-        threads = min(thread_limit(), max(1, int(math.sqrt(alone / CPU_THREAD_SECONDS))))
+        threads: int = min(
+            _module("cpu.pool").thread_limit(), max(1, int(math.sqrt(alone / CPU_THREAD_SECONDS)))
+        )
         return CPU_CALL_SECONDS + alone / threads
 
 
@@ -80,8 +83,11 @@ def requested(backend: str, *, on_device: bool = False) -> str:
 def select(backend: str, work: Work | None = None, *, on_device: bool = False, float64: bool = False) -> str:
     """One of BACKENDS. `float64` says that float64 is filtered. With no `work`, a real GPU wins."""
     backend = requested(backend, on_device=on_device)
-    if backend != "auto":
-        return backend
+    return quickest(work, float64) if backend == "auto" else backend
+
+
+def quickest(work: Work | None, float64: bool = False) -> str:
+    """What `auto` stands for on host data."""
     if not has_numba():
         return "reference" if float64 else "gles"
     if float64 or (work is not None and work.cpu_seconds <= work.gpu_seconds):
@@ -104,7 +110,13 @@ def _backend_class(backend: str, suffix: str) -> Any:
         raise BackendUnavailableError(
             "backend 'cpu' needs Numba; install the extra: pip install 'gcscale[cpu]'"
         )
-    return getattr(import_module(f"gcscale.runtime.{backend}_workload"), _CLASS_PREFIX[backend] + suffix)
+    return getattr(_module(f"runtime.{backend}_workload"), _CLASS_PREFIX[backend] + suffix)
+
+
+@cache
+def _module(name: str) -> Any:
+    """Importing what is already imported takes a microsecond."""
+    return import_module(f"gcscale.{name}")
 
 
 @cache

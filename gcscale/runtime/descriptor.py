@@ -56,15 +56,15 @@ class ResizeDescriptor:
         for value, kind in ((self.method, ResizeMethod), (self.data_layout, DataLayout)):
             if not isinstance(value, kind):
                 raise ArgumentTypeError(f"{value!r} is not a {kind.__name__}; pass one of its members")
-        size = (self.target_height, self.target_width)
-        if not all(hasattr(side, "__index__") and side > 0 for side in size):
+        size = height, width = self.target_height, self.target_width
+        if not (hasattr(height, "__index__") and hasattr(width, "__index__") and height > 0 and width > 0):
             raise LayerValidationError(f"the target (height, width) is {size}; give two positive integers")
         if self.align_corners and self.half_pixel_centers:
             raise LayerValidationError("align_corners and half_pixel_centers are both set; clear one of them")
         least = 4 if self.kernel_info is None else 3 if self.data_layout is DataLayout.NHWC else 2
         if not least <= len(shape) <= 4:
             raise ArgumentError(f"the input shape {shape} has rank {len(shape)}; reshape it to rank 4")
-        return resized_shape(shape, self.data_layout, (int(size[0]), int(size[1])))
+        return resized_shape(shape, self.data_layout, (int(height), int(width)))
 
     def check_shapes(self, src_shape: tuple[int, ...], dst_shape: tuple[int, ...]) -> None:
         inferred = self.output_shape(src_shape)

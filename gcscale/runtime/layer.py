@@ -53,8 +53,7 @@ class ResizeLayer:
         info = check_workload(backend, src, dst, self.descriptor)
         plan = make_plan(src, dst, info)
         if backend == "auto":
-            work = backends.Work.of(src, dst, plan)
-            backend = backends.select(backend, work, float64=filters_float64(src, info))
+            backend = backends.quickest(backends.Work.of(src, dst, plan), filters_float64(src, info))
         if 0 in src.shape:  # an empty batch leaves a kernel nothing to do
             backend = "reference"
         return backends.workload_class(backend)(src.clone(), dst.clone(), plan)

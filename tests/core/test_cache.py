@@ -1,6 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
-from gcscale.core.cache import BoundedCache
+from gcscale.core.cache import BoundedCache, remembered
 
 
 def test_the_oldest_unread_entry_goes_first():
@@ -52,3 +52,11 @@ def test_threads_get_their_own_keys_values():
 
     assert values == [-key for key in keys]
     assert len(cache) == 8
+
+
+def test_unhashable_arguments_are_not_remembered():
+    calls = []
+    total = remembered(lambda values: calls.append(values) or sum(values))
+
+    assert [total(values) for values in ((1, 2), (1, 2), [3], [3])] == [3, 3, 3, 3]
+    assert calls == [(1, 2), [3], [3]]

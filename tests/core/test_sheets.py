@@ -64,6 +64,7 @@ def built(rule, wanted):
     for sheet, members in build_sheets(rule, wanted):
         rows = np.diff(sheet.outputs)
         assert sheet.table.ascending
+        assert len(set(wanted.src_size[members] > wanted.size[members])) == 1
         assert (sheet.table.starts >= sheet.inputs[:-1].repeat(rows)).all()
         assert (sheet.table.starts + sheet.table.taps <= sheet.inputs[1:].repeat(rows)).all()
         seen += members.tolist()

@@ -1,5 +1,6 @@
 """The `gcscale` command."""
 
+import gc
 import importlib
 import os
 import signal
@@ -11,15 +12,23 @@ from contextlib import contextmanager
 from types import FrameType
 
 from gcscale.cli import atomic
+from gcscale.cli.arguments import build_parser
 from gcscale.cli.messages import FAILED, USAGE, Refusal, report
 from gcscale.core.errors import ArgumentError, GCScaleError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command and return its exit status."""
-    with _clean_interrupts(), warnings.catch_warnings():
-        from gcscale.cli.arguments import build_parser  # loads NumPy: long enough for a Ctrl-C
+    """Run one command and return its exit status. With no `argv`, the process is taken to be its own."""
+    if argv is not None:
+        return _run(argv)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin on the decoders' cores
+    status = _run(sys.argv[1:])
+    gc.freeze()  # or the interpreter searches every module for garbage as it exits
+    return status
 
+
+def _run(argv: Sequence[str]) -> int:
+    with _clean_interrupts(), warnings.catch_warnings():
         args = build_parser().parse_args(argv)
         # Pillow warns of oddities that it has read past; what it cannot read raises.
         warnings.filterwarnings("ignore", module=r"PIL\.")

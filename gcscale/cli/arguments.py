@@ -3,14 +3,28 @@
 import argparse
 import math
 import re
+from importlib import import_module
 from pathlib import Path
 
 from gcscale.cli.formats import BY_SUFFIX
-from gcscale.conventions import NAMES
-from gcscale.options import FILTERS, SAMPLINGS
 from gcscale.version import __version__
 
 MAX_PIXELS = 300_000_000  # above the 200 megapixels of the largest phone cameras
+_CHOICES = {
+    "filter": ("gcscale.options", "FILTERS"),
+    "like": ("gcscale.conventions", "NAMES"),
+    "sampling": ("gcscale.options", "SAMPLINGS"),
+}
+
+
+class _Help(argparse.HelpFormatter):
+    """Lists the library's own choices. The library checks them too, so parsing need not wait for NumPy."""
+
+    def _get_help_string(self, action: argparse.Action) -> str | None:
+        if action.dest not in _CHOICES:
+            return action.help
+        module, name = _CHOICES[action.dest]
+        return f"{', '.join(getattr(import_module(module), name))}; {action.help}"
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -24,6 +38,7 @@ def build_parser() -> argparse.ArgumentParser:
             "resize",
             help="resize files or folders",
             usage="%(prog)s IN... -o OUT (--size WxH | --width W | --height H | --scale F) [options]",
+            formatter_class=_Help,
         )
     )
     commands.add_parser("devices", help="list the GL devices, with their versions and limits")
@@ -43,14 +58,10 @@ def _add_resize(parser: argparse.ArgumentParser) -> None:
     size("--scale", type=_factor, metavar="F", help="a factor, such as 0.5")
 
     add = parser.add_argument_group("resampling").add_argument
-    add("--filter", choices=list(FILTERS), default="bilinear", help="default: %(default)s")
-    add("--like", choices=NAMES, metavar="LIBRARY", help="give the numbers of one of: %(choices)s")
+    add("--filter", default="bilinear", help="default: %(default)s")
+    add("--like", metavar="LIBRARY", help="give that library's numbers")
     add("--antialias", action=argparse.BooleanOptionalAction, help="default: on, or as the library does")
-    add(
-        "--sampling",
-        choices=list(SAMPLINGS),
-        help="default: center, or the library's",
-    )
+    add("--sampling", help="default: center, or the library's")
     add(
         "--backend", choices=["auto", "gles", "cpu", "reference"], default="auto", help="default: %(default)s"
     )

@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from gcscale.cli.arrays import map_array, read_tensor
 from gcscale.cli.formats import NPY, format_of
 from gcscale.cli.messages import Refusal, describe
-from gcscale.cli.reading import Picture, map_array, open_picture, pixel_limit, read_tensor
+from gcscale.cli.reading import Picture, open_picture, pixel_limit
 from gcscale.cli.writing import expanded
 from gcscale.core.types import Array
 from gcscale.identification import Match, identify

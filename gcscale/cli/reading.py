@@ -1,4 +1,7 @@
-"""Reading a file into an upright picture or an array, and refusing what Pillow would lose."""
+"""Reading a file into an upright picture, and refusing what Pillow would lose.
+
+Everyday files need no NumPy, so they can be decoded while it loads.
+"""
 
 import stat
 import struct
@@ -8,19 +11,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import numpy as np
-from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from gcscale.cli.formats import FOREIGN_SUFFIXES, FORMATS, Format, suffix_of
+from gcscale.cli.formats import FOREIGN_SUFFIXES, FORMATS, NPY, Format, suffix_of
 from gcscale.cli.messages import Refusal, describe
 from gcscale.cli.metadata import Metadata, read_metadata, read_orientation
-from gcscale.core.types import Array
 
 Tag = ExifTags.Base
 _MP_ENTRIES = 0xB002
 _HEADER_BYTES = 1 << 16
-# Pillow tries these in order. TGA has no signature, so it goes last.
-_PLUGINS = sorted(dict.fromkeys(f.plugin for f in FORMATS if f.plugin), key=lambda name: name == "TGA")
+# Pillow tries these in order. It has some at hand, and loads all its plugins on reaching any other.
+# TGA has no signature, so it goes last.
+_RANKS = {"PNG": -1, "JPEG": -1, "GIF": -1, "BMP": -1, "PPM": -1, "TGA": 1}
+_PLUGINS = sorted(dict.fromkeys(f.plugin for f in FORMATS if f.plugin), key=lambda name: _RANKS.get(name, 0))
 
 
 @dataclass
@@ -32,43 +35,7 @@ class Picture:
     lossy: bool = False  # the file had already been through a lossy codec
     compressed: bool = True
     oriented: bool = False  # the file asks for its pixels to be turned
-
-
-@dataclass
-class Tensor:
-    array: Array
-    layout: str
-
-    @property
-    def size(self) -> tuple[int, int]:
-        row_axis = self.layout.index("H")
-        return self.array.shape[row_axis], self.array.shape[row_axis + 1]
-
-
-def map_array(path: Path) -> Array:
-    """Map a .npy file. Mapping cannot unpickle, and checks the header's shape against the file's length."""
-    _check_file(path)
-    try:
-        return np.asarray(np.lib.format.open_memmap(path, mode="r"))
-    except ValueError as error:
-        raise Refusal(f"not a whole .npy file of numbers, and pickles are never loaded ({error})") from error
-
-
-def read_tensor(path: Path, layout: str | None) -> Tensor:
-    array = map_array(path)
-    if layout is None:
-        if array.ndim not in (2, 3, 4):
-            raise Refusal(f"an array of shape {array.shape} is not an image; it needs 2, 3 or 4 axes")
-        if array.ndim > 2 and array.shape[-1] > 4:
-            choices = "CHW or HWC" if array.ndim == 3 else "NCHW or NHWC"
-            raise Refusal(f"the axes of shape {array.shape} are ambiguous; pass --layout {choices}")
-        layout = ("HW", "HWC", "NHWC")[array.ndim - 2]
-    if len(layout) != array.ndim:
-        raise Refusal(f"--layout {layout} does not fit an array of shape {array.shape}")
-    tensor = Tensor(array, layout)
-    if 0 in tensor.size:
-        raise Refusal(f"an array of shape {array.shape} has no pixels")
-    return tensor
+    format: Format = NPY  # of the file
 
 
 @contextmanager
@@ -89,7 +56,7 @@ class PictureFile:
         with _decoding(max_pixels):
             self._header = file.read(_HEADER_BYTES)
             try:
-                self._image: Any = Image.open(file, formats=_available_plugins())
+                self._image: Any = Image.open(file, formats=_PLUGINS)
             except UnidentifiedImageError:
                 raise _unreadable(file) from None
             if self.pixels > max_pixels:
@@ -133,7 +100,7 @@ class PictureFile:
         compressed = image.info.get("compression") != "raw"
         plain = self._in_plain_mode(self._tiff_values() if image.format == "TIFF" else image)
         plain.info = {"transparency": image.info["transparency"]} if _keyed(plain) else {}
-        return Picture(plain, metadata, lossy, compressed, oriented)
+        return Picture(plain, metadata, lossy, compressed, oriented, self.format)
 
     def _check_single(self) -> None:
         image = self._image
@@ -184,6 +151,8 @@ class PictureFile:
 
     def _tiff_values(self) -> Image.Image:
         """Pillow hands over some sample formats as raw bits."""
+        import numpy as np
+
         image: Image.Image = self._image
         tags = self._image.tag_v2
         if (channels := tags.get(Tag.SamplesPerPixel, 1)) > len(image.getbands()):
@@ -202,6 +171,8 @@ class PictureFile:
     def _in_plain_mode(self, image: Image.Image) -> Image.Image:
         key = image.info.get("transparency")
         if image.mode.startswith("I;16") or (image.mode == "I" and image.format in ("PPM", "PNG")):
+            import numpy as np
+
             values = np.asarray(image).astype("<u2", copy=False)
             if key is not None and (values == key).any():
                 raise Refusal(
@@ -223,7 +194,7 @@ class PictureFile:
 
 @contextmanager
 def open_picture(path: Path, max_pixels: int) -> Iterator[PictureFile]:
-    _check_file(path)
+    check_file(path)
     if suffix_of(path) in FOREIGN_SUFFIXES:
         raise Refusal(f"{path.suffix} files are not supported; export it as PNG, TIFF or JPEG first")
     with path.open("rb") as file:
@@ -240,6 +211,8 @@ def _in_native_order(tile: Any) -> Any:
 
 def _unreadable(file: BinaryIO) -> Refusal:
     """Pillow does not say why it passes over a sound TIFF."""
+    from PIL import TiffImagePlugin
+
     file.seek(0)
     with suppress(Exception):  # whatever goes wrong, the general message is true
         tags = TiffImagePlugin.ImageFileDirectory_v2(file.read(8))
@@ -257,17 +230,12 @@ def _keyed(image: Image.Image) -> bool:
     return image.mode == "P" and "transparency" in image.info
 
 
-def _check_file(path: Path) -> None:
+def check_file(path: Path) -> None:
     status = path.stat()
     if not stat.S_ISREG(status.st_mode):
         raise Refusal("not a regular file")
     if status.st_size == 0:
         raise Refusal("the file is empty")
-
-
-def _available_plugins() -> list[str]:
-    Image.init()
-    return [name for name in _PLUGINS if name in Image.OPEN]
 
 
 @contextmanager

@@ -7,10 +7,11 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import Image
 
+from gcscale.cli.arrays import Tensor
 from gcscale.cli.formats import AVIF, GIF, JPEG, NPY, PBM, PNG, TIFF, WEBP, Format
 from gcscale.cli.messages import Refusal
 from gcscale.cli.metadata import Metadata
-from gcscale.cli.reading import Picture, Tensor
+from gcscale.cli.reading import Picture
 
 QUALITY = 95
 # The modes that can stand in for each, best first.

@@ -12,7 +12,7 @@ from gcscale.core.types import Array
 from gcscale.cpu import jit
 from gcscale.cpu.passes import BYTE_TAPS, FLOAT_TAPS, MAX_GAIN, SHORT_TAPS, Grade, Pass, settled
 from gcscale.cpu.records import Record, address
-from gcscale.cpu.vector.sums import Product
+from gcscale.cpu.specs import Product
 
 Border = tuple[float, ...]  # what `outside` weights multiply, for each channel; empty if there are none
 _FILL_REACH = 128  # the most elements that a routine loads at once

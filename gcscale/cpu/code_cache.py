@@ -1,43 +1,48 @@
 """Machine code on disk. It lives in the user's cache folder, so the install may be read-only."""
 
 import contextlib
-import hashlib
 import os
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
+from importlib.util import source_hash
 
-_CHECKSUM_BYTES = 32
+_CHECKSUM_BYTES = len(source_hash(b""))
 
 
-def _folders() -> Iterator[Path]:
+def digest(content: bytes) -> str:
+    """Python's own hash of source files: importing `hashlib` takes as long as loading all the code."""
+    return source_hash(content).hex()
+
+
+def _folders() -> Iterator[str]:
     """Where code may be kept, best first."""
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
-        yield Path(chosen, "gcscale")
+        yield os.path.join(chosen, "gcscale")
     elif os.path.isabs(home := os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")):
-        yield Path(home, "gcscale", "cpu")
+        yield os.path.join(home, "gcscale", "cpu")
+    import tempfile
+
     # For a user with no writable home. Others can write here too, and what is in it gets executed.
     with contextlib.suppress(OSError):
-        spare = Path(tempfile.gettempdir(), f"gcscale-cpu-{os.getuid()}")
-        spare.mkdir(mode=0o700, exist_ok=True)
-        status = spare.lstat()
+        spare = os.path.join(tempfile.gettempdir(), f"gcscale-cpu-{os.getuid()}")
+        os.makedirs(spare, mode=0o700, exist_ok=True)
+        status = os.lstat(spare)
         if status.st_uid == os.getuid() and not status.st_mode & 0o077:
             yield spare
 
 
 def _checksum(key: str, code: bytes) -> bytes:
-    return hashlib.sha256(key.encode() + code).digest()
+    return source_hash(key.encode() + code)
 
 
-def _name(key: str) -> str:
-    return hashlib.sha256(key.encode()).hexdigest()[:32] + ".bin"
+def _path(folder: str, key: str) -> str:
+    return os.path.join(folder, digest(key.encode()) + ".bin")
 
 
 def read(key: str) -> bytes | None:
     """The code stored under `key`, unless it is missing or damaged."""
     for folder in _folders():
-        with contextlib.suppress(OSError):
-            content = (folder / _name(key)).read_bytes()
+        with contextlib.suppress(OSError), open(_path(folder, key), "rb", buffering=0) as file:
+            content = file.readall()
             checksum, code = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
             if checksum == _checksum(key, code):
                 return code
@@ -48,11 +53,14 @@ def read(key: str) -> bytes | None:
 
 def write(key: str, code: bytes) -> None:
     """Store `code` in one step, so that no process sees half of it. With nowhere to write, do nothing."""
+    import tempfile
+
     for folder in _folders():
         with contextlib.suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
+            os.makedirs(folder, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=folder) as staging:
-                draft = Path(staging, "code")
-                draft.write_bytes(_checksum(key, code) + code)
-                draft.replace(folder / _name(key))
+                draft = os.path.join(staging, "code")
+                with open(draft, "wb") as file:
+                    file.write(_checksum(key, code) + code)
+                os.replace(draft, _path(folder, key))
             return

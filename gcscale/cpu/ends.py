@@ -6,9 +6,7 @@ from typing import NamedTuple
 from gcscale.core.plan import Stages
 from gcscale.core.types import DataType
 from gcscale.cpu import jit
-from gcscale.cpu.vector import pixels, yuv
-from gcscale.cpu.vector.numbers import Tie
-from gcscale.cpu.vector.pixels import MAX_STATIC_CHANNELS, Finish, Steps
+from gcscale.cpu.specs import MAX_STATIC_CHANNELS, Finish, Steps, Tie
 
 _FAR = 8  # elements. Pixels further apart are moved one at a time
 
@@ -61,11 +59,11 @@ def mixes_channels(stages: Stages) -> bool:
 def loader(stages: Stages, src: Pixels, loaded: DataType) -> int:
     """The load routine, or 0 where the first pass can read the rows as they are."""
     if stages.yuv is not None:
-        return jit.routine(yuv.load_yuv, stages.pixel_format, stages.yuv, src.is_dense)
+        return jit.routine("yuv.load_yuv", stages.pixel_format, stages.yuv, src.is_dense)
     if src.is_dense and not stages.alpha:
         return 0
     channels, steps = _layout(src, stages.alpha)
-    return jit.routine(pixels.load, stages.src_type, loaded, channels, steps, stages.alpha)
+    return jit.routine("pixels.load", stages.src_type, loaded, channels, steps, stages.alpha)
 
 
 def finish_of(stages: Stages, result: DataType, channels: int, dst_channels: int) -> Finish:
@@ -92,7 +90,7 @@ def storer(finish: Finish, channels: int, dst: Pixels, per_channel: bool = False
     gapless = steps.pixel is not None and abs(steps.pixel) == (1 if steps.channel is None else dst.channels)
     if static and not (gapless and steps.channel in (None, 1, -1)):
         steps = Steps(None, None)
-    return jit.routine(pixels.store, finish, channels if static else 0, steps)
+    return jit.routine("pixels.store", finish, channels if static else 0, steps)
 
 
 def _layout(row: Pixels, separate: bool) -> tuple[int, Steps]:

@@ -13,8 +13,7 @@ from gcscale.cpu import jit, target
 from gcscale.cpu.axis import Axis, Border, Form
 from gcscale.cpu.passes import Pass
 from gcscale.cpu.records import CACHE_LINE, Filter, Record, Spread, address
-from gcscale.cpu.vector import columns, lines, windows
-from gcscale.cpu.vector.sums import Sum
+from gcscale.cpu.specs import MAX_SEGMENT, MAX_STATIC_CHANNELS, SUMS_BYTES, WIDE_SUMS, WINDOW_ROWS, Sum
 from gcscale.cpu.vertical import unrolled, unrollings
 
 _MOST_LINES_BYTES = 1 << 21  # of transposed columns
@@ -27,12 +26,12 @@ def prepare(spec: Sum, channels: int, bordered: bool) -> None:
     """Compile every routine that `form` may choose."""
     for steps in (0, *unrollings(spec)):
         jit.prepare(
-            lines.wide, spec, steps * (steps == spec.steps(2)), bordered, *_wide_shape(spec, channels)
+            "lines.wide", spec, steps * (steps == spec.steps(2)), bordered, *_wide_shape(spec, channels)
         )
         if _window_room(spec, channels) >= 0:
-            jit.prepare(windows.windowed, spec, steps, bordered)
-    if channels <= columns.MAX_CHANNELS:
-        jit.prepare(columns.columnar, spec, channels, bordered)
+            jit.prepare("windows.windowed", spec, steps, bordered)
+    if channels <= MAX_STATIC_CHANNELS:
+        jit.prepare("columns.columnar", spec, channels, bordered)
 
 
 def form(axis: Axis, step: Pass, channels: int, border: Border, rows: int) -> Form:
@@ -42,22 +41,22 @@ def form(axis: Axis, step: Pass, channels: int, border: Border, rows: int) -> Fo
 
     vectors, width = _wide_shape(spec, channels)
     each = steps * (0.75 + 0.4 * spec.paired * spec.limbs) + (0.4 if width > 8 else 1.2)
-    group = lines.wide_rows(vectors)
+    group = WIDE_SUMS // vectors
     by_pixels = outputs * -(-channels // (vectors * lanes)) * vectors * each * (1 + -rows % group / rows)
 
     by_windows = by_columns = math.inf
     if (room := _window_room(spec, channels)) >= 0 and steps <= _MOST_WINDOW_STEPS:
-        used = min(windows.shape_of(spec).lanes, max(room / ratio + 0.85 * channels, 1))
+        used = min(spec.window.lanes, max(room / ratio + 0.85 * channels, 1))
         each = steps * (1.05 + 0.2 * spec.limbs) + 2.1
-        by_windows = (outputs * channels / used + 0.5) * each * (1 + -rows % windows.WINDOW_ROWS / rows)
+        by_windows = (outputs * channels / used + 0.5) * each * (1 + -rows % WINDOW_ROWS / rows)
 
     # A segment is whole squares of outputs, and enough of them that few inputs are transposed twice.
-    line_bytes = channels * columns.line_bytes(spec)
+    line_bytes = channels * spec.line_bytes
     segment = int(_SEGMENT_BYTES * (1 + spec.paired) / (ratio * line_bytes)) // 16 * 16
-    segment = max(16, min(segment, columns.MAX_SEGMENT))
+    segment = max(16, min(segment, MAX_SEGMENT))
     reach = min(segment, outputs) * ratio + taps
-    if channels <= columns.MAX_CHANNELS and reach * line_bytes < _MOST_LINES_BYTES:
-        packed = spec.paired or columns.line_bytes(spec) < target.VECTOR_BYTES
+    if channels <= MAX_STATIC_CHANNELS and reach * line_bytes < _MOST_LINES_BYTES:
+        packed = spec.paired or spec.line_bytes < target.VECTOR_BYTES
         turning = -(-outputs // segment) * (reach * channels + lanes) * (1.1 if packed else 2.4)
         adding = outputs * (steps + 0.5 * spec.paired) * (0.25 * spec.limbs * channels + 0.7)
         by_columns = (turning + adding + (outputs * channels + 8) * 4.6) / lanes * (1 + -rows % lanes / rows)
@@ -65,7 +64,7 @@ def form(axis: Axis, step: Pass, channels: int, border: Border, rows: int) -> Fo
     if by_columns < min(by_windows, by_pixels):
         return Form(_columns(axis, step, channels, border, segment), by_columns, lanes, "columns")
     if by_windows < by_pixels:
-        return Form(_windows(axis, step, channels, border), by_windows, windows.WINDOW_ROWS, "windows")
+        return Form(_windows(axis, step, channels, border), by_windows, WINDOW_ROWS, "windows")
     return Form(_wide(axis, step, channels, border), by_pixels, group, "wide")
 
 
@@ -78,7 +77,7 @@ def _wide_shape(spec: Sum, channels: int) -> tuple[int, int]:
 
 def _window_room(spec: Sum, channels: int) -> int:
     """The elements in a window besides one step of one pixel. Negative where windows cannot be used."""
-    elements = windows.shape_of(spec).window_bytes // spec.src.size_bytes * target.HAS_PERMUTE
+    elements = spec.window.size_bytes // spec.src.size_bytes * target.HAS_PERMUTE
     return elements - channels * (1 + spec.paired)
 
 
@@ -92,17 +91,17 @@ def _wide(axis: Axis, step: Pass, channels: int, border: Border) -> Record:
     spec, weights = step.sum, axis.weights(step, channels, border)
     vectors, width = _wide_shape(spec, channels)
     steps = weights.steps * (weights.steps == spec.steps(2))
-    routine = jit.routine(lines.wide, spec, steps, weights.outside is not None, vectors, width)
-    return Record(_filter(axis, weights.fields(), routine, lines.wide_rows(vectors)), weights, axis.starts)
+    routine = jit.routine("lines.wide", spec, steps, weights.outside is not None, vectors, width)
+    return Record(_filter(axis, weights.fields(), routine, WIDE_SUMS // vectors), weights, axis.starts)
 
 
 def _columns(axis: Axis, step: Pass, channels: int, border: Border, segment: int) -> Record:
     spec = step.sum
     weights = axis.weights(step, channels, border, even=True)
-    group, table = columns.together(spec, channels), weights.weights
+    group, table = spec.together(channels), weights.weights
     blocks, line_bytes = (
         np.empty((-(-axis.size // segment), 4), np.int32),
-        channels * columns.line_bytes(spec),
+        channels * spec.line_bytes,
     )
     offsets = np.zeros(axis.size + -axis.size % group, np.int32)
     most = jit.native("tables", "list_segments", 9)(
@@ -120,8 +119,8 @@ def _columns(axis: Axis, step: Pass, channels: int, border: Border, segment: int
     padded[: axis.size] = table
     by_steps = padded.view(f"V{spec.step_bytes}").reshape(-1, group, weights.steps).transpose(0, 2, 1)
     weights = weights._replace(weights=by_steps.copy())
-    routine = jit.routine(columns.columnar, spec, channels, weights.outside is not None)
-    lines_bytes = columns.SUMS_BYTES + most * line_bytes + 2 * spec.lanes * target.VECTOR_BYTES
+    routine = jit.routine("columns.columnar", spec, channels, weights.outside is not None)
+    lines_bytes = SUMS_BYTES + most * line_bytes + 2 * spec.lanes * target.VECTOR_BYTES
     record = _filter(
         axis, weights.fields(), routine, spec.lanes, address(blocks), len(blocks), 0, lines_bytes
     )
@@ -130,7 +129,7 @@ def _columns(axis: Axis, step: Pass, channels: int, border: Border, segment: int
 
 def _windows(axis: Axis, step: Pass, channels: int, border: Border) -> Record:
     spec, weights = step.sum, axis.weights(step, channels, border)
-    window, unit, lanes = windows.shape_of(spec)
+    window, unit, lanes = spec.window
     item, table = spec.src.size_bytes // unit, weights.weights
     request = Spread(
         address(axis.starts),
@@ -141,7 +140,7 @@ def _windows(axis: Axis, step: Pass, channels: int, border: Border) -> Record:
         channel_units=item,
         item_units=item,
         pair_units=channels * item * spec.paired,
-        lane_units=4 // unit if windows.fills_lanes(spec) else item,
+        lane_units=4 // unit if spec.fills_lanes else item,
         unit_bytes=unit,
         window_units=window // unit,
         lanes=lanes,
@@ -153,8 +152,8 @@ def _windows(axis: Axis, step: Pass, channels: int, border: Border) -> Record:
     memory, lane_weights, *blocks = spread(request)
     if weights.outside is not None:
         weights = weights._replace(outside=np.pad(np.repeat(weights.outside, channels), (0, lanes)))
-    routine = jit.routine(windows.windowed, spec, unrolled(spec, axis.taps), weights.outside is not None)
-    record = _filter(axis, (lane_weights, *weights.fields()[1:]), routine, windows.WINDOW_ROWS, *blocks)
+    routine = jit.routine("windows.windowed", spec, unrolled(spec, axis.taps), weights.outside is not None)
+    record = _filter(axis, (lane_weights, *weights.fields()[1:]), routine, WINDOW_ROWS, *blocks)
     return Record(record, memory, weights.outside, weights.fill)
 
 

@@ -1,74 +1,62 @@
-"""From LLVM modules to callable addresses, by way of the disk cache."""
+"""From the name of a routine to its address, by way of the disk cache."""
 
+import contextlib
 import ctypes
 import functools
-import hashlib
 import os
+import pkgutil
 import threading
 from collections.abc import Callable
-from importlib import resources
 from typing import Any
 
 import llvmlite
-import llvmlite.binding as llvm
 
-from gcscale.cpu import code_cache, target
+from gcscale.cpu import code_cache, loader, target
 
 # Held across a fork, so that no child inherits a compiler in mid-stride.
 _lock = threading.RLock()
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
-_code: dict[str, bytes] = {}
-_engines: dict[bytes, Any] = {}
-
-
-def _machine() -> Any:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    return llvm.Target.from_triple(target.TRIPLE).create_target_machine(
-        cpu=target.CPU_NAME, features=target.FEATURES, opt=2, codemodel="jitdefault", jit=True
-    )
 
 
 @functools.cache
 def _fingerprint(folder: str) -> str:
     """Everything but the spec that the code made by a subpackage depends on."""
-    package = resources.files("gcscale.cpu")
-    sources = [file for file in (package / folder).iterdir() if file.is_file()]
-    digest = hashlib.sha256()
-    for file in [
-        *sorted(sources, key=str),
-        *(package / name for name in ("records.py", "target.py", "jit.py")),
-    ]:
-        if file.is_file():
-            digest.update(file.read_bytes())
-    return f"{digest.hexdigest()} {llvmlite.__version__} {target.TRIPLE} {target.CPU_NAME} {target.FEATURES}"
+    package, sources = os.path.dirname(__file__), []
+    own = [os.path.join(folder, it.name) for it in pkgutil.iter_modules([os.path.join(package, folder)])]
+    reader: Any = __spec__.loader  # the package may be in a zip file
+    for name in (*own, "compiler", "records", "specs", "target"):
+        with contextlib.suppress(OSError):
+            sources.append(reader.get_data(os.path.join(package, f"{name}.py")))
+    machine = f"{target.TRIPLE} {target.CPU_NAME} {target.FEATURES}"
+    return code_cache.digest(b"".join(sources) + f"{llvmlite.__version__} {machine}".encode())
 
 
-def _compiled(folder: str, name: str, build: Callable[[], Any]) -> bytes:
-    """The machine code of the module that `build` makes."""
+@functools.cache
+def _compiled(folder: str, name: str, spec: tuple[Any, ...]) -> bytes:
+    key = f"{name}{spec} {_fingerprint(folder)}"
     with _lock:
-        if name not in _code:
-            key = f"{name} {_fingerprint(folder)}"
-            code = code_cache.read(key)
-            if code is None:
-                module, machine = build(), _machine()
-                module.triple, module.data_layout = target.TRIPLE, str(machine.target_data)
-                module.verify()
-                code = machine.emit_object(module)
-                code_cache.write(key, code)
-            _code[name] = code
-        return _code[name]
+        if (code := code_cache.read(key)) is None:
+            from gcscale.cpu import compiler
+
+            code_cache.write(key, code := getattr(compiler, folder)(name, spec))
+    return code
 
 
-def _address(code: bytes, symbol: str) -> int:
+@functools.cache
+def _symbols(code: bytes) -> Callable[[str], int]:
+    if loaded := loader.load(code):
+        keep_forever(loaded)
+        return loaded[0].__getitem__
     with _lock:
-        if code not in _engines:
-            engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
-            engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-            engine.finalize_object()
-            keep_forever(engine)
-            _engines[code] = engine
-        return int(_engines[code].get_function_address(symbol))
+        from gcscale.cpu import compiler
+
+        keep_forever(engine := compiler.link(code))
+
+    def look_up(symbol: str) -> int:
+        with _lock:
+            return int(engine.get_function_address(symbol))
+
+    return look_up
 
 
 def keep_forever(value: object) -> None:
@@ -76,16 +64,15 @@ def keep_forever(value: object) -> None:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
 
 
-@functools.cache
-def prepare(emit: Callable[..., Any], *spec: Any) -> bytes:
-    """Compile the row routine that `emit(*spec)` writes, unless that has been done."""
-    return _compiled("vector", f"{emit.__name__}{spec}", lambda: llvm.parse_assembly(emit(*spec).text()))
+def prepare(name: str, *spec: Any) -> bytes:
+    """Compile a routine of `cpu.vector`, such as "lines.down", unless that has been done."""
+    return _compiled("vector", name, spec)
 
 
 @functools.cache
-def routine(emit: Callable[..., Any], *spec: Any) -> int:
+def routine(name: str, *spec: Any) -> int:
     """Its address."""
-    return _address(prepare(emit, *spec), "routine")
+    return _symbols(prepare(name, *spec))("routine")
 
 
 @functools.cache
@@ -94,12 +81,6 @@ def native(module: str, name: str, arguments: int, brief: bool = True) -> Any:
 
     A `brief` one keeps the GIL, since getting it back from a busy thread takes milliseconds.
     """
-
-    def build() -> Any:
-        from gcscale.cpu.native.export import export
-
-        return export(f"gcscale.cpu.native.{module}")
-
-    address = _address(_compiled("native", module, build), f"gcscale_{name}")
+    address = _symbols(_compiled("native", module, ()))(f"gcscale_{name}")
     prototype = ctypes.PYFUNCTYPE if brief else ctypes.CFUNCTYPE
     return prototype(ctypes.c_int64, *[ctypes.c_int64] * arguments)(address)

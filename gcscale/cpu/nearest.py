@@ -6,7 +6,6 @@ from gcscale.cpu import horizontal, jit, target
 from gcscale.cpu.axis import Axis, Form
 from gcscale.cpu.ends import Pixels
 from gcscale.cpu.records import CACHE_LINE, Filter, Record, Spread, address
-from gcscale.cpu.vector import windows
 
 _BYTES_PER_CYCLE = 20
 _PERMUTE_MOVES = 2.2  # a permute takes as long as this many plain moves
@@ -18,9 +17,9 @@ def rows(axis: Axis) -> Form:
 
 def prepare(src: Pixels) -> None:
     """Compile both routines that `columns` may choose."""
-    jit.prepare(windows.picked_singly, *_runs(src))
+    jit.prepare("windows.picked_singly", *_runs(src))
     if target.HAS_PERMUTE:
-        jit.prepare(windows.picked, _merged(src).item_bytes)
+        jit.prepare("windows.picked", _merged(src).item_bytes)
 
 
 def columns(axis: Axis, src: Pixels) -> Form:
@@ -30,7 +29,7 @@ def columns(axis: Axis, src: Pixels) -> Form:
     moves = axis.size * -(-pixel_bytes // runs[0])
     if record := _permuted(axis, _merged(src), moves):
         return Form(record, cycles, 1, "nearest:windows")
-    routine, offsets = jit.routine(windows.picked_singly, *runs), axis.starts * np.int64(src.pixel)
+    routine, offsets = jit.routine("windows.picked_singly", *runs), axis.starts * np.int64(src.pixel)
     record = Record(Filter(outputs=axis.size, routine=routine, starts=address(offsets)), offsets)
     return Form(record, max(cycles, 3 * moves), 1, "nearest:pixels")
 
@@ -79,7 +78,7 @@ def _permuted(axis: Axis, src: Pixels, moves: int) -> Record | None:
         last_window=(low + extent - window) // unit,
     )
     memory, _, blocks, count, indices = horizontal.spread(request)
-    routine = jit.routine(windows.picked, size)
+    routine = jit.routine("windows.picked", size)
     record = Filter(
         outputs=axis.size,
         channels=channels,

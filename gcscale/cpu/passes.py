@@ -1,13 +1,11 @@
 """Which arithmetic each pass uses: the cheapest that gives what the plan asks for."""
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 from gcscale.core.plan import Arithmetic, Descale, Precision, Stages
 from gcscale.core.types import DataType
-from gcscale.cpu.vector.numbers import Tie
-from gcscale.cpu.vector.sums import Product, Sum
+from gcscale.cpu.specs import Product, Sum, Tie
 
 INT16_MAX = 32767
 BYTE_TYPES = (DataType.U8, DataType.S8)
@@ -80,7 +78,7 @@ def choose(
 
     if arithmetic.narrow_between:
         middle = work if src.is_float else src
-        return Pass(Sum(loaded, product, middle, Tie.UP)), last._replace(sum=replace(last.sum, src=middle))
+        return Pass(Sum(loaded, product, middle, Tie.UP)), last._replace(sum=last.sum._replace(src=middle))
     whole = first.spare_bits == second.spare_bits == 0 and loaded in BYTE_TYPES
     if product is Product.STRICT and whole and 255 * first.gain <= INT16_MAX and second.gain <= 512:
         # Float32 would hold these sums exactly, so integers give the same.

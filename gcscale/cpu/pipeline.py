@@ -16,10 +16,7 @@ from gcscale.cpu.ends import Pixels
 from gcscale.cpu.passes import Grade, Pass
 from gcscale.cpu.records import Filter, Record, Routines, address
 from gcscale.cpu.simplify import has_no_stages
-from gcscale.cpu.vector import corners, halves, settle
-from gcscale.cpu.vector.numbers import Tie
-from gcscale.cpu.vector.pixels import MAX_STATIC_CHANNELS, Finish
-from gcscale.cpu.vector.sums import Product, Sum
+from gcscale.cpu.specs import MAX_STATIC_CHANNELS, Finish, Product, Sum, Tie
 
 _ROW_CYCLES = 12  # the driver's share of each row
 _ROUTINE = Filter._fields.index("routine")
@@ -95,9 +92,9 @@ class Pipeline:
             vertical.prepare(route.down.sum, y.table.outside is not None)
             if route.blending:
                 for taps in fused.tap_counts(y_first):
-                    jit.prepare(corners.blended, *route.blending, taps)
+                    jit.prepare("corners.blended", *route.blending, taps)
             if self.can_halve:
-                jit.prepare(halves.halved, *self._halving_spec(route, Tie(self.stages.rounding.value)))
+                jit.prepare("halves.halved", *self._halving_spec(route, Tie(self.stages.rounding.value)))
             self._routes.setdefault((x.grade, y.grade, y_first), route)
 
     def _rows_first(self, x: Axis, y: Axis) -> bool:
@@ -121,7 +118,10 @@ class Pipeline:
         finish = ends.finish_of(stages, second.sum.dst, channels, self.dst.channels)
         store = ends.storer(finish, channels, self.dst, len(stages.gain) > 1 or len(stages.bias) > 1)
         if self._estimates and y_first:
-            store, (first, second) = jit.routine(settle.settled, first.sum, second.sum), estimate.choose(x, y)
+            store, (first, second) = (
+                jit.routine("settle.settled", first.sum, second.sum),
+                estimate.choose(x, y),
+            )
         load = ends.loader(stages, self.src, first.sum.src)
         sizes = [channels * kind.size_bytes for kind in (first.sum.src, first.sum.dst, second.sum.dst)]
         routines = Routines(0, 0, load, store, address(self._constants), y_first, channels, *sizes)
@@ -145,7 +145,7 @@ class Pipeline:
             return self._nearest(x, y)
         if route.blending and fused.suits(x, y, bool(route.routines.y_first), self.src.pixel):
             across, down = fused.across(x, self.src), fused.down(y)
-            load = jit.routine(corners.blended, *route.blending, x.taps)
+            load = jit.routine("corners.blended", *route.blending, x.taps)
             routines = (across.record.address, down.record.address, load, *route.routines[3:])
             cycles = y.size * (_ROW_CYCLES + across.cycles + x.size * route.store_cycles)
             return Task(Routines(*routines)._replace(middle_bytes=0), cycles, 1, 0, across.name)
@@ -176,7 +176,7 @@ class Pipeline:
 
     def halving(self, route: Route, x: Axis, y: Axis, tie: Tie) -> Task:
         """The mean of two by two pixels in one go. It gives what the route would."""
-        routine = jit.routine(halves.halved, *self._halving_spec(route, tie))
+        routine = jit.routine("halves.halved", *self._halving_spec(route, tie))
         record = Record(Filter(outputs=x.size, routine=routine, first=x.first))
         form = x.forms.setdefault("halves", Form(record, x.size * self.src.pixel / 5, 1, "halves"))
         return self._unfiltered(form, y)

@@ -18,6 +18,7 @@ from gcscale.core.errors import ArgumentError
 from gcscale.core.processors import available_processors
 from gcscale.core.types import Array
 from gcscale.cpu import jit
+from gcscale.cpu.loader import address_of
 from gcscale.cpu.records import CACHE_LINE, Pool, Seat, address, aligned
 
 MAX_THREADS = 256
@@ -39,10 +40,6 @@ def thread_limit() -> int:
     return min(available_processors(), MAX_THREADS)
 
 
-def _function_address(function: object) -> int:
-    return ctypes.cast(function, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
-
-
 class _Workers:
     def __init__(self) -> None:
         self.threads = 1  # the caller is the first
@@ -53,11 +50,11 @@ class _Workers:
         python, libc = ctypes.pythonapi, ctypes.PyDLL(None)
         self._locate = getattr(libc, "sched_getcpu", None)
         record = Pool(
-            acquire=_function_address(python.PyThread_acquire_lock),
-            release=_function_address(python.PyThread_release_lock),
-            pause=_function_address(libc.sched_yield),
-            locate=_function_address(self._locate),
-            identify=_function_address(python.PyThread_get_thread_native_id),
+            acquire=address_of(python.PyThread_acquire_lock),
+            release=address_of(python.PyThread_release_lock),
+            pause=address_of(libc.sched_yield),
+            locate=address_of(self._locate),
+            identify=address_of(python.PyThread_get_thread_native_id),
             seats=address(self._seats),
         )
         self._record = np.array(record, np.int64)
@@ -79,7 +76,7 @@ class _Workers:
         pointer, python = ctypes.c_void_p, ctypes.pythonapi
         allocate = ctypes.PYFUNCTYPE(pointer)(("PyThread_allocate_lock", python))
         start = ctypes.PYFUNCTYPE(ctypes.c_long, pointer, pointer)(("PyThread_start_new_thread", python))
-        serve = _function_address(jit.native("threads", "serve", 1))
+        serve = address_of(jit.native("threads", "serve", 1))
         with self._growing:
             while self.threads < threads:
                 lock, seat = allocate(), self._seats[self.threads]

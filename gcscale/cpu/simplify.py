@@ -7,7 +7,7 @@ import numpy as np
 from gcscale.core.plan import Arithmetic, Descale, Plan, Precision, Stages
 from gcscale.core.reference import run_plan
 from gcscale.core.tables import AxisTable, identity
-from gcscale.cpu.vector.numbers import Tie
+from gcscale.cpu.specs import Tie
 
 _COPY = Arithmetic(Precision.COPY)
 

@@ -6,8 +6,7 @@ from gcscale.cpu import jit
 from gcscale.cpu.axis import Axis, Border, Form
 from gcscale.cpu.passes import Pass
 from gcscale.cpu.records import Filter, Record, address
-from gcscale.cpu.vector import lines
-from gcscale.cpu.vector.sums import Product, Sum
+from gcscale.cpu.specs import Product, Sum
 
 # More rows than this at once crowd each other out of the cache. Their sums are made in chunks.
 MOST_TAPS = 32
@@ -26,7 +25,7 @@ def form(axis: Axis, step: Pass, channels: int, border: Border) -> Form:
     jit.native("tables", "list_rows", 5)(address(axis.starts), axis.size, axis.taps, rows, firsts)
     record = Filter(
         *weights.fields(),
-        jit.routine(lines.down, spec, unrolled(spec, axis.taps), weights.outside is not None, carried),
+        jit.routine("lines.down", spec, unrolled(spec, axis.taps), weights.outside is not None, carried),
         firsts,
         axis.read,
         rows=rows,
@@ -42,8 +41,8 @@ def form(axis: Axis, step: Pass, channels: int, border: Border) -> Form:
 def prepare(spec: Sum, bordered: bool) -> None:
     """Compile every routine that `form` may choose."""
     for steps in (0, *unrollings(spec)):
-        jit.prepare(lines.down, spec, steps, bordered, False)
-    jit.prepare(lines.down, spec, 0, bordered, True)
+        jit.prepare("lines.down", spec, steps, bordered, False)
+    jit.prepare("lines.down", spec, 0, bordered, True)
 
 
 def unrollings(spec: Sum) -> tuple[int, ...]:

@@ -13,35 +13,17 @@ import numpy as np
 from gcscale.core.types import DataType
 from gcscale.cpu import target
 from gcscale.cpu.records import Filter
+from gcscale.cpu.specs import SUMS_BYTES, Sum
 from gcscale.cpu.vector.function import Function
 from gcscale.cpu.vector.numbers import held_as
-from gcscale.cpu.vector.sums import Adder, Product, Sum
+from gcscale.cpu.vector.sums import Adder
 from gcscale.cpu.vector.values import Value, transposed
 
-MAX_SEGMENT = 64  # outputs
-MAX_CHANNELS = 4
 _LINE = target.VECTOR_BYTES
-_RUNNING_SUMS = 15 if _LINE == 64 else 8  # enough to hide the latency, and few enough for the registers
-SUMS_BYTES = (MAX_SEGMENT + 4) * MAX_CHANNELS * _LINE
-
-
-def together(spec: Sum, channels: int) -> int:
-    """Outputs that are summed side by side. It divides the length of every segment but the last."""
-    return 1 << max(_RUNNING_SUMS // (channels * spec.limbs), 1).bit_length() - 1
-
-
-def _stays_narrow(spec: Sum) -> bool:
-    """Whether columns are kept as bytes. Strict sums are of areas, which use each input about once."""
-    return spec.product is Product.STRICT and spec.src.size_bytes == 1
-
-
-def line_bytes(spec: Sum) -> int:
-    """Of one step of one channel, once transposed."""
-    return spec.lanes if _stays_narrow(spec) else _LINE
 
 
 def _taps_in_lane(spec: Sum) -> int:
-    return 4 // spec.src.size_bytes if spec.paired or _stays_narrow(spec) else 1
+    return 4 // spec.src.size_bytes if spec.paired or spec.stays_narrow else 1
 
 
 def _turn(
@@ -49,7 +31,7 @@ def _turn(
 ) -> None:
     """Transpose one square at `rows` into `lines`, where a lane holds one tap or a pair of them."""
     lanes, kind, taps = spec.lanes, held_as(spec.src), _taps_in_lane(spec)
-    if _stays_narrow(spec):
+    if spec.stays_narrow:
         by_column = [row * taps + at for at in range(taps) for row in range(lanes)]
         for line, words in enumerate(transposed([function.load(row, np.int32, lanes) for row in rows])):
             function.store(lines + line * _LINE, words.view(kind).pick(by_column))
@@ -83,7 +65,7 @@ def columnar(spec: Sum, channels: int, bordered: bool) -> Function:
     record: Any = function.record(Filter, address)
     lanes, size = spec.lanes, spec.src.size_bytes
     adder, lines = Adder(function, spec, record, lanes), scratch + SUMS_BYTES
-    group, halve, pitch = together(spec, channels), int(spec.paired), line_bytes(spec)
+    group, halve, pitch = spec.together(channels), int(spec.paired), spec.line_bytes
 
     def transpose_inputs(first: Value, count: Value) -> None:
         advance = (lanes // channels * channels if spec.paired else lanes) * _taps_in_lane(spec)
@@ -95,7 +77,7 @@ def columnar(spec: Sum, channels: int, bordered: bool) -> Function:
             _turn(function, spec, adder, channels, rows, lines + (element >> halve) * pitch)
 
     def operand(line: Value) -> Value:
-        if _stays_narrow(spec):
+        if spec.stays_narrow:
             return adder.operand(function.load(line, held_as(spec.src), lanes))
         return function.load(line, spec.accumulator, lanes)
 

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from gcscale.cpu.records import Filter, Part
+from gcscale.cpu.specs import Sum
 from gcscale.cpu.vector.function import Function
 from gcscale.cpu.vector.numbers import held_as
 from gcscale.cpu.vector.pixels import sweep
-from gcscale.cpu.vector.sums import Adder, Sum
+from gcscale.cpu.vector.sums import Adder
 from gcscale.cpu.vector.values import Value, joined
 
 

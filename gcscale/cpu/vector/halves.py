@@ -7,8 +7,9 @@ import numpy as np
 from gcscale.core.types import DataType
 from gcscale.cpu import target
 from gcscale.cpu.records import CACHE_LINE, Filter, Part
+from gcscale.cpu.specs import Tie
 from gcscale.cpu.vector.function import Function
-from gcscale.cpu.vector.numbers import Tie, decode, encode, held_as
+from gcscale.cpu.vector.numbers import decode, encode, held_as
 from gcscale.cpu.vector.pixels import sweep
 from gcscale.cpu.vector.values import Value
 

@@ -3,8 +3,9 @@
 from typing import Any
 
 from gcscale.cpu.records import CACHE_LINE, Filter
+from gcscale.cpu.specs import WIDE_SUMS, Sum
 from gcscale.cpu.vector.function import Function
-from gcscale.cpu.vector.sums import Adder, Sum
+from gcscale.cpu.vector.sums import Adder
 from gcscale.cpu.vector.values import Value, joined
 
 DOWN_VECTORS = 4
@@ -97,11 +98,6 @@ def down(spec: Sum, steps: int, bordered: bool, carried: bool) -> Function:
     return function
 
 
-def wide_rows(count: int) -> int:
-    """Rows that `wide` takes at once, to share its weights and to keep four sums running."""
-    return 4 // count
-
-
 def wide(spec: Sum, steps: int, bordered: bool, count: int, lanes: int) -> Function:
     """The horizontal pass pixel by pixel, `count` vectors of `lanes` channels at a time.
 
@@ -110,7 +106,7 @@ def wide(spec: Sum, steps: int, bordered: bool, count: int, lanes: int) -> Funct
     function = Function(5)
     address, srcs, dsts, _, ahead = function.arguments
     record: Any = function.record(Filter, address)
-    adder, rows, size = Adder(function, spec, record, lanes), range(wide_rows(count)), spec.src.size_bytes
+    adder, rows, size = Adder(function, spec, record, lanes), range(WIDE_SUMS // count), spec.src.size_bytes
     src_rows, dst_rows, rows_ahead = (
         [function.load(it + 8 * row) for row in rows] for it in (srcs, dsts, ahead + 8)
     )

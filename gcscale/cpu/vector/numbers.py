@@ -1,21 +1,12 @@
 """Between stored types and the floats that sums are made in."""
 
-from enum import Enum
-
 import numpy as np
 from numpy.typing import DTypeLike
 
 from gcscale.core.types import DataType
 from gcscale.cpu import target
+from gcscale.cpu.specs import Tie
 from gcscale.cpu.vector.values import Operand, Value
-
-
-class Tie(Enum):
-    """Where a half goes. The first two have the values of `core.plan.Rounding`."""
-
-    EVEN = "half_even"
-    AWAY = "half_away"
-    UP = "half_up"
 
 
 def held_as(data_type: DataType) -> np.dtype[np.generic]:

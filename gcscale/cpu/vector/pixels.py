@@ -11,18 +11,10 @@ import numpy as np
 from gcscale.core.types import DataType
 from gcscale.cpu import target
 from gcscale.cpu.records import CACHE_LINE, Part
+from gcscale.cpu.specs import Finish, Steps
 from gcscale.cpu.vector.function import Function
-from gcscale.cpu.vector.numbers import Tie, decode, encode, held_as, rounded
+from gcscale.cpu.vector.numbers import decode, encode, held_as, rounded
 from gcscale.cpu.vector.values import Value, joined
-
-MAX_STATIC_CHANNELS = 4  # with more, the routines loop over the channels
-
-
-class Steps(NamedTuple):
-    """Strides in elements, where they are small enough to compile in; otherwise None."""
-
-    pixel: int | None
-    channel: int | None
 
 
 class Row:
@@ -193,22 +185,6 @@ def premultiplied(values: list[Value], src_type: DataType, dst_type: DataType) -
     # (n + (n >> 8)) >> 8 with n = product + 128 is (product + 127) // 255.
     products = [colour.to(np.uint16) * values[-1].to(np.uint16) + 128 for colour in values[:-1]]
     return [*(((product + (product >> 8)) >> 8).to(np.uint8) for product in products), values[-1]]
-
-
-class Finish(NamedTuple):
-    """What the store stage does to the second pass's result, in this order."""
-
-    src: DataType
-    dst: DataType
-    tie: Tie = Tie.EVEN
-    round_to: DataType | None = None
-    alpha: bool = False
-    order: tuple[int, ...] | None = None
-    affine: bool = False  # apply the part's constants
-
-    @property
-    def moves_only(self) -> bool:
-        return self.src is self.dst and not (self.round_to or self.alpha or self.affine)
 
 
 def _unpremultiplied(values: list[Value], whole: bool) -> list[Value]:

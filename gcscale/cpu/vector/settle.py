@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from gcscale.cpu.records import Filter, Part
+from gcscale.cpu.specs import Sum, Tie
 from gcscale.cpu.vector.function import Function
-from gcscale.cpu.vector.numbers import Tie, encode, held_as
-from gcscale.cpu.vector.sums import Adder, Sum
+from gcscale.cpu.vector.numbers import encode, held_as
+from gcscale.cpu.vector.sums import Adder
 from gcscale.cpu.vector.values import Value
 
 

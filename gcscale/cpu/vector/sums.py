@@ -1,81 +1,16 @@
 """The arithmetic of one pass: how operands meet weights, and how the sums end."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
-from enum import IntEnum
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gcscale.core.types import DataType
-from gcscale.cpu import target
 from gcscale.cpu.records import LOW_BITS
+from gcscale.cpu.specs import Product, Sum, Tie
 from gcscale.cpu.vector.function import Function
-from gcscale.cpu.vector.numbers import Tie, decode, encode, held_as, rounded
+from gcscale.cpu.vector.numbers import decode, encode, held_as, rounded
 from gcscale.cpu.vector.values import Value, joined, zipped
-
-
-class Product(IntEnum):
-    PAIR = 0  # two 16-bit taps at once into 32 bits: pmaddwd, or smull and addp
-    SPLIT = 1  # the same twice, for the high and the low bits of wider weights
-    INT = 2  # 32 bits
-    HIGH = 3  # a product shift of 16, in 16 bits, for each half of a weight; vertical only
-    FLOAT = 4
-    STRICT = 5  # float32, never fused
-    DOUBLE = 6
-
-
-_ACCUMULATORS = [np.dtype(name) for name in ("i4", "i4", "i4", "i2", "f4", "f4", "f8")]
-
-
-@dataclass(frozen=True)
-class Sum:
-    """What shapes the code of a pass. Unless the product is INT, an integer sum that ends in 8 or 16
-    bits must fit 16 bits before it is clamped."""
-
-    src: DataType
-    product: Product
-    dst: DataType
-    tie: Tie | None = None  # integer sums: EVEN if not simply shifted. Float sums: round to a whole number
-    scaled: bool = False  # multiply by the filter's gain; an integer sum then ends as a float one
-    product_shift: int = 0
-
-    @cached_property
-    def paired(self) -> bool:
-        return self.product <= Product.SPLIT
-
-    @cached_property
-    def finite(self) -> bool:
-        """Whether the data began as integers. Then a zero weight needs no care, nor the sign of a zero."""
-        return not (self.src.is_float and self.dst.is_float)
-
-    @cached_property
-    def limbs(self) -> int:
-        """Weights in one step."""
-        return 2 if self.product in (Product.SPLIT, Product.HIGH) else 1
-
-    @cached_property
-    def accumulator(self) -> np.dtype[Any]:
-        return _ACCUMULATORS[self.product]
-
-    @cached_property
-    def lanes(self) -> int:
-        return target.VECTOR_BYTES // self.accumulator.itemsize
-
-    @cached_property
-    def step_bytes(self) -> int:
-        return self.limbs * self.accumulator.itemsize
-
-    @cached_property
-    def _hash(self) -> int:
-        return hash(astuple(self))
-
-    def __hash__(self) -> int:  # hashing enumerations is slow, and planning looks routines up by this
-        return self._hash
-
-    def steps(self, taps: int) -> int:
-        return (taps + 1) // 2 if self.paired else taps
 
 
 class Adder:

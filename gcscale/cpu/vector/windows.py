@@ -4,38 +4,19 @@ Each block of the table is one vector of output elements: where its window start
 stored. A window may hold the taps of only some lanes; the next block then overwrites the rest.
 """
 
-import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gcscale.core.types import DataType
 from gcscale.cpu import target
 from gcscale.cpu.records import Filter, Part
+from gcscale.cpu.specs import WINDOW_ROWS, Sum
 from gcscale.cpu.vector.function import Function
 from gcscale.cpu.vector.numbers import held_as
 from gcscale.cpu.vector.pixels import sweep
-from gcscale.cpu.vector.sums import Adder, Sum
+from gcscale.cpu.vector.sums import Adder
 from gcscale.cpu.vector.values import Value, permuted
-
-WINDOW_ROWS = 4  # they share each load of indices and weights
-
-
-class Shape(NamedTuple):
-    window_bytes: int
-    unit_bytes: int
-    lanes: int
-
-
-@functools.cache
-def shape_of(spec: Sum) -> Shape:
-    window, unit = target.permute_shape(spec.src.size_bytes)
-    return Shape(window, unit, window // max(spec.accumulator.itemsize, spec.src.size_bytes))
-
-
-def fills_lanes(spec: Sum) -> bool:
-    """Whether the permute repeats small integers across 32-bit lanes, so that a shift widens them."""
-    return spec.src.size_bytes < 4 and not spec.src.is_float and spec.accumulator.itemsize == 4
 
 
 def _windows(
@@ -46,7 +27,7 @@ def _windows(
 
 
 def _operand(spec: Sum, adder: Adder, window: Value, lanes: int) -> Value:
-    if not fills_lanes(spec):
+    if not spec.fills_lanes:
         return adder.operand(window.view(held_as(spec.src)).pick(range(lanes)))
     if not spec.paired:
         whole = window.view(np.uint32 if spec.src.dtype.kind == "u" else np.int32)
@@ -62,7 +43,7 @@ def windowed(spec: Sum, steps: int, bordered: bool) -> Function:
     function = Function(5)
     address, srcs, dsts, _, ahead = function.arguments
     record: Any = function.record(Filter, address)
-    window, unit, lanes = shape_of(spec)
+    window, unit, lanes = spec.window
     adder, kind = Adder(function, spec, record, lanes), spec.accumulator
     src_rows, dst_rows = (
         [function.load(rows + 8 * row) for row in range(WINDOW_ROWS)] for rows in (srcs, dsts)

@@ -29,11 +29,11 @@ def unwrap(value: Any, role: str = "src") -> Unwrapped:
     """An array, tensor, texture or BufferView, with no copy. Pillow images go through `pillow_images`."""
     if isinstance(value, np.ndarray):
         return _unwrap_array(plain_array(value), _unchanged)
-    if is_device_tensor(value):
-        return Unwrapped(value, _unchanged)
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(value, torch.Tensor):
         return _unwrap_torch(torch, value, role)
+    if is_device_tensor(value):
+        return Unwrapped(value, _unchanged)
     if not hasattr(value, "__dlpack__"):
         return _unwrap_gl(value, role)
     try:
@@ -52,7 +52,7 @@ def unwrap(value: Any, role: str = "src") -> Unwrapped:
 
 def is_pillow_image(value: object) -> bool:
     """Without importing Pillow."""
-    return isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ()))
+    return "PIL.Image" in sys.modules and isinstance(value, getattr(sys.modules["PIL.Image"], "Image", ()))
 
 
 def is_foreign(data: object) -> "TypeGuard[Foreign]":

@@ -31,10 +31,13 @@ def vector(name: str, spec: tuple[Any, ...]) -> bytes:
 
 
 def native(name: str, spec: tuple[Any, ...]) -> bytes:
-    """The `EXPORTS` of a module of `cpu.native`."""
-    from gcscale.cpu.native.export import export
+    """All the Numba code."""
+    from gcscale.cpu.native.exports import module
 
-    return _object_code(export(f"gcscale.cpu.native.{name}"))
+    linked, options = module(), llvm.create_pipeline_tuning_options(speed_level=1)
+    builder = llvm.create_pass_builder(_machine(), options)
+    builder.getModulePassManager().run(linked, builder)  # to inline what the driver calls for each row
+    return _object_code(linked)
 
 
 def link(code: bytes) -> Any:

@@ -4,7 +4,7 @@ import functools
 from typing import NamedTuple
 
 from gcscale.core.plan import Stages
-from gcscale.core.types import DataType
+from gcscale.core.types import Array, DataType
 from gcscale.cpu import jit
 from gcscale.cpu.specs import MAX_STATIC_CHANNELS, Finish, Steps, Tie
 
@@ -24,31 +24,21 @@ class Pixels(NamedTuple):
         return self.channel == self.item_bytes and self.pixel == self.channels * self.item_bytes
 
 
-class View(NamedTuple):
-    """A (batch, height, width, channels) array without its address. Strides are in bytes."""
+def pixels_of(array: Array, by_plane: bool = False) -> Pixels:
+    """Of an array whose last axes are the width and the channels."""
+    shape, strides, size = array.shape, array.strides, array.itemsize
+    channels = 1 if by_plane else shape[-1]
+    # An axis of length 1 may have any stride.
+    return Pixels(
+        size,
+        channels,
+        strides[-2] if shape[-2] > 1 else channels * size,
+        strides[-1] if channels > 1 else size,
+    )
 
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    item_bytes: int
 
-    @property
-    def is_planar(self) -> bool:
-        return self.shape[3] > 1 and abs(self.strides[3]) > abs(self.strides[2])
-
-    @property
-    def end(self) -> int:
-        """From the first element to just past the last byte."""
-        end = self.item_bytes
-        for count, stride in zip(self.shape, self.strides, strict=True):
-            if stride > 0:
-                end += (count - 1) * stride
-        return end
-
-    def pixels(self, by_plane: bool = False) -> Pixels:
-        channels = 1 if by_plane else self.shape[3]
-        # An axis of length 1 may have any stride.
-        pixel = self.strides[2] if self.shape[2] > 1 else channels * self.item_bytes
-        return Pixels(self.item_bytes, channels, pixel, self.strides[3] if channels > 1 else self.item_bytes)
+def is_planar(array: Array) -> bool:
+    return array.shape[-1] > 1 and abs(array.strides[-1]) > abs(array.strides[-2])
 
 
 def mixes_channels(stages: Stages) -> bool:

@@ -16,6 +16,18 @@ from gcscale.cpu import code_cache, loader, target
 # Held across a fork, so that no child inherits a compiler in mid-stride.
 _lock = threading.RLock()
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+_FASTCALL = 0x80
+
+
+class _MethodDefinition(ctypes.Structure):
+    """`PyMethodDef`, of Python's stable C interface."""
+
+    _fields_ = (
+        ("name", ctypes.c_void_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_void_p),
+    )
 
 
 @functools.cache
@@ -24,7 +36,7 @@ def _fingerprint(folder: str) -> str:
     package, sources = os.path.dirname(__file__), []
     own = [os.path.join(folder, it.name) for it in pkgutil.iter_modules([os.path.join(package, folder)])]
     reader: Any = __spec__.loader  # the package may be in a zip file
-    for name in (*own, "compiler", "records", "specs", "target"):
+    for name in (*own, "compiler", "planning", "records", "specs", "target"):
         with contextlib.suppress(OSError):
             sources.append(reader.get_data(os.path.join(package, f"{name}.py")))
     machine = f"{target.TRIPLE} {target.CPU_NAME} {target.FEATURES}"
@@ -75,12 +87,19 @@ def routine(name: str, *spec: Any) -> int:
     return _symbols(prepare(name, *spec))("routine")
 
 
-@functools.cache
-def native(module: str, name: str, arguments: int, brief: bool = True) -> Any:
-    """A function in the `EXPORTS` of a Numba module. It takes and gives integers.
+def native_address(symbol: str) -> int:
+    return _symbols(_compiled("native", "exports", ()))(symbol)
 
-    A `brief` one keeps the GIL, since getting it back from a busy thread takes milliseconds.
-    """
-    address = _symbols(_compiled("native", module, ()))(f"gcscale_{name}")
-    prototype = ctypes.PYFUNCTYPE if brief else ctypes.CFUNCTYPE
-    return prototype(ctypes.c_int64, *[ctypes.c_int64] * arguments)(address)
+
+@functools.cache
+def native(name: str) -> Callable[..., int]:
+    """One of `native.exports`, as a built-in function: ctypes would take longer than a small resize."""
+    title = ctypes.create_string_buffer(name.encode())
+    fields = ctypes.addressof(title), native_address(f"builtin_gcscale_{name}"), _FASTCALL, 0
+    definition = _MethodDefinition(*fields)
+    keep_forever((title, definition))
+    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)
+    function: Callable[..., int] = prototype(("PyCFunction_NewEx", ctypes.pythonapi))(
+        ctypes.addressof(definition), None, None
+    )
+    return function

@@ -1,20 +1,22 @@
-"""A list of parts for the driver: how it is cut into units of work, and run."""
+"""Work for the Numba planner and driver, and the memory that they make of it."""
 
-import math
-from collections.abc import Iterator
+import struct
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from gcscale.core.tables import AxisTable
 from gcscale.core.types import Array
 from gcscale.cpu import jit, pool, records
-from gcscale.cpu.ends import View
-from gcscale.cpu.pipeline import Pipeline, Task
-from gcscale.cpu.records import Arrays, Layout, Part, Record, Routines, address
+from gcscale.cpu.pipeline import Pipeline
+from gcscale.cpu.planning import NO_MEMORY
+from gcscale.cpu.records import MEMORY_AT, Record
 
-_WAKE_CYCLES = 11_000  # what each further thread costs the caller
-_LEAST_UNIT_CYCLES = 10_000
-_UNITS = 12  # for each thread, so that they finish together
-_FILL_BYTES_PER_CYCLE = 24
-_NO_LAYOUT = tuple(Layout())
+_KEY, _UNIT, _METHOD, _THREADS = map(
+    records.Job._fields.index, ("route_key", "route_unit", "method", "threads")
+)
+_UNSET = (0,) * len(records.Job._fields)
 
 
 class Rectangle(NamedTuple):
@@ -24,104 +26,59 @@ class Rectangle(NamedTuple):
     right: int
 
 
-def _useful_threads(cycles: float) -> int:
-    """Where the time, cycles / threads + threads * _WAKE_CYCLES, is least."""
-    return int(math.sqrt(cycles / _WAKE_CYCLES + 0.25) + 0.5)
-
-
-def arrays_of(pipeline: Pipeline, src: View, dst: View, by_plane: bool) -> Arrays:
-    (images, _, _, channels), (_, height, width, _) = dst.shape, src.shape
-    return Arrays(
-        images,
-        channels if by_plane else 1,
-        src.end,
-        src.strides[0],
-        src.strides[3],
-        src.strides[1],
-        pipeline.src.pixel,
-        pipeline.src.channel,
-        height,
-        width,
-        dst.strides[0],
-        dst.strides[3],
-        dst.strides[1],
-        pipeline.dst.pixel,
-        pipeline.dst.channel,
+def arrays_of(table: AxisTable) -> tuple[Array, Array, Array | None]:
+    """Its starts, weights and `outside`, in the types that the planner reads."""
+    outside = None if table.outside is None else np.ascontiguousarray(table.outside, np.float64)
+    return (
+        np.ascontiguousarray(table.starts, np.int32),
+        np.ascontiguousarray(table.weights, np.float64),
+        outside,
     )
 
 
-class Job:
-    """Add parts, `seal`, then run any number of times. `owners` hold what the parts point to."""
+class Owner:
+    """Frees a `records.Memory` when it goes."""
 
-    def __init__(self) -> None:
-        self.variant, self.cycles = "fill", 0.0
-        self.owners: list[object] = []
-        self._tasks: list[tuple[Arrays, Task, tuple[int, ...]]] = []
-        self._fill: tuple[Array, Routines] | None = None
+    def __init__(self, record: Record, memory_at: int = 0) -> None:
+        self._release, self.record, self._memory = jit.native("release"), record, record.address + memory_at
 
-    def add(
-        self, arrays: Arrays, task: Task, area: Rectangle, dst: int = 0, src: tuple[int, int, int] = (0, 0, 0)
-    ) -> None:
-        """`dst` is an offset, and `src` an offset, a row and a column."""
-        top, bottom, left, right = area
-        dst += top * arrays.dst_row + left * arrays.dst_pixel
-        self._tasks.append((arrays, task, (*src, dst, bottom - top, right - left)))
-        self.owners.append(task.constants)
-        self.cycles += task.cycles * arrays.images * arrays.planes
-
-    def add_fill(
-        self, pipeline: Pipeline, arrays: Arrays, whole: Rectangle, content: Rectangle, dst: int = 0
-    ) -> None:
-        """Fill what `content` leaves of `whole`, which is the same rectangle at every call."""
-        for area in _margins(whole, content):
-            line, routines = self._fill = self._fill or pipeline.fill_line(whole.right - whole.left)
-            row_cycles = 15 + (area.right - area.left) * routines.result_bytes / _FILL_BYTES_PER_CYCLE
-            task = Task(routines, row_cycles * (area.bottom - area.top), 1, 0, "fill")
-            self.add(arrays, task, area, dst, (address(line), 0, 0))
-
-    def seal(self) -> None:
-        threads = _useful_threads(self.cycles)
-        share = unit = self.cycles
-        if threads > 1:
-            share /= min(threads, pool.thread_limit())
-            unit = max(_LEAST_UNIT_CYCLES, share / _UNITS)
-        fields: list[int] = []
-        for arrays, task, area in self._tasks:
-            fields += arrays
-            fields += task.routines
-            fields += (*area, _band(task, area[-2], unit, share), *_NO_LAYOUT)
-        parts, self._tasks = Record(fields), []
-        self._record = Record((parts.address, len(fields) // len(Part._fields), 0, 0), parts)
-        jit.native("threads", "lay_out", 1)(self._record.address)
-        _, _, units, self._scratch_bytes = records.Job._make(self._record.fields)
-        self._threads = max(1, min(units, threads))
-
-    def run(self, src: int, dst: int) -> None:
-        """Given the addresses of the arrays' first elements. Safe from many threads at once."""
-        pool.run(self._record.address, src, dst, self._scratch_bytes, self._threads)
+    def __del__(self) -> None:
+        if hasattr(self, "_memory"):  # compiling may have been interrupted
+            self._release(self._memory)
 
 
-def _band(task: Task, rows: int, unit_cycles: float, share_cycles: float) -> int:
-    """Rows in a unit: whole images, or whole groups of rows, but no more than one thread's share."""
-    if unit_cycles >= task.cycles:
-        return rows * int(unit_cycles / task.cycles)
-    count = max(int(rows * unit_cycles / task.cycles) + 1, 2 * task.restart)
-    count += -count % task.group
-    share = rows * share_cycles / task.cycles
-    return count if share >= 4 * count else math.ceil(share / math.ceil(share / count))
+class Job(Owner):
+    """Planned when it is made. It may then run any number of times, from many threads at once."""
+
+    def __init__(self, request: tuple[int, ...], pipelines: Sequence[Pipeline], *owners: object) -> None:
+        """`request` is the first fields of a `records.Job`, and there is a pipeline for each frame."""
+        super().__init__(Record(request + _UNSET[len(request) :], *owners), MEMORY_AT)
+        self._pipelines, self._address, fields = pipelines, self.record.address, self.record.fields
+        self._run, plan = jit.native("run"), jit.native("plan")
+        while status := _checked(plan(self._address)):
+            pipelines[status - 1].add_route(fields[_KEY], struct.unpack_from("d", fields, 8 * _UNIT)[0])
+        self._threads = fields[_THREADS]
+
+    @property
+    def variant(self) -> str:
+        return self._pipelines[0].variant(self.record.fields[_KEY], self.record.fields[_METHOD])
+
+    def note(self, src: Array, dst: Array) -> None:
+        """How the arrays that it was made for lie, for `run_if_alike`."""
+        self._dtypes = src.dtype, dst.dtype
+        _checked(jit.native("note")(self._address, id(src), id(dst)))
+
+    def run(self, src: Array, dst: Array) -> None:
+        threads = self._threads if self._threads == 1 else pool.ready(self._threads)
+        _checked(self._run(self._address, id(src), id(dst), pool.ADDRESS, threads, 1))
+
+    def run_if_alike(self, src: Array, dst: Array) -> bool:
+        """Run only on arrays of the noted shapes, strides and dtypes that are aligned, apart and writable."""
+        threads = self._threads if self._threads == 1 else pool.ready(self._threads)
+        return not self._run(self._address, id(src), id(dst), pool.ADDRESS, threads, 0)
 
 
-def _margins(whole: Rectangle, content: Rectangle) -> Iterator[Rectangle]:
-    """What `content`, which lies in `whole` or is empty, leaves of it."""
-    top, bottom, left, right = content
-    if top >= bottom or left >= right:
-        yield whole
-        return
-    if whole.top < top:
-        yield Rectangle(whole.top, top, whole.left, whole.right)
-    if whole.left < left:
-        yield Rectangle(top, bottom, whole.left, left)
-    if right < whole.right:
-        yield Rectangle(top, bottom, right, whole.right)
-    if bottom < whole.bottom:
-        yield Rectangle(bottom, whole.bottom, whole.left, whole.right)
+def _checked(status: int) -> int:
+    if status == NO_MEMORY:
+        raise MemoryError("no memory for the tables or the rows of a resize")
+    return status

@@ -5,28 +5,37 @@ from typing import NamedTuple
 
 from gcscale.core.plan import Arithmetic, Descale, Precision, Stages
 from gcscale.core.types import DataType
+from gcscale.cpu import planning
+from gcscale.cpu.planning import BYTE_TAPS, FLOAT_TAPS, INT16_MAX, SHORT_TAPS
 from gcscale.cpu.specs import Product, Sum, Tie
 
-INT16_MAX = 32767
 BYTE_TYPES = (DataType.U8, DataType.S8)
-# Past each of these tap counts, an arithmetic is no longer accurate enough.
-SHORT_TAPS = 128  # 15-bit weights: at worst half a level
-FLOAT_TAPS = 512  # float32 sums of 16-bit or float32 data: a few millionths of the range
-BYTE_TAPS = 2048  # 22-bit weights, or float32 sums, of 8-bit data
 # Between two fixed-point passes, 8-bit data has 7 more bits, and is centred to leave room for overshoot.
 _MIDDLE_BITS = 7
-MAX_GAIN = 1.99
 _WIDE_BITS = 22
 
 
 class Grade(NamedTuple):
     """What the choice depends on in one table. Tables of most sizes share a grade."""
 
-    taps: float  # the first of the limits above that holds
+    taps: float  # the first of the limits in `planning` that holds
+    bordered: bool = False
     plain: bool = False  # no `outside`; and the sizes of float weights sum to under MAX_GAIN
     normal: bool = False  # float weights sum to 1
     gain: float = 0  # integer weights: a bound on the sum of an output's sizes
     spare_bits: float = math.inf  # integer weights fit 16 bits without this many low zero bits
+
+    @staticmethod
+    def of(code: int) -> "Grade":
+        power, spare = (code >> shift & 0xFF for shift in (planning.GAIN_SHIFT, planning.SPARE_SHIFT))
+        return Grade(
+            (SHORT_TAPS, FLOAT_TAPS, BYTE_TAPS, math.inf)[code & 3],
+            bool(code & planning.BORDERED),
+            bool(code & planning.PLAIN),
+            bool(code & planning.NORMAL),
+            planning.GAIN_MARGIN * 2.0 ** (power - 1) if power else 0,
+            spare - 1 if spare else math.inf,
+        )
 
 
 class Pass(NamedTuple):
@@ -129,14 +138,3 @@ def _integer(src: DataType, dst: DataType, grade: Grade, descale: Descale, paire
         spare = int(grade.spare_bits)
         return Pass(Sum(src, Product.PAIR, dst), descale.bias >> spare, descale.shift - spare, bits=-spare)
     return Pass(Sum(src, Product.SPLIT if paired else Product.INT, dst), descale.bias, descale.shift)
-
-
-def settled(step: Pass, peak: float, gain: float) -> tuple[int, int, int]:
-    """The bits, bias and shift of a pass, for a table with this greatest weight and sum of sizes."""
-    if not step.fitted:
-        return step.bits, step.bias, step.shift
-    # Two passes with strong overshoot could otherwise overflow the second's 32 bits.
-    limit = step.bits - (step.shift > 0 and gain > 1.5)
-    bits = min(limit, math.floor(math.log2((INT16_MAX - 1) / peak)))
-    shift = bits + step.shift
-    return bits, (step.bias << shift) + (0 if step.sum.tie else 1 << shift - 1), shift

@@ -1,221 +1,179 @@
-"""Everything about a resize that does not depend on its sizes, and the choices that then do."""
+"""Everything about a resize that does not depend on its sizes."""
 
 import functools
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from gcscale.core import reference
 from gcscale.core.plan import Arithmetic, Precision, Stages
-from gcscale.core.tables import AxisTable
 from gcscale.core.types import Array, DataType
-from gcscale.cpu import ends, estimate, fused, horizontal, jit, nearest, passes, vertical
-from gcscale.cpu.axis import Axis, Border, Form
+from gcscale.cpu import ends, jit, passes, planning, steps
 from gcscale.cpu.ends import Pixels
 from gcscale.cpu.passes import Grade, Pass
-from gcscale.cpu.records import Filter, Record, Routines, address
+from gcscale.cpu.planning import GRADE_BITS, METHODS, Flow, Route
+from gcscale.cpu.records import Record, address
 from gcscale.cpu.simplify import has_no_stages
-from gcscale.cpu.specs import MAX_STATIC_CHANNELS, Finish, Product, Sum, Tie
+from gcscale.cpu.specs import MAX_STATIC_CHANNELS, Finish, Product, Tie
 
-_ROW_CYCLES = 12  # the driver's share of each row
-_ROUTINE = Filter._fields.index("routine")
-
-
-@dataclass(frozen=True, eq=False)
-class Route:
-    """The two passes in one order, for tables of two grades."""
-
-    across: Pass
-    down: Pass
-    routines: Routines  # all but the two tables
-    load_cycles: float  # for one pixel
-    store_cycles: float
-    blending: tuple[Sum, Sum, int, bool] | None  # the spec of `corners.blended`, where it can stand in
-
-
-class Task(NamedTuple):
-    """Two tables on a route. Its addresses are good for as long as their axes live."""
-
-    routines: tuple[int, ...]
-    cycles: float  # for one image
-    group: int  # output rows that are best made together
-    restart: int  # output rows that it costs to begin in mid-image
-    method: str
-    constants: Record | None = None  # of its own, which must outlive the job
+_Y_FIRST = 1 << 2 * GRADE_BITS  # in a route's key
+_ROUTES = Flow._fields.index("routes")
 
 
 class Pipeline:
+    """The planner reads its `address`, and asks for each route when it first needs it."""
+
     def __init__(self, arithmetic: Arithmetic, stages: Stages, src: Pixels, dst: Pixels) -> None:
         self.arithmetic, self.stages, self.src, self.dst = arithmetic, stages, src, dst
         self.channels = src.channels if stages.yuv is None else 3
-        precision, self._in_bytes = arithmetic.precision, stages.src_type in passes.BYTE_TYPES
-        self._copies = precision is Precision.COPY
-        self._measured = self._in_bytes and not self._copies
+        self._copies, self._in_bytes = (
+            arithmetic.precision is Precision.COPY,
+            stages.src_type in passes.BYTE_TYPES,
+        )
         self._ordered = arithmetic.ordered or arithmetic.first.bias != 0
-        bare = src.is_dense and dst.is_dense and has_no_stages(stages)
-        self._estimates = bare and estimate.applies(arithmetic, stages)
-        few = src.is_dense and src.channels <= MAX_STATIC_CHANNELS and stages.src_type is not DataType.S32
-        self.can_halve = few and not self._ordered and has_no_stages(stages)
+        bare = src.is_dense and has_no_stages(stages)
+        strict_bytes = arithmetic == Arithmetic(Precision.STRICT) and stages.src_type is DataType.U8
+        self._estimates = bare and dst.is_dense and strict_bytes
+        few = src.channels <= MAX_STATIC_CHANNELS and stages.src_type is not DataType.S32
+        self.can_halve = bare and few and not self._ordered and not self._copies
         if has_no_stages(stages):  # an unchanged size is copied, whatever the filter
-            nearest.prepare(src)
-        self._routes: dict[tuple[Grade, Grade, bool], Route] = {}
-        gain, bias = (np.resize(np.array(values, np.float64), 4) for values in (stages.gain, stages.bias))
-        self._constants = np.concatenate([gain, bias, [stages.zero_point]])
+            steps.picking(src)
+        self._constants = np.array(
+            [*(stages.gain * 4)[:4], *(stages.bias * 4)[:4], stages.zero_point], np.float64
+        )
+        self._routes: list[Record] = []
+        self._names: dict[int, str] = {}
+        self._record = Record(
+            Flow(
+                0,
+                self._measure(second=arithmetic.y_first),
+                self._measure(second=not arithmetic.y_first),
+                self._copies,
+                self._ordered,
+                arithmetic.y_first,
+                self._in_bytes,
+                stages.affine,
+                self._estimates,
+                src.item_bytes,
+                *src[2:],
+                *dst[2:],
+            )
+        )
+        self.address = self._record.address
 
-    def axis(self, table: AxisTable, vertical: bool) -> Axis:
-        arithmetic = self.arithmetic
-        weights = table.weights if self._measured else None
-        if weights is not None and arithmetic.product_shift and vertical != arithmetic.y_first:
-            weights = (weights & 0xFFFF) + (weights >> 16)
-        elif weights is not None and arithmetic.precision is Precision.STRICT:
-            whole = weights.clip(-(2**30), 2**30).astype(np.int32)
-            weights = whole if table.outside is None and np.array_equal(whole, weights) else weights
-        return Axis(table, weights)
+    def _measure(self, second: bool) -> int:
+        precision = self.arithmetic.precision
+        if self._copies or not self._in_bytes:
+            return planning.UNMEASURED
+        if precision is Precision.FIXED:
+            return planning.PACKED if second and self.arithmetic.product_shift else planning.WHOLE
+        return planning.EITHER if precision is Precision.STRICT else planning.REAL
 
-    def route(self, x: Axis, y: Axis) -> Route | None:
-        """Nearest neighbour has none."""
+    def add_route(self, key: int, unit: float) -> None:
         if self._copies:
-            return None
-        y_first = self.arithmetic.y_first if self._ordered else self._rows_first(x, y)
-        key = (x.grade, y.grade, y_first or (self._estimates and estimate.suits(x, y)))
-        if key not in self._routes:
-            self._prepare(x, y)
-        return self._routes[key]
+            picking, move = steps.picking(self.src), self.moving(self.channels)
+            route = Route(0, key, unit, self.channels, picking.address, constants=address(self._constants))
+            self._link(route._replace(move=move, moved_bytes=self.channels * self.dst.item_bytes), picking)
+            return
+        self._add_passes(key, unit)
+        if not self._ordered or (self._estimates and not _grades(key)[0].gain):
+            self._add_passes(key ^ _Y_FIRST, 0)  # other sizes may need it, and should compile nothing
 
-    def _prepare(self, x: Axis, y: Axis) -> None:
-        """Make the routes for tables like these, and compile all that other sizes may need of them."""
-        either = not self._ordered or (self._estimates and estimate.can_take(x.grade, y.grade))
-        for y_first in (False, True) if either else (self.arithmetic.y_first,):
-            route = self._route(x.grade, y.grade, y_first)
-            horizontal.prepare(route.across.sum, self.channels, x.table.outside is not None)
-            vertical.prepare(route.down.sum, y.table.outside is not None)
-            if route.blending:
-                for taps in fused.tap_counts(y_first):
-                    jit.prepare("corners.blended", *route.blending, taps)
-            if self.can_halve:
-                jit.prepare("halves.halved", *self._halving_spec(route, Tie(self.stages.rounding.value)))
-            self._routes.setdefault((x.grade, y.grade, y_first), route)
+    def _link(self, route: Route, *owners: object) -> None:
+        """If two threads race, one's route is lost, and is asked for again."""
+        record = Record.of(route._replace(following=self._record.fields[_ROUTES]), owners)
+        self._routes.append(record)
+        self._record.fields[_ROUTES] = record.address
 
-    def _rows_first(self, x: Axis, y: Axis) -> bool:
-        """Whether the vertical pass is the cheaper to begin with. Fitted to timings: 3% behind trying both.
-
-        The order changes the rounding, so it must not depend on the strides, the channels or the processor.
-        """
-        if self._in_bytes:
-            # A window holds fewer taps after the vertical pass has widened them.
-            middle_bytes = 4 if y.gain > 128 or self.stages.affine else 2
-            dense, sparsity, down = 1.3 * x.size * (x.taps + 4), x.span / x.size / 4, y.taps + 3.4
-            before, after = (dense * min(max(sparsity * size, 1), 2.3) for size in (1, middle_bytes))
-        else:
-            before = after = x.span + x.size * (0.6 * x.taps + 13)
-            down = y.taps + 5
-        return y.size * (after + x.span * down) < y.read * before + y.size * x.size * down
-
-    def _route(self, x: Grade, y: Grade, y_first: bool) -> Route:
-        stages, channels = self.stages, self.channels
+    def _add_passes(self, key: int, unit: float) -> None:
+        stages, channels, (x, y), y_first = self.stages, self.channels, _grades(key), key >= _Y_FIRST
         first, second = passes.choose(self.arithmetic, stages, *((y, x) if y_first else (x, y)), y_first)
         finish = ends.finish_of(stages, second.sum.dst, channels, self.dst.channels)
         store = ends.storer(finish, channels, self.dst, len(stages.gain) > 1 or len(stages.bias) > 1)
-        if self._estimates and y_first:
-            store, (first, second) = (
-                jit.routine("settle.settled", first.sum, second.sum),
-                estimate.choose(x, y),
-            )
+        if self._estimates and y_first:  # weights of 22 bits down, then float32 across
+            store = jit.routine("settle.settled", first.sum, second.sum)
+            first, second = passes.choose(Arithmetic(), Stages(DataType.U8, DataType.F32), y, x, True)
         load = ends.loader(stages, self.src, first.sum.src)
-        sizes = [channels * kind.size_bytes for kind in (first.sum.src, first.sum.dst, second.sum.dst)]
-        routines = Routines(0, 0, load, store, address(self._constants), y_first, channels, *sizes)
-        stored_bytes = self.dst.channels * self.dst.item_bytes
-        across, down = (second, first) if y_first else (first, second)
-        plain = first.sum.product is Product.FLOAT and not (self._in_bytes or self._ordered or load)
-        blending = (
-            (first.sum, second.sum, channels, y_first) if plain and channels <= MAX_STATIC_CHANNELS else None
+        x_pass, y_pass = (second, first) if y_first else (first, second)
+        across = steps.across(x_pass, channels, self._border(y_first, unit) if x.bordered else None)
+        down = steps.down(y_pass, channels, self._border(not y_first, unit) if y.bordered else None)
+        corners = Record([0] * (planning.MOST_UNROLLED + 1))
+        plain = not (self._in_bytes or self._ordered or load or x.bordered or y.bordered)
+        if plain and first.sum.product is Product.FLOAT and channels <= MAX_STATIC_CHANNELS:
+            for taps in (2, 4) if y_first else (2,):  # with four, and columns first, there is little to gain
+                corners.fields[taps] = jit.routine(
+                    "corners.blended", first.sum, second.sum, channels, y_first, taps
+                )
+        loaded, middle, result = (
+            channels * it.size_bytes for it in (first.sum.src, first.sum.dst, second.sum.dst)
         )
-        return Route(
-            across,
-            down,
-            routines,
-            sizes[0] / (8 if load else 40),
-            stored_bytes / (16 if store else 80),
-            blending,
+        route = Route(
+            0,
+            key,
+            unit,
+            channels,
+            across.address,
+            down.address,
+            load,
+            store,
+            address(self._constants),
+            y_first,
+            loaded,
+            middle,
+            result,
+            load_cycles=loaded / (8 if load else 40),
+            store_cycles=self.dst.channels * self.dst.item_bytes / (16 if store else 80),
+            corners=corners.address,
+        )
+        self._names[key] = _describe(x_pass, y_pass, y_first)
+        self._link(self._with_halving(route) if self.can_halve else route, across, down, corners)
+
+    def _with_halving(self, route: Route) -> Route:
+        kind, channels = self.stages.src_type, self.channels
+        tie = Tie.UP if self.arithmetic.precision is Precision.FIXED else Tie(self.stages.rounding.value)
+        halved = jit.routine("halves.halved", kind, channels, tie, bool(route.y_first) or not kind.is_float)
+        return route._replace(
+            halved=halved, move=self.moving(channels), moved_bytes=channels * kind.size_bytes
         )
 
-    def task(self, route: Route | None, x: Axis, y: Axis) -> Task:
-        if route is None:
-            return self._nearest(x, y)
-        if route.blending and fused.suits(x, y, bool(route.routines.y_first), self.src.pixel):
-            across, down = fused.across(x, self.src), fused.down(y)
-            load = jit.routine("corners.blended", *route.blending, x.taps)
-            routines = (across.record.address, down.record.address, load, *route.routines[3:])
-            cycles = y.size * (_ROW_CYCLES + across.cycles + x.size * route.store_cycles)
-            return Task(Routines(*routines)._replace(middle_bytes=0), cycles, 1, 0, across.name)
-        y_first, channels = route.routines.y_first, self.channels
-        rows, width = (y.size, x.span) if y_first else (y.read, x.size)
-        border = () if x.table.outside is None else self._border(y, second=bool(y_first))
-        few = 48 if rows > 40 else rows + -rows % 4 if rows > 2 else rows  # 48 is whole groups of any size
-        key = (route, border, few)
-        across = x.forms.get(key) or x.forms.setdefault(
-            key, horizontal.form(x, route.across, channels, border, few)
-        )
-        border = () if y.table.outside is None else self._border(x, second=not y_first)
-        key = (route, border, 0)
-        down = y.forms.get(key) or y.forms.setdefault(key, vertical.form(y, route.down, channels, border))
-
-        cycles = rows * across.cycles + y.read * (_ROW_CYCLES + x.span * route.load_cycles)
-        cycles += y.size * (_ROW_CYCLES + width * channels * down.cycles + x.size * route.store_cycles)
-        routines = (across.record.address, down.record.address, *route.routines[2:])
-        if not y_first:
-            return Task(routines, cycles, 1, (y.taps + across.group) * y.size // y.read, across.name)
-        if own := estimate.constants(x, y) if self._estimates else None:
-            routines = Routines(*routines)._replace(constants=own.address)
-        return Task(routines, cycles, across.group, 0, across.name, own)
-
-    def _nearest(self, x: Axis, y: Axis) -> Task:
-        across = x.forms.get("columns") or x.forms.setdefault("columns", nearest.columns(x, self.src))
-        return self._unfiltered(across, y)
-
-    def halving(self, route: Route, x: Axis, y: Axis, tie: Tie) -> Task:
-        """The mean of two by two pixels in one go. It gives what the route would."""
-        routine = jit.routine("halves.halved", *self._halving_spec(route, tie))
-        record = Record(Filter(outputs=x.size, routine=routine, first=x.first))
-        form = x.forms.setdefault("halves", Form(record, x.size * self.src.pixel / 5, 1, "halves"))
-        return self._unfiltered(form, y)
-
-    def _halving_spec(self, route: Route, tie: Tie) -> tuple[DataType, int, Tie, bool]:
-        kind = self.stages.src_type
-        return kind, self.channels, tie, bool(route.routines.y_first) or not kind.is_float
-
-    def _unfiltered(self, across: Form, y: Axis) -> Task:
-        down = y.forms.get("rows") or y.forms.setdefault("rows", nearest.rows(y))
-        load = across.record.fields[_ROUTINE]
-        routines = (across.record.address, down.record.address, load, *self._moving(self.channels)[3:])
-        return Task(routines, y.size * (_ROW_CYCLES + across.cycles), 1, 0, across.name)
-
-    def _moving(self, channels: int) -> Routines:
-        """Those that put a line of the destination's type in place."""
+    def moving(self, channels: int) -> int:
+        """The store routine that puts a line of the destination's type in place."""
         kind, dst = self.stages.dst_type, self.dst
         finish = Finish(kind, kind, order=None if channels == dst.channels else (0,) * dst.channels)
-        return Routines(
-            0, 0, 0, ends.storer(finish, channels, dst), 0, 0, channels, 0, 0, channels * dst.item_bytes
-        )
+        return ends.storer(finish, channels, dst)
 
-    def _border(self, other: Axis, second: bool) -> Border:
+    def _border(self, second: bool, unit: float) -> Array:
+        from gcscale.core import reference
+
         with np.errstate(all="ignore"):
             if second:
-                fill = reference.second_pass_fill(self.stages, self.arithmetic, other.unit, self.channels)
-            else:
-                fill = reference.loaded_fill(self.stages, self.arithmetic.precision, self.channels)
-        return tuple(fill.tolist())
+                return reference.second_pass_fill(self.stages, self.arithmetic, unit, self.channels)
+            return reference.loaded_fill(self.stages, self.arithmetic.precision, self.channels)
 
     @functools.cached_property
-    def _fill(self) -> tuple[Array, Routines]:
-        channels = self.dst.channels
-        return np.broadcast_to(reference.stored_fill(self.stages), channels), self._moving(channels)
+    def _fill(self) -> tuple[Array, int]:
+        from gcscale.core import reference
 
-    def fill_line(self, width: int) -> tuple[Array, Routines]:
-        """A row of the fill, and how to store it."""
-        pixel, routines = self._fill
-        return pixel[None].repeat(width, 0), routines
+        channels = self.dst.channels
+        return np.broadcast_to(reference.stored_fill(self.stages), (1, channels)), self.moving(channels)
+
+    def fill(self, width: int) -> tuple[Array, tuple[int, int, int, int]]:
+        """A row of the fill, and the fields of a job that describe it."""
+        (pixel, store), dst = self._fill, self.dst
+        line = pixel.repeat(width, 0)
+        return line, (address(line), store, dst.channels, dst.channels * dst.item_bytes)
+
+    def variant(self, key: int, method: int) -> str:
+        """Its name. Passes are named in turn, with their arithmetic."""
+        passing = method in (planning.WIDE, planning.WINDOWS, planning.COLUMNS)
+        return self._names[key].format(METHODS[method]) if passing else METHODS[method]
+
+
+def _grades(key: int) -> tuple[Grade, Grade]:
+    return Grade.of(key), Grade.of(key >> GRADE_BITS)
+
+
+def _describe(x_pass: Pass, y_pass: Pass, y_first: bool) -> str:
+    across, down = f"{{}}:{x_pass.sum.product.name}", f"rows:{y_pass.sum.product.name}"
+    return (f"{down} {across}" if y_first else f"{across} {down}").lower()
 
 
 pipeline_for = functools.lru_cache(64)(Pipeline)

@@ -1,4 +1,4 @@
-"""Worker threads, and scratch memory.
+"""Worker threads.
 
 Workers are native threads that never touch Python: they sleep on a lock, need no joining at exit,
 and are started afresh in a forked child.
@@ -6,25 +6,20 @@ and are started afresh in a forked child.
 
 import contextlib
 import ctypes
-import functools
 import os
 import threading
 import time
-from typing import Any
 
 import numpy as np
 
 from gcscale.core.errors import ArgumentError
 from gcscale.core.processors import available_processors
-from gcscale.core.types import Array
 from gcscale.cpu import jit
 from gcscale.cpu.loader import address_of
-from gcscale.cpu.records import CACHE_LINE, Pool, Seat, address, aligned
+from gcscale.cpu.records import CACHE_LINE, KEPT_SCRATCHES, Pool, Seat, address, aligned
 
 MAX_THREADS = 256
 _VARIABLE = "GCSCALE_THREADS"
-_KEPT_SCRATCH_BYTES = 64 << 20
-_KEPT_SCRATCHES = 16
 _LIMIT_SECONDS = 2e-4
 _THREAD, _PROCESSOR = Seat._fields.index("thread"), Seat._fields.index("processor")
 
@@ -42,28 +37,40 @@ def thread_limit() -> int:
 
 class _Workers:
     def __init__(self) -> None:
-        self.threads = 1  # the caller is the first
         self._limit, self._limit_expires = 1, 0.0
-        self._growing = threading.Lock()
         self._seats = aligned(MAX_THREADS * CACHE_LINE).view(np.int64).reshape(MAX_THREADS, -1)
         self._processors = self._seats[:, _PROCESSOR].data
-        python, libc = ctypes.pythonapi, ctypes.PyDLL(None)
-        self._locate = getattr(libc, "sched_getcpu", None)
-        record = Pool(
-            acquire=address_of(python.PyThread_acquire_lock),
-            release=address_of(python.PyThread_release_lock),
-            pause=address_of(libc.sched_yield),
-            locate=address_of(self._locate),
-            identify=address_of(python.PyThread_get_thread_native_id),
-            seats=address(self._seats),
+        self._scratches, self._record = (
+            np.zeros(KEPT_SCRATCHES, np.int64),
+            np.zeros(len(Pool._fields), np.int64),
         )
-        self._record = np.array(record, np.int64)
+        self._libc = ctypes.PyDLL(None)
+        self._locate = getattr(self._libc, "sched_getcpu", None)
         self.address = address(self._record)
+        self.start_afresh()
         jit.keep_forever(self)
 
-    @functools.cached_property
-    def launch(self) -> Any:
-        return jit.native("threads", "launch", 6, brief=False)
+    def start_afresh(self) -> None:
+        self._threads = 1  # the caller is the first
+        self._growing, python = threading.Lock(), ctypes.pythonapi
+        self._record[:] = Pool(
+            acquire=address_of(python.PyThread_acquire_lock),
+            release=address_of(python.PyThread_release_lock),
+            pause=address_of(self._libc.sched_yield),
+            locate=address_of(self._locate),
+            identify=address_of(python.PyThread_get_thread_native_id),
+            scratches=address(self._scratches),
+            seats=address(self._seats),
+        )
+
+    def ready(self, threads: int) -> int:
+        """How many of the `threads` that a job would like can be had."""
+        threads = min(threads, self.limit())
+        if threads > self._threads:
+            threads = self._grow(threads)
+        if self._locate is not None and (here := self._locate()) in self._processors[1:threads]:
+            self._make_room(here, threads)
+        return threads
 
     def limit(self) -> int:
         """`thread_limit`, as it was a moment ago: asking takes a tenth of a short job's time."""
@@ -71,29 +78,27 @@ class _Workers:
             self._limit, self._limit_expires = thread_limit(), now + _LIMIT_SECONDS
         return self._limit
 
-    def grow(self, threads: int) -> int:
+    def _grow(self, threads: int) -> int:
         """Start workers until there are `threads`, or the system refuses. Gives how many to use."""
         pointer, python = ctypes.c_void_p, ctypes.pythonapi
         allocate = ctypes.PYFUNCTYPE(pointer)(("PyThread_allocate_lock", python))
         start = ctypes.PYFUNCTYPE(ctypes.c_long, pointer, pointer)(("PyThread_start_new_thread", python))
-        serve = address_of(jit.native("threads", "serve", 1))
+        serve = jit.native_address("gcscale_serve")
         with self._growing:
-            while self.threads < threads:
-                lock, seat = allocate(), self._seats[self.threads]
+            while self._threads < threads:
+                lock, seat = allocate(), self._seats[self._threads]
                 python.PyThread_acquire_lock(pointer(lock), 1)
-                seat[: len(Seat._fields)] = Seat(lock=lock, pool=self.address, number=self.threads)
+                seat[: len(Seat._fields)] = Seat(lock=lock, pool=self.address, number=self._threads)
                 if start(serve, address(seat)) == -1:
                     break
-                self.threads += 1
-        return min(threads, self.threads)
+                self._threads += 1
+        return min(threads, self._threads)
 
-    def make_room(self, threads: int) -> None:
+    def _make_room(self, here: int, threads: int) -> None:
         """Bar from the caller's processor any worker that is on it.
 
         Linux tends to wake a thread beside its waker, and to leave it there while another core idles.
         """
-        if self._locate is None or (here := self._locate()) not in self._processors[1:threads]:
-            return
         others = os.sched_getaffinity(0) - {here}
         for seat in self._seats[1:threads]:
             if others and seat[_PROCESSOR] == here:
@@ -103,32 +108,6 @@ class _Workers:
 
 
 _workers = _Workers()
-_scratches: list[tuple[int, int, Array]] = []  # size, address and owner
-
-
-def _forget_workers() -> None:
-    global _workers
-    _workers = _Workers()
-
-
-os.register_at_fork(after_in_child=_forget_workers)
-
-
-def run(job: int, src: int, dst: int, scratch_bytes: int, threads: int) -> None:
-    """Run a job on up to `threads` threads, without the GIL."""
-    workers = _workers
-    if threads > 1:
-        threads = min(threads, workers.limit())
-        if threads > workers.threads:
-            threads = workers.grow(threads)
-        workers.make_room(threads)
-    try:
-        scratch = _scratches.pop()
-    except IndexError:
-        scratch = None
-    if scratch is None or scratch[0] < scratch_bytes * threads:
-        memory = aligned(scratch_bytes * threads)
-        scratch = (len(memory), address(memory), memory)
-    workers.launch(job, src, dst, scratch[1], workers.address, threads)
-    if scratch[0] <= _KEPT_SCRATCH_BYTES and len(_scratches) < _KEPT_SCRATCHES:
-        _scratches.append(scratch)
+ADDRESS = _workers.address
+os.register_at_fork(after_in_child=_workers.start_afresh)
+limit, ready = _workers.limit, _workers.ready

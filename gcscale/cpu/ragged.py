@@ -1,83 +1,116 @@
-"""A ragged plan as one job, with a part for each item and for each of its margins."""
+"""A ragged plan as one job. Python's share grows with the frames and the new sheets, not with the items."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+
+import numpy as np
 
 from gcscale.core.atlas import TableAtlas
-from gcscale.core.plan import RaggedPlan
+from gcscale.core.plan import Item, RaggedPlan
 from gcscale.core.types import Array
-from gcscale.cpu.axis import Axis
-from gcscale.cpu.ends import View
-from gcscale.cpu.job import Job, Rectangle, arrays_of
-from gcscale.cpu.pipeline import Pipeline, Task, pipeline_for
-from gcscale.cpu.records import Arrays, address
+from gcscale.cpu import jit, planning, pool
+from gcscale.cpu.ends import pixels_of
+from gcscale.cpu.job import Job, Owner, arrays_of
+from gcscale.cpu.pipeline import Pipeline, pipeline_for
+from gcscale.cpu.records import Memory, Record, address
 
-_KEPT_WEIGHTS = 1 << 21  # each takes up to a few dozen bytes
-_KEPT_ENTRIES = 4096  # of frame layouts, and of tasks
-
-
-@dataclass
-class _Known:
-    """Our own form of an atlas's tables, and what was last made of them."""
-
-    atlas: TableAtlas
-    weights: int = 0
-    axes: dict[tuple[Pipeline, int, bool], Axis] = field(default_factory=dict)
-    tasks: dict[tuple[Pipeline, int, int], tuple[Task, int, int]] = field(default_factory=dict)
-    layouts: dict[object, tuple[Pipeline, Arrays, object]] = field(default_factory=dict)
-
-    def layout(self, plan: RaggedPlan, frame: Array, dst: Array) -> tuple[Pipeline, Arrays, object]:
-        # Identities are quicker to hash than values. The entry keeps their objects alive.
-        key = id(plan.arithmetic), id(plan.stages), frame.shape, frame.strides, dst.shape[1:], dst.strides
-        if (found := self.layouts.get(key)) is None:
-            source = View((1, *frame.shape), (0, *frame.strides), frame.itemsize)
-            target = View((1, *dst.shape[1:]), dst.strides, dst.itemsize)
-            pipeline = pipeline_for(plan.arithmetic, plan.stages, source.pixels(), target.pixels())
-            found = pipeline, arrays_of(pipeline, source, target, False), (plan.arithmetic, plan.stages)
-            _keep(self.layouts, key, found)
-        return found
-
-    def task(self, pipeline: Pipeline, x_index: int, y_index: int) -> tuple[Task, int, int]:
-        """With its rows and columns."""
-        if (found := self.tasks.get(key := (pipeline, x_index, y_index))) is None:
-            x, y = self._axis(pipeline, x_index, False), self._axis(pipeline, y_index, True)
-            found = pipeline.task(pipeline.route(x, y), x, y), y.size, x.size
-            _keep(self.tasks, key, found)
-        return found
-
-    def _axis(self, pipeline: Pipeline, index: int, vertical: bool) -> Axis:
-        axis = self.axes.get(key := (pipeline, index, vertical))
-        if axis is None:
-            axis = self.axes.setdefault(key, pipeline.axis(self.atlas.table(index), vertical))
-            self.weights += axis.size * axis.taps + 256
-        return axis
+_KEPT_BYTES = 64 << 20
+_KEPT_PIPELINES = 64
+_COLUMNS = np.array([getattr(Item, name.upper()) for name in planning.Item._fields])
+_TABLE_FIELDS = len(planning.Table._fields)
 
 
-def _keep(entries: dict[Any, Any], key: object, value: object) -> None:
-    if len(entries) >= _KEPT_ENTRIES:
-        entries.clear()
-    entries[key] = value
+class _Known(Owner):
+    """An atlas's tables, and what the planner has made of them. One thread uses it at a time."""
+
+    def __init__(self, atlas: TableAtlas) -> None:
+        super().__init__(Record(Memory()))
+        self._atlas, self._count = atlas, 0
+        self._tables = np.empty((0, _TABLE_FIELDS), np.int64)
+        self._sheets: list[object] = []
+        self._pipelines: set[Pipeline] = set()  # forms are kept under the addresses of their routes
+
+    def suits(self, atlas: TableAtlas) -> bool:
+        small = (
+            Memory._make(self.record.fields).size_bytes < _KEPT_BYTES
+            and len(self._pipelines) < _KEPT_PIPELINES
+        )
+        return atlas is self._atlas and small
+
+    def _catch_up(self) -> None:
+        for sheet in self._atlas.sheets[len(self._sheets) :]:
+            count, (starts, weights, outside) = len(sheet), arrays_of(sheet.table)
+            if self._count + count > len(self._tables):
+                self._tables = np.concatenate(
+                    [self._tables, np.empty((self._count + count, _TABLE_FIELDS), np.int64)]
+                )
+            outputs, inputs = (
+                np.ascontiguousarray(sheet.outputs, np.int64),
+                np.ascontiguousarray(sheet.inputs, np.int64),
+            )
+            jit.native("list_sheet")(
+                address(self._tables) + 8 * _TABLE_FIELDS * self._count,
+                count,
+                *map(address, (outputs, inputs, starts, weights)),
+                0 if outside is None else address(outside),
+                weights.shape[1],
+            )
+            self._count += count
+            self._sheets.append((starts, weights, outside))
+
+    def run(self, plan: RaggedPlan, frames: Sequence[Array], dst: Array) -> None:
+        self._catch_up()
+        by_layout: dict[object, Pipeline] = {}
+        fields: list[int] = []
+        pipelines, origin = [], address(frames[0])
+        for frame in frames:
+            shape, strides = frame.shape, frame.strides
+            if (pipeline := by_layout.get(key := (shape[1] > 1, shape[2], strides[1:]))) is None:
+                pipeline = by_layout[key] = pipeline_for(
+                    plan.arithmetic, plan.stages, pixels_of(frame), pixels_of(dst)
+                )
+                self._pipelines.add(pipeline)
+            pipelines.append(pipeline)
+            fields += pipeline.address, address(frame) - origin, 1, *shape, 0, *strides
+        items, sources = plan.items.take(_COLUMNS, 1).astype(np.int64, order="C"), Record(fields)
+        (_, height, width, _), strides = dst.shape, dst.strides
+        line, fill = pipelines[0].fill(width)
+        sources_and_tables = (
+            address(items),
+            len(items),
+            sources.address,
+            address(self._tables),
+            self.record.address,
+            0,
+        )
+        request = (
+            *sources_and_tables,
+            pool.limit(),
+            1,
+            strides[0],
+            strides[1],
+            strides[3],
+            0,
+            height,
+            0,
+            width,
+            *fill,
+        )
+        Job(request, pipelines, line).run(frames[0], dst)
 
 
 class RaggedKernel:
     def __init__(self) -> None:
-        self._known = _Known(TableAtlas())
+        self._idle: list[_Known] = []
 
     def run(self, plan: RaggedPlan, frames: Sequence[Array], dst: Array) -> None:
         """`dst` is a (batch, height, width, channels) view."""
-        known = self._known
-        if known.atlas is not plan.atlas or known.weights > _KEPT_WEIGHTS:
-            known = self._known = _Known(plan.atlas)
-
-        sources = [(known.layout(plan, frame, dst), address(frame)) for frame in frames]
-        job, whole, slot_bytes = Job(), Rectangle(0, dst.shape[1], 0, dst.shape[2]), dst.strides[0]
-        for frame_index, slot, x_index, y_index, src_left, src_top, left, top in plan.items.tolist():
-            (pipeline, arrays, _), start = sources[frame_index]
-            task, rows, columns = known.task(pipeline, x_index, y_index)
-            content = Rectangle(top, top + rows, left, left + columns)
-            job.add(arrays, task, content, slot * slot_bytes, (start, src_top, src_left))
-            if content != whole:
-                job.add_fill(pipeline, arrays, whole, content, slot * slot_bytes)
-        job.seal()
-        job.run(0, address(dst))
+        if not len(plan.items):
+            return
+        try:
+            known = self._idle.pop()
+        except IndexError:
+            known = _Known(plan.atlas)
+        if not known.suits(plan.atlas):
+            known = _Known(plan.atlas)
+        known.run(plan, frames, dst)
+        self._idle.append(known)  # not after a failure, which may leave a form half made

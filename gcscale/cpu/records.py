@@ -1,11 +1,11 @@
-"""What Python, the Numba driver and the row routines share: records of 64-bit integers.
+"""What Python, the Numba driver and the row routines share: records of 64-bit numbers.
 
 Tables are held as addresses, strides are in bytes, and an address of 0 means "none".
 """
 
 import ctypes
+import struct
 from array import array
-from collections import namedtuple
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -19,11 +19,16 @@ SLACK_BYTES = 640
 MAX_GROUP = 16  # rows that one horizontal routine takes
 LOW_BITS = 15  # of a weight that is split in two
 CACHE_LINE = 64
+KEPT_SCRATCHES = 16
 
 
 class Filter(NamedTuple):
     """One pass: its routine and its table, in the form that the routine wants."""
 
+    following: int = 0  # an axis keeps its forms in a list
+    key: int = 0
+    method: int = 0
+    cycles: float = 0  # across: for one row. Down: for one element
     weights: int = 0
     outside: int = 0  # weights of the border value, for each output
     fill: int = 0  # the border value, for each channel and then repeated
@@ -98,12 +103,15 @@ class Area(NamedTuple):
     dst: int
     rows: int
     columns: int
-    band: int  # rows in one unit of work, counted through all the images
+    cycles: float  # for one image
+    group: int  # output rows that are best made together
+    restart: int  # output rows that it costs to begin in mid-image
 
 
 class Layout(NamedTuple):
     """Filled in by the driver."""
 
+    band: int = 0  # rows in one unit of work, counted through all the images
     end_unit: int = 0
     ring_rows: int = 0
     ring_at: int = 0  # offsets into a thread's scratch memory
@@ -113,15 +121,57 @@ class Layout(NamedTuple):
     lines_at: int = 0
 
 
-# A job is a list of parts.
-Part: Any = namedtuple("Part", Arrays._fields + Routines._fields + Area._fields + Layout._fields)  # type: ignore[misc]
+_PART_FIELDS = [field for kind in (Arrays, Routines, Area, Layout) for field in kind.__annotations__.items()]
+Part: Any = NamedTuple("Part", _PART_FIELDS)  # type: ignore[misc]
+
+
+class Memory(NamedTuple):
+    """Blocks from `calloc` that are freed together."""
+
+    latest: int = 0
+    size_bytes: int = 0
 
 
 class Job(NamedTuple):
+    """What `native.jobs` is asked for, and the list of parts that it makes of it."""
+
+    items: int
+    item_count: int
+    frames: int
+    tables: int
+    table_memory: int  # a `Memory` for what is made of the tables; by default the job's own
+    halves: int  # whether each output is the mean of its own two by two pixels
+    thread_limit: int
+    planes: int
+    dst_image: int
+    dst_row: int
+    dst_plane: int
+    top: int  # the window to write, of each image
+    bottom: int
+    left: int
+    right: int
+    fill_line: int = 0  # a row of the fill, its store routine, and the size of a pixel
+    fill_store: int = 0
+    fill_channels: int = 0
+    fill_bytes: int = 0
+    # Filled in by the planner.
+    latest: int = 0  # its `Memory`
+    size_bytes: int = 0
+    done: int = 0  # items
+    route_key: int = 0  # of the latest item
+    route_unit: float = 0
+    method: int = 0
     parts: int = 0
     part_count: int = 0
+    part_room: int = 0
+    cycles: float = 0
     units: int = 0
     scratch_bytes: int = 0  # for each thread
+    threads: int = 0
+    arrays: int = 0  # how the two arrays lay when it first ran
+
+
+MEMORY_AT = 8 * Job._fields.index("latest")
 
 
 class Pool(NamedTuple):
@@ -132,6 +182,7 @@ class Pool(NamedTuple):
     pause: int = 0
     locate: int = 0
     identify: int = 0
+    scratches: int = 0  # `KEPT_SCRATCHES` addresses of idle scratch memory
     seats: int = 0  # a `Seat` for each thread, a cache line apart; the caller has the first
     taken: int = 0  # whether a caller has the pool
     job: int = 0
@@ -152,36 +203,13 @@ class Seat(NamedTuple):
     processor: int = -1  # where the worker last ran
 
 
-class Spread(NamedTuple):
-    """A request to lay a horizontal table out for run-time permutes."""
-
-    starts: int
-    outputs: int
-    first: int  # subtracted from the starts
-    channels: int
-    pixel_units: int  # strides, in the permute's units
-    channel_units: int
-    item_units: int
-    pair_units: int  # from a tap to the next, where a lane holds both
-    lane_units: int
-    unit_bytes: int
-    window_units: int
-    lanes: int
-    last_window: int  # no window starts after this
-    weights: int = 0  # 32-bit words
-    weight_count: int = 0  # for each output
-    weight_words: int = 1
-    result: int = 0  # indices, weights, then blocks. Without it, the blocks are only counted
-    block_count: int = 0
-
-
-_DATA_OFFSET = object.__basicsize__
+HEADER_BYTES = object.__basicsize__
 _read_address = ctypes.c_int64.from_address
 
 
 def address(values: Array) -> int:
     """`values.ctypes.data`, five times quicker: in NumPy's C interface it follows the object header."""
-    return _read_address(id(values) + _DATA_OFFSET).value
+    return _read_address(id(values) + HEADER_BYTES).value
 
 
 def aligned(size_bytes: int) -> Array:
@@ -199,3 +227,9 @@ class Record:
     def __init__(self, fields: Iterable[int], *owners: object) -> None:
         self.fields, self._owners = array("q", fields), owners
         self.address = self.fields.buffer_info()[0]
+
+    @staticmethod
+    def of(fields: Any, *owners: object) -> "Record":
+        """Of a named tuple that has floats among its fields."""
+        codes = "".join("d" if kind is float else "q" for kind in type(fields).__annotations__.values())
+        return Record(struct.pack(codes, *fields), *owners)

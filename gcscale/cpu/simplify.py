@@ -5,9 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gcscale.core.plan import Arithmetic, Descale, Plan, Precision, Stages
-from gcscale.core.reference import run_plan
 from gcscale.core.tables import AxisTable, identity
-from gcscale.cpu.specs import Tie
 
 _COPY = Arithmetic(Precision.COPY)
 
@@ -21,6 +19,8 @@ def simplified(plan: Plan) -> Plan:
     if not _is_bare(plan):
         return plan
     if arithmetic.precision is Precision.FIXED:
+        from gcscale.core.reference import run_plan
+
         levels = np.arange(256, dtype=np.uint8).view(kind.dtype).reshape(1, 1, 1, -1)
         result = np.empty_like(levels)
         one_x, one_y = (replace(identity(1), weights=table.weights[:1]) for table in (x, y))
@@ -31,8 +31,8 @@ def simplified(plan: Plan) -> Plan:
     return replace(plan, arithmetic=_COPY) if copies else plan
 
 
-def halving_tie(plan: Plan) -> Tie | None:
-    """How the plan rounds, if each output is the mean of its own two by two pixels."""
+def halves(plan: Plan) -> bool:
+    """Whether each output is the mean of its own two by two pixels. Fixed point must round halves up."""
     x, y, arithmetic = plan.x, plan.y, plan.arithmetic
     if (
         x.taps != 2
@@ -41,13 +41,13 @@ def halving_tie(plan: Plan) -> Tie | None:
         or not all(map(_steps_by_two, (x, y)))
         or not _is_bare(plan)
     ):
-        return None
+        return False
     one, other = x.weights[0, 0], y.weights[0, 0]
     if arithmetic.precision is Precision.FLOAT:
-        return Tie(plan.stages.rounding.value) if one == other == 0.5 else None
+        return bool(one == other == 0.5)
     shift = arithmetic.second.shift
     is_mean = 4 * int(one) * int(other) == 1 << shift and arithmetic.second == Descale.rounding(shift)
-    return Tie.UP if is_mean and not arithmetic.first.bias else None
+    return is_mean and not arithmetic.first.bias
 
 
 def _steps_by_two(table: AxisTable) -> bool:

@@ -1,14 +1,17 @@
 """The `cpu` backend."""
 
 from collections.abc import Sequence
+from typing import Any
 
-import numpy as np
+from numpy import empty, ndarray
 
 from gcscale.core.plan import Plan, RaggedPlan
 from gcscale.core.tensor_info import TensorInfo, as_nhwc
 from gcscale.core.types import Array, DataLayout
+from gcscale.cpu.job import Job
 from gcscale.cpu.kernel import Kernel
 from gcscale.cpu.ragged import RaggedKernel
+from gcscale.runtime.profiler import active as profiling
 from gcscale.runtime.workload import RaggedWorkload, Workload
 
 
@@ -16,18 +19,30 @@ class NeonResizeWorkload(Workload):
     """`variant` names the passes of the latest run, since they depend on the arrays' strides too."""
 
     backend = "cpu"
-    variant = "vector"
 
     def __init__(self, src: TensorInfo, dst: TensorInfo, plan: Plan) -> None:
         super().__init__(src, dst, plan)
         self._kernel = Kernel(plan, src.data_layout, dst.data_layout)
         self._dst_shape, self._dst_dtype = dst.shape, dst.data_type.dtype
+        self._latest: Job | None = None
+
+    @property
+    def variant(self) -> str:  # type: ignore[override]
+        return "vector" if self._latest is None else self._latest.variant
 
     def run(self, src: Array, dst: Array | None = None) -> Array:
         if dst is None:
-            dst = np.empty(self._dst_shape, self._dst_dtype)
-        self.variant = self._kernel.run(src, dst).variant
+            dst = empty(self._dst_shape, self._dst_dtype)
+        self._latest = self._kernel.run(src, dst)
         return dst
+
+    def execute(self, src: Any, out: Any = None) -> Any:
+        """Arrays that lie as the latest ones did need no other checks."""
+        if (job := self._latest) is not None and type(src) is ndarray and not profiling:
+            dst = empty(self._dst_shape, self._dst_dtype) if out is None else out
+            if type(dst) is ndarray and job.run_if_alike(src, dst):
+                return dst
+        return super().execute(src, out)
 
 
 class NeonRaggedWorkload(RaggedWorkload):

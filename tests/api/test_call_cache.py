@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gcscale
-from gcscale import api
+from gcscale import calls
 
 RAMP = np.arange(64, dtype=np.float32).reshape(8, 8)
 
@@ -15,7 +15,7 @@ def resize(src=RAMP, *size, **options):
 
 def test_a_repeated_call_plans_nothing_however_its_size_is_spelt(monkeypatch):
     expected = resize(RAMP, (3, 5), box=(0, 0, 4, 4))
-    monkeypatch.delattr(api, "_plan_call")
+    monkeypatch.setattr(calls, "plan_call", None)
 
     for size in ((3, 5), [3, 5], np.array([3, 5]), (np.int32(3), np.uint8(5))):
         np.testing.assert_array_equal(resize(RAMP, size, box=[0, 0, 4, 4]), expected)
@@ -40,15 +40,15 @@ def test_a_box_changed_in_place_is_read_again():
 
 
 def test_the_cache_is_bounded_in_count_and_bytes():
-    for width in range(1, api._calls.max_entries + 20):
+    for width in range(1, calls.cache.max_entries + 20):
         resize(RAMP, (1, width), filter="nearest")
-    assert len(api._calls) == api._calls.max_entries
+    assert len(calls.cache) == calls.cache.max_entries
 
     for width in range(1_000_000, 999_993, -1):  # 12 MB of tables each
         resize(np.empty((0, 1, 1, 1), np.uint8), (1, width), filter="nearest")
 
-    assert 0 < api._calls.size_bytes <= api._calls.max_bytes
-    api._calls.clear()
+    assert 0 < calls.cache.size_bytes <= calls.cache.max_bytes
+    calls.cache.clear()
 
 
 def test_a_device_error_drops_the_cached_workloads(monkeypatch):
@@ -61,4 +61,23 @@ def test_a_device_error_drops_the_cached_workloads(monkeypatch):
     with pytest.raises(gcscale.DeviceError):
         resize(RAMP, (2, 2))
 
-    assert len(api._calls) == 0
+    assert len(calls.cache) == 0
+
+
+def test_arrays_unlike_the_latest_ones_are_checked_again(rng):
+    memory = rng.integers(0, 256, (40, 16), np.uint8)
+    src, out = memory[:16], np.empty((8, 8), np.uint8)
+
+    def pick(src, out):
+        return gcscale.resize(src, (8, 8), filter="nearest", out=out, backend="cpu")
+
+    frozen = out.copy()
+    frozen.flags.writeable = False
+    overlapping = memory.ravel()[255:319].reshape(8, 8)
+    for wrong in (frozen, overlapping, out.view(np.int8), out[:7], out[..., None]):
+        pick(src, out)
+        with pytest.raises(gcscale.GCScaleError, match="out"):
+            pick(src, wrong)
+    for other, place in [(src[::-1], out), (src.T, out), (src, out.T), (src, memory[16:20].reshape(8, 8))]:
+        pick(src, out)
+        np.testing.assert_array_equal(pick(other, place), other[1::2, 1::2])

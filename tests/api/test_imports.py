@@ -17,6 +17,8 @@ TIERS = [
     "gles cpu",
     "runtime conventions",
     "containers options pillow_images",
+    "calls",
+    "image_calls",
     "api",
     "compat identification preprocess",
     "cli",

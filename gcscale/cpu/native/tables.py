@@ -1,146 +1,171 @@
-"""Weight tables into the forms that the routines read. NumPy would take ten times as long."""
+"""An axis's weights and starts, laid out as the routines read them. Each gives 0 if memory runs out."""
 
 import numpy as np
 
-from gcscale.cpu.native.memory import compiled, float64s, int16s, int32s, int64s, spread_at
-from gcscale.cpu.records import CACHE_LINE, LOW_BITS
+from gcscale.cpu.native.heap import take
+from gcscale.cpu.native.memory import (
+    axis_at,
+    compiled,
+    filter_at,
+    float32s,
+    float64s,
+    int16s,
+    int32s,
+    int64s,
+    least,
+    most,
+    spread_at,
+    step_at,
+)
+from gcscale.cpu.planning import INT16_MAX
+from gcscale.cpu.records import CACHE_LINE, LOW_BITS, MAX_GROUP
 
 
 @compiled
-def survey(starts: int, outputs: int, taps: int, result: int) -> int:
-    """The first input, the span, how many inputs are read (if starts ascend), and whether they do."""
-    low = high = last = int32s(starts)[0]
-    read, ascending = taps, 1
-    for output in range(outputs):
-        start = int32s(starts)[output]
-        low, high = start if start < low else low, start if start > high else high
-        read += abs(start - last) if abs(start - last) < taps else taps
-        ascending, last = ascending if start >= last else 0, start
-    found = int64s(result)
-    found[0], found[1], found[2], found[3] = low, high + taps - low, read, ascending
-    return 0
-
-
-@compiled
-def measure(weights: int, outputs: int, taps: int, result: int) -> int:
-    """Over all outputs, the greatest: weight, sum of sizes, and distance of the sum from 1.
-
-    Gives every bit that is set in the whole part of any weight.
-    """
-    peak = gain = error = 0.0
-    bits = 0
-    for output in range(outputs):
-        row = float64s(weights + 8 * output * taps)
-        total = size = top = 0.0
-        for tap in range(taps):
-            weight = abs(row[tap])
-            total, size, top = total + row[tap], size + weight, weight if weight > top else top
-            bits |= int(weight)
-        peak, gain = top if top > peak else peak, size if size > gain else gain
-        error = abs(total - 1) if abs(total - 1) > error else error
-    found = float64s(result)
-    found[0], found[1], found[2] = peak, gain, error
+def _settle(form_address: int, step_address: int, axis_address: int) -> int:
+    """The form's bias and shift. Gives the bits that weights are scaled by."""
+    form, step, axis = filter_at(form_address), step_at(step_address), axis_at(axis_address)
+    form.bias, form.shift = step.bias, step.shift
+    bits: int = step.bits
+    if step.fitted:
+        # Two passes with strong overshoot could otherwise overflow the second's 32 bits.
+        bits -= step.shift > 0 and axis.gain > 1.5
+        while axis.peak * (1 << bits) > INT16_MAX - 1:
+            bits -= 1
+        form.shift += bits
+        form.bias = (step.bias << form.shift) + (0 if step.rounds else 1 << form.shift - 1)
     return bits
 
 
 @compiled
-def pair_up(
-    weights: int,
-    outputs: int,
-    taps: int,
-    bits: int,
-    limbs: int,
-    starts: int,
-    first: int,
-    steps: int,
-    result: int,
+def weigh(
+    form_address: int, step_address: int, axis_address: int, group: int, even: int, repeats: int
 ) -> int:
-    """Weights times 2**bits as int16 (outputs, steps, limbs, 2), into zeroed memory.
+    """The form's arithmetic, and its weights: (outputs / group, steps, group), in the order of its targets.
 
-    Running totals are rounded, not weights, so each output's sum is exact and flat stays flat.
-    Given `starts`, an output that starts on an odd input of the span starts in mid-pair.
+    With `even`, pairs of taps start on even inputs of the span. Each `outside` weight comes `repeats` times.
     """
-    scale = (1 << 31 + bits) / 2147483648.0
-    for output in range(outputs):
-        row, pairs = float64s(weights + 8 * output * taps), int16s(result + 4 * output * steps * limbs)
-        skipped = (int32s(starts)[output] - first) & 1 if starts else 0
-        total, given = 0.0, 0
-        for tap in range(taps):
-            total += row[tap]
-            weight = int(np.rint(total * scale)) - given
-            given += weight
-            place = tap + skipped
-            if limbs == 1:
-                pairs[place] = weight
+    form, step, axis = filter_at(form_address), step_at(step_address), axis_at(axis_address)
+    taps, limbs, size = axis.taps, step.limbs, step.weight_bytes
+    scale = (1 << 31 + _settle(form_address, step_address, axis_address)) / 2147483648.0
+    form.taps, form.channels, form.gain, form.fill = taps, step.channels, step.gain, step.fill
+    form.steps = taps + even + 1 >> 1 if step.paired else taps
+    form.weights = take(axis.memory, (axis.outputs + group) * form.steps * size)
+    form.outside = take(axis.memory, 8 * (axis.outputs * repeats + MAX_GROUP)) if axis.outside else 0
+    if not form.weights or (axis.outside and not form.outside):
+        return 0
+    for output in range(axis.outputs):
+        source = int32s(form.targets)[output] if form.targets else output
+        row, within = float64s(axis.weights + 8 * source * taps), output & group - 1
+        first = form.weights + ((output - within) * form.steps + within) * size
+        if step.paired:
+            # Running totals are rounded, not weights, so each output's sum is exact and flat stays flat.
+            skipped, total, given = int32s(axis.starts)[source] - axis.first & even, 0.0, 0
+            for tap in range(taps):
+                total += row[tap]
+                weight = int(np.rint(total * scale)) - given
+                given += weight
+                halves = int16s(first + (tap + skipped >> 1) * group * size + 2 * (tap + skipped & 1))
+                if limbs == 1:
+                    halves[0] = weight
+                else:
+                    halves[0], halves[2] = weight & (1 << LOW_BITS) - 1, weight >> LOW_BITS
+        else:
+            for tap in range(taps):
+                if size == 8:
+                    float64s(first)[tap * group] = row[tap]
+                elif step.real:
+                    float32s(first)[tap * group] = row[tap]
+                else:
+                    int32s(first)[tap * group] = int(row[tap])
+        for at in range(output * repeats, (output + 1) * repeats if axis.outside else 0):
+            outside = float64s(axis.outside)[source] * scale
+            if not step.real:
+                int32s(form.outside)[at] = int(outside)
+            elif size == 8:
+                float64s(form.outside)[at] = outside
             else:
-                place += place & -2
-                pairs[place], pairs[place + 2] = weight & (1 << LOW_BITS) - 1, weight >> LOW_BITS
-    return 0
+                float32s(form.outside)[at] = outside
+    return form_address
 
 
 @compiled
-def list_rows(starts: int, outputs: int, taps: int, rows: int, firsts: int) -> int:
-    """From ascending starts: the rows that are read, and each output's first among them."""
+def list_rows(form_address: int, axis_address: int) -> int:
+    """The rows that are read, and each output's first among them.
+
+    The ring only moves down, so outputs whose starts do not ascend are put in the order of their rows.
+    """
+    form, axis = filter_at(form_address), axis_at(axis_address)
+    starts, outputs, taps = int32s(axis.starts), axis.outputs, axis.taps
+    form.starts = take(
+        axis.memory, 4 * (outputs + axis.read if axis.ascending else 2 * (outputs + axis.span))
+    )
+    if not form.starts:
+        return 0
+    form.rows = form.starts + 4 * outputs
+    if not axis.ascending:
+        form.targets = form.rows + 4 * axis.span
+        places, total = int32s(form.targets + 4 * (outputs - axis.first)), 0  # a counting sort
+        for output in range(outputs):
+            places[starts[output]] += 1
+        for start in range(axis.first, axis.first + axis.span):
+            places[start], total = total, total + places[start]
+        for output in range(outputs):
+            int32s(form.targets)[places[starts[output]]] = output
+            places[starts[output]] += 1
     count = row = 0
     for output in range(outputs):
-        start = int32s(starts)[output]
-        row = start if start > row else row
+        start = starts[int32s(form.targets)[output] if form.targets else output]
+        row = most(row, start)
         while row < start + taps:
-            int32s(rows)[count] = row
+            int32s(form.rows)[count] = row
             count, row = count + 1, row + 1
-        int32s(firsts)[output] = count - taps
-    return 0
+        int32s(form.starts)[output] = count - taps
+    form.inputs = count
+    return form_address
 
 
 @compiled
-def list_segments(
-    starts: int,
-    outputs: int,
-    first: int,
-    steps: int,
-    paired: int,
-    length: int,
-    blocks: int,
-    offsets: int,
-    line_bytes: int,
-) -> int:
+def list_segments(form_address: int, step_address: int, axis_address: int, length: int) -> int:
     """The blocks of `vector.columns`, `length` outputs each, and its starts. Gives the most inputs in any."""
-    most = output = 0
-    while output < outputs:
-        count = length if output + length < outputs else outputs - output
-        low = high = int32s(starts)[output]
-        for other in range(output, output + count):
-            start = int32s(starts)[other]
-            low, high = start if start < low else low, start if start > high else high
-        even = low - ((low - first) & 1)
-        for other in range(output, output + count):
-            int32s(offsets)[other] = (int32s(starts)[other] - even >> paired) * line_bytes
-        block = int32s(blocks + 16 * (output // length))
-        block[0], block[1], block[2], block[3] = even, high + (steps << paired) - even, output, count
-        most = block[1] if block[1] > most else most
-        output += count
-    return most
+    form, step, axis = filter_at(form_address), step_at(step_address), axis_at(axis_address)
+    starts, form.block_count = int32s(axis.starts), (axis.outputs + length - 1) // length
+    form.blocks = take(axis.memory, 16 * form.block_count + 4 * (axis.outputs + step.together))
+    if not form.blocks:
+        return 0
+    form.starts, longest = form.blocks + 16 * form.block_count, 0
+    for index in range(form.block_count):
+        begin, end = index * length, least((index + 1) * length, axis.outputs)
+        low = high = starts[begin]
+        for output in range(begin, end):
+            low, high = least(low, starts[output]), most(high, starts[output])
+        even = low - (low - axis.first & 1)
+        for output in range(begin, end):
+            int32s(form.starts)[output] = (starts[output] - even >> step.paired) * step.line_bytes
+        block = int32s(form.blocks + 16 * index)
+        block[0], block[1], block[2], block[3] = (
+            even,
+            high + (form.steps << step.paired) - even,
+            begin,
+            end - begin,
+        )
+        longest = most(longest, block[1])
+    return longest
 
 
 @compiled
-def spread(request: int) -> int:
-    """The blocks of `vector.windows`, each with as many lanes as its window can feed. Gives their count."""
-    it = spread_at(request)
-    starts, channels, lanes, outputs = int32s(it.starts), it.channels, it.lanes, it.outputs
-    first, pixel_units, channel_units = it.first, it.pixel_units, it.channel_units
+def _spread(form_address: int, request: int, axis_address: int, table: int, last_window: int) -> int:
+    """Gives the count of blocks, and writes them if the form has memory for them."""
+    form, it, axis = filter_at(form_address), spread_at(request), axis_at(axis_address)
+    starts, channels, lanes, outputs = int32s(axis.starts), it.channels, it.lanes, axis.outputs
+    first, pixel_units, channel_units = form.first, it.pixel_units, it.channel_units
     room, window_bytes = it.window_units - it.item_units - it.pair_units, it.window_units * it.unit_bytes
-    lane_bytes, words, wide = (
-        it.lane_units * it.unit_bytes,
-        it.weight_count * it.weight_words,
-        it.weight_words - 1,
-    )
+    lane_bytes, words, wide = it.lane_units * it.unit_bytes, form.steps * it.step_words, it.weight_words - 1
     # A lane's indices, as one number, are its place times `ones`, plus `offsets`.
     ones = offsets = 0
     for unit in range(it.lane_units):
         offset = (unit & it.item_units - 1) + (it.pair_units if 2 * unit >= it.lane_units else 0)
         ones, offsets = ones + (1 << 8 * it.unit_bytes * unit), offsets + (offset << 8 * it.unit_bytes * unit)
-    all_weights = it.result + it.block_count * window_bytes + CACHE_LINE
-    blocks = int32s(all_weights + it.block_count * words * lanes * 4)
     count = output = channel = 0
     while output < outputs:
         low = high = (starts[output] - first) * pixel_units + channel * channel_units
@@ -149,26 +174,39 @@ def spread(request: int) -> int:
             place = (starts[ahead] - first) * pixel_units + turn * channel_units
             if place - low > room or high - place > room:
                 break
-            low, high = place if place < low else low, place if place > high else high
-            used += 1
+            low, high, used = least(low, place), most(high, place), used + 1
             ahead, turn = (ahead, turn + 1) if turn + 1 < channels else (ahead + 1, 0)
-        if it.result:
-            low = low if low < it.last_window else it.last_window
-            blocks[2 * count], blocks[2 * count + 1] = low * it.unit_bytes, output * channels + channel
-            indices, weights = it.result + count * window_bytes, all_weights + count * words * lanes * 4
+        if form.indices:
+            low, block = least(low, last_window), int32s(form.blocks + 8 * count)
+            block[0], block[1] = low * it.unit_bytes, output * channels + channel
+            indices, weights = (
+                form.indices + count * window_bytes,
+                int32s(form.weights + count * words * lanes * 4),
+            )
             for lane in range(used):
                 place = (starts[output] - first) * pixel_units + channel * channel_units - low
                 # Eight bytes are written. The excess is zero, and is overwritten or falls in a gap.
                 int64s(indices + lane * lane_bytes)[0] = place * ones + offsets
-                own, word = int32s(it.weights + 4 * output * words), 0
+                own, word = int32s(table + 4 * output * words), 0
                 while word < words:
-                    int32s(weights)[(word >> wide) * (lanes << wide) + (lane << wide) + (word & wide)] = own[
-                        word
-                    ]
+                    weights[(word >> wide) * (lanes << wide) + (lane << wide) + (word & wide)] = own[word]
                     word += 1
                 output, channel = (output, channel + 1) if channel + 1 < channels else (output + 1, 0)
         output, channel, count = ahead, turn, count + 1
     return count
 
 
-EXPORTS = (survey, measure, pair_up, list_rows, list_segments, spread)
+@compiled
+def spread(form_address: int, request: int, axis_address: int, last_window: int) -> int:
+    """The blocks of `vector.windows`, each with as many lanes as its window can feed, and the form's
+    weights lane by lane. No window starts after `last_window`."""
+    form, it, table = filter_at(form_address), spread_at(request), filter_at(form_address).weights
+    count = form.block_count = _spread(form_address, request, axis_address, table, last_window)
+    index_bytes = count * it.window_units * it.unit_bytes + CACHE_LINE
+    weight_bytes = count * form.steps * it.step_words * it.lanes * 4
+    form.indices = take(axis_at(axis_address).memory, index_bytes + weight_bytes + 8 * count)
+    if not form.indices:
+        return 0
+    form.weights, form.blocks = form.indices + index_bytes, form.indices + index_bytes + weight_bytes
+    _spread(form_address, request, axis_address, table, last_window)
+    return form_address

@@ -4,19 +4,23 @@ Each thread has a run of units, so that its ring of rows carries on from one to 
 from the others' runs when it is through. The caller never waits for a worker that has not begun.
 """
 
+from gcscale.cpu.native.heap import free, malloc
 from gcscale.cpu.native.memory import (
     call,
     compiled,
     exchange,
+    external,
     fetch_add,
+    int64s,
     job_at,
     peek,
     pool_at,
     replace,
     seat_at,
 )
-from gcscale.cpu.native.rows import lay_out, run_unit
-from gcscale.cpu.records import CACHE_LINE, Pool, Seat
+from gcscale.cpu.native.rows import run_unit
+from gcscale.cpu.planning import NO_MEMORY
+from gcscale.cpu.records import CACHE_LINE, KEPT_SCRATCHES, Pool, Seat
 
 _IDLE, _ASLEEP, _INVITED, _WORKING = range(4)  # a seat's state, which is its first field
 _NEXT_UNIT = 8 * Seat._fields.index("next_unit")
@@ -24,6 +28,9 @@ _TAKEN = 8 * Pool._fields.index("taken")
 # Times that an idle worker yields before it sleeps: a fraction of a millisecond. Waking it takes
 # about 50 microseconds, as long as a whole call on a video frame.
 _PATIENCE = 500
+_KEPT_SCRATCH_BYTES = 64 << 20
+_BRIEF_CYCLES = 5000  # such a job keeps the GIL, since getting it back from a busy thread takes milliseconds
+_release_gil, _acquire_gil = external("PyEval_SaveThread"), external("PyEval_RestoreThread")
 
 
 @compiled
@@ -62,8 +69,8 @@ def serve(seat_address: int) -> int:
 
 
 @compiled
-def launch(job: int, src: int, dst: int, scratch: int, pool_address: int, threads: int) -> int:
-    """Run a job. A caller that finds the pool taken works alone: the other cores are busy anyway."""
+def _share(job: int, src: int, dst: int, scratch: int, pool_address: int, threads: int) -> int:
+    """A caller that finds the pool taken works alone: the other cores are busy anyway."""
     units = job_at(job).units
     if threads == 1 or not replace(pool_address + _TAKEN, 0, 1):
         for unit in range(units):
@@ -88,4 +95,28 @@ def launch(job: int, src: int, dst: int, scratch: int, pool_address: int, thread
     return 0
 
 
-EXPORTS = (lay_out, serve, launch)
+@compiled
+def launch(job: int, src: int, dst: int, pool_address: int, threads: int) -> int:
+    """Run a job on the arrays at two addresses. Gives 0 or NO_MEMORY.
+
+    Scratch memory starts with its size.
+    """
+    idle, size, block = pool_at(pool_address).scratches, job_at(job).scratch_bytes * threads, 0
+    for slot in range(KEPT_SCRATCHES):
+        if not block and peek(idle + 8 * slot):
+            block = exchange(idle + 8 * slot, 0)
+    if not block or int64s(block)[0] < size:
+        free((block,))
+        block = malloc((size + 2 * CACHE_LINE,))
+        if not block:
+            return NO_MEMORY
+        int64s(block)[0] = size
+    state = _release_gil(()) if job_at(job).cycles > _BRIEF_CYCLES else 0
+    _share(job, src, dst, block + CACHE_LINE & -CACHE_LINE, pool_address, threads)
+    if state:
+        _acquire_gil((state,))
+    for slot in range(KEPT_SCRATCHES if int64s(block)[0] <= _KEPT_SCRATCH_BYTES else 0):
+        if replace(idle + 8 * slot, 0, block):
+            return 0
+    free((block,))
+    return 0

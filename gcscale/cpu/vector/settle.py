@@ -1,4 +1,9 @@
-"""The store stage of an estimate: round it, and work out the strict sum wherever it is near a half."""
+"""The store stage of an estimate: round it, and work out the strict sum wherever it is near a half.
+
+Strict sums have the horizontal pass first, so every source pixel has to become a float. With the vertical
+pass first, in integers, few do. That gives an estimate, whose error has a bound: about one output in a
+thousand lies within it of a half, and only those are worked out strictly. So the bytes are the same.
+"""
 
 from typing import Any
 

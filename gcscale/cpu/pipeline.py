@@ -97,11 +97,12 @@ class Pipeline:
         down = steps.down(y_pass, channels, self._border(not y_first, unit) if y.bordered else None)
         corners = Record([0] * (planning.MOST_UNROLLED + 1))
         plain = not (self._in_bytes or self._ordered or load or x.bordered or y.bordered)
-        if plain and first.sum.product is Product.FLOAT and channels <= MAX_STATIC_CHANNELS:
-            for taps in (2, 4) if y_first else (2,):  # with four, and columns first, there is little to gain
-                corners.fields[taps] = jit.routine(
-                    "corners.blended", first.sum, second.sum, channels, y_first, taps
-                )
+        plain, sums = plain and first.sum.product is Product.FLOAT, (first.sum, second.sum)
+        if plain and channels <= MAX_STATIC_CHANNELS:
+            for taps in (2, 4):
+                corners.fields[taps] = jit.routine("corners.blended", *sums, channels, y_first, taps)
+        elif plain and channels >= first.sum.lanes:
+            corners.fields[2] = jit.routine("corners.blended_widely", *sums, y_first)
         loaded, middle, result = (
             channels * it.size_bytes for it in (first.sum.src, first.sum.dst, second.sum.dst)
         )
@@ -163,7 +164,7 @@ class Pipeline:
 
     def variant(self, key: int, method: int) -> str:
         """Its name. Passes are named in turn, with their arithmetic."""
-        passing = method in (planning.WIDE, planning.WINDOWS, planning.COLUMNS)
+        passing = method in (planning.WIDE, planning.WINDOWS, planning.COLUMNS, planning.RUNS)
         return self._names[key].format(METHODS[method]) if passing else METHODS[method]
 
 

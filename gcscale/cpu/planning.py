@@ -19,8 +19,18 @@ UNMEASURED, REAL, WHOLE, EITHER, PACKED = range(5)
 BORDERED, PLAIN, NORMAL = 4, 8, 16
 GAIN_SHIFT, SPARE_SHIFT, GRADE_BITS = 8, 16, 24
 
-METHODS = ("fill", "wide", "windows", "columns", "corners", "halves", "nearest:windows", "nearest:pixels")
-FILL, WIDE, WINDOWS, COLUMNS, CORNERS, HALVES, PERMUTED, SINGLY = range(len(METHODS))
+METHODS = (
+    "fill",
+    "wide",
+    "windows",
+    "columns",
+    "runs",
+    "corners",
+    "halves",
+    "nearest:windows",
+    "nearest:pixels",
+)
+FILL, WIDE, WINDOWS, COLUMNS, RUNS, CORNERS, HALVES, PERMUTED, SINGLY = range(len(METHODS))
 NO_MEMORY, UNLIKE = -1, -2  # statuses
 
 
@@ -154,6 +164,8 @@ class Step(NamedTuple):
     windowed: int = 0  # a list
     spread: int = 0
     window_room: int = 0  # elements, besides one step of one pixel
+    gathered: int = 0  # a routine, or 0, for each count of steps
+    pixel_bytes: int = 0
     columnar: int = 0
     line_bytes: int = 0
     together: int = 0

@@ -114,6 +114,9 @@ class Layout(NamedTuple):
     band: int = 0  # rows in one unit of work, counted through all the images
     end_unit: int = 0
     ring_rows: int = 0
+    reach: int = 0  # how much later than its first output's start a batch's last may be
+    batch: int = 0  # the most outputs in one call of the vertical pass
+    block_rows: int = 0  # that are filtered across, or stored, in one go
     ring_at: int = 0  # offsets into a thread's scratch memory
     block_at: int = 0
     result_at: int = 0

@@ -1,6 +1,6 @@
 """NEScaleKernel and NEScale: Compute Library's CPU resize, on NumPy arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,10 +34,11 @@ class _Configuration:
     plan: Plan
     kernel: Kernel
     window: Window
+    arrays: tuple[Array, Array] | None  # that `configure` was given
 
 
 class NEScaleKernel:
-    """One resize. It holds no tensor: `run` takes any arrays of the configured shapes and type."""
+    """One resize. `run` takes any arrays of the configured shapes and type."""
 
     def __init__(self) -> None:
         self._configured: _Configuration | None = None
@@ -59,6 +60,7 @@ class NEScaleKernel:
         layout: str | DataLayout | None = None,
     ) -> None:
         """Build the tables, and set the output's valid region. `layout` is that of arrays, as in `resize`."""
+        arrays = (src, dst) if isinstance(src, np.ndarray) and isinstance(dst, np.ndarray) else None
         src, dst = _described(src, layout), _described(dst, layout)
         check_scale(src, dst, info)
         plan, undefined = make_plan(src, dst, info), info.border_mode is BorderMode.UNDEFINED
@@ -67,7 +69,7 @@ class NEScaleKernel:
         )
         window = output_window(dst, 1, mixes_channels(plan.stages))
         self._configured = _Configuration(
-            src, dst, info, plan, Kernel(plan, src.data_layout, dst.data_layout), window
+            src, dst, info, plan, Kernel(plan, src.data_layout, dst.data_layout), window, arrays
         )
 
     @property
@@ -115,9 +117,18 @@ class NEScaleKernel:
         positions = source_positions(it.info, it.src.axes[axis], it.dst.axes[axis])
         return np.broadcast_to(np.expand_dims(positions - np.floor(positions), 2 - axis), it.dst.axes[1:3])
 
-    def run(self, src: Array, dst: Array, window: Window | None = None) -> None:
-        """Write the part of `dst` that `window` covers: by default, all of it. Safe from many threads."""
+    def run(
+        self, src: Array | Window | None = None, dst: Array | None = None, window: Window | None = None
+    ) -> None:
+        """Write the part of `dst` that `window` covers: by default, all of it. Safe from many threads.
+
+        `run(window)` and `run()` use the arrays that `configure` was given.
+        """
         it = self._configuration
+        if dst is None and (src is None or isinstance(src, Window)):
+            if it.arrays is None:
+                raise ArgumentError("the kernel has no arrays; pass arrays to configure, or to run")
+            window, (src, dst) = window if src is None else src, it.arrays
         src, dst = _checked(src, it.src, "src"), _checked(dst, it.dst, "dst")
         if not dst.flags.writeable or np.shares_memory(src, dst):
             raise ArgumentError("dst is read-only or overlaps src; pass a writable array with its own memory")
@@ -149,7 +160,6 @@ class NEScale:
 
     def __init__(self) -> None:
         self.kernel = NEScaleKernel()
-        self._arrays: tuple[Array, Array] | None = None
 
     def configure(
         self,
@@ -165,7 +175,7 @@ class NEScale:
         before, after = src_info or _described(src, layout), dst_info or _described(dst, layout)
         arrays = _checked(src, before, "src"), _checked(dst, after, "dst")
         self.kernel.configure(before, after, info)
-        self._arrays = arrays
+        self.kernel._configured = replace(self.kernel._configuration, arrays=arrays)
 
     @property
     def offsets(self) -> Array | None:
@@ -181,9 +191,7 @@ class NEScale:
 
     def run(self) -> None:
         """Resize whatever the source array now holds."""
-        if self._arrays is None:
-            raise ArgumentError("NEScale is not configured; call configure first")
-        self.kernel.run(*self._arrays)
+        self.kernel.run()
 
 
 def _described(tensor: TensorInfo | Array, layout: str | DataLayout | None) -> TensorInfo:

@@ -11,8 +11,13 @@ _COPY = Arithmetic(Precision.COPY)
 
 
 def simplified(plan: Plan) -> Plan:
-    """A plan that copies, if that gives the same values: for an unchanged size, or a box that enlarges."""
+    """A quicker plan that gives the same values. It copies for an unchanged size or a box that enlarges,
+    and has the rows go first where they shrink and columns are only picked."""
     x, y, arithmetic, stages = plan.x, plan.y, plan.arithmetic, plan.stages
+    if (
+        x.taps == 1 and y.size < y.src_size and y.taps > 1 and _keeps_bytes(x, arithmetic)
+    ):  # then the order does not matter
+        return replace(plan, arithmetic=replace(arithmetic, y_first=True))
     if x.taps > 1 or y.taps > 1 or arithmetic.precision is Precision.COPY or not (x.size and y.size):
         return plan
     kind = stages.src_type
@@ -29,6 +34,14 @@ def simplified(plan: Plan) -> Plan:
     else:
         copies = not arithmetic.ordered and x.weights[0, 0] == y.weights[0, 0] == 1
     return replace(plan, arithmetic=_COPY) if copies else plan
+
+
+def _keeps_bytes(table: AxisTable, arithmetic: Arithmetic) -> bool:
+    """Whether a pass by a table of single taps only picks bytes, wherever it comes in the order."""
+    shift = arithmetic.first.shift
+    alike = arithmetic.first == arithmetic.second == Descale.rounding(shift) and not arithmetic.product_shift
+    in_bytes = arithmetic.precision is Precision.FIXED and arithmetic.narrow_between
+    return in_bytes and alike and table.outside is None and bool((table.weights == 1 << shift).all())
 
 
 def halves(plan: Plan) -> bool:

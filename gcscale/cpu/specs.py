@@ -104,6 +104,10 @@ class Sum(NamedTuple):
         """Of one step of one channel, once transposed."""
         return self.lanes if self.stays_narrow else target.VECTOR_BYTES
 
+    def run_bytes(self, channels: int, steps: int) -> int:
+        """What `vector.runs` loads for each output."""
+        return 1 << (steps * (1 + self.paired) * channels * self.src.size_bytes - 1).bit_length()
+
     def together(self, channels: int) -> int:
         """Outputs that `vector.columns` sums side by side. It divides every segment but the last."""
         return 1 << max(_RUNNING_SUMS // (channels * self.limbs), 1).bit_length() - 1

@@ -14,6 +14,7 @@ from gcscale.cpu.records import Record, address
 from gcscale.cpu.specs import MAX_STATIC_CHANNELS, Product, Sum
 
 _FILL_REACH = 128  # the most elements that a routine loads at once
+_LONGEST_RUN_BYTES = 16
 
 
 def down(step: Pass, channels: int, border: Array | None) -> Record:
@@ -41,7 +42,13 @@ def across(step: Pass, channels: int, border: Array | None) -> Record:
     record = record._replace(
         vectors=vectors, pixel_cycles=0.4 if lanes > 8 else 1.2, line_bytes=channels * spec.line_bytes
     )
-    owners = [fill, wide]
+    gathered = Record([0] * (MOST_UNROLLED + 1))
+    if spec.product in (Product.PAIR, Product.FLOAT) and channels <= MAX_STATIC_CHANNELS and not bordered:
+        for steps in _unrollings(spec):
+            if spec.run_bytes(channels, steps) <= _LONGEST_RUN_BYTES:
+                gathered.fields[steps] = jit.routine("runs.gathered", spec, channels, steps)
+    record = record._replace(gathered=gathered.address, pixel_bytes=channels * spec.src.size_bytes)
+    owners = [fill, wide, gathered]
     room = spec.window.size_bytes // spec.src.size_bytes - channels * (1 + spec.paired)
     if target.HAS_PERMUTE and room >= 0:
         windowed = _listed(

@@ -12,6 +12,9 @@ if __name__ == "__main__":
     for recipe in ("copy", "float", "q22", "shifted"):
         test_plans.test_every_arithmetic(rng, recipe)
     test_shortcuts.test_corners_stop_at_the_last_pixel_and_skip_zero_weights(rng)
+    test_plans.test_short_rows_go_in_batches(rng, "float", "dense")
+    for data_type, channels in ((DataType.F32, 1), (DataType.U8, 3)):
+        check(rng, plan_of("float", (9, 2000), (30, 47), plain(data_type), antialias=False), channels)
     check(rng, plan_of("strict", (20, 700), (16, 30), plain(DataType.U8)), 1)
     test_plans.test_every_float16_survives_and_overflow_is_infinite()
     check(rng, plan_of("float", (20, 90), (30, 41), plain(DataType.F32)), 21)

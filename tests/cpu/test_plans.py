@@ -185,6 +185,13 @@ def test_many_taps_keep_their_order_across_chunks(rng):
         check(rng, plan_of(recipe, (700, 40), (5, 30), plain(U8), policy="lanczos"), 3)
 
 
+@pytest.mark.parametrize("recipe", ["copy", "float", "q22", "q22-y"])
+@pytest.mark.parametrize("layout", ["dense", "reversed"])
+def test_short_rows_go_in_batches(rng, recipe, layout):
+    for src_size, size in [((301, 9), (70, 5)), ((37, 7), (211, 6)), ((900, 5), (41, 23))]:
+        check(rng, plan_of(recipe, src_size, size, plain(U8)), 3, batch=2, src=layout, dst=layout)
+
+
 def test_wide_rows_go_in_strips(rng):
     check(rng, plan_of("float", (9, 60_000), (4, 25_001), plain(F32)), 1)
 

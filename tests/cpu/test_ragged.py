@@ -4,6 +4,7 @@ import pytest
 from gcscale.core import reference
 from gcscale.core.atlas import Sheet, TableAtlas
 from gcscale.core.plan import RaggedPlan, Stages
+from gcscale.core.tables import AxisTable
 from gcscale.core.tensor_info import as_nhwc
 from gcscale.core.types import DataLayout, DataType
 from gcscale.runtime.cpu_workload import NeonRaggedWorkload
@@ -44,3 +45,26 @@ def test_crops_of_mixed_frames_while_the_atlas_grows(rng, recipe, stages, layout
         workload.run(plan, frames, actual, layout)
 
         assert_agree(actual, expected, plan)
+
+
+@pytest.mark.parametrize(("recipe", "border"), [("float", "constant"), ("q22", "exclude")])
+def test_tables_of_any_width_in_one_sheet(rng, recipe, border):
+    tables = [table(recipe, inputs, 20, border=border) for inputs in (90, 30, 200, 41)]
+    taps, inputs = max(each.taps for each in tables), np.cumsum([0] + [each.src_size for each in tables])
+    starts, weights = [], np.zeros((80, taps), tables[0].weights.dtype)
+    for each, origin in zip(tables, inputs, strict=False):
+        for start, row in zip(each.starts, each.weights, strict=True):
+            early = max(start + taps - each.src_size, 0)
+            weights[len(starts), early : early + each.taps] = row
+            starts.append(origin + start - early)
+    outside = np.concatenate([each.outside for each in tables]) if border == "constant" else None
+    atlas = TableAtlas()
+    atlas.add(Sheet(AxisTable(inputs[-1], np.int32(starts), weights, outside), np.arange(5) * 20, inputs))
+    items = np.int32([(0, slot, slot, 3 - slot, 0, 0, 1, 0) for slot in range(4)])
+    plan = RaggedPlan(atlas, items, RECIPES[recipe][0], plain(DataType.U8, fill=(9, 99, 199)))
+    frame, (actual, expected) = noise(rng, (200, 200, 3), DataType.U8), np.ones((2, 4, 20, 22, 3), np.uint8)
+    reference.run_ragged(plan, [frame], expected)
+
+    NeonRaggedWorkload().run(plan, [frame], actual, DataLayout.NHWC)
+
+    assert_agree(actual, expected, plan)

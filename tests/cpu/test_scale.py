@@ -111,3 +111,19 @@ def test_refusals_come_before_anything_is_written():
         with pytest.raises(GCScaleError, match=message):
             kernel.run(*arguments)
     assert not dst.any()
+
+
+def test_a_kernel_runs_windows_on_the_arrays_it_was_configured_with():
+    src, dst, kernel = np.array([[0, 8]], np.float32), np.full((2, 4), -1, np.float32), NEScaleKernel()
+    kernel.configure(src, dst, BILINEAR)
+    window = kernel.window
+    window.set(1, (1, 2, 1))
+
+    kernel.run(window)
+    assert dst.tolist() == [[-1] * 4, [0, 2, 6, 8]]
+    kernel.run()
+    assert dst.tolist() == [[0, 2, 6, 8]] * 2
+
+    kernel.configure(TensorInfo((1, 2), DataType.F32), TensorInfo((2, 4), DataType.F32), BILINEAR)
+    with pytest.raises(GCScaleError, match="no arrays"):
+        kernel.run(window)

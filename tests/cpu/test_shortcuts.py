@@ -45,7 +45,7 @@ def test_halving_in_one_go_equals_two_passes(rng, recipe, name, channels, roundi
         np.testing.assert_array_equal(fused, apart)
 
 
-@pytest.mark.parametrize(("name", "channels"), [("F32", 1), ("F32", 4), ("U16", 1), ("F32", 3)])
+@pytest.mark.parametrize(("name", "channels"), [("F32", 1), ("F32", 4), ("U16", 1), ("F32", 3), ("F32", 21)])
 def test_sparse_corners_in_one_go_equal_two_passes(rng, name, channels):
     stages = plain(DataType[name])
     for src_size, size in [((40, 700), (9, 37)), ((90, 50), (7, 35)), ((25, 90), (11, 3))]:
@@ -65,6 +65,22 @@ def test_sparse_corners_in_one_go_equal_two_passes(rng, name, channels):
 def test_four_by_four_corners(rng):
     plan = plan_of("float", (40, 90), (7, 19), plain(F32), policy="bicubic", antialias=False)
     assert check(rng, plan, 3) == "corners"
+    plan = plan_of("float", (40, 900), (7, 19), plain(F32), policy="bicubic", antialias=False)
+    assert check(rng, plan, 1) == "corners"
+
+
+@pytest.mark.parametrize(("data_type", "channels", "policy"), [(F32, 1, "bilinear"), (U8, 3, "bicubic")])
+def test_sparse_columns_of_rows_that_grow_are_gathered(rng, data_type, channels, policy):
+    for width in (47, 48, 61):
+        plan = plan_of("float", (9, 2000), (30, width), plain(data_type), policy=policy, antialias=False)
+        assert check(rng, replace(plan, x=plan.x.part(1, width)), channels, batch=2).startswith("runs")
+
+
+def test_rows_go_first_where_an_exact_recipe_only_picks_columns(rng):
+    plan = plan_of("q22", (90, 40), (11, 80), plain(U8), policy="box")
+    assert check(rng, plan, 3).startswith("rows")
+    dimmed = replace(plan.x, weights=plan.x.weights // 3)
+    assert not check(rng, replace(plan, x=dimmed), 3).startswith("rows")
 
 
 def test_corners_stop_at_the_last_pixel_and_skip_zero_weights(rng):

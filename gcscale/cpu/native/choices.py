@@ -3,6 +3,7 @@
 from gcscale.cpu import planning
 from gcscale.cpu.native.forms import MOST_TAPS
 from gcscale.cpu.native.memory import axis_at, compiled, flow_at, int64s, least, most, route_at
+from gcscale.cpu.specs import MAX_STATIC_CHANNELS
 
 # Strict sums of bytes that shrink steeply are estimated with the vertical pass first: see `vector.settle`.
 _LEAST_ESTIMATED_RATIO = 4  # of rows, for it to pay
@@ -50,7 +51,7 @@ def by_corners(route_address: int, x_address: int, y_address: int, pixel_bytes: 
         return 0
     if not int64s(route.corners)[x.taps] or (x.first + x.span) * pixel_bytes >> 31:
         return 0
-    even = _EVEN_BYTES_2 if x.taps == 2 else _EVEN_BYTES_4
+    even = (_EVEN_BYTES_2 if x.taps == 2 else _EVEN_BYTES_4) * most(route.channels / MAX_STATIC_CHANNELS, 1)
     return int(y.read * (x.span * pixel_bytes + _ROW_BYTES) > even * x.outputs * y.outputs)
 
 

@@ -22,10 +22,10 @@ from gcscale.cpu.native.memory import (
     spread_at,
     step_at,
 )
-from gcscale.cpu.native.tables import list_rows, list_segments, spread, weigh
+from gcscale.cpu.native.tables import list_lines, list_rows, list_segments, spread, weigh
 from gcscale.cpu.planning import MOST_UNROLLED
 from gcscale.cpu.records import CACHE_LINE, Filter
-from gcscale.cpu.specs import MAX_SEGMENT, SUMS_BYTES, WIDE_SUMS, WINDOW_ROWS
+from gcscale.cpu.specs import MAX_SEGMENT, MAX_STATIC_CHANNELS, SUMS_BYTES, WIDE_SUMS, WINDOW_ROWS
 from gcscale.cpu.target import VECTOR_BYTES
 
 FILTER_BYTES = size_of(Filter)
@@ -76,7 +76,7 @@ def down(axis_address: int, step_address: int) -> int:
 
 @compiled
 def across(axis_address: int, step_address: int, rows: int) -> int:
-    """The horizontal pass, by the cheapest of three methods.
+    """The horizontal pass, by the cheapest of four methods.
 
     `rows` is how many an image has, since a group of rows costs the same when part empty.
     """
@@ -93,7 +93,11 @@ def across(axis_address: int, step_address: int, rows: int) -> int:
         outputs * vectors * (steps * step.line_cycles + step.pixel_cycles) * (1 + -rows % group / rows)
     )
 
-    by_windows = by_columns = _NEVER
+    by_windows = by_columns = by_runs = _NEVER
+    unrolled = steps * (steps <= MOST_UNROLLED)
+    if int64s(step.gathered)[unrolled] and not (axis.first + axis.span) * step.pixel_bytes >> 31:
+        pixels = lanes // channels
+        by_runs = -(-outputs // pixels) * (0.8 * pixels + steps + 1.5) * (1 + -rows % WINDOW_ROWS / rows)
     if step.windowed and steps <= _MOST_WINDOW_STEPS:
         used = least(spread_at(step.spread).lanes, most(step.window_room / ratio + 0.85 * channels, 1))
         each = steps * (1.05 + 0.2 * step.limbs) + 2.1
@@ -110,16 +114,16 @@ def across(axis_address: int, step_address: int, rows: int) -> int:
         adding = outputs * (steps + 0.5 * step.paired) * (0.25 * step.limbs * channels + 0.7)
         by_columns = (turning + adding + (outputs * channels + 8) * 4.6) / lanes * (1 + -rows % lanes / rows)
 
-    columns = by_columns < least(by_windows, by_pixels)
-    windows = not columns and by_windows < by_pixels
+    cycles = least(least(by_columns, by_runs), least(by_windows, by_pixels))
+    columns, windows = by_columns == cycles, by_columns > by_windows == cycles
     address, together = _new(axis_address, step_address + rows, 0), step.together if columns else 1
     if not (
         address
         and weigh(address, step_address, axis_address, together, int(columns), channels if windows else 1)
     ):
         return 0
-    form, unrolled = filter_at(address), steps * (steps <= MOST_UNROLLED)
-    form.cycles = least(by_columns, least(by_windows, by_pixels))
+    form = filter_at(address)
+    form.cycles = cycles
     if columns:
         longest = list_segments(address, step_address, axis_address, segment)
         form.method, form.routine, form.group = planning.COLUMNS, step.columnar, lanes
@@ -128,6 +132,9 @@ def across(axis_address: int, step_address: int, rows: int) -> int:
     if windows:
         form.method, form.routine, form.group = planning.WINDOWS, int64s(step.windowed)[unrolled], WINDOW_ROWS
         return spread(address, step.spread, axis_address, 1 << 62)
+    if by_runs == cycles:
+        form.method, form.routine, form.group = planning.RUNS, int64s(step.gathered)[steps], WINDOW_ROWS
+        return list_lines(address, axis_address, form.weights, steps, channels, step.pixel_bytes)
     form.method, form.routine, form.group = planning.WIDE, int64s(step.lines)[unrolled], group
     return address
 
@@ -143,6 +150,7 @@ def singles(axis_address: int) -> int:
     if address:
         form = filter_at(address)
         form.weights, form.taps, form.rows = address + _TABLE_AT, axis.taps, axis.starts
+        form.inputs = axis.outputs  # no row repeats the one before
         for at in range(axis.outputs * axis.taps):
             float32s(form.weights)[at] = float64s(axis.weights)[at]
     return address
@@ -150,24 +158,20 @@ def singles(axis_address: int) -> int:
 
 @compiled
 def corners(axis_address: int, route_address: int, pixel_bytes: int) -> int:
-    """Across, for `vector.corners`."""
+    """Across, for `vector.corners`: offsets in bytes, and a line of weights for each tap."""
     axis, route = axis_at(axis_address), route_at(route_address)
     address = find(axis.forms, route_address)
     if address:
         return address
-    outputs, taps, channels = axis.outputs, axis.taps, route.channels
-    address = _new(axis_address, route_address, 4 * outputs * (taps * channels + 1))
-    if address:
-        form = filter_at(address)
-        form.method, form.routine = planning.CORNERS, int64s(route.corners)[taps]
-        form.weights, form.starts = address + _TABLE_AT, address + _TABLE_AT + 4 * outputs * taps * channels
-        form.cycles = taps * (0.75 * outputs + least(axis.span * pixel_bytes, outputs * CACHE_LINE) / 32)
-        for output in range(outputs):
-            int32s(form.starts)[output] = int32s(axis.starts)[output] * pixel_bytes
-            for tap in range(taps):
-                for at in range((tap * outputs + output) * channels, (tap * outputs + output + 1) * channels):
-                    float32s(form.weights)[at] = float64s(axis.weights)[output * taps + tap]
-    return address
+    table, address = singles(axis_address), _new(axis_address, route_address, 0)
+    if not (table and address):
+        return 0
+    form, outputs, taps = filter_at(address), axis.outputs, axis.taps
+    form.method, form.routine = planning.CORNERS, int64s(route.corners)[taps]
+    read_bytes = least(axis.span * pixel_bytes, outputs * (CACHE_LINE + taps * pixel_bytes))
+    form.cycles = taps * (0.75 * outputs + read_bytes / 32)
+    channels = route.channels if route.channels <= MAX_STATIC_CHANNELS else 1
+    return list_lines(address, axis_address, filter_at(table).weights, taps, channels, pixel_bytes)
 
 
 @compiled
@@ -185,7 +189,10 @@ def rows(axis_address: int) -> int:
     """Down, where one routine makes each row from the source row at its start."""
     address = find(axis_at(axis_address).forms, _ROWS) or _new(axis_address, _ROWS, 0)
     if address:
-        filter_at(address).rows = axis_at(axis_address).starts
+        filter_at(address).rows, filter_at(address).inputs = (
+            axis_at(axis_address).starts,
+            axis_at(axis_address).read,
+        )
     return address
 
 

@@ -154,6 +154,27 @@ def list_segments(form_address: int, step_address: int, axis_address: int, lengt
 
 
 @compiled
+def list_lines(
+    form_address: int, axis_address: int, table: int, steps: int, channels: int, pixel_bytes: int
+) -> int:
+    """From a table of 32-bit words: a line of elements for each step, and the starts as offsets in bytes."""
+    form, axis, outputs = filter_at(form_address), axis_at(axis_address), axis_at(axis_address).outputs
+    form.weights = take(axis.memory, 4 * (outputs * (steps * channels + 1) + MAX_GROUP))
+    if not form.weights:
+        return 0
+    form.starts = form.weights + 4 * outputs * steps * channels
+    for output in range(outputs + MAX_GROUP):  # a vector may reach past the last
+        int32s(form.starts)[output] = int32s(axis.starts)[least(output, outputs - 1)] * pixel_bytes
+    for output in range(outputs):
+        for step in range(steps):
+            for channel in range(channels):
+                int32s(form.weights)[(step * outputs + output) * channels + channel] = int32s(table)[
+                    output * steps + step
+                ]
+    return form_address
+
+
+@compiled
 def _spread(form_address: int, request: int, axis_address: int, table: int, last_window: int) -> int:
     """Gives the count of blocks, and writes them if the form has memory for them."""
     form, it, axis = filter_at(form_address), spread_at(request), axis_at(axis_address)

@@ -1,29 +1,26 @@
 """The mean of two by two pixels, with both passes in registers: twice as quick as taking them apart."""
 
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from gcscale.core.types import DataType
 from gcscale.cpu import target
-from gcscale.cpu.records import CACHE_LINE, Filter, Part
+from gcscale.cpu.records import CACHE_LINE
 from gcscale.cpu.specs import Tie
 from gcscale.cpu.vector.function import Function
 from gcscale.cpu.vector.numbers import decode, encode, held_as
 from gcscale.cpu.vector.pixels import sweep
 from gcscale.cpu.vector.values import Value
+from gcscale.cpu.vector.whole import Row, RowMaker
 
 
 def halved(data_type: DataType, channels: int, tie: Tie, y_first: bool) -> Function:
-    """One output row, from dense rows `row` and `row + 1`."""
-    function = Function(5)
-    address, image, row, following, dst = function.arguments
-    part: Any = function.record(Part, address)
-    record: Any = function.record(Filter, part.across)
+    """From dense rows."""
+    function = RowMaker()
+    record = function.across
     size, pixel_bytes = data_type.size_bytes, channels * data_type.size_bytes
     work = np.dtype(f"f{max(size, 4)}" if data_type.is_float else f"i{2 * size}")
-    image += record.first * pixel_bytes
-    rows, rows_ahead = ([image + (top + at) * part.src_row for at in (0, 1)] for top in (row, following))
 
     def add(one: Value, other: Value) -> Value:
         return other.intrinsic("fmuladd", 0.5, one * 0.5) if data_type.is_float else one + other
@@ -41,8 +38,9 @@ def halved(data_type: DataType, channels: int, tie: Tie, y_first: bool) -> Funct
             data_type.dtype
         )
 
-    def body(pixel: Value, lanes: int) -> None:
-        offset, count = pixel * (2 * pixel_bytes), 2 * lanes * channels
+    def body(row: Row, pixel: Value, lanes: int) -> None:
+        rows, rows_ahead = ([top, top + function.part.src_row] for top in (row.src, row.ahead))
+        offset, count = (record.first + pixel * 2) * pixel_bytes, 2 * lanes * channels
         for line in range(0, count * size, CACHE_LINE):
             for start in rows_ahead:
                 function.prefetch(start + offset + line)
@@ -51,12 +49,9 @@ def halved(data_type: DataType, channels: int, tie: Tie, y_first: bool) -> Funct
             for start in rows
         )
         total = across(add(upper, lower)) if y_first else add(across(upper), across(lower))
-        function.store(dst + pixel * pixel_bytes, finish(total))
+        function.store(row.dst + pixel * pixel_bytes, finish(total))
 
-    sweep(
-        function,
-        record.outputs,
-        target.VECTOR_BYTES // work.itemsize // (1 if channels % 2 else channels),
-        body,
-    )
+    pixels = target.VECTOR_BYTES // work.itemsize // (1 if channels % 2 else channels)
+    for row in function.rows():
+        sweep(function, record.outputs, pixels, partial(body, row))
     return function

@@ -4,19 +4,21 @@ Each block of the table is one vector of output elements: where its window start
 stored. A window may hold the taps of only some lanes; the next block then overwrites the rest.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gcscale.core.types import DataType
 from gcscale.cpu import target
-from gcscale.cpu.records import Filter, Part
+from gcscale.cpu.records import Filter
 from gcscale.cpu.specs import WINDOW_ROWS, Sum
 from gcscale.cpu.vector.function import Function
 from gcscale.cpu.vector.numbers import held_as
 from gcscale.cpu.vector.pixels import sweep
 from gcscale.cpu.vector.sums import Adder
 from gcscale.cpu.vector.values import Value, permuted
+from gcscale.cpu.vector.whole import Row, RowMaker
 
 
 def _windows(
@@ -80,19 +82,16 @@ def windowed(spec: Sum, steps: int, bordered: bool) -> Function:
 
 
 def picked(item_bytes: int) -> Function:
-    """One row of nearest neighbour. Its windows lie wholly within the row."""
-    function = Function(5)
-    address, image, row, following, dst = function.arguments
-    part: Any = function.record(Part, address)
-    record: Any = function.record(Filter, part.across)
-    window, unit = target.permute_shape(item_bytes)
-    src, ahead = image + row * part.src_row, image + following * part.src_row
+    """Nearest neighbour. Its windows lie wholly within the row."""
+    function = RowMaker()
+    record, (window, unit) = function.across, target.permute_shape(item_bytes)
     items = record.outputs * record.channels
-    for block in function.loop(record.block_count):
-        offset, at = (function.index(record.blocks, block * 2 + field) for field in (0, 1))
-        function.prefetch(ahead + offset)
-        (found,) = _windows(function, [src + offset], record.indices + block * window, window, unit)
-        function.store_rows([dst + at * item_bytes], found.view(f"u{item_bytes}"), items - at)
+    for row in function.rows():
+        for block in function.loop(record.block_count):
+            offset, at = (function.index(record.blocks, block * 2 + field) for field in (0, 1))
+            function.prefetch(row.ahead + offset)
+            (found,) = _windows(function, [row.src + offset], record.indices + block * window, window, unit)
+            function.store_rows([row.dst + at * item_bytes], found.view(f"u{item_bytes}"), items - at)
     return function
 
 
@@ -100,22 +99,21 @@ def picked_singly(run_bytes: int, runs: int, adjacent: bool) -> Function:
     """Likewise without permutes, `run_bytes` at a time: channel by channel, or, where channels are
     `adjacent`, in runs of which the last overlaps the one before. Nonzero `runs` are unrolled.
     Here the starts are int64 offsets in bytes."""
-    function = Function(5)
-    address, image, row, following, dst = function.arguments
-    part: Any = function.record(Part, address)
-    record: Any = function.record(Filter, part.across)
-    src, ahead, size = image + row * part.src_row, image + following * part.src_row, part.result_bytes
-    size = function.constant(run_bytes) if runs == 1 else size
+    function = RowMaker()
+    part, record = function.part, function.across
+    size = function.constant(run_bytes) if runs == 1 else part.result_bytes
     last, count = size - run_bytes, (size + (run_bytes - 1)) / run_bytes
 
-    def move(first: Value, pixels: int) -> None:
-        for output in (first + at for at in range(pixels)):
-            offset, place = function.load(record.starts + output * 8), dst + output * size
-            function.prefetch(ahead + offset)
+    def move(row: Row, first: Value, pixels: int) -> None:
+        for index, output in enumerate(first + at for at in range(pixels)):
+            offset, place = function.load(record.starts + output * 8), row.dst + output * size
+            if not index:
+                function.prefetch(row.ahead + offset)
             for turn in map(function.constant, range(runs)) if runs else function.loop(count):
                 at = turn * run_bytes if runs == 1 else (turn * run_bytes).at_most(last)
-                source = src + offset + (at if adjacent else turn * part.src_channel)
+                source = row.src + offset + (at if adjacent else turn * part.src_channel)
                 function.store(place + at, function.load(source, np.uint8, run_bytes))
 
-    sweep(function, record.outputs, 4 if runs else 1, move)
+    for row in function.rows():
+        sweep(function, record.outputs, 4 if runs else 1, partial(move, row))
     return function

@@ -23,11 +23,8 @@ class Kernel:
         self._plan, self._src_layout, self._dst_layout = plan, src_layout, dst_layout
         self._jobs: dict[object, Job] = {}
 
-    def run(self, src: Array, dst: Array, window: Rectangle | None = None) -> Job:
-        """Write `window` of each image of `dst`, by default all. Gives the job that did.
-
-        Arrays have up to four axes, and aligned elements in native byte order.
-        """
+    def job(self, src: Array, dst: Array, window: Rectangle | None = None) -> Job:
+        """To write `window` of each image of `dst`, by default all. Arrays have up to four axes."""
         key = (src.shape, src.strides, dst.strides, window)
         job = self._jobs.get(key)
         if job is None:
@@ -36,6 +33,11 @@ class Kernel:
             job = plan_job(self._plan, as_nhwc(src, self._src_layout), as_nhwc(dst, self._dst_layout), window)
             job.note(src, dst)
             self._jobs[key] = job
+        return job
+
+    def run(self, src: Array, dst: Array, window: Rectangle | None = None) -> Job:
+        """On aligned elements in native byte order. Gives the job."""
+        job = self.job(src, dst, window)
         job.run(src, dst)
         return job
 

@@ -13,7 +13,7 @@ from gcscale.cpu.job import Job, Owner, arrays_of
 from gcscale.cpu.pipeline import Pipeline, pipeline_for
 from gcscale.cpu.records import Memory, Record, address
 
-_KEPT_BYTES = 64 << 20
+_KEPT_BYTES = 32 << 20
 _KEPT_PIPELINES = 64
 _COLUMNS = np.array([getattr(Item, name.upper()) for name in planning.Item._fields])
 _TABLE_FIELDS = len(planning.Table._fields)

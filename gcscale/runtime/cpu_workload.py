@@ -37,11 +37,16 @@ class NeonResizeWorkload(Workload):
         return dst
 
     def execute(self, src: Any, out: Any = None) -> Any:
-        """Arrays that lie as the latest ones did need no other checks."""
-        if (job := self._latest) is not None and type(src) is ndarray and not profiling:
+        """Everyday arrays are checked by the job itself, which is ten times quicker."""
+        if type(src) is ndarray and (out is None or type(out) is ndarray) and not profiling:
             dst = empty(self._dst_shape, self._dst_dtype) if out is None else out
-            if type(dst) is ndarray and job.run_if_alike(src, dst):
+            if (job := self._latest) is not None and job.run_if_alike(src, dst):
                 return dst
+            fits = (src.shape, dst.shape) == (self._src_shape, self._dst_shape) and dst.flags.c_contiguous
+            if fits and src.dtype is self._src_dtype and dst.dtype is self._dst_dtype and src.flags.aligned:
+                self._latest = job = self._kernel.job(src, dst)
+                if job.run_if_alike(src, dst):
+                    return dst
         return super().execute(src, out)
 
 

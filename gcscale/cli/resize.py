@@ -1,9 +1,13 @@
 """`gcscale resize`."""
 
 import argparse
+import os
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from PIL import Image
 
 from gcscale.cli.formats import NPY, format_of
 from gcscale.cli.head_start import HeadStart
@@ -16,12 +20,21 @@ from gcscale.core.processors import available_processors
 if TYPE_CHECKING:
     from gcscale.cli.resizer import Outcome
 
+_BLOCK_BYTES = 1 << 30
+_MOST_KEPT_BLOCKS = 4
+_THREADS = "GCSCALE_THREADS"
+
 
 def run(args: argparse.Namespace) -> int:
     listing = list_jobs(args.inputs, args.output, args.format)
     workers, failed, total = args.jobs or available_processors(), 0, len(listing.jobs)
     paths = [job.src for job in listing.jobs if format_of(job.src) is not NPY]
-    with pixel_limit(args.max_pixels), HeadStart(paths, workers - 1, args.max_pixels) as head_start:
+    with (
+        pixel_limit(args.max_pixels),
+        _image_memory(workers),
+        _kernel_threads(min(workers, len(paths))),
+        HeadStart(paths, workers - 1, args.max_pixels) as head_start,
+    ):
         from gcscale.cli.resizer import FileResizer
 
         resizer = FileResizer(args, head_start)
@@ -33,6 +46,33 @@ def run(args: argparse.Namespace) -> int:
     if failed and total > 1:
         report(f"{failed} of {total} files failed")
     return FAILED if failed or listing.failures else 0
+
+
+@contextmanager
+def _image_memory(workers: int) -> Iterator[None]:
+    """Pillow would keep a large photo in pieces, to be copied into one, and take fresh pages for each photo.
+    Either is a sixth of the time."""
+    core: Any = Image.core
+    block_bytes, kept_blocks = core.get_block_size(), core.get_blocks_max()
+    core.set_block_size(_BLOCK_BYTES)
+    core.set_blocks_max(min(workers, _MOST_KEPT_BLOCKS))
+    try:
+        yield
+    finally:
+        core.set_blocks_max(kept_blocks)
+        core.set_block_size(block_bytes)
+
+
+@contextmanager
+def _kernel_threads(pictures_at_once: int) -> Iterator[None]:
+    """The kernel's idle threads spin for a moment, so keep them off the cores that are decoding."""
+    if ours := pictures_at_once > 1 and _THREADS not in os.environ:
+        os.environ[_THREADS] = str(max(available_processors() // pictures_at_once, 1))
+    try:
+        yield
+    finally:
+        if ours:
+            os.environ.pop(_THREADS, None)
 
 
 def _report_omissions(listing: Listing) -> None:

@@ -38,15 +38,11 @@ def plan(
         )
     # A constant has one value a band, and other libraries' rules may depend on the number of channels.
     constant = options.border in ("constant", BorderMode.CONSTANT) or options.border_value
-    padded, to_array, from_array = (
-        knows_images and not constant,
-        pillow_images.to_array,
-        pillow_images.from_array,
-    )
+    to_array, from_array = pillow_images.to_array, pillow_images.from_array
     if filters and mode == "I":
         return lambda image, _: from_array(_filter_int32(to_array(image), options, convention), image), None
     shape, dtype = pillow_images.layout_of(image)
-    padded = padded or len(shape) == 2 or len(image.getbands()) == 4
+    padded = (knows_images and not constant) or len(image.getbands()) in (1, 4)
     stand_in = np.broadcast_to(np.zeros((), dtype), shape if padded else (*shape[:2], len(image.getbands())))
     execute, workload = calls.plan_call(stand_in, None, options, None)
     if not padded:

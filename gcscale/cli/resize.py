@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
 def _image_memory(workers: int) -> Iterator[None]:
     """Pillow would keep a large photo in pieces, to be copied into one, and take fresh pages for each photo.
     Either is a sixth of the time."""
-    core: Any = Image.core
+    core: Any = Image.core  # type: ignore[attr-defined]
     block_bytes, kept_blocks = core.get_block_size(), core.get_blocks_max()
     core.set_block_size(_BLOCK_BYTES)
     core.set_blocks_max(min(workers, _MOST_KEPT_BLOCKS))

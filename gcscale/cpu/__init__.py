@@ -1,1 +1,1 @@
-"""The CPU backend: a Numba driver that strings together small vector routines, row by row."""
+"""The CPU backend: a Numba planner and driver that string together small vector routines."""

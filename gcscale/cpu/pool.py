@@ -40,10 +40,8 @@ class _Workers:
         self._limit, self._limit_expires = 1, 0.0
         self._seats = aligned(MAX_THREADS * CACHE_LINE).view(np.int64).reshape(MAX_THREADS, -1)
         self._processors = self._seats[:, _PROCESSOR].data
-        self._scratches, self._record = (
-            np.zeros(KEPT_SCRATCHES, np.int64),
-            np.zeros(len(Pool._fields), np.int64),
-        )
+        self._scratches = np.zeros(KEPT_SCRATCHES, np.int64)
+        self._record = np.zeros(len(Pool._fields), np.int64)
         self._libc = ctypes.PyDLL(None)
         self._locate = getattr(self._libc, "sched_getcpu", None)
         self.address = address(self._record)

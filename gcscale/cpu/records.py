@@ -78,8 +78,8 @@ class Arrays(NamedTuple):
 class Routines(NamedTuple):
     """What is done to the rows.
 
-    With no `middle_bytes`, there are no passes: each is made by `load`, from the rows in `down`; or, with no
-    `down` either, from the one line of fill at the absolute address `src`.
+    With no `middle_bytes`, there are no passes: they are made by `load`, from the rows in `down`; or, with
+    no `down` either, from the one line of fill at the absolute address `src`.
     """
 
     across: int

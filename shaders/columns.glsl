@@ -1,19 +1,22 @@
 // What stays the same while an invocation walks down its strip: its columns, taps and weights.
-
-// With X_TAPS or Y_TAPS of 0 the count is the item's, and weights come four at a time.
+//
+// An output's line of a table is its start, the border's weight and its weights. With X_TAPS or
+// Y_TAPS of 0 the count is the item's, and the weights begin on the second vector.
 #define TABLE_VECTORS(taps) ((taps + 5) / 4)
 
+// Where it can, the horizontal table has a record for each unit instead, which holds no more than is used.
+#define BY_UNIT (X_TAPS && !RAGGED && !SRC_SPREAD)
+#define HELD_TAPS (X_TAPS > 0 ? X_TAPS : 4)
+
 struct Column {
-    int x;       // in the content, clamped to it
     int channel; // the first of its channels, counted through the whole tensor
     int start;   // the first tap, in source pixels
     int offset;  // of that tap's first channel, in row 0
     int outside; // the weight of the border
     bool inside; // the content
-#if X_TAPS
-    int weights[X_TAPS];
-#else
-    ivec4 first_weights;
+    int weights[HELD_TAPS];
+#if !X_TAPS
+    int line, line_stride; // where its vectors lie in the table
 #endif
 #if BORDER
     First first_fill;
@@ -25,78 +28,85 @@ struct Column {
 Column columns[COLUMNS];
 int dst_unit_offset;
 
-Column open_column(int index) {
-    Column column;
-    int x = index, lane = 0;
+// A column's pixel, and its first channel there.
+ivec2 place_of(int c) {
 #if SRC_SPREAD
-    x = int(uint(index) / uint(params.columns_per_pixel));
-    lane = (index - x * params.columns_per_pixel) * CHANNELS;
-#endif
-    column.channel = lane;
-#if BORDER || ALPHA_APART
-    int plane = int(uint(image) % uint(params.planes));
-    column.channel += plane * params.columns_per_pixel * CHANNELS;
-#endif
-    column.x = clamp(x - item.left, 0, item.width - 1);
-    column.inside = column.x == x - item.left;
-
-#if X_IDENTITY || X_SHARED
-    ivec4 header = ivec4(column.x, 0, 0, 0);
+    return divide(unit * COLUMNS + c, params.columns_per_pixel) * ivec2(1, CHANNELS);
 #else
-    ivec4 header = tables[item.x_table + column.x];
+    return ivec2(unit * COLUMNS + c, 0);
 #endif
-    column.start = header.x + item.src_left;
-    column.offset = item.src_offset + column.start * params.src_pixel_stride + lane * SRC_BYTES;
-    column.outside = header.y;
-
-#if X_TAPS && !X_IDENTITY && !X_SHARED
-    // Stored by vector and then by column, so that neighbouring invocations read neighbouring words.
-    ivec4 vectors[TABLE_VECTORS(X_TAPS)];
-    vectors[0] = header;
-    for (int v = 1; v < TABLE_VECTORS(X_TAPS); ++v) vectors[v] = tables[item.x_table + v * item.width + column.x];
-    for (int tap = 0; tap < X_TAPS; ++tap) column.weights[tap] = vectors[(tap + 2) / 4][(tap + 2) % 4];
-#elif !X_TAPS
-    column.first_weights = tables[item.x_table + item.width + column.x];
-#endif
-
-#if BORDER
-    int at = params.fills + 3 * int(uint(column.channel) / uint(CHANNELS));
-    column.first_fill = first_from_bits(tables[at]);
-    column.second_fill = second_from_bits(tables[at + 1]);
-    column.stored_fill = tables[at + 2];
-#endif
-    return column;
 }
 
-#if X_SHARED
-// The unit's columns share one run of pixels, which is loaded and decoded once. Column c's taps
-// begin at a fixed place in it; the table has the run's start, then each column's weights.
-#define SHARED_FIRST_TAP(c) ((c) * X_STEP / 4)
-#define UNIT_VECTORS ((COLUMNS * X_TAPS + 4) / 4)
+int content_x(int c) { return clamp(place_of(c).x - item.left, 0, item.width - 1); }
 
-void open_shared_run() {
+#if X_IDENTITY
+void read_taps() {
+    for (int c = 0; c < COLUMNS; ++c) columns[c].start = content_x(c) + item.src_left;
+}
+
+#elif BY_UNIT
+// A record is the starts, then any border's weights, then the weights. With X_SHARED the columns read
+// one run of pixels, loaded and decoded once: it has one start, and column c's taps have a fixed place in it.
+#define SHARED_FIRST_TAP(c) ((c) * X_STEP / 4)
+#define STARTS (X_SHARED == 1 ? 1 : COLUMNS)
+#define WEIGHTS_AT (STARTS + (1 - X_SHARED) * BORDER * COLUMNS)
+#define UNIT_VECTORS ((WEIGHTS_AT + (MATH == MATH_COPY ? 0 : COLUMNS * X_TAPS) + 3) / 4)
+#define RECORD(word) vectors[(word) / 4][(word) % 4]
+
+void read_taps() {
+    // Stored by vector and then by unit, so that neighbouring invocations read neighbouring words.
     ivec4 vectors[UNIT_VECTORS];
-    for (int v = 0; v < UNIT_VECTORS; ++v) vectors[v] = tables[item.x_table + v * params.units + unit];
-    columns[0].offset = item.src_offset + vectors[0].x * params.src_pixel_stride;
+    for (int v = 0; v < UNIT_VECTORS; ++v) vectors[v] = tables[item.x_table + v * params.units.value + unit];
     for (int c = 0; c < COLUMNS; ++c) {
-        for (int tap = 0; tap < X_TAPS; ++tap) {
-            columns[c].weights[tap] = vectors[(1 + c * X_TAPS + tap) / 4][(1 + c * X_TAPS + tap) % 4];
-        }
+        columns[c].start = RECORD(c % STARTS);
+#if BORDER && !X_SHARED
+        columns[c].outside = RECORD(STARTS + c);
+#endif
+#if MATH != MATH_COPY
+        for (int tap = 0; tap < X_TAPS; ++tap) columns[c].weights[tap] = RECORD(WEIGHTS_AT + c * X_TAPS + tap);
+#endif
+    }
+}
+
+#else
+void read_taps() {
+    for (int c = 0; c < COLUMNS; ++c) {
+#if X_TAPS
+        int line = item.x_table + content_x(c) * TABLE_VECTORS(X_TAPS);
+        ivec4 header = tables[line], vectors[TABLE_VECTORS(X_TAPS)];
+        for (int v = 0; v < TABLE_VECTORS(X_TAPS); ++v) vectors[v] = v == 0 ? header : tables[line + v];
+        for (int tap = 0; tap < X_TAPS; ++tap) columns[c].weights[tap] = vectors[(tap + 2) / 4][(tap + 2) % 4];
+#else
+        // Long lines are read again for each row, so they too are stored by vector.
+        int line = item.x_table + content_x(c);
+        ivec4 header = tables[line], four = tables[line + header.z];
+        for (int tap = 0; tap < 4; ++tap) columns[c].weights[tap] = four[tap];
+        columns[c].line = line;
+        columns[c].line_stride = header.z;
+#endif
+        columns[c].start = header.x + item.src_left;
+        columns[c].outside = header.y;
     }
 }
 #endif
 
 void open_columns() {
-    int first = unit * COLUMNS;
-    for (int c = 0; c < COLUMNS; ++c) columns[c] = open_column(first + c);
-#if X_SHARED
-    open_shared_run();
+    for (int c = 0; c < COLUMNS; ++c) columns[c].outside = 0;
+    read_taps();
+    for (int c = 0; c < COLUMNS; ++c) {
+        ivec2 place = place_of(c);
+        columns[c].offset = item.src_offset + columns[c].start * params.src_pixel_stride + place.y * SRC_BYTES;
+        columns[c].inside = content_x(c) == place.x - item.left;
+        columns[c].channel = place.y;
+#if BORDER || ALPHA_APART
+        columns[c].channel += divide(image, params.planes).y * params.columns_per_pixel.value * CHANNELS;
 #endif
-#if SRC_SPREAD
-    int x = int(uint(first) / uint(params.columns_per_pixel));
-    int lane = (first - x * params.columns_per_pixel) * CHANNELS;
-    dst_unit_offset = item.dst_offset + x * params.dst_pixel_stride + lane * DST_BYTES;
-#else
-    dst_unit_offset = item.dst_offset + first * params.dst_pixel_stride;
+#if BORDER
+        int at = params.fills + 3 * int(uint(columns[c].channel) / uint(CHANNELS));
+        columns[c].first_fill = first_from_bits(tables[at]);
+        columns[c].second_fill = second_from_bits(tables[at + 1]);
+        columns[c].stored_fill = tables[at + 2];
 #endif
+    }
+    dst_unit_offset = item.dst_offset + place_of(0).x * params.dst_pixel_stride + place_of(0).y * DST_BYTES;
 }

@@ -23,7 +23,8 @@ uvec4 widened(uint vector) { return uvec4(vector); }
 uvec4 widened(uvec2 vector) { return vector.xyxy; }
 uvec4 widened(uvec4 vector) { return vector; }
 
-#define BY_PIXEL (SRC_SPREAD || ALPHA_APART || FORMAT != FORMAT_PLAIN)
+#define SEMI_PLANAR (FORMAT == FORMAT_NV12 || FORMAT == FORMAT_NV21)
+#define BY_PIXEL (SRC_SPREAD || ALPHA_APART || (FORMAT != FORMAT_PLAIN && !SEMI_PLANAR))
 #if BY_PIXEL
 #define RUN_PIXELS 1
 #elif X_IDENTITY
@@ -37,16 +38,22 @@ uvec4 widened(uvec4 vector) { return vector; }
 #endif
 
 #define LOAD_WORDS (LOAD_BYTES / 4)
-#define RUN_BYTES (RUN_PIXELS * CHANNELS * SRC_BYTES)
+#if SEMI_PLANAR
+#define PIXEL_BYTES 1
+#define RUN_BYTES (RUN_PIXELS + 2) // chroma comes in whole pairs
+#else
+#define PIXEL_BYTES (CHANNELS * SRC_BYTES)
+#define RUN_BYTES (RUN_PIXELS * PIXEL_BYTES)
+#endif
 #define RUN_VECTORS ((RUN_BYTES + 2 * LOAD_BYTES - SRC_ALIGN - 1) / LOAD_BYTES)
 #define RUN_WORDS (RUN_VECTORS * LOAD_WORDS)
 
-struct Run {
+struct Words {
     uint words[RUN_WORDS];
 };
 
-Run fetch_run(int offset) {
-    Run run;
+Words fetch_words(int offset) {
+    Words run;
     int first = vector_index(offset, LOAD_BYTES);
     for (int v = 0; v < RUN_VECTORS; ++v) {
         uvec4 vector = widened(load_vector(first + v));
@@ -64,7 +71,7 @@ uint funnel(uint low, uint high, uint bits) {
 }
 
 // Moves the byte at `offset` to the front.
-Run align_run(Run run, int offset) {
+Words align_words(Words run, int offset) {
 #if LOAD_BYTES > 8 && SRC_ALIGN <= 8
     for (int w = 0; w < RUN_WORDS - 2; ++w) run.words[w] = (offset & 8) != 0 ? run.words[w + 2] : run.words[w];
 #endif
@@ -119,13 +126,20 @@ First premultiply(First pixel, Column column) {
 #define PER_WORD (4 / SRC_BYTES)
 #define RUN_ELEMENT(run, index) element_bits(run.words[(index) / PER_WORD], (index) % PER_WORD)
 
+#if FORMAT != FORMAT_PLAIN
+#include "yuv.glsl"
+#else
+// `start` is the offset of the first pixel in row 0.
+#define Run Words
+Run fetch_run(int start, int row) { return fetch_words(start + row * item.src_row_stride); }
+Run align_run(Run run, int start, int row) { return align_words(run, start + row * item.src_row_stride); }
+
 // Pixel `pixel` of an aligned run. A macro, so that every index is a constant once loops unroll.
 #define RUN_LANE(run, pixel, lane) RUN_ELEMENT(run, (pixel) * CHANNELS + (lane) % CHANNELS)
 #define RUN_PIXEL(run, p) decode(ivec4(RUN_LANE(run, p, 0), RUN_LANE(run, p, 1), RUN_LANE(run, p, 2), RUN_LANE(run, p, 3)))
+#endif
 
-#if FORMAT != FORMAT_PLAIN
-#include "yuv.glsl"
-#elif BY_PIXEL
+#if BY_PIXEL && FORMAT == FORMAT_PLAIN
 First load_element(int offset) {
     return decode(ivec4(element_bits(load_vector(offset >> 2) >> ((offset & 3) * 8), 0)));
 }
@@ -136,7 +150,7 @@ First load_pixel(Column column, int tap, int row) {
     First pixel = First(0);
     for (int lane = 0; lane < CHANNELS; ++lane) pixel[lane] = load_element(offset + lane * params.src_channel_stride).x;
 #else
-    Run run = align_run(fetch_run(offset), offset);
+    Run run = align_words(fetch_words(offset), offset);
     First pixel = RUN_PIXEL(run, 0);
 #endif
 #if ALPHA_APART
@@ -161,12 +175,12 @@ Chunk load_chunk(Column column, int first_tap, int row) {
     Chunk chunk;
 #if BY_PIXEL
     for (int tap = 0; tap < CHUNK_TAPS; ++tap) {
-        int kept = X_TAPS > 0 ? tap : min(first_tap + tap, item.x_taps - 1);
+        int kept = X_TAPS > 0 && RAGGED == 0 ? tap : min(first_tap + tap, item.x_taps - 1);
         chunk.pixels[tap] = premultiply(load_pixel(column, kept, row), column);
     }
 #else
-    int offset = column.offset + row * item.src_row_stride + first_tap * CHANNELS * SRC_BYTES;
-    Run run = align_run(fetch_run(offset), offset);
+    int start = column.offset + first_tap * PIXEL_BYTES;
+    Run run = align_run(fetch_run(start, row), start, row);
     for (int tap = 0; tap < CHUNK_TAPS; ++tap) chunk.pixels[tap] = premultiply(RUN_PIXEL(run, tap), column);
 #endif
     return chunk;

@@ -62,6 +62,9 @@
 #ifndef X_CHUNK
 #define X_CHUNK 4
 #endif
+#ifndef X_HELD
+#define X_HELD 0
+#endif
 #ifndef X_IDENTITY
 #define X_IDENTITY 0
 #endif
@@ -88,6 +91,9 @@
 #endif
 #ifndef PREFETCH
 #define PREFETCH 0
+#endif
+#ifndef BURST
+#define BURST 0
 #endif
 #ifndef STORE_BYTES
 #define STORE_BYTES 0

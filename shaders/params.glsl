@@ -10,30 +10,35 @@ struct Item {
     int src_offset, src_row_stride, src_width, src_height;
     int x_table, x_taps, y_table, y_taps;
     int left, top, width, height; // the content, in the destination
-    int src_left, src_top, dst_offset, unused;
+    int src_left, src_top, dst_offset;
+};
+
+// A divisor, with the multiplier and shift that stand for dividing by it.
+struct Divisor {
+    int value;
+    uint multiplier;
+    int shift;
 };
 
 layout(std140, binding = 0) uniform shader_params {
     Item item;
-    int units, images_per_layer, images, strip_rows;
-    int src_image_stride, src_pixel_stride, src_channel_stride, columns_per_pixel;
+    Divisor units, sections, columns_per_pixel, planes;
+    int images_per_layer, images, strip_rows, taper;
+    int src_image_stride, src_pixel_stride, src_channel_stride, last_channel;
     int dst_image_stride, dst_row_stride, dst_pixel_stride, dst_channel_stride;
-    int dst_columns, dst_rows, planes, last_channel;
+    int dst_columns, dst_rows, fills, zero; // the columns include padding that may be overwritten
     int first_shift, first_bias, second_shift, second_bias;
-    int lowest, highest, zero_point, zero;
     int yuv_offset, yuv_y, yuv_r_v, yuv_g_u;
-    int yuv_g_v, yuv_b_u, fills, taper;
+    int yuv_g_v, yuv_b_u, lowest, highest;
     vec4 gain, bias;
     float sum_gain;
+    int zero_point, section_rows;
 } params;
 
 layout(std430, binding = 3) readonly restrict buffer Tables { ivec4 tables[]; };
 
 #if RAGGED
 layout(std430, binding = 0) readonly restrict buffer Items { ivec4 items[]; };
-uniform int first_image;
-#else
-const int first_image = 0;
 #endif
 
 #define vector_index(offset, vector_bytes) ((offset) >> (vector_bytes == 16 ? 4 : vector_bytes == 8 ? 3 : vector_bytes / 2))
@@ -44,15 +49,26 @@ int image, unit, first_row, end_row;
 // Strips shorten towards the last, so that the device's cores run out of work together.
 int strip_start(uint strip) { return int(strip) * params.strip_rows - int(strip * strip * uint(params.taper) >> 8); }
 
-// False for the invocations that only fill out the last group.
+// Quotient and remainder. A division instruction would cost as much as a short strip's filtering.
+ivec2 divide(int dividend, Divisor divisor) {
+    uint high, low;
+    umulExtended(uint(dividend) << 1, divisor.multiplier, high, low);
+    int quotient = int(high >> divisor.shift);
+    return ivec2(quotient, dividend - quotient * divisor.value);
+}
+
+// Along x, invocations follow memory: the units of a section, the sections of an image, the images of
+// a layer. So narrow images leave no lanes idle. Along y are the strips of a section. False for the
+// invocations that only fill out the grid.
 bool find_strip() {
-    // Rows of several images share a group, so narrow images leave no lanes idle.
-    uint layer_image = gl_GlobalInvocationID.x / uint(params.units);
-    unit = int(gl_GlobalInvocationID.x) - int(layer_image) * params.units;
-    image = first_image + int(gl_WorkGroupID.z) * params.images_per_layer + int(layer_image);
-    first_row = strip_start(gl_WorkGroupID.y);
-    end_row = min(strip_start(gl_WorkGroupID.y + 1u), params.dst_rows);
-    return int(layer_image) < params.images_per_layer && image < params.images;
+    ivec2 across = divide(int(gl_GlobalInvocationID.x), params.units);
+    ivec2 down = divide(across.x, params.sections);
+    int top = down.y * params.section_rows;
+    unit = across.y;
+    image = int(gl_WorkGroupID.z) * params.images_per_layer + down.x;
+    first_row = top + strip_start(gl_WorkGroupID.y);
+    end_row = min(top + min(strip_start(gl_WorkGroupID.y + 1u), params.section_rows), params.dst_rows);
+    return down.x < params.images_per_layer && image < params.images && first_row < end_row;
 }
 
 void open_item() {
@@ -63,10 +79,10 @@ void open_item() {
     ivec4 x = items[2 * (params.images + image)], y = items[2 * (params.images + image) + 1];
     ivec4 frame = items[4 * params.images + named.x];
     item = Item(
-        params.item.src_offset + frame.x, frame.y, frame.z, frame.w,
+        frame.x, frame.y, frame.z, frame.w,
         x.x, x.z, y.y, y.z,
         placed.z, placed.w, x.w, y.w,
-        placed.x, placed.y, params.item.dst_offset + named.y * params.dst_image_stride, 0
+        placed.x, placed.y, params.item.dst_offset + named.y * params.dst_image_stride
     );
 #else
     item = params.item;

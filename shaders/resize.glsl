@@ -8,14 +8,21 @@
 #include "rows.glsl"
 #include "walk.glsl"
 
-// The strip's rows above and below the content.
-void fill_rows() {
+// Fills the strip where it lies outside the content, and says whether any of the unit lies inside.
+bool fill_rows() {
 #if BORDER
+    bool inside = false;
     ivec4 pixels[COLUMNS];
-    for (int c = 0; c < COLUMNS; ++c) pixels[c] = columns[c].stored_fill;
-    for (int row = first_row; row < end_row; ++row) {
-        if (row < item.top || row >= item.top + item.height) store_unit(row, pixels);
+    for (int c = 0; c < COLUMNS; ++c) {
+        inside = inside || columns[c].inside;
+        pixels[c] = columns[c].stored_fill;
     }
+    for (int row = first_row; row < end_row; ++row) {
+        if (!inside || row < item.top || row >= item.top + item.height) store_unit(row, pixels);
+    }
+    return inside;
+#else
+    return true;
 #endif
 }
 
@@ -23,7 +30,6 @@ void main() {
     if (!find_strip()) return;
     open_item();
     open_columns();
-    fill_rows();
     int first = max(first_row - item.top, 0), end = min(end_row - item.top, item.height);
-    if (first < end) walk(first, end);
+    if (fill_rows() && first < end) walk(first, end);
 }

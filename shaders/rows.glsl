@@ -31,16 +31,25 @@ First start_first_pass(Column column, int outside) {
 int[X_CHUNK] chunk_weights(Column column, int first_tap) {
     int weights[X_CHUNK];
     for (int v = 0; v < X_CHUNK / 4; ++v) {
-        ivec4 four = column.first_weights;
-        if (first_tap + v > 0) four = tables[item.x_table + (1 + v + (first_tap >> 2)) * item.width + column.x];
+        ivec4 four = ivec4(column.weights[0], column.weights[1], column.weights[2], column.weights[3]);
+        if (X_HELD == 1 || first_tap + v > 0) four = tables[column.line + (1 + v + (first_tap >> 2)) * column.line_stride];
         for (int lane = 0; lane < 4; ++lane) weights[4 * v + lane] = four[lane];
     }
     return weights;
 }
 #endif
 
-#if X_TAPS && !BY_PIXEL
-// The loads of a row are apart from its arithmetic, so that they can be issued a row early.
+First add_taps(First sum, Column column, int from_tap, int row) {
+    for (int first_tap = from_tap; first_tap < X_COUNT; first_tap += CHUNK_TAPS) {
+        int weights[CHUNK_TAPS] = CHUNK_WEIGHTS(column, first_tap);
+        Chunk chunk = load_chunk(column, first_tap, row);
+        for (int tap = 0; tap < CHUNK_TAPS; ++tap) add_tap(sum, weights[tap], chunk.pixels[tap]);
+    }
+    return sum;
+}
+
+#if (X_TAPS || X_HELD) && !BY_PIXEL
+// The loads of a row are apart from its arithmetic, so that they can be issued early.
 #if X_IDENTITY || X_SHARED
 #define RUNS 1
 #else
@@ -53,14 +62,14 @@ struct Fetched {
 
 Fetched fetch_row(int row) {
     Fetched fetched;
-    for (int r = 0; r < RUNS; ++r) fetched.runs[r] = fetch_run(columns[r].offset + row * item.src_row_stride);
+    for (int r = 0; r < RUNS; ++r) fetched.runs[r] = fetch_run(columns[r].offset, row);
     return fetched;
 }
 
 Row filter_fetched(Fetched fetched, int row) {
     Row result;
     for (int r = 0; r < RUNS; ++r) {
-        Run run = align_run(fetched.runs[r], columns[r].offset + row * item.src_row_stride);
+        Run run = align_run(fetched.runs[r], columns[r].offset, row);
 #if X_IDENTITY
         for (int c = 0; c < COLUMNS; ++c) result.pixels[c] = Second(premultiply(RUN_PIXEL(run, c), columns[c]));
 #elif X_SHARED
@@ -73,54 +82,80 @@ Row filter_fetched(Fetched fetched, int row) {
         }
 #else
         First sum = start_first_pass(columns[r], columns[r].outside);
-        for (int tap = 0; tap < X_TAPS; ++tap) {
+        for (int tap = 0; tap < CHUNK_TAPS; ++tap) {
             add_tap(sum, columns[r].weights[tap], premultiply(RUN_PIXEL(run, tap), columns[r]));
         }
+#if X_HELD
+        sum = add_taps(sum, columns[r], X_CHUNK, row);
+#endif
         result.pixels[r] = end_first_pass(sum);
 #endif
     }
     return result;
 }
 
-Row filter_row(int row) { return filter_fetched(fetch_row(row), row); }
 #else
-Row filter_row(int row) {
+// Pixels are loaded as they are needed.
+#define Fetched int
+
+Fetched fetch_row(int row) { return 0; }
+
+Row filter_fetched(Fetched fetched, int row) {
     Row result;
     for (int c = 0; c < COLUMNS; ++c) {
         First sum = start_first_pass(columns[c], columns[c].outside);
-        for (int first_tap = 0; first_tap < X_COUNT; first_tap += CHUNK_TAPS) {
-            int weights[CHUNK_TAPS] = CHUNK_WEIGHTS(columns[c], first_tap);
-            Chunk chunk = load_chunk(columns[c], first_tap, row);
-            for (int tap = 0; tap < CHUNK_TAPS; ++tap) add_tap(sum, weights[tap], chunk.pixels[tap]);
-        }
-        result.pixels[c] = end_first_pass(sum);
+        result.pixels[c] = end_first_pass(add_taps(sum, columns[c], 0, row));
     }
     return result;
 }
 #endif
 
+Row filter_row(int row) { return filter_fetched(fetch_row(row), row); }
+
 // Consecutive rows, up to `last_row`.
 int next_row, last_row;
 
-#if PREFETCH
+#if BURST
+// BURST rows are loaded at once. That keeps more in flight than a row ahead does, and reads among a
+// stream of writes cost less when they come together.
+Fetched queue[BURST];
+int queued;
+
+void start_fetching() { queued = 0; }
+
+Fetched take_fetched() {
+    if (queued == 0) {
+        for (int k = 0; k < BURST; ++k) queue[k] = fetch_row(min(next_row + k, last_row));
+        queued = BURST;
+    }
+    Fetched fetched = queue[0];
+    for (int k = 1; k < BURST; ++k) queue[k - 1] = queue[k];
+    --queued;
+    return fetched;
+}
+#elif PREFETCH
 Fetched upcoming;
+
+void start_fetching() { upcoming = fetch_row(min(next_row, last_row)); }
+
+Fetched take_fetched() {
+    Fetched fetched = upcoming;
+    upcoming = fetch_row(min(next_row + 1, last_row));
+    return fetched;
+}
+#else
+void start_fetching() {}
+
+Fetched take_fetched() { return fetch_row(min(next_row, last_row)); }
+#endif
 
 void start_rows(int first, int last) {
     next_row = first;
     last_row = last;
-    upcoming = fetch_row(min(first, last));
+    start_fetching();
 }
 
 Row filter_next_row() {
-    Fetched fetched = upcoming;
-    upcoming = fetch_row(min(next_row + 1, last_row));
-    return filter_fetched(fetched, next_row++);
+    Fetched fetched = take_fetched();
+    return filter_fetched(fetched, min(next_row++, last_row));
 }
-#else
-void start_rows(int first, int last) {
-    next_row = first;
-    last_row = last;
-}
-
-Row filter_next_row() { return filter_row(min(next_row++, last_row)); }
-#endif

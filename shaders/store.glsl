@@ -80,7 +80,11 @@ void store_piece(int offset, Piece piece, int size) {
     }
     for (int w = 0; w < PIECE_WORDS; ++w) {
         uint mask = low_bytes(size - 4 * w);
-        if (mask != 0u) DST_WORD(first, w) = piece.words[w] & mask | DST_WORD(first, w) & ~mask;
+        if (mask == ~0u) {
+            DST_WORD(first, w) = piece.words[w];
+        } else if (DST_BYTES < 4 && mask != 0u) {
+            DST_WORD(first, w) = piece.words[w] & mask | DST_WORD(first, w) & ~mask;
+        }
     }
 }
 #endif

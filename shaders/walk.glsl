@@ -52,13 +52,16 @@ Taps load_taps(int y) {
 }
 #endif
 
+// An atlas's table may have fewer taps than were compiled in.
+#define ROW_OF(taps, tap) (taps.start + (RAGGED == 1 && Y_TAPS > 0 ? min(tap, item.y_taps - 1) : tap))
+
 #if WALK == WALK_DIRECT
 // Each output row filters its own source rows: right when few are shared.
 void walk(int first, int end) {
     for (int y = first; y < end; ++y) {
         Taps taps = load_taps(y);
         Row sum = zero_row();
-        for (int tap = 0; tap < Y_COUNT; ++tap) add_row(sum, Y_WEIGHT(taps, tap), filter_row(taps.start + tap));
+        for (int tap = 0; tap < Y_COUNT; ++tap) add_row(sum, Y_WEIGHT(taps, tap), filter_row(ROW_OF(taps, tap)));
         store_row(y, sum, taps.outside);
     }
 }
@@ -72,7 +75,7 @@ void walk_ring(int first, int end) {
     for (int y = first; y < end; ++y) {
         Taps taps = load_taps(y);
 #if WALK == WALK_EITHER
-        next_row = max(next_row, taps.start); // without antialiasing, rows may be skipped
+        if (taps.start > next_row) start_rows(taps.start, last_row); // without antialiasing, rows are skipped
 #endif
         while (next_row < taps.start + Y_TAPS) {
             for (int tap = 1; tap < Y_TAPS; ++tap) ring[tap - 1] = ring[tap];
@@ -85,16 +88,16 @@ void walk_ring(int first, int end) {
 }
 
 // Shrinking: add each filtered row to the Y_TAPS outputs that are open. The table has (first row,
-// end row, outside, where row 0's weights would be) for each output, and then each source row's
-// weights for the outputs open at it.
+// end row, outside, how far on row 0's weights would be) for each output, and then each source
+// row's weights for the outputs open at it.
 #define ROW_VECTORS ((Y_TAPS + 3) / 4)
 
 void walk_scatter(int first, int end) {
     Row sums[Y_TAPS];
     for (int open = 0; open < Y_TAPS; ++open) sums[open] = zero_row();
     ivec4 top = tables[item.y_table + first];
-    int row_weights = item.y_table + top.w - item.src_top * ROW_VECTORS;
-    start_rows(item.src_top + top.x, item.src_top + tables[item.y_table + end - 1].y - 1);
+    int row_weights = item.y_table + first + top.w - item.src_top * ROW_VECTORS;
+    start_rows(item.src_top + top.x, item.src_top + max(tables[item.y_table + end - 1].y - 1, 0));
     // The outputs above the strip that share its first rows are walked too, but not stored.
     for (int y = max(first - Y_TAPS + 1, 0); y < end; ++y) {
         ivec4 header = tables[item.y_table + y];
@@ -128,7 +131,7 @@ Second filter_down_then_across(Column column, Taps taps) {
         for (int x = 0; x < CHUNK_TAPS; ++x) sums.pixels[x] = start_first_pass(column, taps.outside);
         for (int tap = 0; tap < Y_COUNT; ++tap) {
             int weight = Y_WEIGHT(taps, tap);
-            Chunk chunk = load_chunk(column, first_tap, taps.start + tap);
+            Chunk chunk = load_chunk(column, first_tap, ROW_OF(taps, tap));
             for (int x = 0; x < CHUNK_TAPS; ++x) add_tap(sums.pixels[x], weight, chunk.pixels[x]);
         }
         int weights[CHUNK_TAPS] = CHUNK_WEIGHTS(column, first_tap);

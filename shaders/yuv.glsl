@@ -1,5 +1,50 @@
-// The load stage for camera formats: one pixel as 8-bit RGB. core/plan.py gives the layouts.
+// The load stage for camera formats: pixels as 8-bit RGB. core/plan.py gives the layouts.
 
+// `chroma` is U and V, less 128.
+First to_rgb(int luma, ivec2 chroma) {
+    ivec3 rgb = ivec3(max(luma, params.yuv_offset) * params.yuv_y + ((1 << 19) - params.yuv_offset * params.yuv_y));
+    rgb.r += params.yuv_r_v * chroma.y;
+    rgb.g += params.yuv_g_u * chroma.x;
+    rgb.g += params.yuv_g_v * chroma.y;
+    rgb.b += params.yuv_b_u * chroma.x;
+    return First(clamp(rgb >> 20, 0, 255), 0);
+}
+
+#if !BY_PIXEL
+// Once aligned, `chroma` starts with the pair of the run's first pixel, and `later` with its second's.
+struct Run {
+    Words luma, chroma, later;
+};
+
+int chroma_offset(int start, int row) {
+    return start - ((start - item.src_offset) & 1) + (item.src_height + (row >> 1)) * item.src_row_stride;
+}
+
+Run fetch_run(int start, int row) {
+    Words chroma = fetch_words(chroma_offset(start, row));
+    return Run(fetch_words(start + row * item.src_row_stride), chroma, chroma);
+}
+
+Run align_run(Run run, int start, int row) {
+    run.luma = align_words(run.luma, start + row * item.src_row_stride);
+    run.chroma = align_words(run.chroma, chroma_offset(start, row));
+    for (int w = 0; w < RUN_WORDS; ++w) run.chroma.words[w] ^= 0x80808080u;
+    uint bits = uint((start - item.src_offset) & 1) * 16u;
+    for (int w = 0; w < RUN_WORDS; ++w) {
+        run.later.words[w] = funnel(run.chroma.words[w], run.chroma.words[min(w + 1, RUN_WORDS - 1)], bits);
+    }
+    return run;
+}
+
+ivec2 chroma_pair(uint word, int pixel) {
+    ivec2 pair = ivec2(bitfieldExtract(int(word), (pixel & 2) * 8, 8), bitfieldExtract(int(word), (pixel & 2) * 8 + 8, 8));
+    return FORMAT == FORMAT_NV12 ? pair : pair.yx;
+}
+
+#define CHROMA_WORD(run, p) ((p) % 2 == 0 ? run.chroma.words[(p) / 4] : run.later.words[(p) / 4])
+#define RUN_PIXEL(run, p) to_rgb(RUN_ELEMENT(run.luma, p), chroma_pair(CHROMA_WORD(run, p), p))
+
+#else
 // The bytes from `offset` to the end of its word.
 int load_bytes(int offset) { return int(load_vector(offset >> 2) >> ((offset & 3) * 8)); }
 int load_byte(int offset) { return load_bytes(offset) & 0xFF; }
@@ -42,8 +87,7 @@ ivec3 load_yuv(int x, int row) {
 }
 
 First load_pixel(Column column, int tap, int row) {
-    ivec3 yuv = load_yuv(column.start + tap, row) - ivec3(params.yuv_offset, 128, 128);
-    ivec3 rgb = ivec3(max(yuv.x, 0) * params.yuv_y + (1 << 19));
-    rgb += ivec3(params.yuv_r_v * yuv.z, params.yuv_g_u * yuv.y + params.yuv_g_v * yuv.z, params.yuv_b_u * yuv.y);
-    return First(clamp(rgb >> 20, 0, 255), 0);
+    ivec3 yuv = load_yuv(column.start + tap, row);
+    return to_rgb(yuv.x, yuv.yz - 128);
 }
+#endif

@@ -162,6 +162,7 @@ class RaggedPlan:
     items: Array  # int32 (count, Item.COLUMNS)
     arithmetic: Arithmetic
     stages: Stages
+    widens: bool = True  # a hint: whether tables that shrink more have more taps
 
     def single(self, item: list[int]) -> Plan:
         """One row of `items` as a plan of its own, on that item's whole frame."""

@@ -1,51 +1,22 @@
-"""How long a variant takes, and the strip that suits it.
+"""How long a variant takes, and the strips that suit it.
 
-The figures count instructions as the drivers compile them. They only have to rank variants, so
-three kinds of machine stand for all devices.
+Four things can bound a dispatch: instructions, the cache, memory, and waiting for loads in turn.
+They overlap imperfectly, so the time is a norm of them rather than the largest.
 """
 
 import math
-import os
 from typing import Any, NamedTuple
 
 from gcscale.gles.access import Access
-from gcscale.gles.limits import Limits
-from gcscale.gles.variant import Math, Variant, Walk
+from gcscale.gles.instructions import Geometry, output_row, source_row
+from gcscale.gles.machine import Machine
+from gcscale.gles.variant import Variant, Walk
 
 # llvmpipe silently ends an invocation's loops after 65,535 iterations in all.
 MAX_ITERATIONS = 30_000
-
-
-class Machine(NamedTuple):
-    instructions_per_second: float  # summed over lanes
-    bytes_per_second: float
-    lanes: int  # invocations resident at once, with up to 32 registers each
-    registers: int  # the most that an invocation should use
-    call_seconds: float
-    wait_seconds: float  # for one load, when nothing else is ready to run
-    vector_cost: float  # instructions for a load or store, and for each of its words
-    word_cost: float
-    line_cost: float  # instructions' worth of cache time for each 128-byte line that 32 lanes touch
-    atomic_cost: float
-
-
-_LARGE_GPU = Machine(26e12, 2.8e12, 270_000, 128, 4e-6, 0.4e-6, 3.0, 0.5, 3.5, 10)
-_SMALL_GPU = Machine(0.2e12, 20e9, 4096, 56, 30e-6, 0.5e-6, 3.0, 0.5, 4.5, 60)
-_CORES = os.cpu_count() or 1
-_SOFTWARE = Machine(0.045e12 * _CORES, 40e9, 512 * _CORES, 128, 20e-6, 0.0, 22.0, 5.0, 0.0, 80)
-
-
-def machine_of(limits: Limits) -> Machine:
-    return _SOFTWARE if limits.software else _LARGE_GPU if limits.invocations >= 1024 else _SMALL_GPU
-
-
-class Geometry(NamedTuple):
-    """What the cost depends on in a task's two tables."""
-
-    x_taps: int
-    x_step: float  # source pixels from one output to the next
-    y_taps: int
-    y_step: float
+TAPER = 0.85  # the first of tapered strips is this much longer than the mean, and the last this much shorter
+_NORM = 2.5
+_CACHED_BYTES = 16e6
 
 
 class Cost(NamedTuple):
@@ -54,132 +25,130 @@ class Cost(NamedTuple):
     iterations: float  # of all the loops of one invocation, were none unrolled
     registers: float
     strip_rows: int
+    tapered: bool = False  # long strips first, through all the images; otherwise equal ones, in memory order
     reads: float = 1.0  # of each source row that is used
 
 
-def memory_seconds(access: Access, shape: Geometry, machine: Machine) -> float:
-    """The time to read the rows that are used, and to write the result."""
-    rows = min(shape.y_step, shape.y_taps)
-    read = rows * min(shape.x_step, shape.x_taps + 32) * access.channels * access.element_bytes
-    written = access.dst_channels * access.dst_element_bytes
-    return (
-        access.images * access.columns * access.dst.shape.height * (read + written) / machine.bytes_per_second
-    )
+def moved_bytes(access: Access, shape: Geometry) -> tuple[float, float]:
+    """Those of the source that are read, in whole sectors, and those that are written."""
+    outputs = access.images * access.columns * access.dst.shape.height
+    column_bytes = min(access.channels * access.element_bytes, 1.5 * access.src.pixel_reach_bytes)
+    across = min(shape.x_step * column_bytes, shape.x_taps * column_bytes + 32)
+    read = outputs * shape.x_share * shape.y_share * min(shape.y_step, shape.y_taps) * across
+    return read, outputs * access.dst_channels * access.dst_element_bytes
+
+
+def least_seconds(access: Access, shape: Geometry, machine: Machine) -> float:
+    return machine.call_seconds + sum(moved_bytes(access, shape)) / machine.bytes_per_second
 
 
 def row_iterations(variant: Variant, x_taps: Any) -> Any:
     """Loop iterations for one source row, for a tap count or an array of them."""
-    return variant.columns * (3 * x_taps + 20)
+    return variant.columns * (3 * x_taps + 20) + variant.burst
 
 
 def estimate(variant: Variant, access: Access, shape: Geometry, machine: Machine) -> Cost:
-    columns, lanes = variant.columns, variant.columns * variant.channels
-    row, row_lines, waits, held = _source_row(variant, access, shape, machine)
-    store, store_lines = _output_row(variant, access, machine)
-    table = machine.vector_cost + 4 * machine.word_cost
-
-    rows, halo, sums = float(shape.y_taps), 0.0, 1
-    if variant.walk not in (Walk.DIRECT, Walk.Y_FIRST):
-        rows, halo, sums = shape.y_step, max(shape.y_taps - shape.y_step, 0.0), variant.y_taps
-    if variant.walk is Walk.SCATTER or variant.walk is Walk.EITHER:
-        row += sums * lanes + table * ((sums + 3) // 4)
-        store += sums * lanes + table
-    else:
-        row += (sums - 1) * lanes + (0 if variant.y_taps else table + 3)
-        store += shape.y_taps * lanes + table * ((variant.y_taps + 5) // 4)
-    registers = 16 + held + (sums + 1) * lanes
-
-    each = max(rows * row + store, (rows * row_lines + store_lines) * machine.line_cost)
-    opening = 70 + columns * 8 + table * columns * (variant.x_taps + 2) / 4 + halo * row
-    units = access.images * -(-access.columns // columns)
-    height = access.dst.shape.height
-    resident = machine.lanes * min(1.0, 32 / registers)
-    # Longer strips repeat less; shorter ones leave less of the device idle at the end.
-    strip = math.sqrt((6.0 if halo else 0.5) * opening / each * units * height / resident)
-    if halo:  # tapered strips pay only if the device is filled about twice
-        strip = min(strip, units * height / resident / 1.8)
-    per_row = row_iterations(variant, shape.x_taps) + (sums + 1) * columns
-    longest = (MAX_ITERATIONS / per_row - shape.y_taps) / (rows + 1)
-    moving = memory_seconds(access, shape, machine)
-    written = units * height * columns * access.dst_channels * access.dst_element_bytes
-    stores = columns * access.piece_bytes / (variant.store_bytes or 0.5)
-    if machine.line_cost and stores > 1:
-        # Each store of a piece sends all the sectors that it touches to the next cache, part filled.
-        merged = 2.2 if variant.store_bytes >= 4 and not variant.dst_tail else 1.5 if columns == 1 else 1.1
-        moving = max(moving, stores * written / machine.bytes_per_second / merged)
-    if machine.line_cost and shape.y_step < 1 and (stores > 1 or access.dst.strides.height % 128):
-        longest = min(longest, 16 + 4 * halo)  # neighbours that share lines must not drift apart
-    strips = -(-height // max(1, round(min(strip, longest, 256))))
-    strip_rows = -(-height // strips)
-
-    instructions = units * (height * each + strips * opening)
-    busy = instructions / machine.instructions_per_second
-    in_turn = min(rows, 1.5) if variant.y_taps and not halo else rows  # unrolled loads wait together
-    chain = (3 + (strip_rows * in_turn + halo) * waits + strip_rows) * machine.wait_seconds
-    waiting = chain * max(1.0, units * strips / resident)
-    seconds = machine.call_seconds + (busy**3 + moving**3 + waiting**3) ** (1 / 3)
-    iterations = per_row * (shape.y_taps + (strip_rows - 1) * (rows + 1))
-    reads = (rows + halo / strip_rows) / min(shape.y_step, shape.y_taps)
-    return Cost(seconds, instructions, iterations, registers, strip_rows, reads)
+    """With the strips that the model finds quickest."""
+    model = _Model(variant, access, shape, machine)
+    strip = model.balanced_strip()
+    best = model.cost(strip, False)
+    if not machine.wait_seconds:  # the order of the work means little to a CPU
+        return best
+    shorter = strip / 2
+    while best.strip_rows > 1 and (other := model.cost(shorter, False)) <= best:
+        best, shorter = other, shorter / 2
+    best = min(best, model.cost(min(2 * strip, model.longest), False))
+    tapers = model.walks and 2.5 < strip < access.dst.shape.height / 2.5
+    return min(best, model.cost(strip, True)) if tapers else best
 
 
-def _source_row(
-    variant: Variant, access: Access, shape: Geometry, machine: Machine
-) -> tuple[float, float, float, float]:
-    """For one unit: instructions, cache lines, loads waited for in turn, and registers held."""
-    columns, channels, load = variant.columns, variant.channels, variant.load_bytes
-    pixel_bytes = channels * access.element_bytes
-    chunks = 1 if variant.x_taps else -(-shape.x_taps // variant.x_chunk)
-    taps = variant.x_taps or variant.x_chunk
-    if variant.by_pixel:
-        runs, pixels = (
-            columns
-            * taps
-            * (3 if variant.format != "FORMAT_PLAIN" else channels if variant.src_planar else 1),
-            1,
+class _Model:
+    def __init__(self, variant: Variant, access: Access, shape: Geometry, machine: Machine) -> None:
+        self.walks = variant.walk not in (Walk.DIRECT, Walk.Y_FIRST)
+        scatters = variant.walk in (Walk.SCATTER, Walk.EITHER)
+        across, lanes = -(-access.columns // variant.columns), variant.columns * variant.channels
+        sums = variant.y_taps if self.walks else 1
+        self._variant, self._shape, self._machine = variant, shape, machine
+        self._height, self._units = access.dst.shape.height, access.images * across
+        # Source rows for each output row, and those that a strip shares with the one above.
+        self._rows = shape.y_step if self.walks else shape.y_taps
+        self._halo = max(shape.y_taps - self._rows, 0.0)
+        self._source = source = source_row(variant, access, shape, machine)
+        table_vectors = scatters * ((sums + 3) // 4) + (not variant.y_taps)
+        self._row = source.instructions + sums * lanes + table_vectors * machine.access_cost
+        self._output = output_row(variant, access, shape, machine, across)
+        self._waits = source.waits + scatters
+        # Lanes in different strips leave a walk's inner loop at different times.
+        self._diverging = 1 + 0.25 * self.walks * min(32 / across, 1)
+        self._registers = 16 + source.weights + source.words + (sums + 1) * lanes
+        self._resident = machine.lanes * min(1.0, 32 / self._registers)
+        self._memory = _Memory(variant, access, shape, machine)
+        self._loops = row_iterations(variant, shape.x_taps) + (sums + 1) * variant.columns
+        self.longest = min((MAX_ITERATIONS / self._loops - shape.y_taps) / (self._rows + 1), 256)
+
+    def balanced_strip(self) -> float:
+        """Longer strips repeat less; shorter ones leave less of the device idle at the end."""
+        halo, filling = self._halo, self._units * self._height / self._resident
+        opening = 70 + 8 * self._variant.columns + 2 * self._source.weights + halo * self._row
+        strip = math.sqrt(
+            (6.0 if halo else 0.5) * opening / (self._rows * self._row + self._output) * filling
         )
-    elif variant.x_identity or variant.x_shared:
-        runs, pixels = 1, columns if variant.x_identity else (columns - 1) * variant.x_step // 4 + taps
-    else:
-        runs, pixels = columns, taps
-    vectors = (pixels * pixel_bytes + 2 * load - variant.src_align - 1) // load
-    words = vectors * load // 4
-    shifts = sum(load > size >= variant.src_align for size in (4, 8)) * 1.5
-    shifts += (variant.src_align < 4) * (1 if variant.sized_integers else 2)
-    converts = variant.src_type in ("TYPE_U8", "TYPE_S8", "TYPE_U16", "TYPE_S16") and variant.math in (
-        Math.FLOAT,
-        Math.STRICT,
-    )
-    decode = pixels * channels * ((access.element_bytes < 4) + 1.5 * converts + variant.premultiply)
-    products = (
-        0
-        if variant.x_identity or variant.math is Math.COPY
-        else columns * taps * (channels + (access.element_bytes == 4))
-    )
-    weights = 0 if variant.x_taps else columns * taps / 4 * (machine.vector_cost + 4 * machine.word_cost + 4)
-    fetch = vectors * machine.vector_cost + words * (machine.word_cost + shifts) + 4
-    instructions = 8 + chunks * (
-        runs * (fetch + decode) + products * (3 if variant.math is Math.STRICT else 1) + weights
-    )
+        return min(
+            strip, self.longest, filling / 1.8 if halo else strip
+        )  # tapering needs the device full twice
 
-    apart = columns * (
-        pixel_bytes if access.columns_per_pixel > 1 else shape.x_step * access.src.strides.width
-    )
-    lines = chunks * runs * vectors * min(max(apart, load) / 4, 32)
-    held = (0 if variant.x_identity else columns * taps) + min(runs, 2) * words * (1 + variant.prefetch)
-    return instructions + columns * channels, lines, chunks * (0.6 if variant.prefetch else 1.0), held
+    def cost(self, strip_rows: float, tapered: bool) -> Cost:
+        shape, machine, source, rows = self._shape, self._machine, self._source, self._rows
+        strips = -(-self._height // max(1, round(strip_rows)))
+        strip, invocations = self._height / strips, self._units * strips
+        walked, waves = (strip * rows + self._halo) * shape.y_share, invocations / self._resident
+        filtering = walked * shape.x_share * self._row * (1 if tapered else self._diverging)
+        each = 20 + source.weights + filtering + strip * self._output
+        cache = source.weights + walked * shape.x_share * source.lines * machine.line_cost
+        ending = 0.075 / max(waves, 1) ** 2 if tapered else 0.4 / max(waves, 1)  # cores run out unevenly
+        busy = invocations * (1 + ending) / machine.instructions_per_second
+        used_rows = min(shape.y_step, shape.y_taps)
+        moving = self._memory.seconds(strip, self._halo / used_rows, strips, tapered) * (1 + 0.5 * ending)
+        # An output's unrolled loads wait together.
+        in_turn = strip * min(rows, 1.5) if self._variant.y_taps and not self.walks else walked
+        waits = 2.4 + 0.65 * strip + math.hypot(in_turn * self._waits, each / 80)
+        waiting = waits * machine.wait_seconds * max(1 + TAPER * tapered, waves)
+        total = (busy * each) ** _NORM + (busy * cache) ** _NORM + moving**_NORM + waiting**_NORM
+        longest = -(-self._height // strips)
+        return Cost(
+            machine.call_seconds + total ** (1 / _NORM),
+            invocations * each,
+            self._loops * (shape.y_taps + (longest - 1) * (rows + 1)),
+            self._registers,
+            longest,
+            tapered,
+            (rows + self._halo / longest) / used_rows,
+        )
 
 
-def _output_row(variant: Variant, access: Access, machine: Machine) -> tuple[float, float]:
-    """For one unit: the instructions and cache lines that encode and store it."""
-    pieces = access.dst_channels if access.dst_planar else 1
-    size = variant.columns * access.piece_bytes
-    encode = variant.columns * access.dst_channels * (1 if access.dst_element_bytes == 4 else 4)
-    if variant.store_bytes:
-        stores = size / variant.store_bytes
-        cost = stores * machine.vector_cost + size / 4 * machine.word_cost * (1 + 2 * variant.dst_tail)
-    else:
-        stores = 2 * (size // 4 + 2)
-        cost = stores * machine.atomic_cost
-    # A store that fills part of a line still carries all of it to the next cache.
-    return 8 + encode + pieces * cost, 2 * pieces * stores * max(size / 4, 1)
+class _Memory:
+    """A GPU's memory is quickest when reads come in long runs, and writes in order and in whole sectors."""
+
+    def __init__(self, variant: Variant, access: Access, shape: Geometry, machine: Machine) -> None:
+        self._read, written = moved_bytes(access, shape)
+        self._rate, self._disorder = machine.bytes_per_second, 0.0
+        self._written, self._interrupted, self._passed_on = written, 0.0, 0.0
+        if not machine.wait_seconds:
+            return
+        self._disorder = 1 + 70 / access.dst.strides.height
+        # Each store of a piece sends all the sectors that it touches to the next cache, part filled.
+        stores = variant.columns * access.piece_bytes / (variant.store_bytes or 0.5)
+        merged = 2.7 if variant.store_bytes >= 4 else 1.5 if variant.columns == 1 else 1.1
+        self._passed_on = 1.35 * written * stores / merged
+        run_bytes = max(variant.burst, 1) * access.src.strides.height
+        turns = 1.4 / (1 + run_bytes / 2500) * self._read / (self._read + 0.6 * written)
+        self._written *= 1 + turns
+        if written > 8 * self._read > 8 * _CACHED_BYTES and variant.walk is Walk.RING:
+            self._interrupted = 0.3 * written  # by the first loads of each new strip
+
+    def seconds(self, strip: float, halo: float, strips: int, tapered: bool) -> float:
+        moved, spread = self._read + self._written, 0.3
+        if not tapered:
+            moved += 0.3 * self._read * halo / strip + self._interrupted * (strips > 1)
+            spread = 0.07 * math.log(1 + strip / 1.25) * (strips > 1)
+        return max(moved * (1 + spread * self._disorder), self._passed_on) / self._rate

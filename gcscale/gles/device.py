@@ -20,6 +20,7 @@ from gcscale.gles.block import ContextLock
 from gcscale.gles.limits import Limits, query_limits
 from gcscale.gles.memory import Buffer, Memory, size_class
 from gcscale.gles.registry import Registry
+from gcscale.gles.slabs import Part, Slabs
 from gcscale.gles.timeline import Timeline
 
 if TYPE_CHECKING:
@@ -89,6 +90,7 @@ class Device:
             binding.leave()
         self.info = DeviceInfo(label, renderer, version, self.limits.software, self.limits)
         self.memory = Memory(self)
+        self.slabs = Slabs(self.memory)
         _registry.add(self)
 
     def __enter__(self) -> moderngl.Context:
@@ -173,20 +175,20 @@ class Device:
             self._busy_until = max(perf_counter(), self._busy_until) + seconds + _HANDOVER_SECONDS
 
     def take(self, size_bytes: int) -> Buffer:
-        """A buffer from the pool. A loop that drops each result gets the last one back with no GL call."""
+        """Memory for a tensor. A loop that drops each result gets the last one back with no GL call."""
         if self.failure:
             self._refuse()
         with self._lock.mutex:
             if (
                 self._dropped
-                and type(buffer := self._dropped[0]) is Buffer
+                and (type(buffer := self._dropped[0]) is Buffer or type(buffer) is Part)
                 and buffer.size_bytes == size_class(size_bytes)
             ):
                 del self._dropped[0]
                 return buffer
         with self.passive:
             self._release_dropped()
-            return self.memory.take(size_bytes)
+            return self.slabs.take(size_bytes)
 
     def check(self) -> None:
         """Raise for any GL error so far. moderngl reports none by itself."""

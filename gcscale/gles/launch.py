@@ -9,7 +9,7 @@ from gcscale.core.tensor_info import ceil_to_multiple
 from gcscale.gles import functions as gl
 from gcscale.gles.device import Device
 from gcscale.gles.library import GCKernel, GCKernelLibrary
-from gcscale.gles.memory import MARGIN_BYTES, Buffer
+from gcscale.gles.memory import Buffer
 from gcscale.gles.packing import PARAMS_BYTES
 from gcscale.gles.schedule import SRC, Dispatch, Schedule
 from gcscale.gles.variant import Variant
@@ -32,12 +32,12 @@ class Pipeline:
 
     def bind_src(self, src: Buffer, start: int, size_bytes: int) -> None:
         if self._texel:
-            self._device.bind_buffer_texture(self._texel, src.handle.glo, MARGIN_BYTES + start, size_bytes)
+            self._device.bind_buffer_texture(self._texel, src.handle.glo, src.origin + start, size_bytes)
         else:
-            src.handle.mglo.bind_to_storage_buffer(1, MARGIN_BYTES + start, size_bytes)
+            src.handle.mglo.bind_to_storage_buffer(1, src.origin + start, size_bytes)
 
     def bind_dst(self, dst: Buffer, start: int, size_bytes: int) -> None:
-        dst.handle.mglo.bind_to_storage_buffer(2, MARGIN_BYTES + start, size_bytes)
+        dst.handle.mglo.bind_to_storage_buffer(2, dst.origin + start, size_bytes)
 
     def dispatch(self, groups: tuple[int, int, int], seconds: float, *, barrier: bool = True) -> None:
         """Without `barrier`, the next dispatch must touch nothing that this one writes."""

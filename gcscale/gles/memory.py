@@ -27,9 +27,16 @@ _LARGE_BYTES = 32 << 20
 class Buffer:
     """Device memory. `release` gives it back to the pool; call it inside the device's block."""
 
+    origin = MARGIN_BYTES  # where in `handle` its offsets count from
+
     def __init__(self, memory: "Memory", size_bytes: int) -> None:
         self.memory, self.size_bytes = memory, size_bytes
         self.handle = self._create()
+
+    @property
+    def whole(self) -> "Buffer":
+        """The buffer that is all of `handle`."""
+        return self
 
     def write(self, data: bytes | memoryview, offset: int = 0) -> None:
         """Upload to `offset` of `handle`. A shader may still be writing what the buffer last held."""
@@ -187,8 +194,8 @@ class Memory:
             dst.handle,
             src.handle,
             size_bytes,
-            read_offset=MARGIN_BYTES + src_offset,
-            write_offset=MARGIN_BYTES + dst_offset,
+            read_offset=src.origin + src_offset,
+            write_offset=dst.origin + dst_offset,
         )
 
     def _claim(self, buffer: Buffer) -> Buffer:

@@ -9,11 +9,12 @@ from gcscale.core.tables import AxisTable
 from gcscale.core.tensor_info import ceil_to_multiple
 from gcscale.core.types import Array, DataType
 from gcscale.gles.access import Access
+from gcscale.gles.grid import Grid
 from gcscale.gles.task import Task
 from gcscale.gles.variant import Math, Variant, Walk
 
 MIXED_SCALE = float(1 << 22)
-_PARAMS = struct.Struct("<48I9f12x")
+_PARAMS = struct.Struct("<15I4x" + "3I4x" * 4 + "28I9f2i4x")
 PARAMS_BYTES = _PARAMS.size
 _NO_YUV = (0,) * 6
 
@@ -36,18 +37,6 @@ class Item(NamedTuple):
     src_left: int = 0
     src_top: int = 0
     dst_offset: int = 0
-    unused: int = 0
-
-
-class Grid(NamedTuple):
-    """How invocations cover the destination."""
-
-    units: int  # in a row
-    images_per_layer: int
-    images: int
-    strip_rows: int
-    groups: tuple[int, int, int]
-    taper: int = 0  # strip k starts at row k * strip_rows - k * k * taper / 256
 
 
 class Scatter(NamedTuple):
@@ -77,16 +66,42 @@ def find_shared_runs(table: AxisTable, columns: int, step: int, multiple: int) -
 
 def find_scatter(table: AxisTable) -> Scatter:
     firsts, ends = table.extents
+    if table.outside is not None:  # an output that is all border holds no row open
+        idle = ~table.weights.any(axis=1)
+        firsts, ends = np.where(idle, ends, firsts), np.where(idle, firsts, ends)
     firsts, ends = np.minimum.accumulate(firsts[::-1])[::-1], np.maximum.accumulate(ends)
     return Scatter(firsts, ends, int((np.arange(table.size) - ends.searchsorted(firsts, "right")).max()) + 1)
 
 
-def pack_x(table: AxisTable, variant: Variant) -> Array:
-    return (
-        _lines(table, *_x_weights(table, variant), variant.x_taps, variant.x_chunk)
-        .transpose(1, 0, 2)
-        .reshape(-1, 4)
-    )
+def fits_mixed(table: AxisTable) -> bool:
+    """Whether 8-bit values times these weights in Q22 sum within 32 bits."""
+    return bool(np.einsum("it->i", np.abs(table.weights)).max() < 2)
+
+
+def pack_x(table: AxisTable, variant: Variant, origins: Array | int = 0) -> Array:
+    """A line for each output. Its inputs count from its entry in `origins`, here and in the other tables."""
+    lines = _lines(table.starts - origins, *_x_weights(table, variant), variant.x_taps, variant.x_chunk)
+    if variant.x_taps:
+        return lines.reshape(-1, 4)
+    lines[:, 0, 2] = table.size
+    return _by_vector(lines)
+
+
+def pack_units(table: AxisTable, variant: Variant, left: int, width: int) -> Array:
+    """A record for each unit of a destination `width` wide, in which the table's outputs start at `left`."""
+    columns, units = variant.columns, -(-width // variant.columns)
+    weights, outside = _x_weights(table, variant)
+    fields = [table.starts]
+    if variant.border:
+        fields.append(np.zeros_like(table.starts) if outside is None else _bits(outside))
+    if variant.math is not Math.COPY:
+        fields.append(_bits(weights))
+    if table.size != units * columns:
+        outputs = np.arange(-left, units * columns - left)
+        fields = [field.take(outputs, axis=0, mode="clip") for field in fields]
+    fields = [field.reshape(units, -1) for field in fields]
+    spare = np.zeros((units, -sum([field.shape[1] for field in fields]) % 4), np.int32)
+    return _by_vector(np.concatenate([*fields, spare], axis=1))
 
 
 def pack_shared_runs(table: AxisTable, variant: Variant, runs: SharedRuns) -> Array:
@@ -105,7 +120,13 @@ def pack_shared_runs(table: AxisTable, variant: Variant, runs: SharedRuns) -> Ar
     lines.reshape(-1)[np.add.outer(first_slots, np.arange(table.taps))[used]] = _bits(
         _x_weights(table, variant)[0]
     )[used]
-    return lines.reshape(len(lines), -1, 4).transpose(1, 0, 2).reshape(-1, 4)
+    return _by_vector(lines)
+
+
+def _by_vector(lines: Array) -> Array:
+    """Every line's first vector, then every second: neighbouring invocations read neighbouring words."""
+    vectors: Array = lines.reshape(len(lines), -1).view("V16").T.copy()
+    return vectors.view(np.int32).reshape(-1, 4)
 
 
 def _x_weights(table: AxisTable, variant: Variant) -> tuple[Array, Array | None]:
@@ -119,16 +140,16 @@ def _x_weights(table: AxisTable, variant: Variant) -> tuple[Array, Array | None]
     return weights, outside
 
 
-def pack_y(table: AxisTable, variant: Variant) -> Array:
-    return _lines(table, *_y_weights(table, variant), variant.y_taps).reshape(-1, 4)
+def pack_y(table: AxisTable, variant: Variant, origins: Array | int = 0) -> Array:
+    return _lines(table.starts - origins, *_y_weights(table, variant), variant.y_taps).reshape(-1, 4)
 
 
-def pack_scatter(table: AxisTable, variant: Variant, scatter: Scatter) -> Array:
+def pack_scatter(table: AxisTable, variant: Variant, scatter: Scatter, origins: Array | int = 0) -> Array:
     weights, outside = _y_weights(table, variant)
     vectors, (first_row, end_row) = -(-variant.y_taps // 4), table.span
     packed = np.zeros((table.size + (end_row - first_row) * vectors, 4), np.int32)
-    packed[: table.size, 0], packed[: table.size, 1] = scatter.firsts, scatter.ends
-    packed[: table.size, 3] = table.size - first_row * vectors
+    packed[: table.size, 0], packed[: table.size, 1] = scatter.firsts - origins, scatter.ends - origins
+    packed[: table.size, 3] = np.arange(table.size, 0, -1) + (origins - first_row) * vectors
     if outside is not None:
         packed[: table.size, 2] = _bits(outside)
     rows = np.arange(first_row, end_row)
@@ -169,8 +190,12 @@ def pack_tables(
     empty = np.zeros((1, 4), np.int32)
     if runs is not None:
         x = pack_shared_runs(plan.x, variant, runs)
+    elif variant.x_identity or variant.doubles:
+        x = empty
+    elif variant.x_taps and not variant.src_spread:
+        x = pack_units(plan.x, variant, plan.left, access.columns)
     else:
-        x = empty if variant.x_identity or variant.doubles else pack_x(plan.x, variant)
+        x = pack_x(plan.x, variant)
     if scatter is not None and variant.walk is Walk.SCATTER:
         y = pack_scatter(plan.y, variant, scatter)
     else:
@@ -196,21 +221,28 @@ def pack_params(task: Task, access: Access, grid: Grid, item: Item, fills: int) 
         and not task.pixel_type.is_float
         and task.pixel_type is not DataType.BOOL
     )
+    divisors = grid.units, grid.sections, access.columns_per_pixel, access.planes
     integers = (
         *item,
-        *grid[:4],
-        *(access.image_stride(src), src.strides.width, src.strides.channels, access.columns_per_pixel),
+        *[field for value in divisors for field in _divisor(value)],
+        *grid[2:6],
+        *(access.image_stride(src), src.strides.width, src.strides.channels, src.shape.channels - 1),
         *(access.image_stride(dst), dst.strides.height, dst.strides.width, dst.strides.channels),
-        *(access.columns, dst.shape.height, access.planes, src.shape.channels - 1),
+        *(access.columns + dst.spare_columns * access.columns_per_pixel, dst.shape.height, fills, 0),
         *(arithmetic.first.shift, arithmetic.first.bias, arithmetic.second.shift, arithmetic.second.bias),
-        *(task.pixel_type.limits if small else (0, 0)),
-        *(stages.zero_point, 0),
         *(stages.yuv or _NO_YUV),
-        fills,
-        grid.taper,
+        *(task.pixel_type.limits if small else (0, 0)),
     )
-    lanes = (*(stages.gain * 4)[:4], *(stages.bias * 4)[:4])
-    return _PARAMS.pack(*[int(value) & 0xFFFFFFFF for value in integers], *lanes, arithmetic.gain)
+    floats = (*(stages.gain * 4)[:4], *(stages.bias * 4)[:4], arithmetic.gain)
+    return _PARAMS.pack(
+        *[value & 0xFFFFFFFF for value in integers], *floats, stages.zero_point, grid.section_rows
+    )
+
+
+def _divisor(value: int) -> tuple[int, int, int]:
+    """Below 2**31, n // value is (2 * n * multiplier) >> (32 + shift)."""
+    shift = (value - 1).bit_length()
+    return value, -(-(1 << 31 + shift) // value), shift
 
 
 def _y_weights(table: AxisTable, variant: Variant) -> tuple[Array, Array | None]:
@@ -219,17 +251,17 @@ def _y_weights(table: AxisTable, variant: Variant) -> tuple[Array, Array | None]
     return table.weights / MIXED_SCALE, None if table.outside is None else table.outside / MIXED_SCALE
 
 
-def _lines(table: AxisTable, weights: Array, outside: Array | None, counted: int, chunk: int = 4) -> Array:
+def _lines(starts: Array, weights: Array, outside: Array | None, counted: int, chunk: int = 4) -> Array:
     """(outputs, vectors, 4): start, outside, then `counted` weights, or all of them from a new vector."""
-    first = 2 if counted else 4
+    first, (size, taps) = 2 if counted else 4, weights.shape
     lines = np.zeros(
-        (table.size, ceil_to_multiple(first + (counted or ceil_to_multiple(table.taps, chunk)), 4)), np.int32
+        (size, ceil_to_multiple(first + (counted or ceil_to_multiple(taps, chunk)), 4)), np.int32
     )
-    lines[:, 0] = table.starts
+    lines[:, 0] = starts
     if outside is not None:
         lines[:, 1] = _bits(outside)
-    lines[:, first : first + table.taps] = _bits(weights)
-    return lines.reshape(table.size, -1, 4)
+    lines[:, first : first + taps] = _bits(weights)
+    return lines.reshape(size, -1, 4)
 
 
 def _bits(values: Array) -> Array:

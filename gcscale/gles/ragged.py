@@ -1,26 +1,26 @@
 """Crops and mixed sizes: many resizes of different geometry in one dispatch."""
 
-import math
-import struct
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import lru_cache
-from itertools import accumulate
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
-from gcscale.core.atlas import TableAtlas
+from gcscale.core.errors import ArgumentError
 from gcscale.core.plan import Item as Column
 from gcscale.core.plan import Plan, RaggedPlan
-from gcscale.core.tensor_info import Axes, PaddingSize, TensorInfo, as_nhwc, ceil_to_multiple
+from gcscale.core.tensor_info import Axes, PaddingSize, TensorInfo, as_nhwc
 from gcscale.core.types import Array, DataLayout, DataType
 from gcscale.gles import transfer
 from gcscale.gles.device import Device
+from gcscale.gles.frame import Frame, Sources
 from gcscale.gles.launch import Launch
 from gcscale.gles.memory import MARGIN_BYTES, Buffer, Staging
-from gcscale.gles.ragged_kernel import Frames, RaggedKernel
+from gcscale.gles.ragged_kernel import Batch, RaggedKernel
+from gcscale.gles.ragged_tables import TooManyRowsError
 from gcscale.gles.schedule import Schedule
 from gcscale.gles.streaming import Region, Stream
 from gcscale.gles.task import WHOLE, Task
@@ -30,158 +30,157 @@ from gcscale.gles.view import View
 _GROUP_BYTES = 256 << 20  # of frames, and of host results, gathered at once
 _KERNELS = 16
 _READS = 4  # of each source byte, roughly: crops overlap
-
-
-class _Frame(NamedTuple):
-    view: View
-    size_bytes: int  # in whole vectors
-    alignment: int
-    geometry: tuple[int, int, int]  # row stride, width, and the height of a planar YUV picture
+_frame_of = attrgetter("frame")
 
 
 @lru_cache(maxsize=4096)
-def _describe(view: View) -> _Frame:
-    geometry = view.strides.height, view.shape.width, view.shape.height * 2 // 3
-    return _Frame(
-        view, ceil_to_multiple(view.end, 16), math.gcd(16, view.offset, view.strides.height), geometry
-    )
-
-
-@lru_cache(maxsize=4096)
-def _describe_staged(shape: tuple[int, ...], element_bytes: int) -> _Frame:
-    return _describe(View.packed((1, *shape), element_bytes, False))
+def _staged_frame(shape: tuple[int, ...], element_bytes: int) -> Frame:
+    return Frame(View.packed((1, *shape), element_bytes, False))
 
 
 @lru_cache(maxsize=64)
 def _first_image(
     shape: tuple[int, ...], data_type: DataType, layout: DataLayout, padding: PaddingSize
 ) -> View:
-    return View.of(TensorInfo((1, *shape), data_type, layout, padding=padding))
+    return View.of(TensorInfo((1, *shape[1:]), data_type, layout, padding=padding))
 
 
 class RaggedResizer:
     def __init__(self, device: Device) -> None:
         self.device, self.variant = device, ""
-        self._atlas: TableAtlas | None = None
         self._kernels: dict[tuple[Any, ...], RaggedKernel] = {}
         self._limit_bytes = device.limits.storage_block_bytes - 4 * MARGIN_BYTES
+        # A camera rig brings the same tensors, and so the same plans, again and again.
+        self._sources: Sources | None = None
+        self._batches: dict[tuple[RaggedPlan, Sources, View], Batch] = {}
 
     def run(self, plan: RaggedPlan, frames: Sequence[Any], dst: Any, layout: DataLayout) -> None:
         """Frames are all (rows, columns, channels) arrays, or all such GCTensors; `dst` is a 4-D one."""
         if not len(plan.items):
             return
-        if isinstance(frames[0], GCTensor):
-            described = [_describe(frame.frame_view) for frame in frames]
-        else:
-            described = [_describe_staged(frame.shape, frame.itemsize) for frame in frames]
-        limit = self._limit_bytes
+        sources, limit = self._describe(frames), self._limit_bytes
         room = min(limit, _GROUP_BYTES)
         if isinstance(dst, GCTensor):
-            image = _first_image(dst.shape[1:], dst.info.data_type, layout, dst.info.padding)
+            info = dst.info
+            image, count = _first_image(info.shape, info.data_type, layout, info.padding), info.shape[0]
             most_slots = limit // image.strides.batch
         else:
-            dst = as_nhwc(dst, layout)
+            dst, count = as_nhwc(dst, layout), len(dst)
             image = View.packed((1, *dst.shape[1:]), dst.itemsize, layout is DataLayout.NCHW)
             most_slots = room // image.strides.batch
         if image.shape.height > self.device.limits.groups:  # it may take more than one dispatch
             most_slots = 0
 
-        sizes, count = [frame.size_bytes for frame in described], dst.shape[0]
-        if len(frames) <= len(plan.items) and sum(sizes) <= room and count <= most_slots:
-            alone = [self._together(plan, frames, described, dst, image, range(count))]
+        if len(frames) <= len(plan.items) and sources.size_bytes <= room and count <= most_slots:
+            too_long = self._together(plan, frames, sources, dst, image, range(count))
+            if too_long is None:
+                return
+            alone = [plan.items[too_long]]
         else:
-            alone = []
-            for items in _groups(plan.items, np.array(sizes), room, most_slots):
+            alone, sizes = [], np.array([frame.size_bytes for frame in sources.frames])
+            for items in _groups(plan.items, sizes, room, most_slots):
                 used, places = np.unique(items[:, Column.FRAME], return_inverse=True)
-                too_long: Array | None = np.ones(len(items), bool)
+                too_long = np.ones(len(items), bool)
                 if most_slots and sizes[used[0]] <= limit:
                     part, slots = replace(plan, items=items.copy()), items[:, Column.SLOT]
                     part.items[:, Column.FRAME] = places
-                    sources = [frames[at] for at in used], [described[at] for at in used]
-                    left = self._together(
-                        part, *sources, dst, image, range(int(slots.min()), int(slots.max()) + 1)
-                    )
-                    too_long = None if left is None else np.isin(slots, left[:, Column.SLOT])
-                alone.append(None if too_long is None else items[too_long])
-        for item in [item for items in alone if items is not None for item in items.tolist()]:
+                    own = [frames[at] for at in used], Sources([sources.frames[at] for at in used])
+                    span = range(int(slots.min()), int(slots.max()) + 1)
+                    too_long = self._together(part, *own, dst, image, span)
+                if too_long is not None:
+                    alone.append(items[too_long])
+        for item in [item for items in alone for item in items.tolist()]:
             at = item[Column.FRAME]
-            self._alone(plan.single(item), frames[at], described[at].view, item[Column.SLOT], dst, layout)
+            self._alone(
+                plan.single(item), frames[at], sources.frames[at].view, item[Column.SLOT], dst, layout
+            )
+
+    def _describe(self, frames: Sequence[Any]) -> Sources:
+        if isinstance(frames[0], GCTensor):
+            described = list(map(_frame_of, frames))
+        else:
+            described = [_staged_frame(frame.shape, frame.itemsize) for frame in frames]
+        sources = self._sources
+        if sources is None or sources.frames != described:
+            sources = Sources(described)
+            if any(buffer and buffer.memory.device is not self.device for buffer in sources.buffers):
+                raise ArgumentError("the frames and the result are on different devices; put them all on one")
+            self._sources = sources
+        return sources
 
     def _together(
-        self,
-        plan: RaggedPlan,
-        frames: Sequence[Any],
-        described: list[_Frame],
-        dst: Any,
-        image: View,
-        slots: range,
+        self, plan: RaggedPlan, frames: Sequence[Any], sources: Sources, dst: Any, image: View, slots: range
     ) -> Array | None:
-        """Run the items in one dispatch, and return those that are too long for it."""
-        device, items = self.device, plan.items
-        *starts, end = accumulate([frame.size_bytes for frame in described], initial=0)
+        """Run the items in one dispatch for each buffer, and say which are too long for that."""
+        device, reads = self.device, sources.buffers[0]
         # A copy between buffers holds a GPU up for 20 µs; a dispatch with no barrier after it does not.
-        apart = isinstance(frames[0], GCTensor) and (len(frames) == 1 or not device.limits.software)
-        places = zip(described, [0] * len(frames) if apart else starts, strict=True)
-        fields = [field for frame, at in places for field in (at + frame.view.offset, *frame.geometry)]
-        geometry = struct.pack(f"<{len(fields)}i", *fields)
-        alignment = min([frame.alignment for frame in described])
-
-        def dispatch(items: Array, slots: range, reads: Buffer | None, writes: Buffer) -> Array | None:
-            each = zip(frames, described, strict=True)
-            buffers = [(reads, end)] if reads else [(frame.buffer, it.size_bytes) for frame, it in each]
-            kernel = self._kernel(plan, described[0].view, alignment, image)
-            too_long = kernel.run(plan.atlas, items, Frames(buffers, geometry), writes, slots)
-            return None if too_long is None else plan.items[too_long]
-
-        if apart and isinstance(dst, GCTensor):
-            with device:
-                return dispatch(items, slots, None, dst.buffer)
+        if len(sources.buffers) > 1 and device.limits.software:
+            reads = None
+        if reads and isinstance(dst, GCTensor):
+            batch = self._batch(plan, sources, image, slots)
+            device.submit(batch, reads, dst.buffer)
+            return batch.too_long
 
         with ExitStack() as held:
             stage = result = None
+            starts: list[int] = []
+            if reads is None:
+                sources, starts = Sources.end_to_end([frame.view for frame in sources.frames])
             if not isinstance(frames[0], GCTensor):
-                stage = held.enter_context(transfer.staging(device, end))
-                staged = zip(frames, starts, described, strict=True)
+                stage = held.enter_context(transfer.staging(device, sources.size_bytes))
+                staged = zip(frames, starts, sources.frames, strict=True)
                 transfer.copy_arrays(
                     [
                         (transfer.laid_over(stage, frame, at, it.view.strides[1:]), frame)
                         for frame, at, it in staged
                     ]
                 )
-            result_bytes = len(items) * image.strides.batch
+            given, result_bytes = plan.items[:, Column.SLOT], len(plan.items) * image.strides.batch
             if not isinstance(dst, GCTensor):
-                items, slots = items.copy(), range(len(items))
-                items[:, Column.SLOT] = slots
+                plan, slots = replace(plan, items=plan.items.copy()), range(len(given))
+                plan.items[:, Column.SLOT] = slots
                 result = held.enter_context(transfer.staging(device, result_bytes))
             with device, ExitStack() as buffers:
-                reads = None if apart else self._gather(frames, described, starts, end, stage, buffers)
+                batch = self._batch(plan, sources, image, slots)
+                reads = reads or self._gather(frames, sources, starts, stage, buffers)
                 if result is None:
-                    return dispatch(items, slots, reads, dst.buffer)
-                left = dispatch(
-                    items,
-                    slots,
-                    reads,
-                    buffers.enter_context(transfer.writable(device, result, result_bytes)),
+                    batch.run(reads, dst.buffer)
+                else:
+                    batch.run(reads, buffers.enter_context(transfer.writable(device, result, result_bytes)))
+            if result is not None:
+                self._collect(result, image, given, dst)
+            return batch.too_long
+
+    def _batch(self, plan: RaggedPlan, sources: Sources, image: View, slots: range) -> Batch:
+        key, rows = (plan, sources, image), 0
+        batch = self._batches.get(key)
+        while batch is None:
+            try:
+                batch = self._kernel(plan, sources, image, rows).prepare(
+                    plan.atlas, plan.items, sources, slots
                 )
-            self._collect(result, image, plan.items[:, Column.SLOT], dst)
-            return left
+            except TooManyRowsError as error:
+                rows = error.rows
+        if len(self._batches) > _KERNELS:
+            self._batches = {}
+        self._batches[key] = batch
+        return batch
 
     def _gather(
         self,
         frames: Sequence[Any],
-        described: list[_Frame],
+        sources: Sources,
         starts: list[int],
-        size_bytes: int,
         stage: Staging | None,
         buffers: ExitStack,
     ) -> Buffer:
         """One buffer that holds all the frames."""
-        device = self.device
+        device, size_bytes = self.device, sources.size_bytes
         if stage is not None:
             return buffers.enter_context(transfer.readable(device, stage, size_bytes, _READS))
         gathered = device.memory.take(size_bytes)
         buffers.callback(gathered.release)
-        for frame, at, it in zip(frames, starts, described, strict=True):
+        for frame, at, it in zip(frames, starts, sources.frames, strict=True):
             device.memory.copy(frame.buffer, 0, gathered, at, it.size_bytes)
         return gathered
 
@@ -194,16 +193,27 @@ class RaggedResizer:
         else:
             transfer.copy_arrays([(dst[slot], each) for slot, each in zip(slots, made, strict=True)])
 
-    def _kernel(self, plan: RaggedPlan, frame: View, alignment: int, image: View) -> RaggedKernel:
-        if plan.atlas is not self._atlas or len(self._kernels) > _KERNELS:
-            self._atlas, self._kernels = plan.atlas, {}
+    def _kernel(self, plan: RaggedPlan, sources: Sources, image: View, rows: int) -> RaggedKernel:
+        """With `rows`, a new one that keeps so many rows open."""
+        frame, alignment, kernels = sources.frames[0].view, sources.alignment, self._kernels
         # By identity, which is far quicker to hash: a kernel keeps both alive, and a planner reuses them.
-        key = id(plan.arithmetic), id(plan.stages), alignment, frame.shape.channels, frame.strides[2:], image
-        kernel = self._kernels.get(key)
-        if kernel is None:
+        key = (
+            plan.atlas,
+            id(plan.arithmetic),
+            id(plan.stages),
+            alignment,
+            frame.shape[3],
+            frame.strides[2:],
+            image,
+        )
+        kernel = kernels.get(key)
+        if kernel is None or rows:
             # One view stands for all the frames: it is as aligned as the least aligned of them.
             src = frame._replace(offset=alignment, strides=frame.strides._replace(batch=0, height=alignment))
-            kernel = self._kernels[key] = RaggedKernel(self.device, plan, src, image)
+            with self.device:
+                kernel = RaggedKernel(self.device, plan, src, image, rows)
+            kept = [each for each in kernels.items() if each[0][0] is plan.atlas]
+            self._kernels, self._batches = dict([*kept[-_KERNELS:], (key, kernel)]), {}
             self.variant = f"ragged {kernel.variant.name}"
         return kernel
 

@@ -1,198 +1,198 @@
 """The shader and the device-side tables that serve every ragged plan of one kind."""
 
 import weakref
-from typing import Any, NamedTuple
+from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 
 from gcscale.core.atlas import TableAtlas
 from gcscale.core.plan import Item as Column
 from gcscale.core.plan import RaggedPlan
-from gcscale.core.tables import AxisTable
 from gcscale.core.tensor_info import ceil_to_multiple
 from gcscale.core.types import Array
 from gcscale.gles.access import find_access
-from gcscale.gles.cost import MAX_ITERATIONS, Geometry, estimate, machine_of, row_iterations
+from gcscale.gles.cost import MAX_ITERATIONS, estimate, row_iterations
 from gcscale.gles.device import Device
+from gcscale.gles.frame import Sources
+from gcscale.gles.grid import make_grid
+from gcscale.gles.instructions import Geometry
 from gcscale.gles.launch import Pipeline
+from gcscale.gles.machine import machine_of
 from gcscale.gles.memory import MARGIN_BYTES, Buffer
-from gcscale.gles.packing import (
-    PARAMS_BYTES,
-    Item,
-    find_scatter,
-    pack_fills,
-    pack_params,
-    pack_scatter,
-    pack_x,
-    pack_y,
-)
+from gcscale.gles.packing import PARAMS_BYTES, Item, pack_fills, pack_params
+from gcscale.gles.ragged_tables import TAPS, DeviceAtlas, open_rows
 from gcscale.gles.schedule import instruction_budget
 from gcscale.gles.task import Task
-from gcscale.gles.tuning import fits_mixed, make_grid, plainest, with_open_rows
-from gcscale.gles.variant import Math, Variant, Walk
+from gcscale.gles.tuning import ragged_variant
 from gcscale.gles.view import View
 
-_UNFIT_TAPS = 1 << 15  # recorded for a table that the shader cannot take, so that its items run alone
-_TAPS = 2  # the column of the directory that holds them
 _PLANNED_DISPATCHES = 256
-
-
-class Frames(NamedTuple):
-    """The sources of a run: one buffer that holds them all, or a buffer for each."""
-
-    buffers: list[tuple[Buffer, int]]  # with the bytes in use, in whole vectors
-    geometry: bytes  # four int32 for each: its offset in its buffer, row stride, width and height
+_USUAL_STRIP = 32  # rows: while the atlas's longest table allows these, no call looks for its own longest
+_UPLOADS = 4
 
 
 class _Planned(NamedTuple):
     most_items: int
-    params: bytes
+    params: bytes  # padded to where the items may start
     groups: tuple[int, int, int]
     seconds: float
+    dst_start: int
+    dst_bytes: int
 
 
-def _open_rows(table: AxisTable, enough: int = 0) -> int:
-    """The rows that a walk down this table holds at once, by the better of ring and scatter."""
-    if not table.ascending:
-        return _UNFIT_TAPS
-    return table.taps if table.taps <= enough else min(table.taps, find_scatter(table).open_outputs)
+class _Uploads:
+    """Buffers that are written in turn: rewriting the one that a dispatch is reading would stall the GPU."""
+
+    def __init__(self, device: Device) -> None:
+        self._device, self._buffers, self._last = device, deque[Buffer](), b""
+        weakref.finalize(self, lambda buffers: list(map(device.drop, buffers)), self._buffers).atexit = False
+
+    def write(self, data: bytes) -> Buffer:
+        buffers = self._buffers
+        if data is self._last:
+            return buffers[-1]
+        self._last = b""
+        if len(buffers) == _UPLOADS and buffers[0].size_bytes >= len(data):
+            buffers.rotate(-1)
+            buffers[-1].handle.mglo.write(data, 0)  # no shader writes these, so no barrier is needed
+        else:
+            if len(buffers) == _UPLOADS:
+                buffers.popleft().release()
+            buffers.append(self._device.memory.take(2 * len(data)))
+            buffers[-1].write(data)
+        self._last = data
+        return buffers[-1]
 
 
-class _Tables:
-    """An atlas in a device buffer, after the fills. A table may serve either axis, so it is there twice."""
+class Batch:
+    """Dispatches that are ready to run, and the items that were too long for them, if any."""
 
-    def __init__(self, device: Device, variant: Variant, fills: Array) -> None:
-        self._device, self._variant = device, variant
-        self.directory = np.zeros((0, 4), np.int32)  # place across, place down, taps, size
-        self.size_bytes = 0
-        self._owned = [device.memory.take(min(1 << 20, device.limits.storage_block_bytes))]
-        weakref.finalize(self, lambda owned: device.drop(owned[0]), self._owned).atexit = False
-        self._append(fills)
+    __slots__ = ("_atlas", "_data", "_pipeline", "_steps", "_uploads", "seconds", "too_long")
 
-    @property
-    def buffer(self) -> Buffer:
-        return self._owned[0]
+    def __init__(self, kernel: "RaggedKernel", too_long: Array | None) -> None:
+        self._pipeline, self._atlas, self._uploads = kernel.pipeline, kernel.atlas, kernel.uploads
+        self._steps: list[
+            tuple[_Planned, int, int, Buffer | None]
+        ] = []  # with its span of the data, and source
+        self._data, self.seconds, self.too_long = b"", 0.0, too_long
 
-    def catch_up(self, atlas: TableAtlas) -> int:
-        """Pack the new tables; or none, if one keeps too many rows open, and say how many."""
-        packed: list[Array] = []
-        entries, end, variant = [], self.size_bytes // 16, self._variant
-        for table in map(atlas.table, range(len(self.directory), sum(map(len, atlas.sheets)))):
-            if variant.walk is Walk.EITHER and (rows := _open_rows(table, variant.y_taps)) > variant.y_taps:
-                return rows
-            if variant.math is Math.MIXED and not fits_mixed(table):
-                entries.append((0, 0, _UNFIT_TAPS, table.size))
-                continue
-            scatters = variant.walk is Walk.EITHER and table.taps > variant.y_taps
-            across = pack_x(table, variant)
-            down = pack_scatter(table, variant, find_scatter(table)) if scatters else pack_y(table, variant)
-            if 16 * (end + len(across) + len(down)) > self._device.limits.storage_block_bytes:
-                entries.append((0, 0, _UNFIT_TAPS, table.size))
-                continue
-            entries.append((end, end + len(across), table.taps, table.size))
-            packed += across, down
-            end += len(across) + len(down)
-        if packed:
-            self._append(np.concatenate(packed))
-        self.directory = np.concatenate([self.directory, np.array(entries, np.int32)])
-        return 0
+    def add(
+        self, planned: _Planned, items: Array, entries: Array, records: bytes, source: Buffer | None
+    ) -> None:
+        """All are uploaded at once: a write between two dispatches would keep them from overlapping."""
+        before = self._data + bytes(-len(self._data) % len(planned.params))
+        self._data = b"".join((before, planned.params, items.tobytes(), entries.tobytes(), records))
+        self._steps.append((planned, len(before), len(self._data), source))
+        self.seconds += planned.seconds
 
-    def _append(self, vectors: Array) -> None:
-        end, old = self.size_bytes + vectors.nbytes, self.buffer
-        if end > old.size_bytes - 2 * MARGIN_BYTES:
-            self._owned[0] = self._device.memory.take(2 * end)
-            self._device.memory.copy(old, 0, self.buffer, 0, self.size_bytes)
-            old.release()
-        self.buffer.write(vectors.data, offset=MARGIN_BYTES + self.size_bytes)
-        self.size_bytes = end
+    def run(self, src: Buffer, dst: Buffer) -> None:
+        """`src` holds the frames that have no buffer of their own. Call it inside the device's block."""
+        if not self._steps:
+            return
+        device, pipeline, atlas = dst.memory.device, self._pipeline, self._atlas
+        device.last_dispatch, limit = None, device.limits.storage_block_bytes
+        constants = self._uploads.write(self._data).handle.mglo
+        atlas.buffer.handle.mglo.bind_to_storage_buffer(3, MARGIN_BYTES, atlas.size_bytes)
+        for (_, params, groups, seconds, dst_start, dst_bytes), start, end, source in self._steps:
+            constants.bind_to_uniform_block(0, start, PARAMS_BYTES)
+            constants.bind_to_storage_buffer(0, start + len(params), end - start - len(params))
+            pipeline.bind_src(source or src, -MARGIN_BYTES, min((source or src).size_bytes, limit))
+            pipeline.bind_dst(dst, dst_start, dst_bytes)
+            pipeline.dispatch(groups, seconds, barrier=end == len(self._data))
 
 
 class RaggedKernel:
-    """For one arithmetic, set of stages, alignment and shape of result. Use it in the device's block."""
+    """For one arithmetic, set of stages, alignment and shape of result. Create it in the device's block."""
 
-    def __init__(self, device: Device, plan: RaggedPlan, src: View, dst: View) -> None:
-        self._device = device
-        self._task = Task.of(plan.single(plan.items[0].tolist()), src.shape.channels, dst.shape, border=True)
+    def __init__(self, device: Device, plan: RaggedPlan, src: View, dst: View, rows: int = 0) -> None:
+        """It takes tables that keep `rows` rows open, or as many as the plan's seem to."""
+        self._device, self.uploads = device, _Uploads(device)
+        first = plan.single(plan.items[0].tolist())
+        task = self._task = Task.of(first, src.shape.channels, dst.shape, border=True)
         # Two images, so that the stride between them counts towards the alignment.
-        self._access = find_access(self._task, src, dst._replace(shape=dst.shape._replace(batch=2)))
-        self._items_at = ceil_to_multiple(PARAMS_BYTES, device.limits.bind_alignment_bytes)
-        self._build(max(map(_open_rows, [sheet.table for sheet in plan.atlas.sheets[:16]])))
+        access = self._access = find_access(task, src, dst._replace(shape=dst.shape._replace(batch=2)))
+        if plan.widens:
+            rows = max(rows, open_rows(first.x), open_rows(first.y))
+        else:
+            rows = max(rows, *[sheet.table.taps for sheet in plan.atlas.sheets])
+        self.variant = ragged_variant(task, access, rows, plan.widens, device.limits)
+        self.pipeline = Pipeline(device, self.variant)
+        self.atlas = DeviceAtlas(device, self.variant, pack_fills(task, access, self.variant))
+        self._planned: dict[tuple[object, ...], _Planned] = {}
 
-    def _build(self, open_rows: int) -> None:
-        device, task, access = self._device, self._task, self._access
-        plain = plainest(task, access, device.limits, counted=False, ragged=True)
-        self.variant = with_open_rows(plain, open_rows, device.limits)
-        self._pipeline = Pipeline(device, self.variant)
-        self._first_image: Any = self._pipeline.kernel.program["first_image"]
-        self._tables = _Tables(device, self.variant, pack_fills(task, access, self.variant))
-        self._planned: dict[tuple[int, ...], _Planned] = {}
-
-    def run(self, atlas: TableAtlas, items: Array, frames: Frames, dst: Buffer, slots: range) -> Array | None:
-        """Dispatch the items, and say which were too long for it, if any."""
-        while sum(map(len, atlas.sheets)) > len(self._tables.directory):
-            if rows := self._tables.catch_up(atlas):
-                self._build(rows)
-        entries = self._tables.directory.take(items[:, Column.X_TABLE : Column.Y_TABLE + 1], axis=0)
-        taps, too_long = entries[..., _TAPS], None
-        most = int(taps.max())
+    def prepare(self, atlas: TableAtlas, items: Array, sources: Sources, slots: range) -> Batch:
+        """Any thread may. It needs the device only for new tables, which may raise TooManyRowsError."""
+        if len(atlas.sheets) > self.atlas.sheets:
+            with self._device:
+                self.atlas.catch_up(atlas)
+        entries = self.atlas.directory.take(items[:, Column.X_TABLE : Column.Y_TABLE + 1], axis=0)
+        most, too_long = self.atlas.most_taps, None
         iterations = row_iterations(self.variant, most) * most
-        if iterations > MAX_ITERATIONS:
-            each = row_iterations(self.variant, taps[:, 0].astype(np.int64)) * taps[:, 1]
-            too_long = each > MAX_ITERATIONS
-            items, entries, taps = items[~too_long], entries[~too_long], taps[~too_long]
-            iterations = int(each[~too_long].max(initial=1))
+        if iterations * _USUAL_STRIP > MAX_ITERATIONS:
+            each = row_iterations(self.variant, entries[:, 0, TAPS].astype(np.int64)) * entries[:, 1, TAPS]
+            fits = each <= MAX_ITERATIONS
+            iterations = int(each.max(initial=1, where=fits))
+            if not fits.all():
+                items, entries, too_long = items[fits], entries[fits], ~fits
+        batch = Batch(self, too_long)
         if len(items):
-            image = self._access.dst
-            start = image.offset + slots.start * image.strides.batch
-            start -= start % self._device.limits.bind_alignment_bytes + MARGIN_BYTES
-            end = image.end + (slots.stop - 2) * image.strides.batch + MARGIN_BYTES
-            self._pipeline.bind_dst(dst, start, (end - start) & ~15)
-            shape = -(-int(taps.sum()) // taps.size), 1 << iterations.bit_length(), image.offset - start
-            self._dispatch(items, entries, frames, shape)
-        return too_long
+            taps = -(-int(np.add.reduce(entries.ravel()[TAPS::4])) // (2 * len(items)))
+            shape = len(items), taps, 1 << iterations.bit_length(), slots
+            if sources.buffer_of_frame is None:
+                self._add(batch, items, entries, sources.records, sources.buffers[0], shape)
+            else:
+                places = sources.buffer_of_frame[items[:, Column.FRAME]]
+                for place, buffer in enumerate(sources.buffers):
+                    if len(own := np.flatnonzero(places == place)):
+                        self._add(batch, items[own], entries[own], sources.records, buffer, shape)
+        return batch
 
-    def _dispatch(self, items: Array, entries: Array, frames: Frames, shape: tuple[int, int, int]) -> None:
-        apart = len(frames.buffers) > 1
-        key = len(items), apart, *shape
-        most, params, groups, seconds = self._planned.get(key) or self._plan(key)
-        if len(items) > most:
-            for first in range(0, len(items), most):
-                self._dispatch(items[first : first + most], entries[first : first + most], frames, shape)
+    def _add(
+        self,
+        batch: Batch,
+        items: Array,
+        entries: Array,
+        records: bytes,
+        source: Buffer | None,
+        shape: tuple[int, int, int, range],
+    ) -> None:
+        key = len(items), shape
+        planned = self._planned.get(key) or self._plan(*key)
+        if len(items) <= (most := planned.most_items):
+            batch.add(planned, items, entries, records, source)
             return
-        data = b"".join((params, items.tobytes(), entries.tobytes(), frames.geometry))
-        pipeline, tables, constants = self._pipeline, self._tables, self._device.memory.take(len(data))
-        try:
-            constants.write(data)
-            constants.handle.bind_to_uniform_block(0, offset=0, size=PARAMS_BYTES)
-            constants.handle.bind_to_storage_buffer(0, offset=self._items_at, size=len(data) - self._items_at)
-            tables.buffer.handle.bind_to_storage_buffer(3, offset=MARGIN_BYTES, size=tables.size_bytes)
-            sources = items[:, Column.FRAME].tolist() if apart else [0]
-            for index, source in enumerate(sources):
-                buffer, size_bytes = frames.buffers[source]
-                pipeline.bind_src(buffer, -MARGIN_BYTES, size_bytes + 2 * MARGIN_BYTES)
-                self._first_image.write(index.to_bytes(4, "little"))
-                pipeline.dispatch(groups, seconds, barrier=index == len(sources) - 1)
-        finally:
-            constants.release()
+        for first in range(0, len(items), most):
+            part = slice(first, first + most)
+            self._add(batch, items[part], entries[part], records, source, shape)
 
-    def _plan(self, key: tuple[int, ...]) -> _Planned:
-        count, apart, taps, iterations, dst_offset = key
-        limits, dst = self._device.limits, self._access.dst
-        access = self._access._replace(dst=dst._replace(shape=dst.shape._replace(batch=count)))
-        step = taps / max(self.variant.y_taps, 2)
-        cost = estimate(self.variant, access, Geometry(taps, step, taps, step), machine_of(limits))
-        strip_rows = max(min(cost.strip_rows, MAX_ITERATIONS // iterations), 1)
-        each = access._replace(dst=dst._replace(shape=dst.shape._replace(batch=1))) if apart else access
-        grid = make_grid(each, self.variant, strip_rows, limits)._replace(images=count)
-        # An item is 64 bytes, and the frames take the other half of the block.
-        most = min(instruction_budget(limits) * count // cost.instructions, limits.storage_block_bytes // 128)
-        params = pack_params(
-            self._task, access, grid, Item(src_offset=MARGIN_BYTES, dst_offset=dst_offset), 0
+    def _plan(self, count: int, shape: tuple[int, int, int, range]) -> _Planned:
+        """For `count` of a run's items. The run's dispatches overlap, so its strips suit them all."""
+        total, taps, iterations, slots = shape
+        limits, image = self._device.limits, self._access.dst
+        run, access = (
+            self._access._replace(dst=image._replace(shape=image.shape._replace(batch=batch)))
+            for batch in (total, count)
         )
+        step = taps / max(self.variant.y_taps, 2)
+        cost = estimate(self.variant, run, Geometry(taps, step, taps, step), machine_of(limits))
+        # Some items have several times the mean's work, so their strips must be shorter than would suit it.
+        strip_rows = max(min(-(-cost.strip_rows * 2 // 3), MAX_ITERATIONS // iterations), 1)
+        grid = make_grid(access, self.variant, cost._replace(strip_rows=strip_rows), limits)
+        # An item is 64 bytes, and the frames take the other half of the block.
+        most = min(instruction_budget(limits) * total // cost.instructions, limits.storage_block_bytes // 128)
+        start = image.offset + slots.start * image.strides.batch
+        start -= start % limits.bind_alignment_bytes + MARGIN_BYTES
+        end = image.end + (slots.stop - 2) * image.strides.batch + MARGIN_BYTES
+        params = pack_params(self._task, access, grid, Item(dst_offset=image.offset - start), 0)
         if len(self._planned) >= _PLANNED_DISPATCHES:
             self._planned.clear()
-        padded = params.ljust(self._items_at, b"\0")
-        self._planned[key] = _Planned(
-            max(min(int(most), limits.groups), 1), padded, grid.groups, cost.seconds
+        planned = self._planned[count, shape] = _Planned(
+            max(min(int(most), limits.groups), 1),
+            params.ljust(ceil_to_multiple(PARAMS_BYTES, limits.bind_alignment_bytes), b"\0"),
+            grid.groups,
+            cost.seconds * count / total,
+            start,
+            (end - start) & ~15,
         )
-        return self._planned[key]
+        return planned

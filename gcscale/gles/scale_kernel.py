@@ -186,7 +186,7 @@ def _refusal(src: GCTensor, dst: GCTensor) -> GCScaleError:
 def _view(tensor: GCTensor, info: TensorInfo) -> View:
     view = tensor.view(info.data_layout)
     if view.shape != info.axes and tensor.ndim == 2:
-        view = tensor.frame_view
+        view = tensor.view(DataLayout.NCHW)
     if view.shape != info.axes or tensor.dtype != info.data_type.dtype:
         raise ArgumentError(
             f"{tensor!r} is not the {info.shape} {info.data_type.value} tensor that was configured"

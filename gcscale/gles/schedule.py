@@ -10,13 +10,15 @@ from gcscale.core.plan import Precision
 from gcscale.core.tensor_info import Axes
 from gcscale.core.types import Array
 from gcscale.gles.access import Access, by_plane, find_access, planes_are_even
-from gcscale.gles.cost import MAX_ITERATIONS, Cost, machine_of, memory_seconds
+from gcscale.gles.cost import MAX_ITERATIONS, Cost, least_seconds
+from gcscale.gles.grid import Grid, make_grid
 from gcscale.gles.limits import Limits
+from gcscale.gles.machine import machine_of
 from gcscale.gles.memory import MARGIN_BYTES
-from gcscale.gles.packing import Grid, Item, pack_params, pack_tables
+from gcscale.gles.packing import Item, pack_params, pack_tables
 from gcscale.gles.task import BATCH, CHANNELS, COLUMNS, ROWS, Chain, Task
 from gcscale.gles.tiles import Excerpt, find_cut
-from gcscale.gles.tuning import Choice, choose, geometry_of, make_grid
+from gcscale.gles.tuning import Choice, choose, geometry_of
 from gcscale.gles.variant import Variant
 from gcscale.gles.view import Slices, View
 
@@ -69,6 +71,9 @@ class Schedule:
         return self
 
     def _add(self, task: Task, src: Operand, dst: Operand, depth: int) -> None:
+        if task.plan.x.taps == 1:
+            task, reads, writes = task.flattened(src.view, dst.view)
+            src, dst = Operand(src.slot, reads), Operand(dst.slot, writes)
         limits, plan, shape = self.limits, task.plan, dst.view.shape
         if not planes_are_even(task, src.view, dst.view):
             return self._split(task, src, dst, depth, BATCH, shape.batch)
@@ -78,11 +83,11 @@ class Schedule:
             return self._reduce(task, src, dst, depth)
         if chain := self._quicker_chain(task, access, choice):
             return self._chain(task, chain, src, dst, depth)
-        grid = make_grid(access, choice.variant, choice.cost.strip_rows, limits)
+        grid = make_grid(access, choice.variant, choice.cost, limits)
 
         src_range = bound_range(src.slot, src.view.cut(task.footprint), limits)
         dst_range = bound_range(dst.slot, dst.view, limits)
-        x_groups, y_groups, _ = grid.groups
+        x_groups, y_groups, z_groups = grid.groups
         block = limits.storage_block_bytes
         excess = max(
             src_range.size / block,
@@ -93,9 +98,10 @@ class Schedule:
             return self._shrink(task, src, dst, depth, excess)
         if y_groups > limits.groups:
             return self._split(task, src, dst, depth, ROWS, y_groups / limits.groups)
+        if z_groups > limits.groups:
+            return self._split_first(task, src, dst, depth, (BATCH, CHANNELS), z_groups / limits.groups)
         if x_groups > limits.groups:
-            axes = (BATCH, CHANNELS, COLUMNS) if grid.images_per_layer > 1 else (COLUMNS, CHANNELS)
-            return self._split_first(task, src, dst, depth, axes, x_groups / limits.groups)
+            return self._split_first(task, src, dst, depth, (COLUMNS, CHANNELS), x_groups / limits.groups)
         tables = self._pack(task, access, choice)
         if (excess := tables[0].nbytes / block) > 1:
             wide = plan.x.size * (plan.x.taps + 4) > plan.y.size * (plan.y.taps + 4)
@@ -106,8 +112,10 @@ class Schedule:
     def _quicker_chain(self, task: Task, access: Access, fused: Choice) -> Chain | None:
         """Two dispatches with scratch between them, if they would beat the one."""
         machine, plan, src, dst = machine_of(self.limits), task.plan, access.src, access.dst
-        floor = 2 * machine.call_seconds + memory_seconds(access, geometry_of(task), machine)
-        if not fused.wasteful or fused.cost.seconds < 1.5 * floor:
+        if not fused.wasteful:
+            return None
+        floor = machine.call_seconds + least_seconds(access, geometry_of(task, access), machine)
+        if fused.cost.seconds < 1.5 * floor:
             return None
         if not task.is_one_pass:
             orders = [plan.arithmetic.y_first] if plan.arithmetic.ordered else [True, False]
@@ -120,8 +128,8 @@ class Schedule:
         def seconds(chain: Chain) -> float:
             first, shape, second = chain
             between = _scratch(first, shape, src, dst)
-            links = (first, find_access(first, src, between)), (second, find_access(second, between, dst))
-            return sum(choose(link, reach, self.limits).cost.seconds for link, reach in links)
+            links = first.flattened(src, between), second.flattened(between, dst)
+            return sum(choose(link[0], find_access(*link), self.limits).cost.seconds for link in links)
 
         best, index = min((seconds(chain), index) for index, chain in enumerate(chains))
         return chains[index] if best < 0.9 * fused.cost.seconds else None

@@ -12,7 +12,7 @@ from gcscale.core.plan import Arithmetic, Descale, PixelFormat, Plan, Precision,
 from gcscale.core.tables import AxisTable, identity
 from gcscale.core.tensor_info import Axes, ceil_to_multiple
 from gcscale.core.types import Array, DataType
-from gcscale.gles.view import Slices
+from gcscale.gles.view import Slices, View
 
 BATCH, ROWS, COLUMNS, CHANNELS = range(4)
 WHOLE = slice(None)
@@ -99,6 +99,17 @@ class Task:
             step = ceil_to_multiple(step, 16)
         for start in range(0, dst[axis], step):
             yield self.cut(axis, start, min(start + step, dst[axis]), dst)
+
+    def flattened(self, src: View, dst: View) -> tuple["Task", View, View]:
+        """Where only rows are filtered, a row's channels are just more columns, and load as whole vectors."""
+        x, count = self.plan.x, dst.shape.channels
+        if x.taps > 1 or count == 1 or self.fills or not (self.channels_are_independent and self.is_one_pass):
+            return self, src, dst
+        if not (passes_through(x) and src.has_dense_rows and dst.has_dense_rows):
+            return self, src, dst
+        start, end = x.span
+        plan = replace(self.plan, x=_through(start * count, end * count, x))
+        return replace(self, plan=plan), src.flattened(), dst.flattened()
 
     def in_two_passes(self, y_first: bool, src: Axes) -> "Chain":
         """One task for each axis, and the shape of what lies between them."""

@@ -14,6 +14,7 @@ from gcscale.core.types import Array, DataLayout, DataType
 from gcscale.core.validation import check_tensor
 from gcscale.gles import transfer
 from gcscale.gles.device import Device, get_device
+from gcscale.gles.frame import Frame
 from gcscale.gles.memory import Buffer
 from gcscale.gles.view import View, aligned_padding
 
@@ -113,7 +114,7 @@ class GCTensor:
         """Exchange memory, and its padding, with a tensor of the same shape."""
         self._buffer, other._buffer = other._buffer, self._buffer
         self.info.padding, other.info.padding = other.info.padding, self.info.padding
-        vars(self).pop("frame_view", None)
+        vars(self).pop("frame", None)
 
     def lend(self) -> object:
         """Something that keeps the memory alive, even after this tensor is closed."""
@@ -153,12 +154,16 @@ class GCTensor:
         return View.of(self.info, layout)
 
     @cached_property
-    def frame_view(self) -> View:
-        """The allocated tensor as one image, (height, width) or (height, width, channels)."""
-        return self.view(DataLayout.NCHW if self.ndim == 2 else DataLayout.NHWC)
+    def frame(self) -> Frame:
+        """The tensor as one image, (height, width) or (height, width, channels). It is allocated now."""
+        buffer = self.unordered_buffer
+        return Frame(
+            self.view(DataLayout.NCHW if self.ndim == 2 else DataLayout.NHWC), buffer.whole, buffer.origin
+        )
 
     def close(self) -> None:
         buffer, self._buffer, self._closed = self._buffer, None, True
+        vars(self).pop("frame", None)
         if self._owner is not None:
             self._owner = None
         elif buffer is not None:

@@ -34,6 +34,7 @@ class Variant(NamedTuple):
     x_taps: int = 0  # 0: read the count at run time, and the weights for each row anew
     y_taps: int = 0  # likewise; for SCATTER, the outputs open at once
     x_chunk: int = 4  # taps loaded at once where `x_taps` is 0
+    x_held: bool = False  # with chunks of four: the first is treated as counted taps are, and the rest loop
     x_identity: bool = False  # no horizontal table: a unit is one contiguous run
     x_shared: bool = False  # a unit's columns read one run, and `x_taps` includes the zeros that this takes
     x_step: int = 0  # quarter pixels from one column's taps to the next in that run
@@ -43,6 +44,7 @@ class Variant(NamedTuple):
     load_bytes: int = 4
     src_texture: bool = False  # read the source as a buffer texture
     prefetch: bool = False  # issue each row's loads one row early
+    burst: int = 0  # or those of this many rows at once
     store_bytes: int = 0  # 0: rows are unaligned, so partial words are written by atomics
     dst_tail: bool = False  # the last unit of a row is cut short, and no padding takes the rest
     dst_planar: bool = False
@@ -65,7 +67,7 @@ class Variant(NamedTuple):
     @property
     def by_pixel(self) -> bool:
         """Whether each tap is loaded by itself."""
-        return self.src_spread or self.alpha_apart or self.format != "FORMAT_PLAIN"
+        return self.src_spread or self.alpha_apart or self.format in ("FORMAT_I420", "FORMAT_YUYV")
 
     @property
     def kernel_name(self) -> str:

@@ -55,6 +55,10 @@ class View(NamedTuple):
         return self.shape.channels > 1 and self.strides.channels != self.element_bytes
 
     @property
+    def has_dense_rows(self) -> bool:
+        return not self.planar and self.strides.width == self.shape.channels * self.element_bytes
+
+    @property
     def pixel_reach_bytes(self) -> int:
         """From a pixel's first channel to the end of its last."""
         return (self.shape.channels - 1) * self.strides.channels + self.element_bytes
@@ -64,6 +68,12 @@ class View(NamedTuple):
         """One past the last byte, spare columns included."""
         last = sum((size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True))
         return self.offset + last + self.element_bytes + self.spare_columns * self.strides.width
+
+    def flattened(self) -> "View":
+        """Dense rows as those of one channel."""
+        (batch, height, width, channels), size = self.shape, self.element_bytes
+        shape, strides = Axes(batch, height, width * channels, 1), Axes(*self.strides[:2], size, size)
+        return View(self.offset, shape, strides, size, self.spare_columns * channels)
 
     def cut(self, slices: Slices) -> "View":
         spans = [part.indices(size)[:2] for part, size in zip(slices, self.shape, strict=True)]

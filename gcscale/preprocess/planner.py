@@ -12,13 +12,14 @@ from gcscale.core.atlas import TableAtlas
 from gcscale.core.kernel_info import AxisRule, Recipe, Source
 from gcscale.core.plan import Arithmetic, Item, Plan, Precision, RaggedPlan, Stages
 from gcscale.core.tables import AxisTable
-from gcscale.core.types import Array, DataType
+from gcscale.core.types import Array, DataType, InterpolationPolicy
 from gcscale.preprocess.geometry import Pieces
 from gcscale.preprocess.settings import Settings
 from gcscale.preprocess.shelves import Shelf, Shelves, Use
 from gcscale.preprocess.sources import SourceFormat
 
 _MAX_REGIMES = 1024
+_AREA, _NEAREST = InterpolationPolicy.AREA, InterpolationPolicy.NEAREST_NEIGHBOR
 # Pairs of `Item` columns, x and then y.
 _TABLES, _CORNERS, _OFFSETS = (slice(x, x + 2) for x in (Item.X_TABLE, Item.SRC_LEFT, Item.LEFT))
 
@@ -35,6 +36,8 @@ class Planner:
         self._settings, self._source, self._src_type = settings, source, src_type
         self._common = settings.convention.common_recipe(settings.info, self._described(1, 1))
         self._stages = cache(partial(settings.stages, source, src_type))
+        policy = settings.info.interpolation_policy
+        self._widens = policy is _AREA or (settings.info.antialias and policy is not _NEAREST)
         self._lock = threading.Lock()
         self._blanks = np.zeros((2, 0, Item.COLUMNS), np.int32)
         self._forget()
@@ -76,14 +79,18 @@ class Planner:
                 else:
                     items[members] = self._fill(items[members].T, pieces.select(members), shelves).T
         return [
-            RaggedPlan(atlas, items if members is None else items.compress(members, 0), *dispatches[dispatch])
-            for dispatch, members in _grouped(numbers, {at: each.dispatch for at, each in regimes.items()})
+            RaggedPlan(
+                atlas,
+                items if members is None else items.compress(members, 0),
+                *dispatches[at],
+            )
+            for at, members in _grouped(numbers, {at: each.dispatch for at, each in regimes.items()})
         ]
 
     def _forget(self) -> None:
         self._shelves = Shelves()
         self._regimes: dict[int, _Regime] = {}
-        self._dispatches: list[tuple[Arithmetic, Stages]] = []  # backends know these by their identity
+        self._dispatches: list[tuple[Arithmetic, Stages, bool]] = []  # backends know these by their identity
 
     def _blank(self, pieces: Pieces) -> Array:
         """Items with only their frames and slots."""
@@ -123,7 +130,7 @@ class Planner:
         geometry = self._settings.geometry
         lengths, scaled = pieces.lengths[:, member].tolist(), geometry.locate(pieces, member)[0]
         recipe = self._common or self._recipe(lengths, scaled)
-        dispatch, packs = self._dispatch(recipe), recipe.arithmetic.product_shift > 0
+        dispatch, packs = (*self._dispatch(recipe), self._widens), recipe.arithmetic.product_shift > 0
         if dispatch not in self._dispatches:
             self._dispatches.append(dispatch)
         x, y = (

@@ -1,9 +1,9 @@
 """The GPU workloads. They take ClResizeWorkload's place."""
 
-import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache, cached_property, lru_cache
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,9 @@ from gcscale.runtime import backends
 from gcscale.runtime.profiler import active as profiling
 from gcscale.runtime.profiler import stopwatch
 from gcscale.runtime.workload import RaggedWorkload, Workload
+
+_kind = attrgetter("info.shape", "info.data_type", "info.data_layout", "info.padding", "_device")
+_before_use, _after_use = attrgetter("before_use"), attrgetter("after_use")
 
 
 @lru_cache(maxsize=32)
@@ -58,19 +61,20 @@ class GlesResizeWorkload(Workload):
         super().__init__(src, dst, plan)
         self.kernel = GCScaleKernel()
         self.kernel.configure_plan(src, dst, plan)
-        self._last: tuple[Callable[[], object], Callable[[], object], object, Launch] | None = None
+        self._last: tuple[object, Launch] | None = None
 
     def execute(self, src: Any, out: Any = None) -> Any:
-        """A loop over the same two device tensors is checked once: the checks cost as much as the resize."""
-        if type(out) is not GCTensor or type(src) is not GCTensor or profiling:
+        """Device tensors like the last call's are not checked again: that costs as much as the resize."""
+        if type(src) is not GCTensor or profiling or not (out is None or type(out) is GCTensor):
             return super().execute(src, out)
-        last = self._last
-        if last and last[0]() is src and last[1]() is out and last[2] == (src.info.padding, out.info.padding):
-            submit(last[3], src, out)
+        if out is None:
+            out = src.new_result(self.dst, self._padded_dst)
+        last, kinds = self._last, (_kind(src), _kind(out))
+        if last and last[0] == kinds and src is not out and out.before_use is None:
+            submit(last[1], src, out)
             return out
         super().execute(src, out)
-        paddings = src.info.padding, out.info.padding
-        self._last = weakref.ref(src), weakref.ref(out), paddings, self.kernel.prepare(src, out)
+        self._last = (_kind(src), _kind(out)), self.kernel.prepare(src, out)
         return out
 
     def run(self, src: Any, dst: Any = None) -> Any:
@@ -139,12 +143,11 @@ class GlesRaggedWorkload(RaggedWorkload):
 def _run_on_tensors(
     resizer: RaggedResizer, plan: RaggedPlan, frames: Sequence[GCTensor], dst: Any, layout: DataLayout
 ) -> None:
-    if any(frame.device is not resizer.device for frame in frames):
-        raise ArgumentError("the frames and the result are on different devices; put them all on one")
     if isinstance(dst, GCTensor) and dst.before_use is not None:
         _refuse_overlap(frames, dst)
+    _take_steps(map(_before_use, frames))
     resizer.run(plan, frames, dst, layout)
-    _after_use(frames)
+    _take_steps(map(_after_use, frames))
 
 
 def _run_staged(
@@ -168,6 +171,6 @@ def _refuse_overlap(sources: Sequence[GCTensor], dst: GCTensor) -> None:
         raise ArgumentError("out overlaps src; pass a tensor with its own memory")
 
 
-def _after_use(tensors: Sequence[GCTensor]) -> None:
-    for step in {tensor.after_use for tensor in tensors if tensor.after_use}:
+def _take_steps(steps: Iterable[Callable[[], None] | None]) -> None:
+    for step in set(filter(None, steps)):
         step()

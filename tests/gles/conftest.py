@@ -1,6 +1,6 @@
 import pytest
 
-from gcscale import api
+from gcscale import calls
 from gcscale.gles import device as device_module
 from gcscale.gles.registry import Registry
 
@@ -14,8 +14,8 @@ def device():
 def new_devices(monkeypatch):
     """While the test runs, `get_device` opens devices that no other test sees."""
     monkeypatch.setattr(device_module, "_registry", registry := Registry(device_module.Device))
-    api._calls.clear()
+    calls.cache.clear()
     yield
-    api._calls.clear()
+    calls.cache.clear()
     for opened in registry.opened.values():
         opened.close()

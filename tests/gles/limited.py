@@ -4,11 +4,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from unittest import mock
 
-from gcscale import api
+from gcscale import calls
 from gcscale.gles.device import get_device
 from gcscale.gles.launch import Pipeline
 from gcscale.gles.limits import Limits
 from gcscale.gles.memory import MARGIN_BYTES, Memory
+from gcscale.gles.slabs import Slabs
 
 FLOOR = Limits()  # a phone's GPU with no extension
 TINY = Limits(storage_block_bytes=16 << 10, groups=5)
@@ -42,9 +43,11 @@ def limited(limits):
     def note_size(_, size_bytes):
         usage.largest_buffer_bytes = max(usage.largest_buffer_bytes, size_bytes)
 
-    api._calls.clear()  # what is cached was planned for other limits
+    calls.cache.clear()  # what is cached was planned for other limits
+    device.synchronize()  # which also takes back the dropped tensors
     try:
         with (
+            mock.patch.object(device, "slabs", Slabs(device.memory)),
             mock.patch.object(device, "limits", limits),
             watching(Pipeline, bind_src=check_range, bind_dst=check_range, dispatch=check_grid),
             watching(Memory, take=note_size, take_staging=note_size),
@@ -52,7 +55,7 @@ def limited(limits):
             yield usage
             device.synchronize()
     finally:
-        api._calls.clear()
+        calls.cache.clear()
 
 
 def watching(owner, **watchers):

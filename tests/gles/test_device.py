@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import gcscale
-from gcscale import DataType, GCTensor, TensorInfo, api
+from gcscale import DataType, GCTensor, TensorInfo, calls
 from gcscale.core.errors import BackendUnavailableError, DeviceError
 from gcscale.gles import functions
 from gcscale.gles.device import get_device
@@ -170,7 +170,7 @@ def test_dropped_results_are_reused(device):
 def test_a_dropped_tensor_is_deleted_at_once_from_any_thread(device, monkeypatch):
     monkeypatch.setattr(device.memory, "idle_limit_bytes", 1 << 20)
     assert_works()
-    tensors = [GCTensor(TensorInfo((2000, 2000), DataType.U8)).allocate()]
+    tensors = [GCTensor(TensorInfo((6000, 6000), DataType.U8)).allocate()]  # too large to share a slab
     before, size_bytes = device.memory.live_bytes, tensors[0].buffer.size_bytes
     on_another_thread(tensors.clear)
     assert device.memory.live_bytes <= before - size_bytes
@@ -193,12 +193,12 @@ def test_no_binding_keeps_a_dropped_tensors_memory(device, monkeypatch, run):
 def test_calls_of_varying_sizes_leave_objects_and_memory_flat(new_devices, rng):
     device = get_device()
 
-    def churn(calls):
-        for index, (h, w, height, width) in enumerate(rng.integers(1, 60, (calls, 4)).tolist()):
+    def churn(count):
+        for index, (h, w, height, width) in enumerate(rng.integers(1, 60, (count, 4)).tolist()):
             array = np.zeros((h, w, 4), np.uint8)
             src = gcscale.to_device(array) if index % 2 else array
             gcscale.resize(src, (height, width), filter="nearest", backend="gles")
-        api._calls.clear()
+        calls.cache.clear()
         gc.collect()
         device.synchronize()
         with device.passive:
@@ -232,7 +232,7 @@ def test_barriers_separate_shader_writes_from_every_other_access(device, monkeyp
     record(device.context, "memory_barrier", effect=lift)
     record(device.context, "copy_buffer", functions.BUFFER_UPDATE_BARRIER)
     record(moderngl.Buffer, "write", functions.BUFFER_UPDATE_BARRIER)
-    api._calls.clear()
+    calls.cache.clear()
     assert np.array_equal(double(double(gcscale.to_device(picture()))), doubled(doubled(picture())))
 
 

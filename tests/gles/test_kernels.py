@@ -21,6 +21,7 @@ from gcscale.core.types import DataType
 from gcscale.gles.access import find_access
 from gcscale.gles.device import get_device
 from gcscale.gles.launch import Launch
+from gcscale.gles.memory import MARGIN_BYTES
 from gcscale.gles.schedule import Schedule
 from gcscale.gles.tensor import GCTensor
 from gcscale.gles.tuning import candidates, plainest
@@ -48,7 +49,11 @@ def choice_for(seed):
     if seed % 7 == 0 and not choice.variant.doubles:
         choice = choice._replace(variant=plainest(task, access, limits, counted=False), runs=None)
     rows = 2 if choice.variant.doubles else draw.choice([1, 3, 5])
-    return choice._replace(cost=choice.cost._replace(strip_rows=rows, iterations=0, instructions=0))
+    return choice._replace(
+        cost=choice.cost._replace(
+            strip_rows=rows, tapered=rows > 2 and seed % 2, iterations=0, instructions=0
+        )
+    )
 
 
 def as_numbers(array, data_type):
@@ -71,7 +76,7 @@ def poisoned(info):
     """A tensor whose padding, and whose elements until they are written, are NaN or all ones."""
     tensor = GCTensor(info.clone())
     with tensor.device:
-        tensor.buffer.handle.write(b"\xff" * tensor.buffer.size_bytes)
+        tensor.buffer.write(b"\xff" * tensor.buffer.size_bytes, tensor.buffer.origin - MARGIN_BYTES)
     return tensor
 
 
@@ -139,7 +144,7 @@ def test_those_variants_reach_every_option():
     assert {0, 4, 8, 16} <= used["store_bytes"]
     assert used["load_bytes"] == {4, 8, 16}
     # Ragged runs and identity passes have their own tests; the others depend on the device.
-    elsewhere = {"ragged", "x_identity", "src_texture", "sized_integers", "local_size_x"}
+    elsewhere = {"ragged", "x_held", "x_identity", "src_texture", "sized_integers", "local_size_x"}
     assert [name for name, values in used.items() if len(values) < 2 and name not in elsewhere] == []
 
 

@@ -53,13 +53,14 @@ def test_a_phone_gets_what_es_3_1_guarantees(seed):
 
 
 @pytest.mark.parametrize("height", [9, 100, 224, 1081, 5000])
-def test_tapered_strips_cover_each_row_once(height):
+def test_strips_cover_each_row_once(height):
     (each,) = dispatches((64, height * 3 // 2, 600, 3), (height, 400))
-    strips = np.arange(each.grid.groups[1] + 1)
-    starts = strips * each.grid.strip_rows - strips**2 * each.grid.taper // 256
+    grid = each.grid
+    strips = np.arange(grid.groups[1] + 1)
+    starts = strips * grid.strip_rows - strips**2 * grid.taper // 256
 
     assert starts[0] == 0
-    assert starts[-1] >= height
+    assert starts[-1] >= grid.section_rows >= height / grid.sections
     assert (np.diff(starts) >= 0).all()
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gcscale
-from gcscale import api
+from gcscale import calls
 from gcscale.runtime import backends
 from gcscale.runtime.backends import Work
 
@@ -19,9 +19,9 @@ IMAGE = np.zeros((8, 8, 3), np.uint8)
 @pytest.fixture(autouse=True)
 def undecided(monkeypatch):
     monkeypatch.delenv("GCSCALE_BACKEND", raising=False)
-    api._calls.clear()
+    calls.cache.clear()
     yield
-    api._calls.clear()
+    calls.cache.clear()
 
 
 def backend_for(array):

@@ -7,7 +7,7 @@ from itertools import combinations
 from gcscale.gles.access import find_access
 from gcscale.gles.limits import Limits
 from gcscale.gles.task import Task
-from gcscale.gles.tuning import candidates, plainest, with_open_rows
+from gcscale.gles.tuning import candidates, plainest, ragged_variant
 from gcscale.gles.variant import Variant
 from gcscale.gles.view import View
 from variants.jobs import DEVICES, Job, job
@@ -39,8 +39,8 @@ def covering(variants: Iterable[Variant], strength: int) -> list[Variant]:
 def _variants(each: Job) -> Iterator[Variant]:
     task, src, dst = each.task, View.of(each.src), View.of(each.dst)
     for limits in DEVICES.values():
-        ragged = plainest(task, find_access(task, src, dst), limits, counted=False, ragged=True)
-        yield with_open_rows(ragged, task.plan.y.taps, limits)
+        for widens in (False, True):
+            yield ragged_variant(task, find_access(task, src, dst), task.plan.y.taps, widens, limits)
         yield from _offered(task, src, dst, limits)
         if task.plan.x.taps * task.plan.y.taps > 1:
             first, shape, second = task.reduced(src.shape)

@@ -15,7 +15,6 @@ from gcscale.core.types import DataLayout
 from gcscale.gles.functions import BUFFER_UPDATE_BARRIER
 from gcscale.gles.interop.foreign import Foreign
 from gcscale.gles.interop.user_context import UserDevice, device_of, is_released
-from gcscale.gles.memory import MARGIN_BYTES
 from gcscale.gles.tensor import GCTensor
 
 
@@ -74,11 +73,11 @@ class GLBuffer(GLOperand):
 
     def read(self, layout: DataLayout, shape: tuple[int, ...] | None = None) -> GCTensor:
         tensor, view = self._new(layout, shape), self._view
-        self._copy(tensor.buffer.handle, MARGIN_BYTES, view.buffer, view.offset)
+        self._copy(tensor.buffer.handle, tensor.buffer.origin, view.buffer, view.offset)
         return tensor
 
     def commit(self, target: GCTensor) -> None:
-        self._copy(self._view.buffer, self._view.offset, target.buffer.handle, MARGIN_BYTES)
+        self._copy(self._view.buffer, self._view.offset, target.buffer.handle, target.buffer.origin)
 
     def _copy(self, dst: moderngl.Buffer, dst_offset: int, src: moderngl.Buffer, src_offset: int) -> None:
         if self._view.nbytes:

@@ -13,7 +13,6 @@ from gcscale.gles.assembler import assemble
 from gcscale.gles.functions import SHADER_STORAGE_BARRIER, TEXTURE0, TEXTURE_FETCH_BARRIER
 from gcscale.gles.interop.gl_buffer import GLOperand
 from gcscale.gles.interop.user_context import is_released
-from gcscale.gles.memory import MARGIN_BYTES
 from gcscale.gles.tensor import GCTensor
 
 _TEXTURE_2D, _TEXTURE_BINDING_2D, _SAMPLER_BINDING = 0x0DE1, 0x8069, 0x8919
@@ -80,7 +79,7 @@ class GLTexture(GLOperand):
                 count = min(step, words - first)
                 program["first_word"], program["words"] = first, count
                 tensor.buffer.handle.bind_to_storage_buffer(
-                    2, offset=MARGIN_BYTES + 4 * first, size=4 * count
+                    2, offset=tensor.buffer.origin + 4 * first, size=4 * count
                 )
                 program.run(-(-count // _GROUP_WORDS))
             device.context.memory_barrier()
@@ -127,7 +126,7 @@ class GLTexture(GLOperand):
         with self._bound(texture.glo) as undo:
             self._unpack_from(buffer.handle.glo, undo)
             self.device.context.memory_barrier()
-            upload(_TEXTURE_2D, 0, 0, 0, *texture.size, pixel_format, self._texel.gl_type, MARGIN_BYTES)
+            upload(_TEXTURE_2D, 0, 0, 0, *texture.size, pixel_format, self._texel.gl_type, buffer.origin)
 
     @contextmanager
     def _bound(self, name: int, unit: int = 0) -> Iterator[ExitStack]:

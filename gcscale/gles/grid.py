@@ -1,0 +1,40 @@
+"""How a dispatch's invocations cover the destination. shaders/params.glsl finds its strip from this."""
+
+import math
+from typing import NamedTuple
+
+from gcscale.gles.access import Access
+from gcscale.gles.cost import TAPER, Cost
+from gcscale.gles.limits import Limits
+from gcscale.gles.variant import Variant
+
+
+class Grid(NamedTuple):
+    units: int  # in a row
+    sections: int  # in an image
+    images_per_layer: int
+    images: int
+    strip_rows: int
+    taper: int  # strip k of a section starts at its row k * strip_rows - k * k * taper / 256
+    section_rows: int
+    groups: tuple[int, int, int]  # through a layer's sections; the strips of a section; layers
+
+
+def make_grid(access: Access, variant: Variant, cost: Cost, limits: Limits) -> Grid:
+    units, local, images = -(-access.columns // variant.columns), variant.local_size_x, access.images
+    height, room = access.dst.shape.height, max(limits.groups * local // units, 1)
+    strips = -(-height // cost.strip_rows)
+    if cost.tapered and min(strips, cost.strip_rows) > 2 and images <= room:
+        # Every image's longest strip is started before any image's shortest.
+        longest = math.ceil((1 + TAPER) * height / strips)
+        taper = 256 * (longest * strips - height) // strips**2
+        return Grid(
+            units, 1, images, images, longest, taper, height, (-(-units * images // local), strips, 1)
+        )
+    # A section is one strip, unless the groups along x would not hold a whole image.
+    per_section = -(-strips // room)
+    sections = -(-strips // per_section)
+    layers = -(-images // (room // sections))
+    per_layer = -(-images // layers)
+    groups = -(-units * sections * per_layer // local), per_section, layers
+    return Grid(units, sections, per_layer, images, cost.strip_rows, 0, per_section * cost.strip_rows, groups)

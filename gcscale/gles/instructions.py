@@ -1,0 +1,91 @@
+"""What one invocation of a variant does for each row, counted as the drivers compile it."""
+
+from typing import NamedTuple
+
+from gcscale.gles.access import Access
+from gcscale.gles.machine import Machine
+from gcscale.gles.variant import Math, Variant, Walk
+
+_YUV_PIXEL = 17  # instructions that convert one
+_SMALL_INTEGERS = ("TYPE_U8", "TYPE_S8", "TYPE_U16", "TYPE_S16")
+
+
+class Geometry(NamedTuple):
+    """What the cost depends on in a task's two tables."""
+
+    x_taps: int
+    x_step: float  # source pixels from one output to the next
+    y_taps: int
+    y_step: float
+    x_share: float = 1.0  # of the destination's width that is content
+    y_share: float = 1.0
+
+
+class SourceRow(NamedTuple):
+    instructions: float
+    lines: float  # the cache's turns at the loads of 32 lanes
+    waits: float  # for memory, one after another
+    weights: int  # held in registers
+    words: int  # of fetched pixels, likewise
+
+
+def source_row(variant: Variant, access: Access, shape: Geometry, machine: Machine) -> SourceRow:
+    """Loading one source row of a unit, and filtering it across."""
+    columns, channels, load = variant.columns, variant.channels, variant.load_bytes
+    yuv = variant.format != "FORMAT_PLAIN"
+    pixel_bytes = 1 if yuv else channels * access.element_bytes
+    chunks = 1 if variant.x_taps else -(-shape.x_taps // variant.x_chunk)
+    taps, planes = variant.x_taps or variant.x_chunk, channels if variant.src_planar else 1 + yuv
+    if variant.by_pixel:
+        runs, pixels = columns * taps, 1
+    elif variant.x_identity or variant.x_shared:
+        runs, pixels = 1, columns if variant.x_identity else (columns - 1) * variant.x_step // 4 + taps
+    else:
+        runs, pixels = columns, taps
+    vectors = (pixels * pixel_bytes + 2 * load - variant.src_align - 1) // load * planes
+    words = vectors * load // 4
+    shifts = 1.25 * ((load > 4 >= variant.src_align) + (load > 8 >= variant.src_align))
+    shifts *= 3 if words > 40 else 1  # so long a run of selections compiles badly
+    shifts += (variant.src_align < 4) * (0.5 if variant.sized_integers else 1.5)
+    converts = variant.src_type in _SMALL_INTEGERS and variant.math in (Math.FLOAT, Math.STRICT)
+    decode = channels * ((access.element_bytes < 4) + converts + variant.premultiply) + _YUV_PIXEL * yuv
+    run = 6 + vectors * machine.vector_cost + words * (machine.word_cost + shifts) + pixels * decode
+
+    weights = 0 if variant.x_identity or variant.math is Math.COPY else columns * taps
+    products = weights * (
+        channels * (3 if variant.math is Math.STRICT else 1) + (access.element_bytes == 4) / 4
+    )
+    reloads = 0 if variant.x_taps else weights / 4
+    held = words * (runs if variant.x_taps and not variant.by_pixel else min(runs, 4))
+    rows_held = variant.burst or 1 + variant.prefetch
+    instructions = chunks * (runs * run + products + reloads * (machine.access_cost + 12))
+    ahead = 1 if not variant.prefetch else 1.5 if variant.x_identity else 6  # as the filtering hides the wait
+    apart = columns * (
+        pixel_bytes if access.columns_per_pixel > 1 else shape.x_step * access.src.strides.width
+    )
+    return SourceRow(
+        4 + instructions + 6 * (variant.burst > 0) + 0.5 * held * (rows_held - 1),
+        chunks * (runs * vectors * min(apart / 4 + load / 2, 40) + reloads * min(4 * columns, 32)),
+        chunks / (variant.burst or ahead) * (1 if variant.by_pixel or variant.math is Math.COPY else runs),
+        weights,
+        held * rows_held,
+    )
+
+
+def output_row(variant: Variant, access: Access, shape: Geometry, machine: Machine, units: int) -> float:
+    """Finishing one output row of a unit, and storing it."""
+    lanes, size = variant.columns * variant.channels, variant.columns * access.piece_bytes
+    if variant.store_bytes:
+        # A row's last unit is stored word by word, and the lanes beside it wait.
+        stores = size / variant.store_bytes + variant.dst_tail * size * min(32 / units, 1)
+        piece = stores * machine.access_cost
+    else:
+        piece = 2 * (size // 4 + 2) * machine.atomic_cost
+    if variant.walk is Walk.SCATTER or variant.walk is Walk.EITHER:
+        down = variant.y_taps * lanes + machine.access_cost
+    else:
+        down = (variant.walk is Walk.RING) * shape.y_taps * lanes + (
+            variant.y_taps + 5
+        ) // 4 * machine.access_cost
+    encode = variant.columns * access.dst_channels * (access.dst_element_bytes < 4)
+    return 10 + down + encode + (access.dst_channels if access.dst_planar else 1) * piece

@@ -1,0 +1,31 @@
+"""Three kinds of machine stand for all devices: the cost model only has to rank variants."""
+
+import os
+from typing import NamedTuple
+
+from gcscale.gles.limits import Limits
+
+
+class Machine(NamedTuple):
+    instructions_per_second: float  # summed over lanes
+    bytes_per_second: float  # before the losses that the order of the accesses brings
+    lanes: int  # invocations resident at once, with up to 32 registers each
+    registers: int  # the most that an invocation should use
+    call_seconds: float
+    wait_seconds: float  # for one load, when nothing else is ready to run; 0 where a CPU's caches serve
+    vector_cost: float  # instructions for a load of pixels, and for each of its words
+    word_cost: float
+    access_cost: float  # for a store, or a vector of a table
+    atomic_cost: float
+    line_cost: float  # instructions' worth of time for one of the cache's turns
+
+
+# Fitted to timings of an H100, as are the plain numbers in cost.py and instructions.py.
+_LARGE_GPU = Machine(28e12, 3.85e12, 270_000, 128, 6e-6, 0.19e-6, 0.8, 0.8, 7.3, 10, 1.45)
+_SMALL_GPU = Machine(0.2e12, 28e9, 4096, 56, 30e-6, 0.25e-6, 0.8, 0.8, 7.3, 60, 2.0)
+_CORES = os.cpu_count() or 1
+_SOFTWARE = Machine(0.045e12 * _CORES, 40e9, 512 * _CORES, 128, 20e-6, 0.0, 22.0, 5.0, 42.0, 80, 0.0)
+
+
+def machine_of(limits: Limits) -> Machine:
+    return _SOFTWARE if limits.software else _LARGE_GPU if limits.invocations >= 1024 else _SMALL_GPU

@@ -162,6 +162,7 @@ class Step(NamedTuple):
     vectors: int = 0  # that take a pixel's channels in `wide`
     pixel_cycles: float = 0
     windowed: int = 0  # a list
+    doubled: int = 0  # for an even count of steps, an odd one, and two: where a permute can feed two steps
     spread: int = 0
     window_room: int = 0  # elements, besides one step of one pixel
     gathered: int = 0  # a routine, or 0, for each count of steps

@@ -57,6 +57,13 @@ def across(step: Pass, channels: int, border: Array | None) -> Record:
         spread = Record(_spread(spec, channels))
         owners += windowed, spread
         record = record._replace(windowed=windowed.address, spread=spread.address, window_room=room)
+        if spec.paired and spec.src.size_bytes == 1 and room >= 2 * channels:
+            shapes = (0, False), (0, True), (2, False)
+            doubled = Record(
+                jit.routine("windows.windowed", spec, steps, bordered, True, odd) for steps, odd in shapes
+            )
+            owners.append(doubled)
+            record = record._replace(doubled=doubled.address)
     if channels <= MAX_STATIC_CHANNELS:
         columnar = jit.routine("columns.columnar", spec, channels, bordered)
         record = record._replace(columnar=columnar, together=spec.together(channels))

@@ -98,10 +98,15 @@ def across(axis_address: int, step_address: int, rows: int) -> int:
     if int64s(step.gathered)[unrolled] and not (axis.first + axis.span) * step.pixel_bytes >> 31:
         pixels = lanes // channels
         by_runs = -(-outputs // pixels) * (0.8 * pixels + steps + 1.5) * (1 + -rows % WINDOW_ROWS / rows)
+    margin = 0  # elements that a window must spare, to feed two steps
     if step.windowed and steps <= _MOST_WINDOW_STEPS:
-        used = least(spread_at(step.spread).lanes, most(step.window_room / ratio + 0.85 * channels, 1))
-        each = steps * (1.05 + 0.2 * step.limbs) + 2.1
-        by_windows = (outputs * channels / used + 0.5) * each * (1 + -rows % WINDOW_ROWS / rows)
+        for doubled in range(2 if step.doubled and steps > 1 else 1):
+            room = step.window_room - 2 * channels * doubled
+            used = least(spread_at(step.spread).lanes, most(room / ratio + 0.85 * channels, 1))
+            each = steps * (1.05 + 0.2 * step.limbs) + 2.1 - 0.7 * (steps >> 1) * doubled
+            cycles = (outputs * channels / used + 0.5) * each * (1 + -rows % WINDOW_ROWS / rows)
+            if cycles < by_windows:
+                by_windows, margin = cycles, 2 * channels * doubled
 
     # A segment is whole squares of outputs, and enough of them that few inputs are transposed twice.
     segment = most(
@@ -131,7 +136,9 @@ def across(axis_address: int, step_address: int, rows: int) -> int:
         return address if longest else 0
     if windows:
         form.method, form.routine, form.group = planning.WINDOWS, int64s(step.windowed)[unrolled], WINDOW_ROWS
-        return spread(address, step.spread, axis_address, 1 << 62)
+        if margin:
+            form.routine = int64s(step.doubled)[2 if steps == 2 else steps & 1]
+        return spread(address, step.spread, axis_address, 1 << 62, margin)
     if by_runs == cycles:
         form.method, form.routine, form.group = planning.RUNS, int64s(step.gathered)[steps], WINDOW_ROWS
         return list_lines(address, axis_address, form.weights, steps, channels, step.pixel_bytes)
@@ -227,7 +234,7 @@ def picks(axis_address: int, picking_address: int, pixel: int) -> int:
             it.channels,
             0,
         )
-        return spread(address, picking.spread, axis_address, (low + extent - window) // it.unit_bytes)
+        return spread(address, picking.spread, axis_address, (low + extent - window) // it.unit_bytes, 0)
     form.method, form.routine, form.starts = planning.SINGLY, picking.singly, address + _TABLE_AT
     form.cycles = most(form.cycles, 3 * moves)
     for output in range(outputs):

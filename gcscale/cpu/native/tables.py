@@ -175,12 +175,17 @@ def list_lines(
 
 
 @compiled
-def _spread(form_address: int, request: int, axis_address: int, table: int, last_window: int) -> int:
+def _spread(
+    form_address: int, request: int, axis_address: int, table: int, last_window: int, margin: int
+) -> int:
     """Gives the count of blocks, and writes them if the form has memory for them."""
     form, it, axis = filter_at(form_address), spread_at(request), axis_at(axis_address)
     starts, channels, lanes, outputs = int32s(axis.starts), it.channels, it.lanes, axis.outputs
     first, pixel_units, channel_units = form.first, it.pixel_units, it.channel_units
-    room, window_bytes = it.window_units - it.item_units - it.pair_units, it.window_units * it.unit_bytes
+    room, window_bytes = (
+        it.window_units - it.item_units - it.pair_units - margin,
+        it.window_units * it.unit_bytes,
+    )
     lane_bytes, words, wide = it.lane_units * it.unit_bytes, form.steps * it.step_words, it.weight_words - 1
     # A lane's indices, as one number, are its place times `ones`, plus `offsets`.
     ones = offsets = 0
@@ -218,16 +223,16 @@ def _spread(form_address: int, request: int, axis_address: int, table: int, last
 
 
 @compiled
-def spread(form_address: int, request: int, axis_address: int, last_window: int) -> int:
+def spread(form_address: int, request: int, axis_address: int, last_window: int, margin: int) -> int:
     """The blocks of `vector.windows`, each with as many lanes as its window can feed, and the form's
-    weights lane by lane. No window starts after `last_window`."""
+    weights lane by lane. No window starts after `last_window`, and each has `margin` units to spare."""
     form, it, table = filter_at(form_address), spread_at(request), filter_at(form_address).weights
-    count = form.block_count = _spread(form_address, request, axis_address, table, last_window)
+    count = form.block_count = _spread(form_address, request, axis_address, table, last_window, margin)
     index_bytes = count * it.window_units * it.unit_bytes + CACHE_LINE
     weight_bytes = count * form.steps * it.step_words * it.lanes * 4
     form.indices = take(axis_at(axis_address).memory, index_bytes + weight_bytes + 8 * count)
     if not form.indices:
         return 0
     form.weights, form.blocks = form.indices + index_bytes, form.indices + index_bytes + weight_bytes
-    _spread(form_address, request, axis_address, table, last_window)
+    _spread(form_address, request, axis_address, table, last_window, margin)
     return form_address

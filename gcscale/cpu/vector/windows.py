@@ -21,11 +21,8 @@ from gcscale.cpu.vector.values import Value, permuted
 from gcscale.cpu.vector.whole import Row, RowMaker
 
 
-def _windows(
-    function: Function, addresses: list[Value], indices: Value, window: int, unit: int
-) -> list[Value]:
-    kind, lanes = f"u{unit}", window // unit
-    return permuted([function.load(at, kind, lanes) for at in addresses], function.load(indices, kind, lanes))
+def _windows(function: Function, addresses: list[Value], indices: Value) -> list[Value]:
+    return permuted([function.load(at, indices.dtype, indices.lanes) for at in addresses], indices)
 
 
 def _operand(spec: Sum, adder: Adder, window: Value, lanes: int) -> Value:
@@ -40,8 +37,18 @@ def _operand(spec: Sum, adder: Adder, window: Value, lanes: int) -> Value:
     return window.view(np.int16) & 0xFF if spec.src is DataType.U8 else window.view(np.int16) >> 8
 
 
-def windowed(spec: Sum, steps: int, bordered: bool) -> Function:
-    """`WINDOW_ROWS` rows. One set of indices serves every tap, since the window moves with the tap."""
+def _byte(spec: Sum, window: Value, upper: int) -> Value:
+    """The lower or the upper byte of each 16 bits."""
+    words = window.view(np.uint16 if spec.src is DataType.U8 else np.int16)
+    return (words if upper else words << 8) >> 8
+
+
+def windowed(spec: Sum, steps: int, bordered: bool, doubled: bool = False, odd: bool = False) -> Function:
+    """`WINDOW_ROWS` rows. One set of indices serves every tap, since the window moves with the tap.
+
+    Nonzero `steps` are unrolled. If `doubled`, one permute of paired bytes feeds two steps, of which there
+    are at least two and an `odd` or even count, and the blocks leave room for two more pixels.
+    """
     function = Function(5)
     address, srcs, dsts, _, ahead = function.arguments
     record: Any = function.record(Filter, address)
@@ -52,6 +59,7 @@ def windowed(spec: Sum, steps: int, bordered: bool) -> Function:
     )
     step_bytes = record.channels * (spec.src.size_bytes * (2 if spec.paired else 1))
     elements, limb_bytes = record.outputs * record.channels, lanes * kind.itemsize
+    total = steps or record.steps
 
     def write_block(block: Value) -> None:
         offset, at = (function.index(record.blocks, block * 2 + field) for field in (0, 1))
@@ -59,21 +67,34 @@ def windowed(spec: Sum, steps: int, bordered: bool) -> Function:
         for row in range(WINDOW_ROWS):
             function.prefetch(function.load(ahead + 8 + 8 * row) + offset)
 
-        def add(step: Value, sums: list[Value]) -> list[Value]:
-            start = offset + step * step_bytes
-            found = _windows(
-                function, [row + start for row in src_rows], record.indices + block * window, window, unit
-            )
-            weights = record.weights + (block * (steps or record.steps) + step) * (spec.limbs * limb_bytes)
-            limbs = [function.load(weights + limb * limb_bytes, kind, lanes) for limb in range(spec.limbs)]
-            return adder.step(sums, [_operand(spec, adder, it, lanes) for it in found], limbs)
+        indices = function.load(record.indices + block * window, f"u{unit}", window // unit)
+        if doubled:  # the upper byte of each 16 bits takes the next step's tap
+            indices = (indices.view(np.uint16) + (record.channels << 9).to(np.uint16)).view(np.uint8)
+
+        def add(step: Value, sums: list[Value], count: int = 1) -> list[Value]:
+            found = _windows(function, [row + offset + step * step_bytes for row in src_rows], indices)
+            for turn in range(count):
+                weights = record.weights + (block * total + step + turn) * (spec.limbs * limb_bytes)
+                limbs = [
+                    function.load(weights + limb * limb_bytes, kind, lanes) for limb in range(spec.limbs)
+                ]
+                operands = [
+                    _byte(spec, it, turn) if doubled else _operand(spec, adder, it, lanes) for it in found
+                ]
+                sums = adder.step(sums, operands, limbs)
+            return sums
 
         sums = adder.start(WINDOW_ROWS)
         if bordered:  # here `outside` has an entry for each element
             outside = function.load(record.outside + at * kind.itemsize, kind, lanes)
             fill = function.load(record.fill + at % record.channels * kind.itemsize, kind, lanes)
             sums = adder.seeded([outside], [fill]) * WINDOW_ROWS
-        result = adder.finish(adder.totals(function.fold(steps or record.steps, sums, add)))
+        if doubled:
+            sums = function.fold(total >> 1, sums, lambda turn, sums: add(turn * 2, sums, 2))
+            sums = add(record.steps - 1, sums) if odd else sums
+        else:
+            sums = function.fold(total, sums, add)
+        result = adder.finish(adder.totals(sums))
         function.store_rows([row + at * spec.dst.size_bytes for row in dst_rows], result, elements - at)
 
     for block in function.loop(record.block_count):
@@ -90,7 +111,8 @@ def picked(item_bytes: int) -> Function:
         for block in function.loop(record.block_count):
             offset, at = (function.index(record.blocks, block * 2 + field) for field in (0, 1))
             function.prefetch(row.ahead + offset)
-            (found,) = _windows(function, [row.src + offset], record.indices + block * window, window, unit)
+            indices = function.load(record.indices + block * window, f"u{unit}", window // unit)
+            (found,) = _windows(function, [row.src + offset], indices)
             function.store_rows([row.dst + at * item_bytes], found.view(f"u{item_bytes}"), items - at)
     return function
 

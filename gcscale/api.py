@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gcscale import containers, image_calls
-from gcscale.calls import LAYOUT, cache, run
+from gcscale.calls import LAYOUT, run
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.kernel_info import Convention
 from gcscale.core.layout import parse_layout
@@ -16,9 +16,6 @@ from gcscale.runtime.operands import is_device_tensor
 if TYPE_CHECKING:
     from gcscale.gles.interop.foreign import Foreign
     from gcscale.gles.tensor import GCTensor
-
-
-_calls = cache
 
 
 def resize(

@@ -65,7 +65,7 @@ def resize(
     if type(src) is np.ndarray:
         if src.dtype.kind != "V" and (out is None or type(out) is np.ndarray):
             return run(src, out, options)
-    elif type(out) is type(src) and is_device_tensor(src):
+    elif (out is None or type(out) is type(src)) and is_device_tensor(src):
         return run(src, out, options)
     elif containers.is_pillow_image(src):
         if out is not None:

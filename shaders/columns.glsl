@@ -49,8 +49,9 @@ void read_taps() {
 // one run of pixels, loaded and decoded once: it has one start, and column c's taps have a fixed place in it.
 #define SHARED_FIRST_TAP(c) ((c) * X_STEP / 4)
 #define STARTS (X_SHARED == 1 ? 1 : COLUMNS)
+#define WEIGHS (MATH != MATH_COPY || X_SHARED == 1)
 #define WEIGHTS_AT (STARTS + (1 - X_SHARED) * BORDER * COLUMNS)
-#define UNIT_VECTORS ((WEIGHTS_AT + (MATH == MATH_COPY ? 0 : COLUMNS * X_TAPS) + 3) / 4)
+#define UNIT_VECTORS ((WEIGHTS_AT + (WEIGHS ? COLUMNS * X_TAPS : 0) + 3) / 4)
 #define RECORD(word) vectors[(word) / 4][(word) % 4]
 
 void read_taps() {
@@ -62,7 +63,7 @@ void read_taps() {
 #if BORDER && !X_SHARED
         columns[c].outside = RECORD(STARTS + c);
 #endif
-#if MATH != MATH_COPY
+#if WEIGHS
         for (int tap = 0; tap < X_TAPS; ++tap) columns[c].weights[tap] = RECORD(WEIGHTS_AT + c * X_TAPS + tap);
 #endif
     }

@@ -37,7 +37,7 @@ vec4 rounded(vec4 value) { return intBitsToFloat(floatBitsToInt(value) ^ params.
 
 void add_tap(inout ivec4 sum, int weight, ivec4 value) {
 #if MATH == MATH_COPY
-    sum = value;
+    sum = X_SHARED == 0 || weight != 0 ? value : sum;
 #else
     sum += weight * value;
 #endif

@@ -91,10 +91,10 @@ class _Model:
         halo, filling = self._halo, self._units * self._height / self._resident
         opening = 70 + 8 * self._variant.columns + 2 * self._source.weights + halo * self._row
         strip = math.sqrt(
-            (6.0 if halo else 0.5) * opening / (self._rows * self._row + self._output) * filling
+            (4.8 if halo else 0.5) * opening / (self._rows * self._row + self._output) * filling
         )
         return min(
-            strip, self.longest, filling / 1.8 if halo else strip
+            strip, self.longest, filling / 1.7 if halo else strip
         )  # tapering needs the device full twice
 
     def cost(self, strip_rows: float, tapered: bool) -> Cost:
@@ -105,13 +105,13 @@ class _Model:
         filtering = walked * shape.x_share * self._row * (1 if tapered else self._diverging)
         each = 20 + source.weights + filtering + strip * self._output
         cache = source.weights + walked * shape.x_share * source.lines * machine.line_cost
-        ending = 0.075 / max(waves, 1) ** 2 if tapered else 0.4 / max(waves, 1)  # cores run out unevenly
+        ending = 0.075 / max(waves, 1) ** 2 if tapered else 0.43 / max(waves, 1)  # cores run out unevenly
         busy = invocations * (1 + ending) / machine.instructions_per_second
         used_rows = min(shape.y_step, shape.y_taps)
         moving = self._memory.seconds(strip, self._halo / used_rows, strips, tapered) * (1 + 0.5 * ending)
         # An output's unrolled loads wait together.
         in_turn = strip * min(rows, 1.5) if self._variant.y_taps and not self.walks else walked
-        waits = 2.4 + 0.65 * strip + math.hypot(in_turn * self._waits, each / 80)
+        waits = 2.3 + 0.65 * strip + math.hypot(in_turn * self._waits, each / 70)
         waiting = waits * machine.wait_seconds * max(1 + TAPER * tapered, waves)
         total = (busy * each) ** _NORM + (busy * cache) ** _NORM + moving**_NORM + waiting**_NORM
         longest = -(-self._height // strips)
@@ -132,23 +132,27 @@ class _Memory:
     def __init__(self, variant: Variant, access: Access, shape: Geometry, machine: Machine) -> None:
         self._read, written = moved_bytes(access, shape)
         self._rate, self._disorder = machine.bytes_per_second, 0.0
-        self._written, self._interrupted, self._passed_on = written, 0.0, 0.0
+        self._written, self._colliding, self._passed_on = written, 0.0, 0.0
         if not machine.wait_seconds:
             return
-        self._disorder = 1 + 70 / access.dst.strides.height
+        self._disorder = 1 + 45 / access.dst.strides.height
         # Each store of a piece sends all the sectors that it touches to the next cache, part filled.
         stores = variant.columns * access.piece_bytes / (variant.store_bytes or 0.5)
         merged = 2.7 if variant.store_bytes >= 4 else 1.5 if variant.columns == 1 else 1.1
         self._passed_on = 1.35 * written * stores / merged
         run_bytes = max(variant.burst, 1) * access.src.strides.height
-        turns = 1.4 / (1 + run_bytes / 2500) * self._read / (self._read + 0.6 * written)
+        turns = 1.4 / (1 + run_bytes / 1600) * self._read / (self._read + 0.55 * written)
         self._written *= 1 + turns
-        if written > 8 * self._read > 8 * _CACHED_BYTES and variant.walk is Walk.RING:
-            self._interrupted = 0.3 * written  # by the first loads of each new strip
+        # Writes that stream past a few reads collide with them, where rows are a power of two apart.
+        if written > 8 * self._read > 8 * _CACHED_BYTES and access.dst.strides.height.bit_count() == 1:
+            self._colliding = 0.3 * written * (variant.walk is Walk.RING)
 
     def seconds(self, strip: float, halo: float, strips: int, tapered: bool) -> float:
-        moved, spread = self._read + self._written, 0.3
-        if not tapered:
-            moved += 0.3 * self._read * halo / strip + self._interrupted * (strips > 1)
-            spread = 0.07 * math.log(1 + strip / 1.25) * (strips > 1)
+        """`halo` is the rows that a strip shares, in outputs' worth. Equal strips find more cached."""
+        moved = self._read + self._written
+        if tapered:
+            moved, spread = moved + 0.6 * self._read * max(halo / strip - 0.22, 0), 0.3
+        else:
+            moved += 0.3 * self._read * halo / strip + self._colliding * (strips > 1)
+            spread = 0.083 * math.log(1 + strip / 0.72) * (strips > 1)
         return max(moved * (1 + spread * self._disorder), self._passed_on) / self._rate

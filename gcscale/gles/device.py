@@ -26,7 +26,12 @@ from gcscale.gles.timeline import Timeline
 if TYPE_CHECKING:
     from gcscale.gles.library import GCKernelLibrary
 
-_QUEUED_CALLS, _QUEUED_SECONDS, _HANDOVER_SECONDS = 32, 2e-3, 20e-6
+_QUEUED_CALLS, _QUEUED_SECONDS = 32, 2e-3
+_HANDOVER_SECONDS, _ISSUE_SECONDS = (
+    20e-6,
+    4e-6,
+)  # for a batch of commands, and for the host to give one call's
+_TRUSTED = 0.8  # of an estimate: a device that has run dry costs more than one more batch does
 
 
 @dataclass(frozen=True)
@@ -163,8 +168,9 @@ class Device:
         if self.failure:
             self._refuse()
         with self._lock.mutex:
-            seconds, busy = self._queued_seconds + work.seconds, perf_counter() < self._busy_until
-            if busy and seconds < _QUEUED_SECONDS and len(self._queued) + 1 < _QUEUED_CALLS:
+            seconds, calls = self._queued_seconds + work.seconds, len(self._queued) + 1
+            busy = perf_counter() + calls * _ISSUE_SECONDS < self._busy_until
+            if busy and seconds < _QUEUED_SECONDS and calls < _QUEUED_CALLS:
                 self._queued_seconds = seconds
                 self._queued.append((work, src, dst, get_ident()))
                 return
@@ -172,7 +178,7 @@ class Device:
             self.timeline.dirty = True
             work.run(src, dst)
         if not self.limits.software:
-            self._busy_until = max(perf_counter(), self._busy_until) + seconds + _HANDOVER_SECONDS
+            self._busy_until = max(perf_counter(), self._busy_until) + _TRUSTED * seconds + _HANDOVER_SECONDS
 
     def take(self, size_bytes: int) -> Buffer:
         """Memory for a tensor. A loop that drops each result gets the last one back with no GL call."""

@@ -33,7 +33,8 @@ class Sources:
 
     def __init__(self, frames: list[Frame]) -> None:
         self.frames = frames
-        self.size_bytes = sum(map(attrgetter("size_bytes"), frames))
+        sizes = list(map(attrgetter("size_bytes"), frames))
+        self.size_bytes, self.largest_bytes = sum(sizes), max(sizes)
         self.alignment = min(map(attrgetter("alignment"), frames))
         self.records = b"".join(map(attrgetter("record"), frames))
         buffers = list(map(attrgetter("buffer"), frames))

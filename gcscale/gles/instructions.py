@@ -44,14 +44,15 @@ def source_row(variant: Variant, access: Access, shape: Geometry, machine: Machi
         runs, pixels = columns, taps
     vectors = (pixels * pixel_bytes + 2 * load - variant.src_align - 1) // load * planes
     words = vectors * load // 4
-    shifts = 1.25 * ((load > 4 >= variant.src_align) + (load > 8 >= variant.src_align))
+    shifts = 1.4 * ((load > 4 >= variant.src_align) + (load > 8 >= variant.src_align))
     shifts *= 3 if words > 40 else 1  # so long a run of selections compiles badly
     shifts += (variant.src_align < 4) * (0.5 if variant.sized_integers else 1.5)
     converts = variant.src_type in _SMALL_INTEGERS and variant.math in (Math.FLOAT, Math.STRICT)
     decode = channels * ((access.element_bytes < 4) + converts + variant.premultiply) + _YUV_PIXEL * yuv
     run = 6 + vectors * machine.vector_cost + words * (machine.word_cost + shifts) + pixels * decode
 
-    weights = 0 if variant.x_identity or variant.math is Math.COPY else columns * taps
+    picks = variant.math is Math.COPY and not variant.x_shared
+    weights = 0 if variant.x_identity or picks else columns * taps
     products = weights * (
         channels * (3 if variant.math is Math.STRICT else 1) + (access.element_bytes == 4) / 4
     )
@@ -59,13 +60,13 @@ def source_row(variant: Variant, access: Access, shape: Geometry, machine: Machi
     held = words * (runs if variant.x_taps and not variant.by_pixel else min(runs, 4))
     rows_held = variant.burst or 1 + variant.prefetch
     instructions = chunks * (runs * run + products + reloads * (machine.access_cost + 12))
-    ahead = 1 if not variant.prefetch else 1.5 if variant.x_identity else 6  # as the filtering hides the wait
+    ahead = 1 if not variant.prefetch else 2 if variant.x_identity else 6  # as the filtering hides the wait
     apart = columns * (
         pixel_bytes if access.columns_per_pixel > 1 else shape.x_step * access.src.strides.width
     )
     return SourceRow(
-        4 + instructions + 6 * (variant.burst > 0) + 0.5 * held * (rows_held - 1),
-        chunks * (runs * vectors * min(apart / 4 + load / 2, 40) + reloads * min(4 * columns, 32)),
+        4 + instructions + 5 * (variant.burst > 0) + 0.5 * held * (rows_held - 1),
+        chunks * (runs * vectors * min(apart / 4 + load / 2, 40) + reloads * min(3 * columns, 32)),
         chunks / (variant.burst or ahead) * (1 if variant.by_pixel or variant.math is Math.COPY else runs),
         weights,
         held * rows_held,

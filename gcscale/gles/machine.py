@@ -21,10 +21,10 @@ class Machine(NamedTuple):
 
 
 # Fitted to timings of an H100, as are the plain numbers in cost.py and instructions.py.
-_LARGE_GPU = Machine(28e12, 3.85e12, 270_000, 128, 6e-6, 0.19e-6, 0.8, 0.8, 7.3, 10, 1.45)
+_LARGE_GPU = Machine(26e12, 3.85e12, 270_000, 128, 6e-6, 0.19e-6, 0.8, 0.7, 7.3, 10, 1.45)
 _SMALL_GPU = Machine(0.2e12, 28e9, 4096, 56, 30e-6, 0.25e-6, 0.8, 0.8, 7.3, 60, 2.0)
 _CORES = os.cpu_count() or 1
-_SOFTWARE = Machine(0.045e12 * _CORES, 40e9, 512 * _CORES, 128, 20e-6, 0.0, 22.0, 5.0, 42.0, 80, 0.0)
+_SOFTWARE = Machine(0.045e12 * _CORES, 40e9, 512 * _CORES, 128, 20e-6, 0.0, 22.0, 5.0, 70.0, 80, 0.0)
 
 
 def machine_of(limits: Limits) -> Machine:

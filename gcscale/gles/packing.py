@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gcscale.core.tables import AxisTable
+from gcscale.core.tables import AxisTable, greatest
 from gcscale.core.tensor_info import ceil_to_multiple
 from gcscale.core.types import Array, DataType
 from gcscale.gles.access import Access
@@ -44,6 +44,7 @@ class Scatter(NamedTuple):
 
     firsts: Array
     ends: Array
+    finished: Array  # for each source row, and the one after the last: the outputs that end before it
     open_outputs: int
 
 
@@ -70,7 +71,11 @@ def find_scatter(table: AxisTable) -> Scatter:
         idle = ~table.weights.any(axis=1)
         firsts, ends = np.where(idle, ends, firsts), np.where(idle, firsts, ends)
     firsts, ends = np.minimum.accumulate(firsts[::-1])[::-1], np.maximum.accumulate(ends)
-    return Scatter(firsts, ends, int((np.arange(table.size) - ends.searchsorted(firsts, "right")).max()) + 1)
+    first_row, end_row = table.span
+    finished = np.bincount(ends - first_row, minlength=end_row - first_row + 1).cumsum()
+    return Scatter(
+        firsts, ends, finished, greatest(np.arange(table.size) - finished.take(firsts - first_row)) + 1
+    )
 
 
 def fits_mixed(table: AxisTable) -> bool:
@@ -148,18 +153,16 @@ def pack_scatter(table: AxisTable, variant: Variant, scatter: Scatter, origins: 
     weights, outside = _y_weights(table, variant)
     vectors, (first_row, end_row) = -(-variant.y_taps // 4), table.span
     packed = np.zeros((table.size + (end_row - first_row) * vectors, 4), np.int32)
-    packed[: table.size, 0], packed[: table.size, 1] = scatter.firsts - origins, scatter.ends - origins
+    packed[: table.size, 1] = scatter.ends - origins
     packed[: table.size, 3] = np.arange(table.size, 0, -1) + (origins - first_row) * vectors
     if outside is not None:
         packed[: table.size, 2] = _bits(outside)
-    rows = np.arange(first_row, end_row)
     # Where each row's weight for output 0 would go: slot 0 belongs to the oldest open output.
-    bases = (table.size + (rows - first_row) * vectors) * 4 - scatter.ends.searchsorted(rows, "right")
-    slots = (
-        bases[np.add.outer(table.starts - first_row, np.arange(table.taps))] + np.arange(table.size)[:, None]
-    )
-    used = table.weights != 0
-    packed.reshape(-1)[slots[used]] = _bits(weights)[used]
+    bases = np.arange(4 * table.size, packed.size, 4 * vectors) - scatter.finished[:-1]
+    slots = bases.take(np.arange(table.taps)[:, None] + (table.starts - first_row)) + np.arange(table.size)
+    # Zero weights have no slots of their own, so they go to one that is written last.
+    packed.reshape(-1)[slots * (table.weights.T != 0)] = _bits(weights).T
+    packed[: table.size, 0] = scatter.firsts - origins
     return packed
 
 

@@ -71,7 +71,10 @@ class RaggedResizer:
         if image.shape.height > self.device.limits.groups:  # it may take more than one dispatch
             most_slots = 0
 
-        if len(frames) <= len(plan.items) and sources.size_bytes <= room and count <= most_slots:
+        # Frames that have to be gathered are narrowed to those that the plan reads.
+        in_place = sources.buffers[0] is not None and not self.device.limits.software
+        fit = sources.largest_bytes <= limit if in_place else sources.size_bytes <= room
+        if fit and count <= most_slots and (in_place or len(frames) <= len(plan.items)):
             too_long = self._together(plan, frames, sources, dst, image, range(count))
             if too_long is None:
                 return

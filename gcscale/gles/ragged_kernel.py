@@ -25,6 +25,7 @@ from gcscale.gles.ragged_tables import TAPS, DeviceAtlas, open_rows
 from gcscale.gles.schedule import instruction_budget
 from gcscale.gles.task import Task
 from gcscale.gles.tuning import ragged_variant
+from gcscale.gles.variant import Walk
 from gcscale.gles.view import View
 
 _PLANNED_DISPATCHES = 256
@@ -176,9 +177,11 @@ class RaggedKernel:
         )
         step = taps / max(self.variant.y_taps, 2)
         cost = estimate(self.variant, run, Geometry(taps, step, taps, step), machine_of(limits))
-        # Some items have several times the mean's work, so their strips must be shorter than would suit it.
-        strip_rows = max(min(-(-cost.strip_rows * 2 // 3), MAX_ITERATIONS // iterations), 1)
-        grid = make_grid(access, self.variant, cost._replace(strip_rows=strip_rows), limits)
+        # Where items shrink much, some have several times the mean's work, and would finish late.
+        strip_rows = -(-cost.strip_rows * 2 // 3) if taps > 4 else cost.strip_rows
+        strip_rows = max(min(strip_rows, MAX_ITERATIONS // iterations), 1)
+        strips = cost._replace(strip_rows=strip_rows, tapered=self.variant.walk is Walk.EITHER)
+        grid = make_grid(access, self.variant, strips, limits)
         # An item is 64 bytes, and the frames take the other half of the block.
         most = min(instruction_budget(limits) * total // cost.instructions, limits.storage_block_bytes // 128)
         start = image.offset + slots.start * image.strides.batch

@@ -170,8 +170,10 @@ class GCTensor:
             _give_back(buffer)
 
     def __del__(self) -> None:
-        with contextlib.suppress(GCScaleError):
+        try:  # noqa: SIM105 - contextlib.suppress would add a tenth to a small call
             self.close()
+        except GCScaleError:
+            pass
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:

@@ -26,7 +26,7 @@ _LONG_SUM = 20
 MAX_Y_TAPS = 4  # rows whose loads are unrolled
 MAX_OPEN_ROWS = 8  # of a ring, or of scattered sums
 _MAX_SOFTWARE_SUMS = 48  # llvmpipe slows fivefold with 72 values live round a loop
-# Below this many multiply-adds a call's own cost hides the kernel's, so nothing is weighed.
+# Below this many operations a call's own cost hides the kernel's, so nothing is weighed.
 _SMALL_SOFTWARE, _SMALL_GPU = 1 << 20, 1 << 23
 _SMALL_GPU_TAPS = 256  # an invocation waits for its loads in turn, however few invocations there are
 _SHARING = (Walk.RING, Walk.SCATTER)
@@ -52,7 +52,7 @@ class _Freedom(NamedTuple):
 def choose(task: Task, access: Access, limits: Limits) -> Choice:
     shape = geometry_of(task, access)
     taps = shape.x_taps * shape.y_taps
-    work = access.images * access.columns * access.channels * task.plan.y.size * taps
+    work = access.images * access.columns * access.channels * access.dst.shape.height * (taps + 8)
     small = work < _SMALL_SOFTWARE if limits.software else work < _SMALL_GPU and taps <= _SMALL_GPU_TAPS
     if small and not _doubles(task, access):
         # Where compiling takes longer than the resize, one program serves every tap count.
@@ -196,7 +196,13 @@ def _step(table: AxisTable) -> float:
 def _freedom(plain: Variant, task: Task, access: Access, shape: Geometry) -> tuple[_Freedom, Scatter | None]:
     x, y, direct = task.plan.x, task.plan.y, plain.walk is Walk.DIRECT
     walks, scatter = [(plain.walk, plain.y_taps)], None
-    if direct and y.taps > 1.1 * shape.y_step and y.ascending:
+    # llvmpipe picks a row again sooner than it keeps one.
+    if (
+        direct
+        and y.taps > 1.1 * shape.y_step
+        and y.ascending
+        and not (plain.src_texture and y.taps == 1 and plain.channels > 1)
+    ):
         if y.taps <= MAX_OPEN_ROWS and shape.y_step < 1.5:
             walks.append((Walk.RING, y.taps))
         scatter = find_scatter(y) if shape.y_step > 1 else None
@@ -208,7 +214,9 @@ def _freedom(plain: Variant, task: Task, access: Access, shape: Geometry) -> tup
     whole_row = in_runs and x.size == access.dst.shape.width and x.outside is None
     if whole_row and passes_through(x) and task.is_one_pass:
         return _Freedom(int(x.starts[0]) % 16, False, tuple(walks)), scatter
-    shares = whole_row and x.taps > shape.x_step and x.ascending and plain.math is not Math.COPY
+    shares = (
+        whole_row and max(x.taps, 2) > shape.x_step and (x.taps > 1 or access.piece_bytes < 4) and x.ascending
+    )
     return _Freedom(None, shares, tuple(walks)), scatter
 
 

@@ -99,7 +99,8 @@ def _options(variant: Variant) -> frozenset[str]:
     }
     values.pop("doubles", None)
     if variant.math is Math.COPY:  # the nearest shader fixes these itself
-        values = {name: value for name, value in values.items() if name not in ("math", "x_taps", "y_taps")}
+        fixed = ("math", "y_taps") if variant.x_shared else ("math", "x_taps", "y_taps")
+        values = {name: value for name, value in values.items() if name not in fixed}
         values[_nearest_name(variant)] = ""
         if variant.src_type == "TYPE_U16":
             del values["src_type"], values["dst_type"]

@@ -37,8 +37,7 @@ def run_ragged(
     elif on_device and frames is not data:  # those of a list were interleaved when it was read
         frames = [interleaved(data)]
     dst = out if direct else allocate(info, None)
-    for plan in plans:
-        workload(plan, frames, dst, info.data_layout)
+    workload(plans, frames, dst, info.data_layout)
     if not direct and to_host:
         out[...] = dst
     elif not direct:

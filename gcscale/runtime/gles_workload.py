@@ -20,12 +20,13 @@ from gcscale.gles.interop import staging
 from gcscale.gles.launch import Launch
 from gcscale.gles.ragged import RaggedResizer
 from gcscale.gles.scale_kernel import GCScaleKernel, submit
-from gcscale.gles.tensor import GCTensor, aligned
+from gcscale.gles.tensor import GCTensor, aligned, to_device
 from gcscale.runtime import backends
 from gcscale.runtime.profiler import active as profiling
 from gcscale.runtime.profiler import stopwatch
 from gcscale.runtime.workload import RaggedWorkload, Workload
 
+_HELD_BYTES = 256 << 20
 _kind = attrgetter("info.shape", "info.data_type", "info.data_layout", "info.padding", "_device")
 _before_use, _after_use = attrgetter("before_use"), attrgetter("after_use")
 
@@ -138,6 +139,16 @@ class GlesRaggedWorkload(RaggedWorkload):
         if profiling:
             device.synchronize()
         self.variant = resizer.variant
+
+    def held(self, frame: Any, dst: Any) -> Any:
+        """Uploaded once, unless it is so large that it has to go in parts."""
+        device = dst.device if isinstance(dst, GCTensor) else get_device()
+        if isinstance(frame, GCTensor) or frame.nbytes > min(
+            device.limits.storage_block_bytes // 2, _HELD_BYTES
+        ):
+            return frame
+        _share_cpu_threads(device.info.software)
+        return to_device(frame, DataLayout.NHWC, device)
 
 
 def _run_on_tensors(

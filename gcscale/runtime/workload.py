@@ -128,12 +128,21 @@ class RaggedWorkload(ABC):
     def run(self, plan: RaggedPlan, frames: Sequence[Any], dst: Any, layout: DataLayout) -> None:
         """Write the images of the 4-D `dst` that the plan names. Frames are (rows, columns, channels)."""
 
-    def __call__(self, plan: RaggedPlan, frames: Sequence[Any], dst: Any, layout: DataLayout) -> None:
-        """`run`, where the profiler sees it."""
-        if profiling:
-            timed(self, self.run, plan, frames, dst, layout)
-        else:
-            self.run(plan, frames, dst, layout)
+    def __call__(
+        self, plans: Sequence[RaggedPlan], frames: Sequence[Any], dst: Any, layout: DataLayout
+    ) -> None:
+        """`run` for each plan, where the profiler sees it."""
+        if len(plans) > 1 and len(frames) == 1:
+            frames = [self.held(frames[0], dst)]
+        for plan in plans:
+            if profiling:
+                timed(self, self.run, plan, frames, dst, layout)
+            else:
+                self.run(plan, frames, dst, layout)
+
+    def held(self, frame: Any, dst: Any) -> Any:
+        """The form in which several plans should read one frame."""
+        return frame
 
 
 @cache

@@ -83,7 +83,7 @@ def test_errors_that_moderngl_ignores_raise(device):
 def test_running_out_of_memory_raises_and_leaks_nothing(new_devices):
     device = get_device()
     with pytest.raises(DeviceError, match="out of memory"), reporting(device, 0, functions.OUT_OF_MEMORY):
-        GCTensor(TensorInfo((1000, 1000), DataType.U8)).allocate()
+        GCTensor(TensorInfo((6000, 6000), DataType.U8)).allocate()  # too large to share a slab
     assert device.memory.live_buffers == 0
     assert_works()
 

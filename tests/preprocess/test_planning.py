@@ -23,7 +23,7 @@ def plans(monkeypatch):
     """Every ragged plan that is run."""
     seen, run = [], RaggedWorkload.__call__
     monkeypatch.setattr(
-        RaggedWorkload, "__call__", lambda self, plan, *rest: seen.append(plan) or run(self, plan, *rest)
+        RaggedWorkload, "__call__", lambda self, own, *rest: seen.extend(own) or run(self, own, *rest)
     )
     return seen
 

@@ -47,18 +47,8 @@ def plan(
     execute, workload = calls.plan_call(stand_in, None, options, None)
     if not padded:
         return lambda image, _: from_array(execute(to_array(image), None), image), workload
-    result_shape, pixels_of = workload.dst.shape, pillow_images.pixels_of
-
-    def call(image: Any, out: None) -> Any:
-        result = pillow_images.blank(image, result_shape)
-        pixels = pillow_images.borrow(result, result_shape, dtype)
-        if pixels is None:
-            pillow_images.paste(execute(pixels_of(image, shape, dtype), None), result)
-        else:
-            execute(pixels_of(image, shape, dtype), pixels)
-        return result
-
-    return call, workload
+    pixels_of, filled = pillow_images.pixels_of, pillow_images.filled
+    return lambda image, _: filled(execute(pixels_of(image, shape, dtype), None), image), workload
 
 
 def _filter_int32(pixels: Array, options: Options, convention: Convention) -> Array:

@@ -1,4 +1,4 @@
-"""LLVM, which is imported only for code that is not on disk, or that `loader` cannot place."""
+"""Object code from LLVM, and back into memory. Only code that is not on disk imports Numba."""
 
 from importlib import import_module
 from typing import Any

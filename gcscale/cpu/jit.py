@@ -11,7 +11,7 @@ from typing import Any
 
 import llvmlite
 
-from gcscale.cpu import code_cache, loader, target
+from gcscale.cpu import code_cache, compiler, target
 
 # Held across a fork, so that no child inherits a compiler in mid-stride.
 _lock = threading.RLock()
@@ -48,20 +48,13 @@ def _compiled(folder: str, name: str, spec: tuple[Any, ...]) -> bytes:
     key = f"{name}{spec} {_fingerprint(folder)}"
     with _lock:
         if (code := code_cache.read(key)) is None:
-            from gcscale.cpu import compiler
-
             code_cache.write(key, code := getattr(compiler, folder)(name, spec))
     return code
 
 
 @functools.cache
 def _symbols(code: bytes) -> Callable[[str], int]:
-    if loaded := loader.load(code):
-        keep_forever(loaded)
-        return loaded[0].__getitem__
     with _lock:
-        from gcscale.cpu import compiler
-
         keep_forever(engine := compiler.link(code))
 
     def look_up(symbol: str) -> int:
@@ -69,6 +62,11 @@ def _symbols(code: bytes) -> Callable[[str], int]:
             return int(engine.get_function_address(symbol))
 
     return look_up
+
+
+def address_of(function: object) -> int:
+    """Of a ctypes function, or 0 for None."""
+    return ctypes.cast(function, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
 
 
 def keep_forever(value: object) -> None:

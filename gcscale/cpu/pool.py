@@ -15,7 +15,6 @@ import numpy as np
 from gcscale.core.errors import ArgumentError
 from gcscale.core.processors import available_processors
 from gcscale.cpu import jit
-from gcscale.cpu.loader import address_of
 from gcscale.cpu.records import CACHE_LINE, KEPT_SCRATCHES, Pool, Seat, address, aligned
 
 MAX_THREADS = 256
@@ -52,11 +51,11 @@ class _Workers:
         self._threads = 1  # the caller is the first
         self._growing, python = threading.Lock(), ctypes.pythonapi
         self._record[:] = Pool(
-            acquire=address_of(python.PyThread_acquire_lock),
-            release=address_of(python.PyThread_release_lock),
-            pause=address_of(self._libc.sched_yield),
-            locate=address_of(self._locate),
-            identify=address_of(python.PyThread_get_thread_native_id),
+            acquire=jit.address_of(python.PyThread_acquire_lock),
+            release=jit.address_of(python.PyThread_release_lock),
+            pause=jit.address_of(self._libc.sched_yield),
+            locate=jit.address_of(self._locate),
+            identify=jit.address_of(python.PyThread_get_thread_native_id),
             scratches=address(self._scratches),
             seats=address(self._seats),
         )

@@ -120,17 +120,6 @@ def test_pixels_are_read_wherever_pillow_keeps_them(rng):
     np.testing.assert_array_equal(pillow_images.to_array(large), np.asarray(large))
 
 
-def test_an_image_over_an_array_is_read_in_place_or_else_copied(rng, monkeypatch):
-    array = rng.integers(0, 256, (40, 50), np.uint8)
-    image = Image.fromarray(array)
-    assert np.shares_memory(pillow_images.to_array(image), array)
-
-    monkeypatch.setattr(pillow_images, "_ROWS_AT", 0)  # as with a Pillow whose structure has changed
-
-    assert not np.shares_memory(pillow_images.to_array(image), array)
-    assert gcscale.resize(image, (9, 7), like="pillow").tobytes() == image.resize((7, 9), 2).tobytes()
-
-
 def test_pixels_outlive_their_image(rng):
     image = noise_image(rng, "RGB", (300, 300))
     expected, pixels = np.asarray(image), pillow_images.to_array(image)

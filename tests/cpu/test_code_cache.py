@@ -7,8 +7,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 import gcscale
 from gcscale.cpu import code_cache, target
 
@@ -61,14 +59,6 @@ def test_code_is_compiled_once_until_its_source_changes(tmp_path):
         source.write("# changed\n")
     needed_numba, written = output(resizing((400, 401)))
     assert needed_numba == "False" and int(written) > 0
-
-
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="elsewhere LLVM places the code")
-def test_cached_code_runs_without_llvm_and_where_only_llvm_can_place_it():
-    script = RESIZE.format(sizes=[(400, 401)]) + "print('llvmlite.binding' in sys.modules)"
-    refusing = "from gcscale.cpu import loader; loader.load = lambda code: None"
-    assert output(start("-c", refusing + script))[-1] == "True"
-    assert output(start("-c", script)) == ["False", "0", "False"]
 
 
 def test_damaged_code_is_not_used(tmp_path, monkeypatch):

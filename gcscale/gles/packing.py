@@ -73,9 +73,8 @@ def find_scatter(table: AxisTable) -> Scatter:
     firsts, ends = np.minimum.accumulate(firsts[::-1])[::-1], np.maximum.accumulate(ends)
     first_row, end_row = table.span
     finished = np.bincount(ends - first_row, minlength=end_row - first_row + 1).cumsum()
-    return Scatter(
-        firsts, ends, finished, greatest(np.arange(table.size) - finished.take(firsts - first_row)) + 1
-    )
+    overlap = greatest(np.arange(table.size) - finished.take(firsts - first_row))
+    return Scatter(firsts, ends, finished, max(overlap, 0) + 1)
 
 
 def fits_mixed(table: AxisTable) -> bool:

@@ -67,6 +67,14 @@ def test_antialiased_boxes_of_a_yuv_frame_equal_opencv_then_pillow(gpu, rng):
     assert_allclose(tensor, expected, **chains.FLOAT32)
 
 
+def test_the_first_box_may_miss_the_frame(gpu, rng):
+    pre = Preprocess(SIZE, pad_value=PAD, backend="gles", **PIXELS)
+
+    tensor, _ = pre(noise(rng, 90, 120, 3), [(-99, -99, -9, -9)])
+
+    assert (tensor == PAD).all()
+
+
 def expected_batch(frames):
     return [normalized(chains.unrounded_resize(frame, SIZE)) for frame in frames]
 

@@ -31,7 +31,7 @@ _HANDOVER_SECONDS, _ISSUE_SECONDS = (
     20e-6,
     4e-6,
 )  # for a batch of commands, and for the host to give one call's
-_TRUSTED = 0.8  # of an estimate: a device that has run dry costs more than one more batch does
+_TRUSTED = 0.6  # of an estimate: a device that has run dry costs more than one more batch does
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,7 @@ def source_row(variant: Variant, access: Access, shape: Geometry, machine: Machi
     held = words * (runs if variant.x_taps and not variant.by_pixel else min(runs, 4))
     rows_held = variant.burst or 1 + variant.prefetch
     instructions = chunks * (runs * run + products + reloads * (machine.access_cost + 12))
-    ahead = 1 if not variant.prefetch else 2 if variant.x_identity else 6  # as the filtering hides the wait
+    ahead = 6 if variant.prefetch else 1  # the filtering hides most of the wait
     apart = columns * (
         pixel_bytes if access.columns_per_pixel > 1 else shape.x_step * access.src.strides.width
     )

@@ -132,7 +132,8 @@ class Schedule:
             return sum(choose(link[0], find_access(*link), self.limits).cost.seconds for link in links)
 
         best, index = min((seconds(chain), index) for index, chain in enumerate(chains))
-        return chains[index] if best < 0.9 * fused.cost.seconds else None
+        # Partial sums read rows several times, which the model takes for cached.
+        return chains[index] if best < (0.5 if task.is_one_pass else 0.9) * fused.cost.seconds else None
 
     def _shrink(self, task: Task, src: Operand, dst: Operand, depth: int, excess: float) -> None:
         """Cut along the slowest axis. What lies too far apart for one output goes through scratch."""

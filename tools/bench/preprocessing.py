@@ -25,6 +25,8 @@ JOBS = {
     "P1-bgr": replace(_DETECTOR, count=16, frame_size=(1200, 1600), source="bgr", like="opencv"),
     "P2": Job("batch", 32, HD, (224, 224), fit="center_crop", like="pillow"),
     "P3": Job("crops", 300, FULL_HD, (224, 224)),
+    "P3-pillow": Job("crops", 300, FULL_HD, (224, 224), like="pillow"),
+    "P3-box": Job("crops", 300, FULL_HD, (224, 224), fit="letterbox"),
     "P4": Job("mixed", 64, (1000, 1300), (224, 224)),
 }
 _WARMING_CALLS = 10  # of different boxes: a running pipeline has met most box sides before
@@ -55,6 +57,8 @@ def compare(job: Job, flavour: str, options: Options) -> Row:
     pre(src, boxes, out=out)
     last = (out.numpy() if on_gpu else out)[-1]
     row.fault = _check(job, frames, boxes, last)
+    if job.kind != "batch" and job.fit != "stretch":  # the chains take one size of content
+        return row
     chains = device_chains(job, frames, flavour == "upload") if on_gpu else host_chains(job, frames)
     time_peers(row, chains, options, last.transpose(1, 2, 0), 1 / job.std[0])
     row.target = row.best and row.best / 2

@@ -1,0 +1,161 @@
+"""The variants that suit a geometry on a device, quickest first by the cost model."""
+
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from gcscale.core.tensor_info import Axes, ceil_to_multiple
+from gcscale.gles.access import Access, store_options
+from gcscale.gles.cost import Cost, estimate
+from gcscale.gles.instructions import Geometry, source_row
+from gcscale.gles.limits import Limits
+from gcscale.gles.machine import machine_of
+from gcscale.gles.variant import Math, Variant, Walk
+from gcscale.gles.view import View
+
+_MAX_X_TAPS = 32  # in registers; Mesa unrolls no longer loop
+_MAX_NVIDIA_X_TAPS = 48
+_MAX_SOFTWARE_SUMS = 48  # llvmpipe slows fivefold with 72 values live round a loop
+_SHARING = (Walk.RING, Walk.SCATTER)
+_BURSTS, _BURST_WORDS = (2, 4, 8), 48  # rows, and what they may hold
+_BURSTS_WEIGHED = 3  # for this many of the best variants
+
+
+class Freedom(NamedTuple):
+    """What a task's tables allow."""
+
+    identity_start: int | None  # where the horizontal pass copies its input from, modulo 16, if it only does
+    shares: bool  # runs, between the columns of a unit
+    walks: tuple[tuple[Walk, int], ...]  # the ways down a strip, each with its Y_TAPS
+
+
+def ranked(
+    plain: Variant, access: Access, shape: Geometry, freedom: Freedom, limits: Limits
+) -> list[tuple[Variant, Cost]]:
+    """Sources of near sizes share a list."""
+    return _ranked(plain, _typical(access), shape, freedom, limits)
+
+
+@lru_cache(maxsize=512)
+def _ranked(
+    plain: Variant, access: Access, shape: Geometry, freedom: Freedom, limits: Limits
+) -> list[tuple[Variant, Cost]]:
+    machine, found = machine_of(limits), list[tuple[Variant, Cost]]()
+
+    def weigh(variant: Variant) -> None:
+        cost = estimate(variant, access, shape, machine)
+        sums = variant.columns * variant.channels * (1 if variant.walk is Walk.DIRECT else variant.y_taps)
+        if cost.registers <= machine.registers and not (limits.software and sums > _MAX_SOFTWARE_SUMS):
+            found.append((variant, cost))
+
+    def load_cost(variant: Variant) -> float:
+        row = source_row(variant, access, shape, machine)
+        crowding = 64 + row.weights + row.words  # more registers leave room for fewer invocations
+        return math.hypot(row.instructions + 20, row.lines * machine.line_cost) * crowding
+
+    for loads in _ways_across(plain, access, shape, freedom, limits):
+        across = min(loads, key=load_cost) if len(loads) > 1 else loads[0]
+        fetches_early = across.x_taps > 0 and not (across.by_pixel or limits.software)
+        for walk, y_taps in freedom.walks:
+            weigh(across._replace(walk=walk, y_taps=y_taps, prefetch=fetches_early and walk in _SHARING))
+    found.sort(key=lambda each: each[1].seconds)
+    early = [variant for variant, _ in found if variant.prefetch]
+    if freedom.identity_start is not None:  # no filtering across would hide the wait for one row ahead
+        found[:] = [each for each in found if not each[0].prefetch]
+    for variant in early[: _BURSTS_WEIGHED * (1 if freedom.identity_start is None else 2)]:
+        words = source_row(variant, access, shape, machine).words // 2
+        for burst in _BURSTS:
+            if burst * words <= _BURST_WORDS:
+                weigh(variant._replace(prefetch=False, burst=burst))
+    return sorted(found, key=lambda each: each[1].seconds)
+
+
+def _typical(access: Access) -> Access:
+    """The source with no more detail than the ranking reads: its alignment, its pixels, and a rough row."""
+    src = access.src
+    row_bytes = ceil_to_multiple(int(rounded(src.strides.height, 2)), 16)
+    strides = Axes(0, row_bytes, src.strides.width, 16 if src.planar else src.strides.channels)
+    shape = Axes(1, 1, 1, src.shape.channels)
+    return access._replace(src=View(access.alignment(src), shape, strides, src.element_bytes))
+
+
+def rounded(value: float, bits: int = 6) -> float:
+    fraction, exponent = math.frexp(value)
+    return math.ldexp(round(fraction * (1 << bits)), exponent - bits)
+
+
+def _ways_across(
+    plain: Variant, access: Access, shape: Geometry, freedom: Freedom, limits: Limits
+) -> Iterator[list[Variant]]:
+    """The units and runs that the horizontal pass could use, each with every size of load."""
+    taps, shares = shape.x_taps, freedom.shares
+    if freedom.identity_start is not None:
+        plain = plain._replace(x_identity=True, math=Math.FLOAT if plain.math is Math.MIXED else plain.math)
+    if not plain.x_taps and plain.walk is Walk.DIRECT and taps > 8:
+        chunks = [chunk for chunk in (16, 12, 8, 4) if chunk * access.channels * access.element_bytes <= 96]
+        plain = plain._replace(x_chunk=min(chunks, key=lambda chunk: -(-taps // chunk) * (chunk + 4)))
+    loads: tuple[int, ...] = (4,) if plain.by_pixel else (4, 8, 16)
+    if limits.software and not plain.by_pixel:  # a load costs it much the same at any width
+        loads = (4, 16) if taps * access.src.strides.width <= 8 and not shares else (16,)
+    # A unit stores up to a vector. Where rows are only summed, stores are few, so it may load one instead.
+    sums_rows = plain.x_identity and shape.y_step >= 3
+    widest = (16 + 8 * (access.piece_bytes == 6)) // access.piece_bytes
+    widest = max(widest, 16 // access.src.strides.width * sums_rows, 1) if access.dst_contiguous else 1
+    for columns in (1, 2, 4, 8, 16)[: widest.bit_length()]:
+        alone = [shaped(plain, access, limits, columns, load, freedom.identity_start or 0) for load in loads]
+        if columns <= 4 or plain.x_identity or taps == 1:
+            yield alone
+        if shares and (shared := [run for each in alone if (run := _sharing(each, access, shape))]):
+            yield shared
+
+
+def _sharing(variant: Variant, access: Access, shape: Geometry) -> Variant | None:
+    """`variant` with one run for all its columns, if that would gain anything, and fits."""
+    multiple = run_multiple(variant.load_bytes, access)
+    if variant.columns == multiple == 1:
+        return None
+    uneven = variant.columns > 1 and shape.x_step % 1 > 0
+    shared = variant._replace(
+        x_shared=True,
+        x_taps=shape.x_taps + uneven + multiple - 1,
+        x_step=round(4 * shape.x_step),
+        src_align=access.alignment(access.src, variant.load_bytes, access.src.strides.width * multiple),
+    )
+    return shared if run_fits(shared, access) else None
+
+
+def shaped(
+    variant: Variant, access: Access, limits: Limits, columns: int, load: int, start: int = 0
+) -> Variant:
+    """`variant` with this unit and load size, and the alignments that follow. An identity has a `start`."""
+    pixel_bytes = access.src.strides.width
+    if variant.format != "FORMAT_PLAIN":
+        steps: tuple[int, ...] = (2 if variant.by_pixel else 1,)
+    elif variant.x_identity:
+        steps = columns * pixel_bytes, start * pixel_bytes
+    else:
+        steps = pixel_bytes, access.channels * access.element_bytes
+    store_bytes, tail = store_options(access, columns, limits)
+    src_align = access.alignment(access.src, load, *steps)
+    return variant._replace(
+        columns=columns, load_bytes=load, src_align=src_align, store_bytes=store_bytes, dst_tail=tail
+    )
+
+
+def most_taps(access: Access, nvidia: bool) -> int:
+    """The longest run: loops over its pixels, and over its words, must both unroll."""
+    taps = _MAX_NVIDIA_X_TAPS if nvidia else _MAX_X_TAPS
+    return min(taps, (4 * taps - 16) // (access.channels * access.element_bytes))
+
+
+def run_fits(variant: Variant, access: Access) -> bool:
+    pixels = (variant.columns - 1) * variant.x_step // 4 + variant.x_taps
+    return pixels <= most_taps(access, variant.sized_integers)
+
+
+def run_multiple(load_bytes: int, access: Access) -> int:
+    """Shared runs start on multiples of this many pixels: zero taps are cheaper than moving words."""
+    pixel_bytes = access.src.strides.width
+    fits = pixel_bytes in (4, 8) and access.element_bytes == 4 and access.alignment(access.src) >= load_bytes
+    return max(load_bytes // pixel_bytes, 1) if fits else 1

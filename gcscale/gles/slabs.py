@@ -6,7 +6,8 @@ from gcscale.core.errors import DeviceError
 from gcscale.gles.memory import MARGIN_BYTES, Buffer, Memory, size_class
 
 # As shares of a storage block: the largest part, and the first and the largest slab.
-_PARTS, _FIRST_SLABS, _LARGEST_SLABS = 64, 32, 8
+_PARTS, _FIRST_SLABS, _LARGEST_SLABS = 16, 32, 8
+_LARGEST_PART_BYTES = 32 << 20
 
 
 class Part(Buffer):
@@ -34,14 +35,14 @@ class Slabs:
     def take(self, size_bytes: int) -> Buffer:
         """A part; or a buffer of its own, if it is large or the device copies as quickly as it reads."""
         limits, needed = self._memory.device.limits, size_class(size_bytes)
-        if limits.software or needed > limits.storage_block_bytes // _PARTS:
+        if limits.software or needed > min(limits.storage_block_bytes // _PARTS, _LARGEST_PART_BYTES):
             return self._memory.take(size_bytes)
         if part := self._carve(needed):
             return part
         least, most = (limits.storage_block_bytes // share for share in (_FIRST_SLABS, _LARGEST_SLABS))
         total = sum(slab.size_bytes for slab in self._holes)
         try:
-            slab = self._memory.take(min(max(total, least), most) - 2 * MARGIN_BYTES)
+            slab = self._memory.take(min(max(total, least, needed), most) - 2 * MARGIN_BYTES)
         except DeviceError:  # there may yet be room for the tensor alone
             return self._memory.take(size_bytes)
         self._holes[slab] = [(needed, slab.size_bytes)]

@@ -1,6 +1,7 @@
 """GCTensor: a tensor in device memory."""
 
 import contextlib
+import sys
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -169,7 +170,9 @@ class GCTensor:
         elif buffer is not None:
             _give_back(buffer)
 
-    def __del__(self) -> None:
+    def __del__(self, exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if exiting():  # the modules may be gone already
+            return
         try:  # noqa: SIM105 - contextlib.suppress would add a tenth to a small call
             self.close()
         except GCScaleError:

@@ -87,6 +87,7 @@ def _candidates(task: Task, access: Access, shape: Geometry, limits: Limits) -> 
     if _doubles(task, access):
         rows = 64 if limits.software else 2
         doubling = Variant("TYPE_U16", "TYPE_U16", math=Math.COPY, columns=8, doubles=True)
+        doubling = doubling._replace(local_size_x=min(256, limits.invocations))
         yield Choice(doubling, Cost(least_seconds(access, shape, machine), 0, rows, 0, rows))
 
     freedom, scatter = _freedom(plain, task, access, shape)

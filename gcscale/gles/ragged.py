@@ -71,7 +71,7 @@ class RaggedResizer:
         if image.shape.height > self.device.limits.groups:  # it may take more than one dispatch
             most_slots = 0
 
-        # Frames that have to be gathered are narrowed to those that the plan reads.
+        # Frames that have to be gathered must fit together, and all be read.
         in_place = sources.buffers[0] is not None and not self.device.limits.software
         fit = sources.largest_bytes <= limit if in_place else sources.size_bytes <= room
         if fit and count <= most_slots and (in_place or len(frames) <= len(plan.items)):
@@ -199,16 +199,9 @@ class RaggedResizer:
     def _kernel(self, plan: RaggedPlan, sources: Sources, image: View, rows: int) -> RaggedKernel:
         """With `rows`, a new one that keeps so many rows open."""
         frame, alignment, kernels = sources.frames[0].view, sources.alignment, self._kernels
+        pixels = frame.shape.channels, frame.strides.width, frame.strides.channels
         # By identity, which is far quicker to hash: a kernel keeps both alive, and a planner reuses them.
-        key = (
-            plan.atlas,
-            id(plan.arithmetic),
-            id(plan.stages),
-            alignment,
-            frame.shape[3],
-            frame.strides[2:],
-            image,
-        )
+        key = plan.atlas, id(plan.arithmetic), id(plan.stages), alignment, pixels, image
         kernel = kernels.get(key)
         if kernel is None or rows:
             # One view stands for all the frames: it is as aligned as the least aligned of them.

@@ -2,6 +2,7 @@
 
 import weakref
 from collections import deque
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -66,26 +67,22 @@ class _Uploads:
         return buffers[-1]
 
 
+# Of a run: the number of its items, their mean taps, a bound on their loops, and its slots.
+_Shape = tuple[int, int, int, range]
+_Step = tuple[_Planned, bytes, Buffer | None]  # a dispatch, its parameters and items, and its source
+
+
 class Batch:
     """Dispatches that are ready to run, and the items that were too long for them, if any."""
 
     __slots__ = ("_atlas", "_data", "_pipeline", "_steps", "_uploads", "seconds", "too_long")
 
-    def __init__(self, kernel: "RaggedKernel", too_long: Array | None) -> None:
+    def __init__(self, kernel: "RaggedKernel", steps: list[_Step], too_long: Array | None) -> None:
         self._pipeline, self._atlas, self._uploads = kernel.pipeline, kernel.atlas, kernel.uploads
-        self._steps: list[
-            tuple[_Planned, int, int, Buffer | None]
-        ] = []  # with its span of the data, and source
-        self._data, self.seconds, self.too_long = b"", 0.0, too_long
-
-    def add(
-        self, planned: _Planned, items: Array, entries: Array, records: bytes, source: Buffer | None
-    ) -> None:
-        """All are uploaded at once: a write between two dispatches would keep them from overlapping."""
-        before = self._data + bytes(-len(self._data) % len(planned.params))
-        self._data = b"".join((before, planned.params, items.tobytes(), entries.tobytes(), records))
-        self._steps.append((planned, len(before), len(self._data), source))
-        self.seconds += planned.seconds
+        self._steps, self.too_long = steps, too_long
+        # All are uploaded at once: a write between two dispatches would keep them from overlapping.
+        self._data = b"".join([step[1] for step in steps])
+        self.seconds = sum([step[0].seconds for step in steps])
 
     def run(self, src: Buffer, dst: Buffer) -> None:
         """`src` holds the frames that have no buffer of their own. Call it inside the device's block."""
@@ -95,7 +92,9 @@ class Batch:
         device.last_dispatch, limit = None, device.limits.storage_block_bytes
         constants = self._uploads.write(self._data).handle.mglo
         atlas.buffer.handle.mglo.bind_to_storage_buffer(3, MARGIN_BYTES, atlas.size_bytes)
-        for (_, params, groups, seconds, dst_start, dst_bytes), start, end, source in self._steps:
+        end = 0
+        for (_, params, groups, seconds, dst_start, dst_bytes), data, source in self._steps:
+            start, end = end, end + len(data)
             constants.bind_to_uniform_block(0, start, PARAMS_BYTES)
             constants.bind_to_storage_buffer(0, start + len(params), end - start - len(params))
             pipeline.bind_src(source or src, -MARGIN_BYTES, min((source or src).size_bytes, limit))
@@ -136,38 +135,44 @@ class RaggedKernel:
             iterations = int(each.max(initial=1, where=fits))
             if not fits.all():
                 items, entries, too_long = items[fits], entries[fits], ~fits
-        batch = Batch(self, too_long)
+        steps: list[_Step] = []
         if len(items):
             taps = -(-int(np.add.reduce(entries.ravel()[TAPS::4])) // (2 * len(items)))
             shape = len(items), taps, 1 << iterations.bit_length(), slots
-            if sources.buffer_of_frame is None:
-                self._add(batch, items, entries, sources.records, sources.buffers[0], shape)
+            planned = self._planned.get((len(items), shape)) or self._plan(len(items), shape)
+            if sources.buffer_of_frame is None and len(items) <= planned.most_items:
+                data = b"".join((planned.params, items.tobytes(), entries.tobytes(), sources.records))
+                steps.append((planned, data, sources.buffers[0]))
             else:
-                places = sources.buffer_of_frame[items[:, Column.FRAME]]
-                for place, buffer in enumerate(sources.buffers):
-                    if len(own := np.flatnonzero(places == place)):
-                        self._add(batch, items[own], entries[own], sources.records, buffer, shape)
-        return batch
+                steps += self._parted(items, entries, sources, shape, planned.most_items)
+        return Batch(self, steps, too_long)
 
-    def _add(
-        self,
-        batch: Batch,
-        items: Array,
-        entries: Array,
-        records: bytes,
-        source: Buffer | None,
-        shape: tuple[int, int, int, range],
-    ) -> None:
-        key = len(items), shape
-        planned = self._planned.get(key) or self._plan(*key)
-        if len(items) <= (most := planned.most_items):
-            batch.add(planned, items, entries, records, source)
-            return
-        for first in range(0, len(items), most):
-            part = slice(first, first + most)
-            self._add(batch, items[part], entries[part], records, source, shape)
+    def _parted(
+        self, items: Array, entries: Array, sources: Sources, shape: _Shape, most: int
+    ) -> Iterator[_Step]:
+        """A dispatch for each buffer's items, or several. Each is told of its own frames alone."""
+        frames = items[:, Column.FRAME]
+        records = np.frombuffer(sources.records, "V16").take(frames)
+        places = (
+            [0] * len(items) if sources.buffer_of_frame is None else sources.buffer_of_frame[frames].tolist()
+        )
+        members: dict[int, list[int]] = {}
+        for index, place in enumerate(places):
+            members.setdefault(place, []).append(index)
+        for place, indices in members.items():
+            for first in range(0, len(indices), most):
+                own = indices[first : first + most]
+                planned, named = (
+                    self._planned.get((len(own), shape)) or self._plan(len(own), shape),
+                    items[own],
+                )
+                named[:, Column.FRAME] = range(len(own))
+                data = b"".join(
+                    (planned.params, named.tobytes(), entries[own].tobytes(), records[own].tobytes())
+                )
+                yield planned, data + bytes(-len(data) % len(planned.params)), sources.buffers[place]
 
-    def _plan(self, count: int, shape: tuple[int, int, int, range]) -> _Planned:
+    def _plan(self, count: int, shape: _Shape) -> _Planned:
         """For `count` of a run's items. The run's dispatches overlap, so its strips suit them all."""
         total, taps, iterations, slots = shape
         limits, image = self._device.limits, self._access.dst
@@ -182,7 +187,7 @@ class RaggedKernel:
         strip_rows = max(min(strip_rows, MAX_ITERATIONS // iterations), 1)
         strips = cost._replace(strip_rows=strip_rows, tapered=self.variant.walk is Walk.EITHER)
         grid = make_grid(access, self.variant, strips, limits)
-        # An item is 64 bytes, and the frames take the other half of the block.
+        # An item is 64 bytes, and the frames take part of the other half of the block.
         most = min(instruction_budget(limits) * total // cost.instructions, limits.storage_block_bytes // 128)
         start = image.offset + slots.start * image.strides.batch
         start -= start % limits.bind_alignment_bytes + MARGIN_BYTES

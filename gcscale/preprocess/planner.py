@@ -39,7 +39,6 @@ class Planner:
         policy = settings.info.interpolation_policy
         self._widens = policy is _AREA or (settings.info.antialias and policy is not _NEAREST)
         self._lock = threading.Lock()
-        self._blanks = np.zeros((2, 0, Item.COLUMNS), np.int32)
         self._forget()
 
     @property
@@ -58,26 +57,33 @@ class Planner:
     def ragged(self, pieces: Pieces) -> list[RaggedPlan]:
         """A plan for each kind of arithmetic among the pieces, of which there is at least one."""
         with self._lock:
-            if len(self._regimes) > _MAX_REGIMES:
+            try:
+                return self._ragged(pieces)
+            except BaseException:  # after Ctrl-C, the shelves and the atlas may not agree
                 self._forget()
-            elif self._shelves.full:
-                self._shelves.restart()
-            atlas, dispatches, items = self._shelves.atlas, self._dispatches, self._blank(pieces)
-            numbers = 0 if self._common else self._regime_numbers(pieces)
-            if not isinstance(numbers, np.ndarray):
-                regime = self._regimes.get(numbers) or self._add_regime(numbers, pieces, 0)
-                self._fill(items.T, pieces, regime.shelves)
-                return [RaggedPlan(atlas, items, *dispatches[regime.dispatch])]
-            regimes = {
-                number: self._regimes.get(number)
-                or self._add_regime(number, pieces, (numbers == number).argmax())
-                for number in set(numbers.tolist())
-            }
-            for shelves, members in _grouped(numbers, {at: each.shelves for at, each in regimes.items()}):
-                if members is None:
-                    self._fill(items.T, pieces, shelves)
-                else:
-                    items[members] = self._fill(items[members].T, pieces.select(members), shelves).T
+                raise
+
+    def _ragged(self, pieces: Pieces) -> list[RaggedPlan]:
+        if len(self._regimes) > _MAX_REGIMES:
+            self._forget()
+        elif self._shelves.full:
+            self._shelves.restart()
+        atlas, dispatches, items = self._shelves.atlas, self._dispatches, self._blank(pieces)
+        numbers = 0 if self._common else self._regime_numbers(pieces)
+        if not isinstance(numbers, np.ndarray):
+            regime = self._regimes.get(numbers) or self._add_regime(numbers, pieces, 0)
+            self._fill(items.T, pieces, regime.shelves)
+            return [RaggedPlan(atlas, items, *dispatches[regime.dispatch])]
+        regimes = {
+            number: self._regimes.get(number)
+            or self._add_regime(number, pieces, (numbers == number).argmax())
+            for number in set(numbers.tolist())
+        }
+        for shelves, members in _grouped(numbers, {at: each.shelves for at, each in regimes.items()}):
+            if members is None:
+                self._fill(items.T, pieces, shelves)
+            else:
+                items[members] = self._fill(items[members].T, pieces.select(members), shelves).T
         return [
             RaggedPlan(
                 atlas,
@@ -89,6 +95,7 @@ class Planner:
 
     def _forget(self) -> None:
         self._shelves = Shelves()
+        self._blanks = np.zeros((2, 0, Item.COLUMNS), np.int32)
         self._regimes: dict[int, _Regime] = {}
         self._dispatches: list[tuple[Arithmetic, Stages, bool]] = []  # backends know these by their identity
 

@@ -44,6 +44,24 @@ def test_a_stretching_pipeline_soon_builds_nothing(rng, plans):
     assert sheets[3] == sheets[-1]
 
 
+def test_ctrl_c_while_an_atlas_restarts_spoils_no_later_call(rng, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    pre = Preprocess((16, 16), like="pillow", backend="reference", **PIXELS)
+    frame, boxes = noise(rng, 120, 120, 3), boxes_of(rng, 6, (20, 100))
+    pre(frame, boxes)
+    with monkeypatch.context() as patch:
+        patch.setattr(shelves, "MAX_ATLAS_BYTES", 0)
+        patch.setattr(shelves.Shelf, "restart", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            pre(frame, boxes)
+
+    tensor, _ = pre(frame, boxes)
+
+    assert_array_equal(tensor, [chains.pillow_resize(chains.cropped(frame, box), (16, 16)) for box in boxes])
+
+
 def test_a_new_atlas_keeps_the_long_sides_of_letterboxes(rng, plans, monkeypatch):
     monkeypatch.setattr(shelves, "MAX_ATLAS_BYTES", 100_000)
     pre = Preprocess((16, 16), fit="letterbox", like="pillow", backend="reference", **PIXELS)

@@ -62,6 +62,10 @@ def estimate(variant: Variant, access: Access, shape: Geometry, machine: Machine
     return min(best, model.cost(strip, True)) if tapers else best
 
 
+def _norm(*times: float) -> float:
+    return float(sum([time**_NORM for time in times]) ** (1 / _NORM))
+
+
 class _Model:
     def __init__(self, variant: Variant, access: Access, shape: Geometry, machine: Machine) -> None:
         self.walks = variant.walk not in (Walk.DIRECT, Walk.Y_FIRST)
@@ -79,7 +83,7 @@ class _Model:
         self._output = output_row(variant, access, shape, machine, across)
         self._waits = source.waits + scatters
         # Lanes in different strips leave a walk's inner loop at different times.
-        self._diverging = 1 + 0.25 * self.walks * min(32 / across, 1)
+        self._diverging = 1 + 0.15 * self.walks * min(32 / across, 1)
         self._registers = 16 + source.weights + source.words + (sums + 1) * lanes
         self._resident = machine.lanes * min(1.0, 32 / self._registers)
         self._memory = _Memory(variant, access, shape, machine)
@@ -113,10 +117,9 @@ class _Model:
         in_turn = strip * min(rows, 1.5) if self._variant.y_taps and not self.walks else walked
         waits = 2.3 + 0.65 * strip + math.hypot(in_turn * self._waits, each / 70)
         waiting = waits * machine.wait_seconds * max(1 + TAPER * tapered, waves)
-        total = (busy * each) ** _NORM + (busy * cache) ** _NORM + moving**_NORM + waiting**_NORM
         longest = -(-self._height // strips)
         return Cost(
-            machine.call_seconds + total ** (1 / _NORM),
+            machine.call_seconds + _norm(busy * each, busy * cache, moving, waiting),
             invocations * each,
             self._loops * (shape.y_taps + (longest - 1) * (rows + 1)),
             self._registers,
@@ -131,18 +134,19 @@ class _Memory:
 
     def __init__(self, variant: Variant, access: Access, shape: Geometry, machine: Machine) -> None:
         self._read, written = moved_bytes(access, shape)
-        self._rate, self._disorder = machine.bytes_per_second, 0.0
+        self._rate, self._disorder, self._tapered_spread = machine.bytes_per_second, 0.0, 0.0
         self._written, self._colliding, self._passed_on = written, 0.0, 0.0
         if not machine.wait_seconds:
             return
-        self._disorder = 1 + 45 / access.dst.strides.height
+        self._disorder = 1 + 54 / access.dst.strides.height
         # Each store of a piece sends all the sectors that it touches to the next cache, part filled.
         stores = variant.columns * access.piece_bytes / (variant.store_bytes or 0.5)
-        merged = 2.7 if variant.store_bytes >= 4 else 1.5 if variant.columns == 1 else 1.1
-        self._passed_on = 1.35 * written * stores / merged
+        merged = 2.7 if variant.store_bytes >= 4 else 1.5 if stores <= 3 else 1.1
+        self._passed_on = written * (1.35 * stores / merged - 1) * (stores > merged)
         run_bytes = max(variant.burst, 1) * access.src.strides.height
-        turns = 1.4 / (1 + run_bytes / 1600) * self._read / (self._read + 0.55 * written)
+        turns = 1.1 / (1 + run_bytes / 1700) * self._read / (self._read + 0.43 * written)
         self._written *= 1 + turns
+        self._tapered_spread = 0.24 + 0.18 * written / (self._read + written)
         # Writes that stream past a few reads collide with them, where rows are a power of two apart.
         if written > 8 * self._read > 8 * _CACHED_BYTES and access.dst.strides.height.bit_count() == 1:
             self._colliding = 0.3 * written * (variant.walk is Walk.RING)
@@ -151,8 +155,8 @@ class _Memory:
         """`halo` is the rows that a strip shares, in outputs' worth. Equal strips find more cached."""
         moved = self._read + self._written
         if tapered:
-            moved, spread = moved + 0.6 * self._read * max(halo / strip - 0.22, 0), 0.3
+            moved, spread = moved + 0.6 * self._read * max(halo / strip - 0.22, 0), self._tapered_spread
         else:
-            moved += 0.3 * self._read * halo / strip + self._colliding * (strips > 1)
+            moved += 0.19 * self._read * halo / strip + self._colliding * (strips > 1)
             spread = 0.083 * math.log(1 + strip / 0.72) * (strips > 1)
-        return max(moved * (1 + spread * self._disorder), self._passed_on) / self._rate
+        return _norm(moved * (1 + spread * self._disorder), self._passed_on) / self._rate

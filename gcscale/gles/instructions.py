@@ -80,6 +80,8 @@ def output_row(variant: Variant, access: Access, shape: Geometry, machine: Machi
         # A row's last unit is stored word by word, and the lanes beside it wait.
         stores = size / variant.store_bytes + variant.dst_tail * size * min(32 / units, 1)
         piece = stores * machine.access_cost
+        if variant.store_bytes < 4:  # each touches all the sectors that the piece does
+            piece += stores * size * machine.line_cost
     else:
         piece = 2 * (size // 4 + 2) * machine.atomic_cost
     if variant.walk is Walk.SCATTER or variant.walk is Walk.EITHER:

@@ -101,7 +101,8 @@ def _magic(year: int) -> Filter:
 
     def weight(x: Array) -> Array:
         distance = np.minimum(np.abs(np.add.outer(x, np.arange(len(taps)) - len(taps) // 2)), 1.5)
-        weights: Array = np.where(distance < 0.5, 0.75 - distance**2, 0.5 * (distance - 1.5) ** 2) @ taps
+        splines = np.where(distance < 0.5, 0.75 - distance**2, 0.5 * (distance - 1.5) ** 2)
+        weights: Array = np.einsum("...t,t->...", splines, taps)
         return weights
 
     return Filter(len(taps) / 2 + 1, weight)

@@ -168,4 +168,4 @@ def _signature(value: Any) -> Any:
     """Equal for partial functions that do the same, which themselves compare by identity."""
     if isinstance(value, partial):
         return _signature(value.func), tuple(map(_signature, value.args)), value.keywords
-    return value
+    return type(value), value  # a weight of 1 makes a table of integers, and 1.0 one of floats

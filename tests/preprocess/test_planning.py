@@ -62,6 +62,15 @@ def test_ctrl_c_while_an_atlas_restarts_spoils_no_later_call(rng, monkeypatch):
     assert_array_equal(tensor, [chains.pillow_resize(chains.cropped(frame, box), (16, 16)) for box in boxes])
 
 
+def test_halving_after_another_whole_ratio_has_tables_of_its_own(backend, rng):
+    pre = Preprocess((8, 8), filter="area", like="opencv", backend=backend, **PIXELS)
+    frame, boxes = noise(rng, 60, 60, 3), [(0, 0, 48, 48), (3, 5, 19, 21)]
+
+    for box in boxes:
+        expected = cv2.resize(chains.cropped(frame, box), (8, 8), interpolation=cv2.INTER_AREA)
+        assert_array_equal(pre(frame, [box])[0][0], expected)
+
+
 def test_a_new_atlas_keeps_the_long_sides_of_letterboxes(rng, plans, monkeypatch):
     monkeypatch.setattr(shelves, "MAX_ATLAS_BYTES", 100_000)
     pre = Preprocess((16, 16), fit="letterbox", like="pillow", backend="reference", **PIXELS)

@@ -37,7 +37,7 @@ class Product(IntEnum):
     HIGH = 3  # a product shift of 16, in 16 bits, for each half of a weight; vertical only
     FLOAT = 4
     STRICT = 5  # float32, never fused
-    DOUBLE = 6
+    DOUBLE = 6  # never fused either, so that halves fall as in Pillow's mode I
 
 
 _ACCUMULATORS = [np.dtype(name) for name in ("i4", "i4", "i4", "i2", "f4", "f4", "f8")]

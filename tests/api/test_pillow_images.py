@@ -58,6 +58,15 @@ def test_deep_modes_match_the_oracle(rng, mode):
     oracle.assert_close(np.asarray(actual), exact[..., 0])
 
 
+@pytest.mark.parametrize("backend", ["cpu", "reference"], indirect=True)
+def test_mode_i_rounds_halves_as_pillow_does(backend, rng):
+    image = Image.fromarray(rng.integers(-256, 256, (50, 120), np.int32))
+
+    actual = gcscale.resize(image, (50, 20), like="pillow", filter="box", backend=backend)
+
+    np.testing.assert_array_equal(np.asarray(actual), np.asarray(image.resize((20, 50), Image.BOX)))
+
+
 @pytest.mark.parametrize("options", [{}, {"border": "constant", "border_value": 40}], ids=str)
 @pytest.mark.parametrize("mode", ["RGBA", "LA"])
 def test_alpha_is_premultiplied(backend, rng, mode, options):

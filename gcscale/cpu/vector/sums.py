@@ -108,8 +108,8 @@ class Adder:
             return total + low + high
         if not self._is_float:
             return total + operand * weight
-        strict = spec.product is Product.STRICT
-        result = total + operand * weight if strict else operand.intrinsic("fmuladd", weight, total)
+        fuses = spec.product is Product.FLOAT
+        result = operand.intrinsic("fmuladd", weight, total) if fuses else total + operand * weight
         return result if spec.finite else result.where(weight.compare("!=", 0), total)
 
     def totals(self, sums: Sequence[Value]) -> list[Value]:

@@ -34,12 +34,12 @@ def step_of(factor: float | None, src_size: Any, size: Any) -> Any:
 
 
 def regime(steps: tuple[Any, Any], src_size: tuple[Any, Any], size: tuple[Any, Any]) -> Any:
-    """0 unless both ratios are whole; then a number for the cell's size and for how the last ones are cut."""
+    """0 unless both ratios are whole; then a number for the cell's shape and how the last ones are cut."""
     rows, columns = (steps[0] + 0.5) // 1, (steps[1] + 0.5) // 1
     whole = (abs(steps[0] - rows) < _EPSILON) & (abs(steps[1] - columns) < _EPSILON)
     cut_rows, cut_columns = size[0] * rows - src_size[0], size[1] * columns - src_size[1]
     cuts = cut_rows * (cut_rows > 0) * columns + cut_columns * (cut_columns > 0)
-    number = whole * (2 * (rows * columns + cuts) - (rows == columns))
+    number = whole * ((rows * columns + cuts) * _MOST_EXACT_COUNT + rows % _MOST_EXACT_COUNT)
     return number.astype(np.int64) if isinstance(number, np.ndarray) else int(number)
 
 

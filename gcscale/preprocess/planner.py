@@ -73,7 +73,7 @@ class Planner:
         if not isinstance(numbers, np.ndarray):
             regime = self._regimes.get(numbers) or self._add_regime(numbers, pieces, 0)
             self._fill(items.T, pieces, regime.shelves)
-            return [RaggedPlan(atlas, items, *dispatches[regime.dispatch])]
+            return [RaggedPlan(atlas, items, *dispatches[regime.dispatch][0])]
         regimes = {
             number: self._regimes.get(number)
             or self._add_regime(number, pieces, (numbers == number).argmax())
@@ -88,7 +88,7 @@ class Planner:
             RaggedPlan(
                 atlas,
                 items if members is None else items.compress(members, 0),
-                *dispatches[at],
+                *dispatches[at][0],
             )
             for at, members in _grouped(numbers, {at: each.dispatch for at, each in regimes.items()})
         ]
@@ -97,7 +97,8 @@ class Planner:
         self._shelves = Shelves()
         self._blanks = np.zeros((2, 0, Item.COLUMNS), np.int32)
         self._regimes: dict[int, _Regime] = {}
-        self._dispatches: list[tuple[Arithmetic, Stages, bool]] = []  # backends know these by their identity
+        # Each with its `_first_sum`. Backends know the arithmetic and the stages by their identity.
+        self._dispatches: list[tuple[tuple[Arithmetic, Stages, bool], int]] = []
 
     def _blank(self, pieces: Pieces) -> Array:
         """Items with only their frames and slots."""
@@ -137,7 +138,8 @@ class Planner:
         geometry = self._settings.geometry
         lengths, scaled = pieces.lengths[:, member].tolist(), geometry.locate(pieces, member)[0]
         recipe = self._common or self._recipe(lengths, scaled)
-        dispatch, packs = (*self._dispatch(recipe), self._widens), recipe.arithmetic.product_shift > 0
+        dispatch = (*self._dispatch(recipe), self._widens), _first_sum(recipe, lengths, scaled)
+        packs = recipe.arithmetic.product_shift > 0
         if dispatch not in self._dispatches:
             self._dispatches.append(dispatch)
         x, y = (
@@ -158,6 +160,15 @@ class Planner:
         # A copy would allow no stages.
         arithmetic = Arithmetic() if recipe.arithmetic.precision is Precision.COPY else recipe.arithmetic
         return arithmetic, self._stages(recipe.rounding)
+
+
+def _first_sum(recipe: Recipe, lengths: Sequence[int], scaled: Sequence[int]) -> int:
+    """What the first pass's weights sum to, where only a gain scales them. A dispatch's items must agree
+    on it, because they share the second pass's border."""
+    if recipe.arithmetic.gain == 1:
+        return 1
+    axis = int(recipe.arithmetic.y_first)
+    return round((recipe.x, recipe.y)[axis](lengths[axis], scaled[axis]).unit)
 
 
 def _visible(rule: AxisRule, length: int, scaled: int, offset: int, extent: int) -> AxisTable:

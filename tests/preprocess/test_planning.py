@@ -71,6 +71,16 @@ def test_halving_after_another_whole_ratio_has_tables_of_its_own(backend, rng):
         assert_array_equal(pre(frame, [box])[0][0], expected)
 
 
+def test_cells_of_one_area_and_two_shapes_overhang_alike(backend, rng):
+    pre = Preprocess((8, 8), filter="area", like="opencv", backend=backend, **PIXELS)
+    frame, boxes = noise(rng, 60, 60, 3), [(0, 0, 24, 16), (51, 0, 67, 24), (45, 50, 69, 66)]
+
+    tensor, _ = pre(frame, boxes)
+
+    crops = [chains.cropped(frame, box) for box in boxes]
+    assert_array_equal(tensor, [cv2.resize(crop, (8, 8), interpolation=cv2.INTER_AREA) for crop in crops])
+
+
 def test_a_new_atlas_keeps_the_long_sides_of_letterboxes(rng, plans, monkeypatch):
     monkeypatch.setattr(shelves, "MAX_ATLAS_BYTES", 100_000)
     pre = Preprocess((16, 16), fit="letterbox", like="pillow", backend="reference", **PIXELS)

@@ -80,6 +80,9 @@ class _Model:
         self._source = source = source_row(variant, access, shape, machine)
         table_vectors = scatters * ((sums + 3) // 4) + (not variant.y_taps)
         self._row = source.instructions + sums * lanes + table_vectors * machine.access_cost
+        self._opening = (
+            20 + source.weights + 250 * variant.ragged
+        )  # which waits for its item, then its tables
         self._output = output_row(variant, access, shape, machine, across)
         self._waits = source.waits + scatters
         # Lanes in different strips leave a walk's inner loop at different times.
@@ -93,7 +96,7 @@ class _Model:
     def balanced_strip(self) -> float:
         """Longer strips repeat less; shorter ones leave less of the device idle at the end."""
         halo, filling = self._halo, self._units * self._height / self._resident
-        opening = 70 + 8 * self._variant.columns + 2 * self._source.weights + halo * self._row
+        opening = 50 + self._opening + 8 * self._variant.columns + self._source.weights + halo * self._row
         strip = math.sqrt(
             (4.8 if halo else 0.5) * opening / (self._rows * self._row + self._output) * filling
         )
@@ -107,7 +110,7 @@ class _Model:
         strip, invocations = self._height / strips, self._units * strips
         walked, waves = (strip * rows + self._halo) * shape.y_share, invocations / self._resident
         filtering = walked * shape.x_share * self._row * (1 if tapered else self._diverging)
-        each = 20 + source.weights + filtering + strip * self._output
+        each = self._opening + filtering + strip * self._output
         cache = source.weights + walked * shape.x_share * source.lines * machine.line_cost
         ending = 0.075 / max(waves, 1) ** 2 if tapered else 0.43 / max(waves, 1)  # cores run out unevenly
         busy = invocations * (1 + ending) / machine.instructions_per_second

@@ -54,8 +54,8 @@ def estimate(variant: Variant, access: Access, shape: Geometry, machine: Machine
     best = model.cost(strip, False)
     if not machine.wait_seconds:  # the order of the work means little to a CPU
         return best
-    shorter = strip / 2
-    while best.strip_rows > 1 and (other := model.cost(shorter, False)) <= best:
+    shorter = strip / 2  # which wins a near tie
+    while best.strip_rows > 1 and (other := model.cost(shorter, False)).seconds <= 1.01 * best.seconds:
         best, shorter = other, shorter / 2
     best = min(best, model.cost(min(2 * strip, model.longest), False))
     tapers = model.walks and 2.5 < strip < access.dst.shape.height / 2.5
@@ -97,12 +97,9 @@ class _Model:
         """Longer strips repeat less; shorter ones leave less of the device idle at the end."""
         halo, filling = self._halo, self._units * self._height / self._resident
         opening = 50 + self._opening + 8 * self._variant.columns + self._source.weights + halo * self._row
-        strip = math.sqrt(
-            (4.8 if halo else 0.5) * opening / (self._rows * self._row + self._output) * filling
-        )
-        return min(
-            strip, self.longest, filling / 1.7 if halo else strip
-        )  # tapering needs the device full twice
+        repeated = opening / (self._rows * self._row + self._output)
+        strip = min(math.sqrt((4.8 if halo else 0.5) * repeated * filling), self.longest)
+        return min(strip, filling / 1.7) if halo else strip  # tapering needs the device filled about twice
 
     def cost(self, strip_rows: float, tapered: bool) -> Cost:
         shape, machine, source, rows = self._shape, self._machine, self._source, self._rows

@@ -18,7 +18,7 @@ from .timing import THREADS
 # The module, its name in the tables, and its distribution.
 _PACKAGES = (
     ("numpy", "NumPy", "numpy"),
-    ("numba", "Numba", "numba"),
+    ("llvmlite", "llvmlite", "llvmlite"),  # Numba is not imported once its code is cached
     ("PIL", "Pillow", "pillow"),
     ("cv2", "OpenCV", "opencv-python-headless"),
     ("torch", "torch", "torch"),

@@ -20,6 +20,8 @@ class Limits:
     persistent_mapping: bool = False  # EXT_buffer_storage
     texture_buffers: bool = False  # EXT_texture_buffer, as large as a storage block
     sized_integers: bool = False  # NV_gpu_shader5: 8-, 16- and 64-bit integers in shaders
+    # softpipe gives wrong results where the first of four invocations leaves a loop before the others.
+    divergent_loops: bool = True
     es_shaders: bool = True  # desktop GL compiles `#version 310 es` only with ARB_ES3_1_compatibility
 
 
@@ -33,15 +35,17 @@ def query_limits(gl: Functions) -> Limits:
     block_bytes = min(gl.integer(0x90DE) % 2**32, 2**31 - 256)
     textures = "GL_EXT_texture_buffer" in offered and 4 * gl.integer(0x8C2B) >= block_bytes
     alignments = [16, gl.integer(0x90DF), gl.integer(0x8A34), gl.integer(0x919F) if textures else 1]
+    renderer = gl.get_string(RENDERER).decode().lower()
     return Limits(
         invocations=min(gl.integer(0x90EB), gl.indexed_integer(0x91BF, 0)),
         groups=min(gl.indexed_integer(0x91BE, axis) for axis in range(3)),
         shared_bytes=gl.integer(0x8262),
         storage_block_bytes=block_bytes,
         bind_alignment_bytes=max(alignments),
-        software=any(name in gl.get_string(RENDERER).decode().lower() for name in _SOFTWARE_RENDERERS),
+        software=any(name in renderer for name in _SOFTWARE_RENDERERS),
         persistent_mapping=bool(offered & {"GL_EXT_buffer_storage", "GL_ARB_buffer_storage"}),
         texture_buffers=textures,
         sized_integers="GL_NV_gpu_shader5" in offered,
+        divergent_loops="softpipe" not in renderer,
         es_shaders=gl.is_es or "GL_ARB_ES3_1_compatibility" in offered,
     )

@@ -70,6 +70,7 @@ def plainest(task: Task, access: Access, limits: Limits, *, counted: bool) -> Va
         y_taps=plan.y.taps if counted and plan.y.taps <= _MAX_Y_TAPS * (2 if plan.x.taps <= 8 else 1) else 0,
         src_texture=limits.software and limits.texture_buffers,
         sized_integers=limits.sized_integers,
+        local_size_x=variant.local_size_x if limits.divergent_loops else 1,
     )
     needs_whole_words = access.dst_contiguous and not limits.sized_integers
     columns = 4 // math.gcd(4, access.piece_bytes) if needs_whole_words else 1

@@ -13,7 +13,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from gcscale.core.atlas import TableAtlas
-from gcscale.core.tables import AxisTable
+from gcscale.core.tables import AxisTable, identity
 from gcscale.core.types import Array, DataType
 
 
@@ -135,6 +135,13 @@ class Plan:
     stages: Stages
     top: int = 0
     left: int = 0
+
+    @classmethod
+    def copying(cls, width: int, height: int, data_type: DataType) -> "Plan":
+        """Moves every element bit for bit: only the layout can change."""
+        return cls(
+            identity(width), identity(height), Arithmetic(Precision.COPY), Stages(data_type, data_type)
+        )
 
 
 class Item:

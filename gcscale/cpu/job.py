@@ -65,7 +65,7 @@ class Job(Owner):
 
     def note(self, src: Array, dst: Array) -> None:
         """How the arrays that it was made for lie, for `run_if_alike`."""
-        self._dtypes = src.dtype, dst.dtype
+        self._dtypes = src.dtype, dst.dtype  # the note holds their addresses
         _checked(jit.native("note")(self._address, id(src), id(dst)))
 
     def run(self, src: Array, dst: Array) -> None:

@@ -68,8 +68,8 @@ def _norm(*times: float) -> float:
 
 class _Model:
     def __init__(self, variant: Variant, access: Access, shape: Geometry, machine: Machine) -> None:
-        self.walks = variant.walk not in (Walk.DIRECT, Walk.Y_FIRST)
-        scatters = variant.walk in (Walk.SCATTER, Walk.EITHER)
+        self.walks = variant.walk.shares_rows
+        scatters = variant.walk.scatters
         across, lanes = -(-access.columns // variant.columns), variant.columns * variant.channels
         sums = variant.y_taps if self.walks else 1
         self._variant, self._shape, self._machine = variant, shape, machine
@@ -80,9 +80,8 @@ class _Model:
         self._source = source = source_row(variant, access, shape, machine)
         table_vectors = scatters * ((sums + 3) // 4) + (not variant.y_taps)
         self._row = source.instructions + sums * lanes + table_vectors * machine.access_cost
-        self._opening = (
-            20 + source.weights + 250 * variant.ragged
-        )  # which waits for its item, then its tables
+        # A ragged invocation waits for its item, then for its tables.
+        self._opening = 20 + source.weights + 250 * variant.ragged
         self._output = output_row(variant, access, shape, machine, across)
         self._waits = source.waits + scatters
         # Lanes in different strips leave a walk's inner loop at different times.

@@ -84,11 +84,10 @@ def output_row(variant: Variant, access: Access, shape: Geometry, machine: Machi
             piece += stores * size * machine.line_cost
     else:
         piece = 2 * (size // 4 + 2) * machine.atomic_cost
-    if variant.walk is Walk.SCATTER or variant.walk is Walk.EITHER:
+    if variant.walk.scatters:
         down = variant.y_taps * lanes + machine.access_cost
     else:
-        down = (variant.walk is Walk.RING) * shape.y_taps * lanes + (
-            variant.y_taps + 5
-        ) // 4 * machine.access_cost
+        table_vectors = (variant.y_taps + 5) // 4
+        down = (variant.walk is Walk.RING) * shape.y_taps * lanes + table_vectors * machine.access_cost
     encode = variant.columns * access.dst_channels * (access.dst_element_bytes < 4)
     return 10 + down + encode + (access.dst_channels if access.dst_planar else 1) * piece

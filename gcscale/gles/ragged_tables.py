@@ -64,7 +64,7 @@ class DeviceAtlas:
         scatter = find_scatter(table) if either and table.taps > variant.y_taps else None
         if either and (not table.ascending or (scatter and scatter.open_outputs > variant.y_taps)):
             rows = open_rows(table)
-        elif table.taps > variant.x_taps > 0 and variant.math is not Math.COPY:
+        elif table.taps > variant.x_taps > 0:
             rows = table.taps
         overflows = variant.math is Math.MIXED and not fits_mixed(table)
         if (rows or overflows) and len(sheet) > 1:

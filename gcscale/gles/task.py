@@ -9,7 +9,7 @@ import numpy as np
 
 from gcscale.core import reference
 from gcscale.core.plan import Arithmetic, Descale, PixelFormat, Plan, Precision, Rounding, Stages
-from gcscale.core.tables import AxisTable, identity
+from gcscale.core.tables import AxisTable
 from gcscale.core.tensor_info import Axes, ceil_to_multiple
 from gcscale.core.types import Array, DataType
 from gcscale.gles.view import Slices, View
@@ -56,9 +56,8 @@ class Task:
     @classmethod
     def copying(cls, shape: Axes, element_bytes: int) -> "Task":
         """Moves elements bit for bit, from one layout to another."""
-        x, y = (identity(size) for size in (shape.width, shape.height))
         data_type = _COPIED_AS[element_bytes]
-        return cls(Plan(x, y, Arithmetic(Precision.COPY), Stages(data_type, data_type)), None, data_type)
+        return cls(Plan.copying(shape.width, shape.height, data_type), None, data_type)
 
     @property
     def channels_are_independent(self) -> bool:

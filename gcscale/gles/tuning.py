@@ -44,7 +44,7 @@ def choose(task: Task, access: Access, limits: Limits) -> Choice:
         variant = plainest(task, access, limits, counted=not limits.software)
         return Choice(variant, estimate(variant, access, shape, machine_of(limits)))
     best = next(_candidates(task, access, shape, limits))
-    refilters = best.variant.walk in (Walk.DIRECT, Walk.Y_FIRST) and shape.y_taps > 1.1 * shape.y_step
+    refilters = not best.variant.walk.shares_rows and shape.y_taps > 1.1 * shape.y_step
     wrong_order = shape.y_step > 1.5 * shape.x_step
     long_sums = not best.variant.x_taps or shape.y_taps > _LONG_SUM
     return best._replace(wasteful=taps > 4 and (refilters or wrong_order or long_sums))

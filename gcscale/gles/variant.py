@@ -20,6 +20,15 @@ class Walk(StrEnum):
     Y_FIRST = "WALK_Y_FIRST"
     EITHER = "WALK_EITHER"  # ring or scatter, as each image of a ragged run needs
 
+    @property
+    def shares_rows(self) -> bool:
+        """Whether a filtered source row serves several output rows."""
+        return self not in (Walk.DIRECT, Walk.Y_FIRST)
+
+    @property
+    def scatters(self) -> bool:
+        return self in (Walk.SCATTER, Walk.EITHER)
+
 
 class Variant(NamedTuple):
     """What changes the shape of the code. Sizes, strides and coefficients are uniforms instead."""

@@ -13,8 +13,8 @@ import numpy as np
 from gcscale import containers
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.layout import parse_data_type
-from gcscale.core.plan import Arithmetic, Plan, Precision, Stages
-from gcscale.core.tables import greatest, identity, least
+from gcscale.core.plan import Plan
+from gcscale.core.tables import greatest, least
 from gcscale.core.tensor_info import PaddingSize, TensorInfo
 from gcscale.core.types import Array, DataLayout, DataType
 from gcscale.core.validation import MAX_SIDE
@@ -221,7 +221,7 @@ def _interleaver(shape: tuple[int, ...], data_type: DataType, padding: PaddingSi
     *batch, channels, rows, columns = shape
     src = TensorInfo(shape, data_type, padding=padding)
     dst = TensorInfo((*batch, rows, columns, channels), data_type, DataLayout.NHWC)
-    plan = Plan(identity(columns), identity(rows), Arithmetic(Precision.COPY), Stages(data_type, data_type))
+    plan = Plan.copying(columns, rows, data_type)
     return backends.workload_class("gles" if all(shape) else "reference")(src, dst, plan)
 
 

@@ -10,8 +10,7 @@ import numpy as np
 
 from gcscale.core.errors import ArgumentError
 from gcscale.core.layout import parse_data_type
-from gcscale.core.plan import Arithmetic, Plan, Precision, RaggedPlan, Stages
-from gcscale.core.tables import identity
+from gcscale.core.plan import Plan, RaggedPlan
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import Array, DataLayout, DataType
 from gcscale.gles import transfer
@@ -34,9 +33,7 @@ _before_use, _after_use = attrgetter("before_use"), attrgetter("after_use")
 @lru_cache(maxsize=32)
 def _row_copier(shape: tuple[int, ...]) -> Workload:
     info = TensorInfo(shape, DataType.U8)
-    plan = Plan(
-        identity(shape[2]), identity(shape[1]), Arithmetic(Precision.COPY), Stages(DataType.U8, DataType.U8)
-    )
+    plan = Plan.copying(shape[2], shape[1], DataType.U8)
     return backends.workload_class("cpu")(info, info.clone(), plan)
 
 
@@ -91,7 +88,7 @@ class GlesResizeWorkload(Workload):
         else:
             if dst is None:
                 dst = np.empty(self.dst.shape, self.dst.data_type.dtype)
-            device = dst.device if isinstance(dst, GCTensor) else get_device()
+            device = _device_of(dst)
             _share_cpu_threads(device.info.software)
             if not (staging.lent and self._run_staged(device, src, dst)):
                 watch = stopwatch()
@@ -126,7 +123,7 @@ class GlesRaggedWorkload(RaggedWorkload):
         self._resizer: RaggedResizer | None = None
 
     def run(self, plan: RaggedPlan, frames: Sequence[Any], dst: Any, layout: DataLayout) -> None:
-        device, resizer = dst.device if isinstance(dst, GCTensor) else get_device(), self._resizer
+        device, resizer = _device_of(dst), self._resizer
         if resizer is None or resizer.device is not device:
             resizer = self._resizer = RaggedResizer(device)
             _share_cpu_threads(device.info.software)
@@ -142,13 +139,17 @@ class GlesRaggedWorkload(RaggedWorkload):
 
     def held(self, frame: Any, dst: Any) -> Any:
         """Uploaded once, unless it is so large that it has to go in parts."""
-        device = dst.device if isinstance(dst, GCTensor) else get_device()
-        if isinstance(frame, GCTensor) or frame.nbytes > min(
-            device.limits.storage_block_bytes // 2, _HELD_BYTES
-        ):
+        if isinstance(frame, GCTensor):
+            return frame
+        device = _device_of(dst)
+        if frame.nbytes > min(device.limits.storage_block_bytes // 2, _HELD_BYTES):
             return frame
         _share_cpu_threads(device.info.software)
         return to_device(frame, DataLayout.NHWC, device)
+
+
+def _device_of(dst: Any) -> Device:
+    return dst.device if isinstance(dst, GCTensor) else get_device()
 
 
 def _run_on_tensors(

@@ -28,6 +28,7 @@
 #define WALK_SCATTER 2
 #define WALK_Y_FIRST 3
 #define WALK_EITHER 4
+#define WALK_TEAM 5
 
 #ifndef LOCAL_SIZE_X
 #define LOCAL_SIZE_X 128
@@ -142,6 +143,9 @@
 #endif
 #ifndef ROUND_AWAY
 #define ROUND_AWAY 0
+#endif
+#ifndef TEAM_TAPS
+#define TEAM_TAPS 0
 #endif
 
 #define SRC_BYTES (SRC_TYPE & 0xF)

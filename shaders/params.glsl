@@ -22,7 +22,7 @@ struct Divisor {
 
 layout(std140, binding = 0) uniform shader_params {
     Item item;
-    Divisor units, sections, columns_per_pixel, planes;
+    Divisor units, sections, columns_per_pixel, planes, team_size, team_elements;
     int images_per_layer, images, strip_rows, taper;
     int src_image_stride, src_pixel_stride, src_channel_stride, last_channel;
     int dst_image_stride, dst_row_stride, dst_pixel_stride, dst_channel_stride;
@@ -33,6 +33,7 @@ layout(std140, binding = 0) uniform shader_params {
     vec4 gain, bias;
     float sum_gain;
     int zero_point, section_rows;
+    int teams, team_width, team_images, mirrored_table;
 } params;
 
 layout(std430, binding = 3) readonly restrict buffer Tables { ivec4 tables[]; };
@@ -44,7 +45,7 @@ layout(std430, binding = 0) readonly restrict buffer Items { ivec4 items[]; };
 #define vector_index(offset, vector_bytes) ((offset) >> (vector_bytes == 16 ? 4 : vector_bytes == 8 ? 3 : vector_bytes / 2))
 
 Item item;
-int image, unit, first_row, end_row;
+int image, unit, strip, first_row, end_row;
 
 // Strips shorten towards the last, so that the device's cores run out of work together.
 int strip_start(uint strip) { return int(strip) * params.strip_rows - int(strip * strip * uint(params.taper) >> 8); }
@@ -59,13 +60,14 @@ ivec2 divide(int dividend, Divisor divisor) {
 
 // Along x, invocations follow memory: the units of a section, the sections of an image, the images of
 // a layer. So narrow images leave no lanes idle. Along y are the strips of a section. False for the
-// invocations that only fill out the grid.
+// invocations that only fill out the grid. With teams, a unit is a whole group's, and so are its images.
 bool find_strip() {
-    ivec2 across = divide(int(gl_GlobalInvocationID.x), params.units);
+    ivec2 across = divide(int(WALK == WALK_TEAM ? gl_WorkGroupID.x : gl_GlobalInvocationID.x), params.units);
     ivec2 down = divide(across.x, params.sections);
     int top = down.y * params.section_rows;
     unit = across.y;
     image = int(gl_WorkGroupID.z) * params.images_per_layer + down.x;
+    strip = down.y * int(gl_NumWorkGroups.y) + int(gl_WorkGroupID.y);
     first_row = top + strip_start(gl_WorkGroupID.y);
     end_row = min(top + min(strip_start(gl_WorkGroupID.y + 1u), params.section_rows), params.dst_rows);
     return down.x < params.images_per_layer && image < params.images && first_row < end_row;

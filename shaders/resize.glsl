@@ -6,6 +6,9 @@
 #include "encode.glsl"
 #include "store.glsl"
 #include "rows.glsl"
+#if WALK == WALK_TEAM
+#include "team.glsl"
+#endif
 #include "walk.glsl"
 
 // Fills the strip where it lies outside the content, and says whether any of the unit lies inside.
@@ -28,8 +31,15 @@ bool fill_rows() {
 
 void main() {
     if (!find_strip()) return;
+#if WALK == WALK_TEAM
+    image *= params.teams;
+    open_item();
+    ivec2 rows = open_team();
+    walk(rows.x, rows.y);
+#else
     open_item();
     open_columns();
     int first = max(first_row - item.top, 0), end = min(end_row - item.top, item.height);
     if (fill_rows() && first < end) walk(first, end);
+#endif
 }

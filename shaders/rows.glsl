@@ -117,20 +117,21 @@ int next_row, last_row;
 
 #if BURST
 // BURST rows are loaded at once. That keeps more in flight than a row ahead does, and reads among a
-// stream of writes cost less when they come together.
+// stream of writes cost less when they come together. The next are asked for as the last one is taken.
 Fetched queue[BURST];
 int queued;
 
-void start_fetching() { queued = 0; }
+void fetch_burst(int row) {
+    for (int k = 0; k < BURST; ++k) queue[k] = fetch_row(min(row + k, last_row));
+    queued = BURST;
+}
+
+void start_fetching() { fetch_burst(next_row); }
 
 Fetched take_fetched() {
-    if (queued == 0) {
-        for (int k = 0; k < BURST; ++k) queue[k] = fetch_row(min(next_row + k, last_row));
-        queued = BURST;
-    }
     Fetched fetched = queue[0];
     for (int k = 1; k < BURST; ++k) queue[k - 1] = queue[k];
-    --queued;
+    if (--queued == 0 && next_row < last_row) fetch_burst(next_row + 1);
     return fetched;
 }
 #elif PREFETCH

@@ -1,6 +1,6 @@
-// The vertical pass: the ways to walk down a strip of the content. Sums stay in registers, so
-// there is no shared memory and no barrier.
+// The vertical pass: the ways to walk down a strip of the content. Sums stay in registers.
 
+#if WALK != WALK_TEAM
 // `outside` is the border's weight in the second pass.
 void store_row(int y, Row sum, int outside) {
     ivec4 pixels[COLUMNS];
@@ -12,6 +12,7 @@ void store_row(int y, Row sum, int outside) {
     }
     store_unit(item.top + y, pixels);
 }
+#endif
 
 // One output row's line of the table.
 struct Taps {
@@ -91,6 +92,11 @@ void walk_ring(int first, int end) {
 // end row, outside, how far on row 0's weights would be) for each output, and then each source
 // row's weights for the outputs open at it.
 #define ROW_VECTORS ((Y_TAPS + 3) / 4)
+#if WALK == WALK_TEAM
+#define SCATTER_TABLE staged
+#else
+#define SCATTER_TABLE tables
+#endif
 
 void walk_scatter(int first, int end) {
     Row sums[Y_TAPS];
@@ -99,11 +105,17 @@ void walk_scatter(int first, int end) {
     int row_weights = item.y_table + first + top.w - item.src_top * ROW_VECTORS;
     start_rows(item.src_top + top.x, item.src_top + max(tables[item.y_table + end - 1].y - 1, 0));
     // The outputs above the strip that share its first rows are walked too, but not stored.
-    for (int y = max(first - Y_TAPS + 1, 0); y < end; ++y) {
-        ivec4 header = tables[item.y_table + y];
+    int above = max(first - Y_TAPS + 1, 0), headers = item.y_table;
+#if WALK == WALK_TEAM
+    headers = stage(headers, above, end, 0);
+    row_weights = stage(row_weights, next_row * ROW_VECTORS, (last_row + 1) * ROW_VECTORS, end - above);
+    group_barrier();
+#endif
+    for (int y = above; y < end; ++y) {
+        ivec4 header = SCATTER_TABLE[headers + y];
         while (next_row < item.src_top + header.y) {
             ivec4 weights[ROW_VECTORS];
-            for (int v = 0; v < ROW_VECTORS; ++v) weights[v] = tables[row_weights + next_row * ROW_VECTORS + v];
+            for (int v = 0; v < ROW_VECTORS; ++v) weights[v] = SCATTER_TABLE[row_weights + next_row * ROW_VECTORS + v];
             Row row = filter_next_row();
             for (int open = 0; open < Y_TAPS; ++open) add_row(sums[open], weights[open / 4][open % 4], row);
         }

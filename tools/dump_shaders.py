@@ -108,7 +108,10 @@ def explain(arguments: argparse.Namespace) -> int:
         print(f"dispatch {index}: {variant.name}; estimated {dispatch.cost.seconds * 1e6:,.0f} µs")
         print(f"  variant: {describe(variant)}")
         rows = f"{'up to ' * bool(grid.taper)}{grid.strip_rows}"
-        print(f"  tile: {variant.local_size_x} invocations, each {variant.columns} columns by {rows} rows")
+        share = f"each {variant.columns} columns"
+        if grid.teams:
+            share = f"in teams of {grid.teams.size}, each {grid.teams.width} columns"
+        print(f"  tile: {variant.local_size_x} invocations, {share} by {rows} rows")
         print(f"  groups: {grid.groups}; tables: {dispatch.tables.nbytes:,} bytes")
     if arguments.output:
         _write(list(dict.fromkeys(each.variant for each in schedule.dispatches)), arguments.output)

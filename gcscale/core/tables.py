@@ -76,6 +76,12 @@ class AxisTable:
             outside = None
         return AxisTable(self.src_size, self.starts[outputs], self.weights[outputs], outside)
 
+    def mirrored(self) -> "AxisTable":
+        """The table that makes the outputs in reverse order from the inputs in reverse order."""
+        outside = None if self.outside is None else self.outside[::-1]
+        starts = np.int32(self.src_size - self.taps) - self.starts[::-1]
+        return AxisTable(self.src_size, starts, self.weights[::-1, ::-1], outside)
+
     def rebased(self) -> "AxisTable":
         """The same table over just the inputs in `span`."""
         start, end = self.span

@@ -42,6 +42,10 @@ class Access(NamedTuple):
         return self.dst.shape.width * self.columns_per_pixel
 
     @property
+    def pixel_elements(self) -> int:
+        return self.channels * self.columns_per_pixel
+
+    @property
     def spread(self) -> bool:
         return self.src.strides.width != self.channels * self.element_bytes or self.src_planar
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from gcscale.gles.access import Access
 from gcscale.gles.cost import TAPER, Cost
 from gcscale.gles.limits import Limits
+from gcscale.gles.teams import Teams
 from gcscale.gles.variant import Variant
 
 
@@ -18,11 +19,21 @@ class Grid(NamedTuple):
     taper: int  # strip k of a section starts at its row k * strip_rows - k * k * taper / 256
     section_rows: int
     groups: tuple[int, int, int]  # through a layer's sections; the strips of a section; layers
+    teams: Teams | None = None  # if so, units and images count whole groups' shares
 
 
-def make_grid(access: Access, variant: Variant, cost: Cost, limits: Limits) -> Grid:
-    units, local, images = -(-access.columns // variant.columns), variant.local_size_x, access.images
-    height, room = access.dst.shape.height, max(limits.groups * local // units, 1)
+def make_grid(
+    access: Access, variant: Variant, cost: Cost, limits: Limits, teams: Teams | None = None
+) -> Grid:
+    if teams:
+        units, images = teams.groups(access)
+        return _grid(units, 1, images, access.dst.shape.height, cost, limits)._replace(teams=teams)
+    units = -(-access.columns // variant.columns)
+    return _grid(units, variant.local_size_x, access.images, access.dst.shape.height, cost, limits)
+
+
+def _grid(units: int, local: int, images: int, height: int, cost: Cost, limits: Limits) -> Grid:
+    room = max(limits.groups * local // units, 1)
     strips = -(-height // cost.strip_rows)
     if cost.tapered and min(strips, cost.strip_rows) > 2 and images <= room:
         # Every image's longest strip is started before any image's shortest.

@@ -18,10 +18,11 @@ class Machine(NamedTuple):
     access_cost: float  # for a store, or a vector of a table
     atomic_cost: float
     line_cost: float  # instructions' worth of time for one of the cache's turns
+    team_cores: int = 0  # cores with workgroup memory of their own; with none, WALK_TEAM is not weighed
 
 
-# Fitted to timings of an H100, as are the plain numbers in cost.py and instructions.py.
-_LARGE_GPU = Machine(26e12, 3.85e12, 270_000, 128, 6e-6, 0.19e-6, 0.8, 0.7, 7.3, 10, 1.45)
+# Fitted to timings of an H100, as are the plain numbers in cost.py, instructions.py and team_ranking.py.
+_LARGE_GPU = Machine(26e12, 3.85e12, 270_000, 128, 6e-6, 0.19e-6, 0.8, 0.7, 7.3, 10, 1.45, 132)
 _SMALL_GPU = Machine(0.2e12, 28e9, 4096, 56, 30e-6, 0.25e-6, 0.8, 0.8, 7.3, 60, 2.0)
 _CORES = os.cpu_count() or 1
 _SOFTWARE = Machine(0.045e12 * _CORES, 40e9, 512 * _CORES, 128, 20e-6, 0.0, 22.0, 5.0, 70.0, 80, 0.0)

@@ -11,12 +11,13 @@ from gcscale.core.types import Array, DataType
 from gcscale.gles.access import Access
 from gcscale.gles.grid import Grid
 from gcscale.gles.task import Task
+from gcscale.gles.teams import Teams
 from gcscale.gles.variant import Math, Variant, Walk
 
 MIXED_SCALE = float(1 << 22)
-_PARAMS = struct.Struct("<15I4x" + "3I4x" * 4 + "28I9f2i4x")
+_PARAMS = struct.Struct("<15I4x" + "3I4x" * 6 + "28I9f6i4x")
 PARAMS_BYTES = _PARAMS.size
-_NO_YUV = (0,) * 6
+_NO_YUV, _NO_TEAMS = (0,) * 6, Teams(1, 1, 1)
 
 
 class Item(NamedTuple):
@@ -187,23 +188,32 @@ def pack_fills(task: Task, access: Access, variant: Variant) -> Array:
 def pack_tables(
     task: Task, access: Access, variant: Variant, scatter: Scatter | None, runs: SharedRuns | None
 ) -> tuple[Array, Item, int]:
-    """Everything in a dispatch's table buffer, an item that says where, and the position of the fills."""
+    """Everything in a dispatch's table buffer, an item that says where, and the last part's position.
+
+    That part is the fills, or a team's mirrored table.
+    """
     plan = task.plan
     empty = np.zeros((1, 4), np.int32)
     if runs is not None:
         x = pack_shared_runs(plan.x, variant, runs)
+    elif variant.walk is Walk.TEAM:
+        x = pack_x(plan.x, variant._replace(x_taps=0, x_chunk=4))
     elif variant.x_identity or variant.doubles:
         x = empty
     elif variant.x_taps and not variant.src_spread:
         x = pack_units(plan.x, variant, plan.left, access.columns)
     else:
         x = pack_x(plan.x, variant)
-    if scatter is not None and variant.walk is Walk.SCATTER:
+    if scatter is not None and variant.walk.scatters:
         y = pack_scatter(plan.y, variant, scatter)
     else:
         y = empty if variant.doubles else pack_y(plan.y, variant)
-    fills = pack_fills(task, access, variant) if variant.border else empty
+    last = pack_fills(task, access, variant) if variant.border else empty
+    if variant.walk is Walk.TEAM:
+        mirrored = plan.y.mirrored()
+        last = pack_scatter(mirrored, variant, find_scatter(mirrored))
     item = Item(
+        src_height=plan.y.src_size,
         x_taps=plan.x.taps,
         y_table=len(x),
         y_taps=plan.y.taps,
@@ -213,32 +223,33 @@ def pack_tables(
         height=plan.y.size,
         src_left=int(plan.x.starts[0]) if variant.x_identity else 0,
     )
-    return np.concatenate([x, y, fills]), item, len(x) + len(y)
+    return np.concatenate([x, y, last]), item, len(x) + len(y)
 
 
-def pack_params(task: Task, access: Access, grid: Grid, item: Item, fills: int) -> bytes:
+def pack_params(task: Task, access: Access, grid: Grid, item: Item, last_table: int) -> bytes:
     arithmetic, stages, src, dst = task.plan.arithmetic, task.plan.stages, access.src, access.dst
     small = (
         task.pixel_type.size_bytes <= 2
         and not task.pixel_type.is_float
         and task.pixel_type is not DataType.BOOL
     )
-    divisors = grid.units, grid.sections, access.columns_per_pixel, access.planes
+    teams = grid.teams or _NO_TEAMS
+    elements = teams.width * access.pixel_elements
+    divisors = grid.units, grid.sections, access.columns_per_pixel, access.planes, teams.size, elements
     integers = (
         *item,
         *[field for value in divisors for field in _divisor(value)],
         *grid[2:6],
         *(access.image_stride(src), src.strides.width, src.strides.channels, src.shape.channels - 1),
         *(access.image_stride(dst), dst.strides.height, dst.strides.width, dst.strides.channels),
-        *(access.columns + dst.spare_columns * access.columns_per_pixel, dst.shape.height, fills, 0),
+        *(access.columns + dst.spare_columns * access.columns_per_pixel, dst.shape.height, last_table, 0),
         *(arithmetic.first.shift, arithmetic.first.bias, arithmetic.second.shift, arithmetic.second.bias),
         *(stages.yuv or _NO_YUV),
         *(task.pixel_type.limits if small else (0, 0)),
     )
     floats = (*(stages.gain * 4)[:4], *(stages.bias * 4)[:4], arithmetic.gain)
-    return _PARAMS.pack(
-        *[value & 0xFFFFFFFF for value in integers], *floats, stages.zero_point, grid.section_rows
-    )
+    rest = stages.zero_point, grid.section_rows, teams.in_group, teams.width, access.images, last_table
+    return _PARAMS.pack(*[value & 0xFFFFFFFF for value in integers], *floats, *rest)
 
 
 def _divisor(value: int) -> tuple[int, int, int]:

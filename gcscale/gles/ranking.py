@@ -11,6 +11,8 @@ from gcscale.gles.cost import Cost, estimate
 from gcscale.gles.instructions import Geometry, source_row
 from gcscale.gles.limits import Limits
 from gcscale.gles.machine import machine_of
+from gcscale.gles.team_ranking import team_variants
+from gcscale.gles.teams import Teams
 from gcscale.gles.variant import Math, Variant, Walk
 from gcscale.gles.view import View
 
@@ -28,11 +30,16 @@ class Freedom(NamedTuple):
     identity_start: int | None  # where the horizontal pass copies its input from, modulo 16, if it only does
     shares: bool  # runs, between the columns of a unit
     walks: tuple[tuple[Walk, int], ...]  # the ways down a strip, each with its Y_TAPS
+    team_rows: int = 0  # likewise for WALK_TEAM, if it can run the task
 
 
-def ranked(
-    plain: Variant, access: Access, shape: Geometry, freedom: Freedom, limits: Limits
-) -> list[tuple[Variant, Cost]]:
+class Ranked(NamedTuple):
+    variant: Variant
+    cost: Cost
+    teams: Teams | None = None
+
+
+def ranked(plain: Variant, access: Access, shape: Geometry, freedom: Freedom, limits: Limits) -> list[Ranked]:
     """Sources of near sizes share a list."""
     return _ranked(plain, _typical(access), shape, freedom, limits)
 
@@ -40,14 +47,14 @@ def ranked(
 @lru_cache(maxsize=512)
 def _ranked(
     plain: Variant, access: Access, shape: Geometry, freedom: Freedom, limits: Limits
-) -> list[tuple[Variant, Cost]]:
-    machine, found = machine_of(limits), list[tuple[Variant, Cost]]()
+) -> list[Ranked]:
+    machine, found = machine_of(limits), list[Ranked]()
 
     def weigh(variant: Variant) -> None:
         cost = estimate(variant, access, shape, machine)
         sums = variant.columns * variant.channels * (1 if variant.walk is Walk.DIRECT else variant.y_taps)
         if cost.registers <= machine.registers and not (limits.software and sums > _MAX_SOFTWARE_SUMS):
-            found.append((variant, cost))
+            found.append(Ranked(variant, cost))
 
     def load_cost(variant: Variant) -> float:
         row = source_row(variant, access, shape, machine)
@@ -59,16 +66,18 @@ def _ranked(
         fetches_early = across.x_taps > 0 and not (across.by_pixel or limits.software)
         for walk, y_taps in freedom.walks:
             weigh(across._replace(walk=walk, y_taps=y_taps, prefetch=fetches_early and walk in _SHARING))
-    found.sort(key=lambda each: each[1].seconds)
-    early = [variant for variant, _ in found if variant.prefetch]
+    found.sort(key=lambda each: each.cost.seconds)
+    early = [each.variant for each in found if each.variant.prefetch]
     if freedom.identity_start is not None:  # no filtering across would hide the wait for one row ahead
-        found[:] = [each for each in found if not each[0].prefetch]
+        found[:] = [each for each in found if not each.variant.prefetch]
     for variant in early[: _BURSTS_WEIGHED * (1 if freedom.identity_start is None else 2)]:
         words = source_row(variant, access, shape, machine).words // 2
         for burst in _BURSTS:
             if burst * words <= _BURST_WORDS:
                 weigh(variant._replace(prefetch=False, burst=burst))
-    return sorted(found, key=lambda each: each[1].seconds)
+    if freedom.team_rows:
+        found += map(Ranked._make, team_variants(plain, access, shape, freedom.team_rows, limits))
+    return sorted(found, key=lambda each: each.cost.seconds)
 
 
 def _typical(access: Access) -> Access:

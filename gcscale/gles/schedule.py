@@ -83,7 +83,7 @@ class Schedule:
             return self._reduce(task, src, dst, depth)
         if chain := self._quicker_chain(task, access, choice):
             return self._chain(task, chain, src, dst, depth)
-        grid = make_grid(access, choice.variant, choice.cost, limits)
+        grid = make_grid(access, choice.variant, choice.cost, limits, choice.teams)
 
         src_range = bound_range(src.slot, src.view.cut(task.footprint), limits)
         dst_range = bound_range(dst.slot, dst.view, limits)
@@ -237,15 +237,15 @@ class Schedule:
         self, task: Task, access: Access, choice: Choice, grid: Grid, packed: Tables, src: Range, dst: Range
     ) -> None:
         variant, view = choice.variant, access.src
-        tables, item, fills = packed
+        tables, item, last_table = packed
         item = item._replace(
             src_offset=view.offset - src.start,
             src_row_stride=view.strides.height,
             src_width=view.shape.width,
-            src_height=view.shape.height * 2 // 3,  # read only for planar YUV
+            src_height=view.shape.height * 2 // 3 if task.plan.stages.yuv else item.src_height,
             dst_offset=access.dst.offset - dst.start,
         )
-        params = pack_params(task, access, grid, item, fills)
+        params = pack_params(task, access, grid, item, last_table)
         self.dispatches.append(Dispatch(variant, grid, src, dst, params, tables, choice.cost))
 
 

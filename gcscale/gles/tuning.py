@@ -16,6 +16,7 @@ from gcscale.gles.machine import machine_of
 from gcscale.gles.packing import Scatter, SharedRuns, find_scatter, find_shared_runs, fits_mixed
 from gcscale.gles.ranking import Freedom, most_taps, ranked, rounded, run_fits, run_multiple, shaped
 from gcscale.gles.task import Task, passes_through
+from gcscale.gles.teams import Teams, fitted, fitted_strip, suits_teams
 from gcscale.gles.variant import Math, Variant, Walk
 
 _LONG_SUM = 20  # rows, past which a pass of their own may be quicker
@@ -32,6 +33,7 @@ class Choice(NamedTuple):
     scatter: Scatter | None = None
     runs: SharedRuns | None = None
     wasteful: bool = False  # two dispatches might be quicker
+    teams: Teams | None = None
 
 
 def choose(task: Task, access: Access, limits: Limits) -> Choice:
@@ -46,7 +48,9 @@ def choose(task: Task, access: Access, limits: Limits) -> Choice:
     best = next(_candidates(task, access, shape, limits))
     refilters = not best.variant.walk.shares_rows and shape.y_taps > 1.1 * shape.y_step
     wrong_order = shape.y_step > 1.5 * shape.x_step
-    long_sums = not best.variant.x_taps or shape.y_taps > _LONG_SUM
+    long_sums = (
+        not (best.variant.team_taps if best.teams else best.variant.x_taps) or shape.y_taps > _LONG_SUM
+    )
     return best._replace(wasteful=taps > 4 and (refilters or wrong_order or long_sums))
 
 
@@ -91,8 +95,13 @@ def _candidates(task: Task, access: Access, shape: Geometry, limits: Limits) -> 
         doubling = doubling._replace(local_size_x=min(256, limits.invocations))
         yield Choice(doubling, Cost(least_seconds(access, shape, machine), 0, rows, 0, rows))
 
-    freedom, scatter = _freedom(plain, task, access, shape)
-    for variant, cost in ranked(plain, access, shape, freedom, limits):
+    freedom, scatter = _freedom(plain, task, access, shape, machine.team_cores > 0)
+    for variant, cost, teams in ranked(plain, access, shape, freedom, limits):
+        if teams and scatter:
+            if rows := fitted_strip(scatter.firsts, scatter.ends, variant, cost.strip_rows):
+                teams = fitted(x, access, variant, teams)
+                yield Choice(variant, cost._replace(strip_rows=rows), scatter, teams=teams)
+            continue
         if not variant.x_shared:
             yield Choice(variant, cost, scatter)
             continue
@@ -104,9 +113,9 @@ def _candidates(task: Task, access: Access, shape: Geometry, limits: Limits) -> 
         }
         ways = [find_shared_runs(x, columns, step, multiple) for step in sorted(steps.values())]
         runs = min(ways, key=lambda each: each.taps)
-        fitted = variant._replace(x_taps=runs.taps, x_step=runs.step)
-        if runs.taps <= variant.x_taps + 1 and run_fits(fitted, access):
-            yield Choice(fitted, cost, scatter, runs)
+        shared = variant._replace(x_taps=runs.taps, x_step=runs.step)
+        if runs.taps <= variant.x_taps + 1 and run_fits(shared, access):
+            yield Choice(shared, cost, scatter, runs)
     yield Choice(plain, estimate(plain, access, shape, machine))
 
 
@@ -134,16 +143,21 @@ def _step(table: AxisTable) -> float:
     return max(abs(int(table.starts[last]) - int(table.starts[first])), 1) / (last - first)
 
 
-def _freedom(plain: Variant, task: Task, access: Access, shape: Geometry) -> tuple[Freedom, Scatter | None]:
+def _freedom(
+    plain: Variant, task: Task, access: Access, shape: Geometry, teams: bool
+) -> tuple[Freedom, Scatter | None]:
     x, y, direct = task.plan.x, task.plan.y, plain.walk is Walk.DIRECT
-    walks, scatter = [(plain.walk, plain.y_taps)], None
+    walks, scatter, team_rows = [(plain.walk, plain.y_taps)], None, 0
     repicks = plain.src_texture and y.taps == 1 and plain.channels > 1  # on llvmpipe, sooner than keep a row
-    if direct and y.taps > 1.1 * shape.y_step and y.ascending and not repicks:
-        if y.taps <= _MAX_OPEN_ROWS and shape.y_step < 1.5:
+    shares_rows = y.taps > 1.1 * shape.y_step and not repicks
+    teams = teams and y.taps >= shape.y_step >= 1 and x.taps >= shape.x_step > 1 and suits_teams(task, access)
+    if direct and y.ascending and (shares_rows or teams):
+        if shares_rows and y.taps <= _MAX_OPEN_ROWS and shape.y_step < 1.5:
             walks.append((Walk.RING, y.taps))
-        scatter = find_scatter(y) if shape.y_step > 1 else None
+        scatter = find_scatter(y) if shape.y_step > 1 or teams else None
         if scatter is not None and scatter.open_outputs <= _MAX_OPEN_ROWS:
-            walks.append((Walk.SCATTER, scatter.open_outputs))
+            walks += [(Walk.SCATTER, scatter.open_outputs)] * (shares_rows and shape.y_step > 1)
+            team_rows = scatter.open_outputs * teams
     if len(walks) > 1 and y.taps > 2 * shape.y_step:
         del walks[0]  # it would filter every row more than twice
     in_runs = direct and plain.x_taps > 0 and not plain.by_pixel
@@ -152,7 +166,7 @@ def _freedom(plain: Variant, task: Task, access: Access, shape: Geometry) -> tup
         return Freedom(int(x.starts[0]) % 16, False, tuple(walks)), scatter
     # Nearest's pixels do not overlap, but small ones that lie close are in the same words.
     overlap = x.taps > shape.x_step if x.taps > 1 else shape.x_step < 2 and access.piece_bytes < 4
-    return Freedom(None, whole_row and overlap and x.ascending, tuple(walks)), scatter
+    return Freedom(None, whole_row and overlap and x.ascending, tuple(walks), team_rows), scatter
 
 
 def _doubles(task: Task, access: Access) -> bool:

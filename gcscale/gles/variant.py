@@ -19,6 +19,7 @@ class Walk(StrEnum):
     SCATTER = "WALK_SCATTER"
     Y_FIRST = "WALK_Y_FIRST"
     EITHER = "WALK_EITHER"  # ring or scatter, as each image of a ragged run needs
+    TEAM = "WALK_TEAM"  # scatter down first; then across, through workgroup memory
 
     @property
     def shares_rows(self) -> bool:
@@ -27,7 +28,7 @@ class Walk(StrEnum):
 
     @property
     def scatters(self) -> bool:
-        return self in (Walk.SCATTER, Walk.EITHER)
+        return self in (Walk.SCATTER, Walk.EITHER, Walk.TEAM)
 
 
 class Variant(NamedTuple):
@@ -71,6 +72,10 @@ class Variant(NamedTuple):
     affine: bool = False
     round_away: bool = False
     local_size_x: int = 128
+    team_channels: int = 0  # the elements of a pixel; `channels` is then those of an invocation's unit
+    team_outputs: int = 0  # the elements of each output row that an invocation makes
+    team_taps: int = 0  # across; 0: read the count at run time, and the weights for each row anew
+    team_staged: int = 0  # vectors of workgroup memory for the strip's part of the vertical table
     doubles: bool = False  # SCALE_NEAREST_8X
 
     @property
@@ -92,6 +97,8 @@ class Variant(NamedTuple):
         """A short description, for the profiler."""
         if self.math is Math.COPY:
             return _nearest_name(self)
+        if self.walk is Walk.TEAM:
+            return f"team, float, {self.team_taps or 'n'}x{self.y_taps} taps, {self.local_size_x} invocations"
         taps = "x".join(str(count or "n") for count in (self.x_taps, self.y_taps))
         unit = f"{self.columns} column{'s' * (self.columns > 1)}{' sharing a run' * self.x_shared}"
         return f"{self.walk.name.lower()}, {self.math.name.lower()}, {taps} taps, {unit}"

@@ -44,7 +44,7 @@ def choice_for(seed):
     each, limits, draw = job(seed), limits_for(seed), random.Random(seed)
     task = each.task
     access = find_access(task, View.of(each.src), View.of(each.dst))
-    offered = list(islice(candidates(task, access, limits), 30))
+    offered = list(islice((each for each in candidates(task, access, limits) if not each.teams), 30))
     choice = offered[0] if offered[0].variant.doubles else draw.choice(offered)
     if seed % 7 == 0 and not choice.variant.doubles:
         choice = choice._replace(variant=plainest(task, access, limits, counted=False), runs=None)
@@ -138,13 +138,14 @@ def test_those_variants_reach_every_option():
     variants = [choice_for(seed).variant for seed in SEEDS]
     used = {name: {getattr(variant, name) for variant in variants} for name in Variant._fields}
 
-    assert used["walk"] == set(Walk) - {Walk.EITHER}
+    assert used["walk"] == set(Walk) - {Walk.EITHER, Walk.TEAM}
     assert used["math"] == set(Math)
     assert len(used["format"]) == 5
     assert {0, 4, 8, 16} <= used["store_bytes"]
     assert used["load_bytes"] == {4, 8, 16}
-    # Ragged runs and identity passes have their own tests; the others depend on the device.
+    # Ragged runs, teams and identity passes have their own tests; the others depend on the device.
     elsewhere = {"ragged", "x_held", "x_identity", "src_texture", "sized_integers", "local_size_x"}
+    elsewhere |= {name for name in used if name.startswith("team_")}
     assert [name for name, values in used.items() if len(values) < 2 and name not in elsewhere] == []
 
 

@@ -13,9 +13,9 @@ from gcscale.gles.variant import Walk
 from gcscale.gles.view import View
 
 
-def dispatches(shape, size, policy="bilinear", device="nvidia", antialias=None):
-    src = TensorInfo(shape, DataType.U8, DataLayout.NHWC)
-    dst = TensorInfo((shape[0], *size, shape[3]), DataType.U8, DataLayout.NHWC)
+def dispatches(shape, size, policy="bilinear", device="nvidia", antialias=None, data_type=DataType.U8):
+    src = TensorInfo(shape, data_type, DataLayout.NHWC)
+    dst = TensorInfo((shape[0], *size, shape[3]), data_type, DataLayout.NHWC)
     kernel = GCScaleKernel()
     kernel.configure(src, dst, resolve(None).kernel_info(Request(InterpolationPolicy(policy), antialias)))
     return kernel.schedule(View.of(src), View.of(dst), DEVICES[device]).dispatches
@@ -24,7 +24,7 @@ def dispatches(shape, size, policy="bilinear", device="nvidia", antialias=None):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     ("size", "antialias", "walk"),
-    [((251, 397), True, Walk.SCATTER), ((401, 701), False, Walk.DIRECT), ((1501, 2503), True, Walk.RING)],
+    [((501, 797), True, Walk.SCATTER), ((401, 701), False, Walk.DIRECT), ((1501, 2503), True, Walk.RING)],
 )
 def test_the_walk_follows_from_how_rows_are_shared(device, size, antialias, walk):
     chosen = dispatches((4, 1001, 1503, 3), size, device=device, antialias=antialias)
@@ -33,8 +33,15 @@ def test_the_walk_follows_from_how_rows_are_shared(device, size, antialias, walk
 
 
 @pytest.mark.parametrize("device", DEVICES)
+def test_only_a_large_gpu_takes_wide_taps_in_teams(device):
+    chosen = dispatches((8, 1001, 1503, 3), (150, 220), "bicubic", device, data_type=DataType.F32)
+
+    assert any(each.variant.walk is Walk.TEAM for each in chosen) == (device == "nvidia")
+
+
+@pytest.mark.parametrize("device", DEVICES)
 def test_a_huge_ratio_takes_two_passes(device):
-    first, *_, last = dispatches((1, 4000, 4000, 3), (30, 30), "lanczos", device)
+    first, *_, last = dispatches((1, 4000, 4000, 3), (10, 10), "lanczos", device)
 
     assert min(first.dst.slot, last.src.slot) > 1  # scratch
 

@@ -18,7 +18,9 @@ from gcscale.gles.view import aligned_padding
 
 DEVICES = {
     "minimum": Limits(),
-    "nvidia": Limits(invocations=1024, storage_block_bytes=2**31 - 256, sized_integers=True),
+    "nvidia": Limits(
+        invocations=1024, shared_bytes=48 << 10, storage_block_bytes=2**31 - 256, sized_integers=True
+    ),
     "llvmpipe": Limits(invocations=1024, bind_alignment_bytes=16, software=True, texture_buffers=True),
 }
 

@@ -1,0 +1,135 @@
+"""The WALK_TEAM variants that suit a geometry, and how long each takes.
+
+A group loads, waits and meets at a barrier in turn, so its time is mostly latency, and the number
+of groups that a core holds decides how much of that is hidden.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import product
+
+from gcscale.gles.access import Access
+from gcscale.gles.cost import Cost, moved_bytes
+from gcscale.gles.instructions import Geometry
+from gcscale.gles.limits import Limits
+from gcscale.gles.machine import Machine, machine_of
+from gcscale.gles.teams import Teams, evenly, staged_vectors
+from gcscale.gles.variant import Math, Variant, Walk
+
+_GROUPS = (128, 256, 512)
+# For each size of element: the elements in a unit, with the rows that are loaded at once.
+_LOADS = {1: ((4, 8), (8, 6)), 2: ((4, 8), (8, 4)), 4: ((4, 4), (4, 6))}
+_MAX_OUTPUTS = 4
+_CORE_REGISTERS, _CORE_SHARED_BYTES = 1 << 16, 48 << 10
+_REGISTERS = (64, 80, 128)
+_STRIPS = (1, 2, 4, 8, 12, 16, 24, 32, 48)
+
+
+def team_variants(
+    plain: Variant, access: Access, shape: Geometry, open_rows: int, limits: Limits
+) -> Iterator[tuple[Variant, Cost, Teams]]:
+    machine = machine_of(limits)
+    for group, (unit, burst) in product(_GROUPS, _LOADS[access.element_bytes]):
+        teams = evenly(access, shape.x_taps, shape.x_step, group, unit)
+        if teams is None or group > limits.invocations or teams.outputs(access) > _MAX_OUTPUTS * group:
+            continue
+        variant = _variant(plain, access, unit, limits)._replace(
+            y_taps=open_rows, burst=burst, local_size_x=group, team_outputs=-(-teams.outputs(access) // group)
+        )
+        for sized, resident in _sized(variant, shape.x_taps, limits):
+            if cost := _Model(sized, teams, access, shape, machine.team_cores * resident, machine).best():
+                yield sized, cost, teams
+
+
+def _variant(plain: Variant, access: Access, unit: int, limits: Limits) -> Variant:
+    """To the loads, a unit is pixels of four channels. To the stores, an output is a pixel of one."""
+    load = unit * access.element_bytes
+    return plain._replace(
+        math=Math.FLOAT,
+        walk=Walk.TEAM,
+        channels=4,
+        columns=unit // 4,
+        x_taps=1,
+        x_identity=True,
+        src_spread=False,
+        src_align=access.alignment(access.src, load),
+        load_bytes=load,
+        store_bytes=access.dst_element_bytes if access.dst_element_bytes == 4 or limits.sized_integers else 0,
+        dst_tail=False,
+        dst_channels=1,
+        team_channels=access.pixel_elements,
+    )
+
+
+def _sized(variant: Variant, x_taps: int, limits: Limits) -> Iterator[tuple[Variant, int]]:
+    """`variant` for each budget of registers that it fits, and the groups that a core then holds.
+
+    NVIDIA's compiler takes that budget from the workgroup memory that is declared, and spills what
+    does not fit. So the staged table takes all the memory that the budget leaves.
+    """
+    group, words = (
+        variant.local_size_x,
+        variant.load_bytes // 4 * (2 - (variant.src_align == variant.load_bytes)),
+    )
+    needed = 14 + 4 * variant.columns * variant.y_taps + variant.burst * words + 3 * variant.team_outputs
+    budgets = {_CORE_REGISTERS // (registers * group): registers for registers in _REGISTERS}
+    for resident, registers in budgets.items():
+        shared_bytes = _CORE_SHARED_BYTES // resident
+        if needed > registers or shared_bytes > limits.shared_bytes:
+            continue
+        held = needed + variant.team_outputs * x_taps <= registers
+        yield variant._replace(team_taps=x_taps * held, team_staged=shared_bytes // 16 - 2 * group), resident
+        if held and resident < 8:
+            return  # more registers would buy nothing
+
+
+class _Model:
+    """Its plain numbers were fitted to timings of an H100. A wait is `Machine.wait_seconds`."""
+
+    def __init__(
+        self, variant: Variant, teams: Teams, access: Access, shape: Geometry, resident: int, machine: Machine
+    ) -> None:
+        unit, group = 4 * variant.columns, variant.local_size_x
+        self._variant, self._shape, self._machine, self._resident = variant, shape, machine, resident
+        self._height, self._across = access.dst.shape.height, math.prod(teams.groups(access))
+        self._halo = max(shape.y_taps - shape.y_step, 0.0)
+        guards = variant.src_type in ("TYPE_F16", "TYPE_BF16", "TYPE_F32")
+        decoding, queueing = (
+            0.57 * unit * (access.element_bytes < 4),
+            0.094 * variant.burst * variant.load_bytes,
+        )
+        self._row = (unit + guards) * variant.y_taps + decoding + queueing
+        filtering = 10 + shape.x_taps * (2 if variant.team_taps else 6)
+        self._output = unit * variant.y_taps + filtering * 32 * -(-teams.outputs(access) // 32) / group
+        self._row_waits = 1.3 / variant.burst + 0.01 * self._row
+        self._output_waits = 0.56 + 0.0087 * variant.team_outputs * filtering
+        # Where they compete, the other walks' estimates run high for bytes and low for the rest.
+        self._handicap = 1.07 if access.element_bytes == 1 else 0.96
+        read, written = moved_bytes(access, shape)
+        self._moved = read * (1 + 26 / (teams.size * variant.load_bytes)) + written
+
+    def best(self) -> Cost | None:
+        counts = {-(-self._height // rows) for rows in _STRIPS if self._is_staged(min(rows, self._height))}
+        return min(map(self._cost, counts), default=None)
+
+    def _is_staged(self, rows: int) -> bool:
+        source_rows = math.ceil((rows - 1) * self._shape.y_step) + self._shape.y_taps
+        return staged_vectors(self._variant.y_taps, rows, source_rows) <= self._variant.team_staged
+
+    def _cost(self, strips: int) -> Cost:
+        shape, machine, group = self._shape, self._machine, self._variant.local_size_x
+        strip, groups = self._height / strips, self._across * strips
+        rows = strip * shape.y_step + self._halo * (1 - 1 / strips)
+        waves = max(groups / self._resident, 1)
+        ending = 1 + 0.47 * (math.ceil(waves) / waves - 1)  # the last wave leaves cores idle
+        instructions = groups * group * (87 + rows * self._row + strip * self._output)
+        waits = (3.2 + rows * self._row_waits + strip * self._output_waits) * (0.84 + 0.16 * group / 128)
+        busy = (
+            instructions / machine.instructions_per_second + waves * waits * machine.wait_seconds
+        ) * ending
+        moving = self._moved / machine.bytes_per_second * (0.89 + 0.083 * math.log(rows)) * (1 + ending) / 2
+        seconds = machine.call_seconds + 10 * machine.wait_seconds + self._handicap * math.hypot(busy, moving)
+        loops = rows * (self._variant.burst + 20) + strip * self._variant.team_outputs * 2 * shape.x_taps
+        return Cost(
+            seconds, instructions, loops, 0, -(-self._height // strips), False, rows / strip / shape.y_step
+        )

@@ -5,6 +5,7 @@ import os
 import weakref
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from threading import get_ident
 from time import perf_counter
@@ -19,6 +20,7 @@ from gcscale.gles.binding import Binding, ContextLostError
 from gcscale.gles.block import ContextLock
 from gcscale.gles.limits import Limits, query_limits
 from gcscale.gles.memory import Buffer, Memory, size_class
+from gcscale.gles.overlap import Overlap
 from gcscale.gles.registry import Registry
 from gcscale.gles.slabs import Part, Slabs
 from gcscale.gles.timeline import Timeline
@@ -50,7 +52,8 @@ class Releasable(Protocol):
 class Work(Protocol):
     seconds: float  # an estimate
 
-    def run(self, src: Buffer, dst: Buffer) -> None: ...
+    def run(self, src: Buffer, dst: Buffer, overlap: Overlap, /) -> None:
+        """It may leave its last barrier to `overlap`."""
 
 
 class _Passive:
@@ -76,6 +79,7 @@ class Device:
         self._lock = ContextLock(binding, self.timeline, self._finish)
         self._queued: deque[tuple[Work, Buffer, Buffer, int]] = deque()  # last, the calling thread
         self._queued_seconds = self._busy_until = 0.0
+        self._overlap = Overlap(self.barrier)
         self._dropped: deque[Releasable] = deque()
         self._unreported: dict[int, DeviceError] = {}  # for each thread, what failed behind its back
         self._texture = 0
@@ -94,6 +98,9 @@ class Device:
         finally:
             binding.leave()
         self.info = DeviceInfo(label, renderer, version, self.limits.software, self.limits)
+        self._barrier_bits = functions.SHADER_STORAGE_BARRIER
+        if self.limits.software:  # where sources are read as textures
+            self._barrier_bits |= functions.TEXTURE_FETCH_BARRIER
         self.memory = Memory(self)
         self.slabs = Slabs(self.memory)
         _registry.add(self)
@@ -121,7 +128,7 @@ class Device:
             except ContextLostError:
                 self.failure = ContextLostError()
                 raise
-        if self._queued:
+        if self._queued or self._overlap.written:
             self._run_queued()
 
     def _finish(self) -> None:
@@ -142,7 +149,7 @@ class Device:
             work, src, dst, thread = job = queued[0]
             try:
                 del queued[0]
-                work.run(src, dst)
+                work.run(src, dst, self._overlap)
             except KeyboardInterrupt:  # its call has returned, so it has to be done
                 queued.appendleft(job)
                 raise
@@ -150,6 +157,7 @@ class Device:
                 if thread != get_ident():  # or it would take the output for a result
                     self._unreported[thread] = copy.copy(error)
                 raise
+        self._overlap.end()
 
     def _release_dropped(self) -> None:
         while self._dropped:
@@ -167,18 +175,27 @@ class Device:
         """
         if self.failure:
             self._refuse()
+        job = work, src, dst, get_ident()
         with self._lock.mutex:
             seconds, calls = self._queued_seconds + work.seconds, len(self._queued) + 1
             busy = perf_counter() + calls * _ISSUE_SECONDS < self._busy_until
+            self._queued.append(job)
             if busy and seconds < _QUEUED_SECONDS and calls < _QUEUED_CALLS:
                 self._queued_seconds = seconds
-                self._queued.append((work, src, dst, get_ident()))
                 return
-        with self.passive:
-            self.timeline.dirty = True
-            work.run(src, dst)
+        try:
+            with self.passive:
+                pass
+        except GCScaleError:  # a call that is refused must not take effect later
+            with self._lock.mutex, suppress(ValueError):
+                self._queued.remove(job)
+            raise
         if not self.limits.software:
             self._busy_until = max(perf_counter(), self._busy_until) + _TRUSTED * seconds + _HANDOVER_SECONDS
+
+    def barrier(self) -> None:
+        """Let the next dispatch see what those so far have written."""
+        self.context.memory_barrier(self._barrier_bits)
 
     def take(self, size_bytes: int) -> Buffer:
         """Memory for a tensor. A loop that drops each result gets the last one back with no GL call."""

@@ -10,6 +10,7 @@ from gcscale.gles import functions as gl
 from gcscale.gles.device import Device
 from gcscale.gles.library import GCKernel, GCKernelLibrary
 from gcscale.gles.memory import Buffer
+from gcscale.gles.overlap import Overlap
 from gcscale.gles.packing import PARAMS_BYTES
 from gcscale.gles.schedule import SRC, Dispatch, Schedule
 from gcscale.gles.variant import Variant
@@ -26,9 +27,6 @@ class Pipeline:
         # A software driver computes inside the dispatch call, and moderngl holds the GIL through it.
         self._brief_seconds = 100e-6 if device.limits.software else 2e-3
         self._texel = gl.UNSIGNED_FORMATS[variant.load_bytes] if variant.src_texture else 0
-        self._barrier = gl.SHADER_STORAGE_BARRIER | (
-            gl.TEXTURE_FETCH_BARRIER if device.limits.software else 0
-        )
 
     def bind_src(self, src: Buffer, start: int, size_bytes: int) -> None:
         if self._texel:
@@ -50,7 +48,7 @@ class Pipeline:
             device.gl.dispatch(*groups)
             device.gl.flush()  # a watchdog times whole submissions
         if barrier:
-            device.context.memory_barrier(self._barrier)
+            device.barrier()
 
 
 class Launch:
@@ -78,12 +76,17 @@ class Launch:
             weakref.finalize(self, device.drop, self._constants).atexit = False
             self._constants.write(constants.data)
 
-    def run(self, src: Buffer, dst: Buffer) -> None:
+    def run(self, src: Buffer, dst: Buffer, overlap: Overlap | None = None) -> None:
         """Call it inside the device's block."""
-        device, bindings = self.device, (self._constants, src, dst)
+        device, bindings, barrier = self.device, (self._constants, src, dst), True
+        if overlap and len(self._steps) == 1:
+            overlap.admit(src, dst)
+            barrier = False
+        elif overlap:
+            overlap.end()
         if device.last_dispatch == bindings:  # binding again would flush the device's constant caches
             pipeline, _, _, groups, seconds, *_ = self._steps[0]
-            pipeline.dispatch(groups, seconds)
+            pipeline.dispatch(groups, seconds, barrier=barrier)
             return
         device.last_dispatch = None
         buffers, constants = [src, dst], self._constants.handle.mglo
@@ -95,7 +98,7 @@ class Launch:
                 constants.bind_to_storage_buffer(3, tables_at, tables_bytes)
                 pipeline.bind_src(buffers[reads.slot], reads.start, reads.size)
                 pipeline.bind_dst(buffers[writes.slot], writes.start, writes.size)
-                pipeline.dispatch(groups, seconds)
+                pipeline.dispatch(groups, seconds, barrier=barrier)
             if len(self._steps) == 1:
                 device.last_dispatch = bindings
         finally:

@@ -21,6 +21,7 @@ from gcscale.gles.instructions import Geometry
 from gcscale.gles.launch import Pipeline
 from gcscale.gles.machine import machine_of
 from gcscale.gles.memory import MARGIN_BYTES, Buffer
+from gcscale.gles.overlap import Overlap
 from gcscale.gles.packing import PARAMS_BYTES, Item, pack_fills, pack_params
 from gcscale.gles.ragged_tables import TAPS, DeviceAtlas, open_rows
 from gcscale.gles.schedule import instruction_budget
@@ -84,10 +85,12 @@ class Batch:
         self._data = b"".join([step[1] for step in steps])
         self.seconds = sum([step[0].seconds for step in steps])
 
-    def run(self, src: Buffer, dst: Buffer) -> None:
+    def run(self, src: Buffer, dst: Buffer, overlap: Overlap | None = None) -> None:
         """`src` holds the frames that have no buffer of their own. Call it inside the device's block."""
         if not self._steps:
             return
+        if overlap:
+            overlap.end()
         device, pipeline, atlas = dst.memory.device, self._pipeline, self._atlas
         device.last_dispatch, limit = None, device.limits.storage_block_bytes
         constants = self._uploads.write(self._data).handle.mglo

@@ -65,6 +65,40 @@ def test_queued_work_outlives_its_source(device, busy):
         double(src)
 
 
+@pytest.mark.parametrize(
+    ("moves", "expected"),
+    [
+        ("ab ac de", "ddd|"),
+        ("ab bc", "d|d|"),  # reads what was written
+        ("ab ca", "d|d|"),  # writes what was read
+        ("ab cb", "d|d|"),
+        ("ab ab", "d|d|"),
+        ("ab cd be ac", "dd|dd|"),
+    ],
+)
+def test_only_calls_that_depend_on_each_other_are_kept_apart(device, busy, moves, expected):
+    arrays = {name: picture(seed) for seed, name in enumerate("abcde")}
+    tensors, commands = {name: gcscale.to_device(array) for name, array in arrays.items()}, []
+
+    def copy(src, dst):
+        gcscale.resize(tensors[src], scale=1, filter="nearest", out=tensors[dst])
+        arrays[dst] = arrays[src]
+
+    copy("d", "e")  # plans, and is queued
+    with device:
+        pass
+    with (
+        watching(type(device.context), memory_barrier=lambda *_: commands.append("|")),
+        watching(Pipeline, dispatch=lambda *_, **__: commands.append("d")),
+    ):
+        for move in moves.split():
+            copy(*move)
+        device.synchronize()
+
+    assert "".join(commands) == expected
+    assert all(np.array_equal(tensors[name].numpy(), array) for name, array in arrays.items())
+
+
 @pytest.mark.mesa
 def test_a_long_dispatch_lets_other_threads_run(device):
     src = gcscale.to_device(picture(size=(1500, 1500)))

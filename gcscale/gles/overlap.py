@@ -1,0 +1,25 @@
+"""Which queued calls may run at once. A barrier costs a GPU as much as a small resize does."""
+
+from collections.abc import Callable
+
+from gcscale.gles.memory import Buffer
+
+
+class Overlap:
+    """The buffers that dispatches have used since the last barrier. Use it inside the device's block."""
+
+    def __init__(self, barrier: Callable[[], None]) -> None:
+        self._barrier = barrier
+        self.written: dict[Buffer, bool] = {}  # for each, whether it was written as well as read
+
+    def admit(self, src: Buffer, dst: Buffer) -> None:
+        """Order the next dispatch after those whose buffers it shares, unless both only read them."""
+        if dst in self.written or self.written.get(src):
+            self.end()
+        self.written[src], self.written[dst] = False, True
+
+    def end(self) -> None:
+        """Order whatever comes next after all of them."""
+        if self.written:
+            self._barrier()
+            self.written.clear()

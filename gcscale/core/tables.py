@@ -48,12 +48,12 @@ class AxisTable:
     @cached_property
     def ascending(self) -> bool:
         """Whether starts never step back. Only a mirrored crop makes them."""
-        return bool((self.starts[1:] >= self.starts[:-1]).all())
+        return not np.count_nonzero(self.starts[1:] < self.starts[:-1])
 
     @cached_property
     def span(self) -> tuple[int, int]:
         """Start and end of the inputs that are read."""
-        return (int(self.starts.min()), int(self.starts.max()) + self.taps) if self.size else (0, self.taps)
+        return (least(self.starts), greatest(self.starts) + self.taps) if self.size else (0, self.taps)
 
     @cached_property
     def extents(self) -> tuple[Array, Array]:

@@ -62,6 +62,15 @@ def estimate(variant: Variant, access: Access, shape: Geometry, machine: Machine
     return min(best, model.cost(strip, True)) if tapers else best
 
 
+def glance(variant: Variant, shape: Geometry, operations: float, machine: Machine) -> Cost:
+    """For a direct walk on a CPU that would be over sooner than an `estimate`: strips of one row."""
+    iterations = (row_iterations(variant, shape.x_taps) + 2 * variant.columns) * shape.y_taps
+    instructions = 100 * operations
+    return Cost(
+        machine.call_seconds + instructions / machine.instructions_per_second, instructions, iterations, 0, 1
+    )
+
+
 def _norm(*times: float) -> float:
     return float(sum([time**_NORM for time in times]) ** (1 / _NORM))
 

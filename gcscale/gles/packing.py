@@ -1,6 +1,7 @@
 """Tables and parameters as the shaders read them: int32 vectors of four. See shaders/params.glsl."""
 
 import struct
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -63,7 +64,7 @@ def find_shared_runs(table: AxisTable, columns: int, step: int, multiple: int) -
     lags = np.arange(table.size) % columns * step // 4
     units = np.arange(0, table.size, columns)
     starts = np.minimum.reduceat(firsts - lags, units) // multiple * multiple
-    return SharedRuns(starts, step, int((np.maximum.reduceat(ends - lags, units) - starts).max()))
+    return SharedRuns(starts, step, greatest(np.maximum.reduceat(ends - lags, units) - starts))
 
 
 def find_scatter(table: AxisTable) -> Scatter:
@@ -80,7 +81,7 @@ def find_scatter(table: AxisTable) -> Scatter:
 
 def fits_mixed(table: AxisTable) -> bool:
     """Whether 8-bit values times these weights in Q22 sum within 32 bits."""
-    return bool(np.einsum("it->i", np.abs(table.weights)).max() < 2)
+    return bool(greatest(np.einsum("it->i", np.abs(table.weights))) < 2)
 
 
 def pack_x(table: AxisTable, variant: Variant, origins: Array | int = 0) -> Array:
@@ -111,20 +112,13 @@ def pack_units(table: AxisTable, variant: Variant, left: int, width: int) -> Arr
 
 def pack_shared_runs(table: AxisTable, variant: Variant, runs: SharedRuns) -> Array:
     lines = np.zeros((len(runs.starts), (variant.columns * runs.taps + 4) // 4 * 4), np.int32)
+    lags = [column * runs.taps - column * runs.step // 4 + 1 for column in range(variant.columns)]
+    # Where each output's weight for input 0 would go.
+    bases = np.add.outer(np.arange(0, lines.size, lines.shape[1]) - runs.starts, lags).ravel()[: table.size]
+    slots = np.arange(table.taps)[:, None] + (bases + table.starts)
+    # Zero weights have no slots of their own, so they go to one that is written last.
+    lines.reshape(-1)[slots * (table.weights.T != 0)] = _bits(_x_weights(table, variant)[0]).T
     lines[:, 0] = runs.starts
-    unit, column = np.divmod(np.arange(table.size), variant.columns)
-    first_slots = (
-        unit * lines.shape[1]
-        + 1
-        + column * runs.taps
-        + table.starts
-        - runs.starts[unit]
-        - column * runs.step // 4
-    )
-    used = table.weights != 0
-    lines.reshape(-1)[np.add.outer(first_slots, np.arange(table.taps))[used]] = _bits(
-        _x_weights(table, variant)[0]
-    )[used]
     return _by_vector(lines)
 
 
@@ -138,9 +132,10 @@ def _x_weights(table: AxisTable, variant: Variant) -> tuple[Array, Array | None]
     weights, outside = table.weights, table.outside
     if variant.math is Math.MIXED:
         # Rounding the running sum keeps each output's total exact, so flat stays flat.
-        running = np.rint(weights.cumsum(axis=1) * MIXED_SCALE).astype(np.int32)
+        running = np.rint(np.add.accumulate(weights * MIXED_SCALE, axis=1)).astype(np.int32, "C")
         weights = running.copy()
-        weights[:, 1:] -= running[:, :-1]
+        weights.reshape(-1)[1:] -= running.reshape(-1)[:-1]  # one long loop, not many short ones
+        weights[:, 0] = running[:, 0]
         outside = None if outside is None else np.where(outside != 0, int(MIXED_SCALE) - running[:, -1], 0)
     return weights, outside
 
@@ -252,6 +247,7 @@ def pack_params(task: Task, access: Access, grid: Grid, item: Item, last_table: 
     return _PARAMS.pack(*[value & 0xFFFFFFFF for value in integers], *floats, *rest)
 
 
+@lru_cache(maxsize=1024)
 def _divisor(value: int) -> tuple[int, int, int]:
     """Below 2**31, n // value is (2 * n * multiplier) >> (32 + shift)."""
     shift = (value - 1).bit_length()

@@ -9,7 +9,7 @@ import numpy as np
 from gcscale.core.plan import Precision
 from gcscale.core.tables import AxisTable
 from gcscale.gles.access import Access, stage_options
-from gcscale.gles.cost import Cost, estimate, least_seconds
+from gcscale.gles.cost import Cost, estimate, glance, least_seconds
 from gcscale.gles.instructions import Geometry
 from gcscale.gles.limits import Limits
 from gcscale.gles.machine import machine_of
@@ -24,6 +24,7 @@ _MAX_Y_TAPS = 4  # rows whose loads are unrolled
 _MAX_OPEN_ROWS = 8  # of a ring, or of scattered sums
 # Below this many operations a call's own cost hides the kernel's, so nothing is weighed.
 _SMALL_SOFTWARE, _SMALL_GPU = 1 << 20, 1 << 23
+_TINY_SOFTWARE = 1 << 17
 _SMALL_GPU_TAPS = 256  # an invocation waits for its loads in turn, however few invocations there are
 
 
@@ -42,9 +43,7 @@ def choose(task: Task, access: Access, limits: Limits) -> Choice:
     work = access.images * access.columns * access.channels * access.dst.shape.height * (taps + 8)
     small = work < _SMALL_SOFTWARE if limits.software else work < _SMALL_GPU and taps <= _SMALL_GPU_TAPS
     if small and not _doubles(task, access):
-        # Where compiling takes longer than the resize, one program serves every tap count.
-        variant = plainest(task, access, limits, counted=not limits.software)
-        return Choice(variant, estimate(variant, access, shape, machine_of(limits)))
+        return _unranked(task, access, shape, work, limits)
     best = next(_candidates(task, access, shape, limits))
     refilters = not best.variant.walk.shares_rows and shape.y_taps > 1.1 * shape.y_step
     wrong_order = shape.y_step > 1.5 * shape.x_step
@@ -52,6 +51,19 @@ def choose(task: Task, access: Access, limits: Limits) -> Choice:
         not (best.variant.team_taps if best.teams else best.variant.x_taps) or shape.y_taps > _LONG_SUM
     )
     return best._replace(wasteful=taps > 4 and (refilters or wrong_order or long_sums))
+
+
+def _unranked(task: Task, access: Access, shape: Geometry, work: int, limits: Limits) -> Choice:
+    """Where compiling takes longer than the resize, one program serves every size of a filter."""
+    variant, machine = plainest(task, access, limits, counted=not limits.software), machine_of(limits)
+    if not limits.software:
+        return Choice(variant, estimate(variant, access, shape, machine))
+    if work < _TINY_SOFTWARE:
+        return Choice(variant, glance(variant, shape, work, machine))
+    freedom, scatter = _freedom(variant, task, access, shape, teams=False)
+    walk, y_taps = freedom.walks[-1]  # it shares rows, if any does
+    variant = variant._replace(walk=walk, y_taps=y_taps)
+    return Choice(variant, estimate(variant, access, shape, machine), scatter)
 
 
 def geometry_of(task: Task, access: Access) -> Geometry:
@@ -95,7 +107,7 @@ def _candidates(task: Task, access: Access, shape: Geometry, limits: Limits) -> 
         doubling = doubling._replace(local_size_x=min(256, limits.invocations))
         yield Choice(doubling, Cost(least_seconds(access, shape, machine), 0, rows, 0, rows))
 
-    freedom, scatter = _freedom(plain, task, access, shape, machine.team_cores > 0)
+    freedom, scatter = _freedom(plain, task, access, shape, teams=machine.team_cores > 0)
     for variant, cost, teams in ranked(plain, access, shape, freedom, limits):
         if teams and scatter:
             if rows := fitted_strip(scatter.firsts, scatter.ends, variant, cost.strip_rows):
@@ -105,18 +117,26 @@ def _candidates(task: Task, access: Access, shape: Geometry, limits: Limits) -> 
         if not variant.x_shared:
             yield Choice(variant, cost, scatter)
             continue
-        # The estimate assumed even steps; the table itself says how many taps a shared run takes.
-        multiple, columns = run_multiple(variant.load_bytes, access), variant.columns
-        steps = {  # one for each way to place the columns
-            tuple([column * step // 4 for column in range(columns)]): step
-            for step in (variant.x_step + 1, variant.x_step, max(variant.x_step - 1, 0))
-        }
-        ways = [find_shared_runs(x, columns, step, multiple) for step in sorted(steps.values())]
-        runs = min(ways, key=lambda each: each.taps)
+        runs = _narrowest_runs(x, variant, access)
         shared = variant._replace(x_taps=runs.taps, x_step=runs.step)
         if runs.taps <= variant.x_taps + 1 and run_fits(shared, access):
             yield Choice(shared, cost, scatter, runs)
     yield Choice(plain, estimate(plain, access, shape, machine))
+
+
+def _narrowest_runs(x: AxisTable, variant: Variant, access: Access) -> SharedRuns:
+    """The estimate assumed even steps; the table itself says how many taps a shared run takes."""
+    multiple, columns = run_multiple(variant.load_bytes, access), variant.columns
+    steps = {  # one for each way to place the columns
+        tuple([column * step // 4 for column in range(columns)]): step
+        for step in (variant.x_step + 1, variant.x_step, max(variant.x_step - 1, 0))
+    }
+    ways = []
+    for step in sorted(steps.values()):
+        ways.append(find_shared_runs(x, columns, step, multiple))
+        if ways[-1].taps <= x.taps:
+            break
+    return min(ways, key=lambda each: each.taps)
 
 
 def ragged_variant(task: Task, access: Access, rows: int, widens: bool, limits: Limits) -> Variant:
@@ -144,7 +164,7 @@ def _step(table: AxisTable) -> float:
 
 
 def _freedom(
-    plain: Variant, task: Task, access: Access, shape: Geometry, teams: bool
+    plain: Variant, task: Task, access: Access, shape: Geometry, *, teams: bool
 ) -> tuple[Freedom, Scatter | None]:
     x, y, direct = task.plan.x, task.plan.y, plain.walk is Walk.DIRECT
     walks, scatter, team_rows = [(plain.walk, plain.y_taps)], None, 0

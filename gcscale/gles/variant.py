@@ -95,13 +95,19 @@ class Variant(NamedTuple):
     @property
     def name(self) -> str:
         """A short description, for the profiler."""
-        if self.math is Math.COPY:
-            return _nearest_name(self)
-        if self.walk is Walk.TEAM:
-            return f"team, float, {self.team_taps or 'n'}x{self.y_taps} taps, {self.local_size_x} invocations"
-        taps = "x".join(str(count or "n") for count in (self.x_taps, self.y_taps))
-        unit = f"{self.columns} column{'s' * (self.columns > 1)}{' sharing a run' * self.x_shared}"
-        return f"{self.walk.name.lower()}, {self.math.name.lower()}, {taps} taps, {unit}"
+        return _name(self)
+
+
+@lru_cache(maxsize=1024)
+def _name(variant: Variant) -> str:
+    if variant.math is Math.COPY:
+        return _nearest_name(variant)
+    across = variant.team_taps if variant.walk is Walk.TEAM else variant.x_taps
+    taps = "x".join(str(count or "n") for count in (across, variant.y_taps))
+    unit = f"{variant.columns} column{'s' * (variant.columns > 1)}{' sharing a run' * variant.x_shared}"
+    if variant.walk is Walk.TEAM:
+        unit = f"groups of {variant.local_size_x}"
+    return f"{variant.walk.name.lower()}, {variant.math.name.lower()}, {taps} taps, {unit}"
 
 
 def _nearest_name(variant: Variant) -> str:

@@ -63,7 +63,7 @@ def estimate(variant: Variant, access: Access, shape: Geometry, machine: Machine
 
 
 def glance(variant: Variant, shape: Geometry, operations: float, machine: Machine) -> Cost:
-    """For a direct walk on a CPU that would be over sooner than an `estimate`: strips of one row."""
+    """For a direct walk on a CPU that is too small to repay an `estimate`: strips of one row."""
     iterations = (row_iterations(variant, shape.x_taps) + 2 * variant.columns) * shape.y_taps
     instructions = 100 * operations
     return Cost(

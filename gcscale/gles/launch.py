@@ -71,6 +71,7 @@ class Launch:
         constants = self.device.memory.take(self._data.nbytes)
         weakref.finalize(self, self.device.drop, constants).atexit = False
         constants.write(self._data.data)
+        self.device.last_dispatch = None  # which may name the same pooled buffer
         self._constants, self._data = constants, None
         return constants
 

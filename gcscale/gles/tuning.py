@@ -24,7 +24,6 @@ _MAX_Y_TAPS = 4  # rows whose loads are unrolled
 _MAX_OPEN_ROWS = 8  # of a ring, or of scattered sums
 # Below this many operations a call's own cost hides the kernel's, so nothing is weighed.
 _SMALL_SOFTWARE, _SMALL_GPU = 1 << 20, 1 << 23
-_TINY_SOFTWARE = 1 << 17
 _SMALL_GPU_TAPS = 256  # an invocation waits for its loads in turn, however few invocations there are
 
 
@@ -54,11 +53,11 @@ def choose(task: Task, access: Access, limits: Limits) -> Choice:
 
 
 def _unranked(task: Task, access: Access, shape: Geometry, work: int, limits: Limits) -> Choice:
-    """Where compiling takes longer than the resize, one program serves every size of a filter."""
+    """Where compiling takes longer than the resize, a few programs serve every size."""
     variant, machine = plainest(task, access, limits, counted=not limits.software), machine_of(limits)
     if not limits.software:
         return Choice(variant, estimate(variant, access, shape, machine))
-    if work < _TINY_SOFTWARE:
+    if shape.y_taps <= _MAX_Y_TAPS and shape.y_step >= 1:  # too few rows are shared to repay a second table
         return Choice(variant, glance(variant, shape, work, machine))
     freedom, scatter = _freedom(variant, task, access, shape, teams=False)
     walk, y_taps = freedom.walks[-1]  # it shares rows, if any does

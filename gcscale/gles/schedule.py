@@ -9,7 +9,7 @@ from gcscale.core.errors import ArgumentError
 from gcscale.core.plan import Precision
 from gcscale.core.tensor_info import Axes
 from gcscale.core.types import Array
-from gcscale.gles.access import Access, by_plane, find_access, planes_are_even
+from gcscale.gles.access import Access, by_plane, planes_are_even
 from gcscale.gles.cost import MAX_ITERATIONS, Cost, least_seconds
 from gcscale.gles.grid import Grid, make_grid
 from gcscale.gles.limits import Limits
@@ -18,7 +18,7 @@ from gcscale.gles.memory import MARGIN_BYTES
 from gcscale.gles.packing import Item, pack_params, pack_tables
 from gcscale.gles.task import BATCH, CHANNELS, COLUMNS, ROWS, Chain, Task
 from gcscale.gles.tiles import Excerpt, find_cut
-from gcscale.gles.tuning import Choice, choose, geometry_of
+from gcscale.gles.tuning import Choice, access_for, choose, geometry_of
 from gcscale.gles.variant import Variant
 from gcscale.gles.view import Slices, View
 
@@ -77,7 +77,7 @@ class Schedule:
         limits, plan, shape = self.limits, task.plan, dst.view.shape
         if not planes_are_even(task, src.view, dst.view):
             return self._split(task, src, dst, depth, BATCH, shape.batch)
-        access = find_access(task, src.view, dst.view)
+        access = access_for(task, src.view, dst.view, limits)
         choice = self.choose(task, access, limits)
         if max(plan.x.taps, plan.y.taps) > MAX_TAPS or choice.cost.iterations > MAX_ITERATIONS:
             return self._reduce(task, src, dst, depth)
@@ -129,7 +129,9 @@ class Schedule:
             first, shape, second = chain
             between = _scratch(first, shape, src, dst)
             links = first.flattened(src, between), second.flattened(between, dst)
-            return sum(choose(link[0], find_access(*link), self.limits).cost.seconds for link in links)
+            return sum(
+                choose(link[0], access_for(*link, self.limits), self.limits).cost.seconds for link in links
+            )
 
         best, index = min((seconds(chain), index) for index, chain in enumerate(chains))
         # Partial sums read rows several times, which the model takes for cached.

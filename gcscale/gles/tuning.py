@@ -8,7 +8,7 @@ import numpy as np
 
 from gcscale.core.plan import Precision
 from gcscale.core.tables import AxisTable
-from gcscale.gles.access import Access, stage_options
+from gcscale.gles.access import Access, find_access, stage_options
 from gcscale.gles.cost import Cost, estimate, glance, least_seconds
 from gcscale.gles.instructions import Geometry
 from gcscale.gles.limits import Limits
@@ -18,12 +18,14 @@ from gcscale.gles.ranking import Freedom, most_taps, ranked, rounded, run_fits, 
 from gcscale.gles.task import Task, passes_through
 from gcscale.gles.teams import Teams, fitted, fitted_strip, suits_teams
 from gcscale.gles.variant import Math, Variant, Walk
+from gcscale.gles.view import View
 
 _LONG_SUM = 20  # rows, past which a pass of their own may be quicker
 _MAX_Y_TAPS = 4  # rows whose loads are unrolled
 _MAX_OPEN_ROWS = 8  # of a ring, or of scattered sums
 # Below this many operations a call's own cost hides the kernel's, so nothing is weighed.
 _SMALL_SOFTWARE, _SMALL_GPU = 1 << 20, 1 << 23
+_MANY_OUTPUTS = 1 << 20
 _SMALL_GPU_TAPS = 256  # an invocation waits for its loads in turn, however few invocations there are
 
 
@@ -34,6 +36,20 @@ class Choice(NamedTuple):
     runs: SharedRuns | None = None
     wasteful: bool = False  # two dispatches might be quicker
     teams: Teams | None = None
+
+
+def access_for(task: Task, src: View, dst: View, limits: Limits) -> Access:
+    """Three channels make no whole vector. Where stores are all that counts, each is a column of its own."""
+    access, x = find_access(task, src, dst), task.plan.x
+    if access.channels != 3 or limits.software or not task.channels_are_independent:
+        return access
+    light = task.plan.arithmetic.precision is Precision.COPY or (access.element_bytes == 4 and x.taps <= 4)
+    vectors = (
+        access.dst_contiguous and not (access.src_planar or access.dst_planar) and access.alignment(dst) == 16
+    )
+    if light and vectors and math.prod(dst.shape) >= _MANY_OUTPUTS and _step(x) < 0.75:
+        return access._replace(channels=1, dst_channels=1, columns_per_pixel=access.pixel_elements)
+    return access
 
 
 def choose(task: Task, access: Access, limits: Limits) -> Choice:

@@ -18,16 +18,15 @@ from gcscale.core import reference
 from gcscale.core.plan import Precision
 from gcscale.core.tensor_info import as_nhwc
 from gcscale.core.types import DataType
-from gcscale.gles.access import find_access
 from gcscale.gles.device import get_device
 from gcscale.gles.launch import Launch
 from gcscale.gles.memory import MARGIN_BYTES
 from gcscale.gles.schedule import Schedule
 from gcscale.gles.tensor import GCTensor
-from gcscale.gles.tuning import candidates, plainest
+from gcscale.gles.tuning import access_for, candidates, plainest
 from gcscale.gles.variant import Math, Variant, Walk
 from gcscale.gles.view import View
-from tests.gles.limited import limited
+from tests.gles.limited import FLOOR, limited
 
 SEEDS = range(150)
 
@@ -43,7 +42,7 @@ def limits_for(seed):
 def choice_for(seed):
     each, limits, draw = job(seed), limits_for(seed), random.Random(seed)
     task = each.task
-    access = find_access(task, View.of(each.src), View.of(each.dst))
+    access = access_for(task, View.of(each.src), View.of(each.dst), limits)
     offered = list(islice((each for each in candidates(task, access, limits) if not each.teams), 30))
     choice = offered[0] if offered[0].variant.doubles else draw.choice(offered)
     if seed % 7 == 0 and not choice.variant.doubles:
@@ -147,6 +146,24 @@ def test_those_variants_reach_every_option():
     elsewhere = {"ragged", "x_held", "x_identity", "src_texture", "sized_integers", "local_size_x"}
     elsewhere |= {name for name in used if name.startswith("team_")}
     assert [name for name, values in used.items() if len(values) < 2 and name not in elsewhere] == []
+
+
+@pytest.mark.parametrize("border", [None, "constant"])
+@pytest.mark.parametrize("channels", [3, 6])
+@pytest.mark.parametrize(
+    ("dtype", "policy"), [("uint8", "nearest"), ("float16", "nearest"), ("float32", "bicubic")]
+)
+def test_three_channels_enlarged_on_a_gpu(rng, dtype, policy, channels, border):
+    """Each channel is then a column of its own."""
+    array = rng.uniform(20, 100, (2, 170, 190, channels)).astype(dtype)
+    options = {"size": (400, 451), "filter": policy, "layout": "NHWC", "border": border}
+    options["border_value"] = tuple(range(channels)) if border else 0
+    expected = gcscale.resize(array, **options, backend="reference")
+
+    with limited(FLOOR):
+        actual = gcscale.resize(array, **options, backend="gles")
+
+    np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-5)
 
 
 def two_pass_seeds():

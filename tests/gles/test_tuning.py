@@ -46,6 +46,13 @@ def test_a_huge_ratio_takes_two_passes(device):
     assert min(first.dst.slot, last.src.slot) > 1  # scratch
 
 
+@pytest.mark.parametrize(("size", "channels"), [((1200, 1600), 1), ((200, 320), 3)])
+def test_a_gpu_stores_whole_vectors_of_enlarged_rgb(size, channels):
+    (each,) = dispatches((16, 600, 800, 3), size, "nearest")
+
+    assert each.variant.channels == channels
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_a_phone_gets_what_es_3_1_guarantees(seed):
     rng = np.random.default_rng(seed)

@@ -7,7 +7,7 @@ from itertools import combinations
 from gcscale.gles.access import find_access
 from gcscale.gles.limits import Limits
 from gcscale.gles.task import Task
-from gcscale.gles.tuning import candidates, plainest, ragged_variant
+from gcscale.gles.tuning import access_for, candidates, plainest, ragged_variant
 from gcscale.gles.variant import Variant
 from gcscale.gles.view import View
 from variants.jobs import DEVICES, Job, job
@@ -50,6 +50,6 @@ def _variants(each: Job) -> Iterator[Variant]:
 
 
 def _offered(task: Task, src: View, dst: View, limits: Limits) -> Iterator[Variant]:
-    access = find_access(task, src, dst)
+    access = access_for(task, src, dst, limits)
     yield plainest(task, access, limits, counted=False)
     yield from (choice.variant for choice in candidates(task, access, limits))

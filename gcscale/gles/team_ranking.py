@@ -31,7 +31,7 @@ def team_variants(
     machine = machine_of(limits)
     for group, (unit, burst) in product(_GROUPS, _LOADS[access.element_bytes]):
         teams = evenly(access, shape.x_taps, shape.x_step, group, unit)
-        if teams is None or group > limits.invocations or teams.outputs(access) > _MAX_OUTPUTS * group:
+        if teams is None or teams.outputs(access) > _MAX_OUTPUTS * group:
             continue
         variant = _variant(plain, access, unit, limits)._replace(
             y_taps=open_rows, burst=burst, local_size_x=group, team_outputs=-(-teams.outputs(access) // group)
@@ -99,7 +99,9 @@ class _Model:
             0.094 * variant.burst * variant.load_bytes,
         )
         self._row = (unit + guards) * variant.y_taps + decoding + queueing
-        filtering = 10 + shape.x_taps * (2 if variant.team_taps else 6)
+        filtering = 10.0 + shape.x_taps * (2 if variant.team_taps else 6)
+        if not variant.store_bytes:  # two atomics, which wait for those of the neighbours in the word
+            filtering += 2 * machine.atomic_cost * 4 / access.dst_element_bytes
         self._output = unit * variant.y_taps + filtering * 32 * -(-teams.outputs(access) // 32) / group
         self._row_waits = 1.3 / variant.burst + 0.01 * self._row
         self._output_waits = 0.56 + 0.0087 * variant.team_outputs * filtering

@@ -10,12 +10,13 @@ from functools import partial
 from pathlib import Path
 
 import gcscale
+from gcscale.core.types import Size
 
 from . import cuda
 from .resizes import GPU_ROWS, compare, has_gpu
 from .rows import Row, Rows
 from .timing import Call, Options, seconds_a_call
-from .work import Work, noise
+from .work import Work, noise, times
 
 _SMALL = Work(1, (64, 64), (32, 32), antialias=False)
 _FIRST_RESULT = """
@@ -32,7 +33,8 @@ def latency(options: Options) -> Rows:
         for name in ("G8", "G1"):
             yield f"cuda-{name}", partial(_on_cuda, GPU_ROWS[name][0].smaller(options.shrink), options)
     for backend in ("cpu", "gles"):
-        yield f"plan-{backend}", partial(_new_size, backend)
+        yield f"plan-{backend}-small", partial(_new_size, backend, (44, 46), (32, 32))
+        yield f"plan-{backend}", partial(_new_size, backend, (481, 641), (224, 224))
     for backend, target in (("cpu", 1.0), ("gles", 0.5)):
         yield f"start-{backend}", partial(_first_result, backend, target, options)
 
@@ -56,22 +58,22 @@ def _on_cuda(work: Work, options: Options) -> Row:
     return Row(f"{work}, a torch CUDA tensor", seconds, fault=work.check(src, call.run().cpu().numpy()))
 
 
-def _new_size(backend: str) -> Row:
+def _new_size(backend: str, first: Size, size: Size) -> Row:
     """What the first call on a size costs beyond the second."""
     extra, fault = [], ""
     for step in range(41):
-        work = Work(1, (481 + step, 641 + step), (224, 224))
+        work = Work(1, (first[0] + step, first[1] + step), size)
         src, out = noise(work.shape(work.src_size)), work.destination()
         run = work.resize(src, out, backend).run
         src.sum()  # so that both calls find the pixels in the cache
-        times = [time.perf_counter()]
+        clock = [time.perf_counter()]
         for _ in range(2):
             run()
-            times.append(time.perf_counter())
-        extra.append((times[1] - times[0]) - (times[2] - times[1]))
+            clock.append(time.perf_counter())
+        extra.append((clock[1] - clock[0]) - (clock[2] - clock[1]))
         fault = fault or work.check(src, out)
     return Row(
-        f"planning a new size, about 500x660 to 224x224, {backend}",
+        f"planning a new size, about {first[0] + 20}x{first[1] + 20} to {times(size)}, {backend}",
         statistics.median(extra),
         target=3e-4,
         fault=fault,

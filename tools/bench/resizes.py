@@ -1,7 +1,8 @@
-"""The sections that time `gcscale.resize`: headline rows, exact recipes, `auto` and growth."""
+"""The sections that time `gcscale.resize`: headline rows, exact recipes, `auto`, growth and rotation."""
 
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 
 import gcscale
 from gcscale.core.types import Array, DataLayout
@@ -11,7 +12,7 @@ from . import cuda
 from .device_peers import device_peers
 from .host_peers import host_peers
 from .rows import Row, Rows
-from .timing import Call, Options, Peers, seconds_a_call, time_peers
+from .timing import QUEUED_CALLS, Call, Options, Peers, seconds_a_call, time_peers
 from .work import Work
 
 HD, FULL_HD, UHD, NCHW = (720, 1280), (1080, 1920), (2160, 3840), DataLayout.NCHW
@@ -182,4 +183,29 @@ def _growth_row(usual: Work, large: Work, backend: str, options: Options) -> Row
     tenfold = 10 * measure(usual, usual.source(), backend, options)[0].ours
     # The usual size may fit in a cache that the large one does not.
     row.peers, row.target = {"10 x usual size": tenfold}, 1.5 * tenfold
+    return row
+
+
+def rotation(options: Options) -> Rows:
+    """Calls that take several tensors in turn, as a pipeline does, beside calls that repeat."""
+    frame = Work(1, UHD, FULL_HD)
+    for name, work, sources, outputs in (
+        ("R1", frame, 1, QUEUED_CALLS),
+        ("R2", replace(GPU_ROWS["G1"][0], batch=8), 1, QUEUED_CALLS),
+        ("R3", GPU_ROWS["G3"][0], 4, 4),
+        ("R4", GPU_ROWS["G6"][0], 4, 4),
+    ):
+        yield name, partial(_rotation_row, work.smaller(options.shrink), sources, outputs, options)
+
+
+def _rotation_row(work: Work, source_count: int, output_count: int, options: Options) -> Row:
+    src = work.source()
+    sources = [gcscale.to_device(src, work.layout.value) for _ in range(source_count)]
+    outputs = [gcscale.GCTensor(work.info(work.size)).allocate() for _ in range(output_count)]
+    calls = [work.resize(source, out, "gles") for source, out in zip(cycle(sources), outputs)]
+    turns = cycle(calls)
+    seconds = seconds_a_call(replace(calls[0], run=lambda: next(turns).run()), options.block_s)
+    row = Row(f"{work}, from {source_count} to {output_count} tensors", seconds)
+    row.fault = work.check(src, outputs[1].numpy())
+    row.peers = {"the same two": seconds_a_call(calls[0], options.block_s)}
     return row

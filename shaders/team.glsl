@@ -30,10 +30,10 @@ void group_barrier() {
 // Returns the strip as the vertical table counts it.
 ivec2 open_team() {
     int lane = int(gl_LocalInvocationID.x), left = unit * params.team_width;
-    int right = min(left + params.team_width, item.width), images_left = params.team_images - image;
+    int right = min(left + params.team_width, item.width);
     int first_unit = int(uint(tables[item.x_table + left].x * TEAM_CHANNELS) / uint(UNIT));
     int last_unit = int(uint((tables[item.x_table + right - 1].x + item.x_taps) * TEAM_CHANNELS - 1) / uint(UNIT));
-    int teams = min(params.teams, images_left);
+    int teams = min(params.teams, params.team_images - image);
 
     ivec2 place = divide(lane, params.team_size);
     columns[0].offset = item.src_offset + min(place.x, teams - 1) * params.src_image_stride

@@ -5,7 +5,6 @@ import os
 import weakref
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from threading import get_ident
 from time import perf_counter
@@ -187,8 +186,8 @@ class Device:
             with self.passive:
                 pass
         except GCScaleError:  # a call that is refused must not take effect later
-            with self._lock.mutex, suppress(ValueError):
-                self._queued.remove(job)
+            with self._lock.mutex:
+                self._queued = deque(each for each in self._queued if each is not job)
             raise
         if not self.limits.software:
             self._busy_until = max(perf_counter(), self._busy_until) + _TRUSTED * seconds + _HANDOVER_SECONDS

@@ -1,4 +1,4 @@
-"""A schedule, compiled and laid out: running it binds and dispatches, and decides nothing."""
+"""A schedule, compiled and uploaded: running it binds and dispatches, and decides nothing."""
 
 import weakref
 from typing import Any
@@ -59,26 +59,19 @@ class Launch:
             (each.cost.reads for each in schedule.dispatches if each.src.slot == SRC), default=1.0
         )
         self._scratch_bytes = schedule.scratch_bytes
-        self._data, places = _lay_out(schedule.dispatches, device.limits.bind_alignment_bytes)
-        self._constants: Buffer | None = None
-        self._steps = [
-            (Pipeline(device, each.variant), each.src, each.dst, each.grid.groups, each.cost.seconds, *place)
-            for each, place in zip(schedule.dispatches, places, strict=True)
-        ]
-
-    def _upload(self) -> Buffer:
-        """In the first run's block: one of its own would cost a fence and a flush."""
-        constants = self.device.memory.take(self._data.nbytes)
-        weakref.finalize(self, self.device.drop, constants).atexit = False
-        constants.write(self._data.data)
-        self.device.last_dispatch = None  # which may name the same pooled buffer
-        self._constants, self._data = constants, None
-        return constants
+        constants, places = _lay_out(schedule.dispatches, device.limits.bind_alignment_bytes)
+        with device:
+            self._steps = [
+                (Pipeline(device, each.variant), each.src, each.dst, each.grid.groups, each.cost.seconds, *at)
+                for each, at in zip(schedule.dispatches, places, strict=True)
+            ]
+            self._constants = device.memory.take(constants.nbytes)
+            weakref.finalize(self, device.drop, self._constants).atexit = False
+            self._constants.write(constants.data)
 
     def run(self, src: Buffer, dst: Buffer, overlap: Overlap | None = None) -> None:
         """Call it inside the device's block."""
-        uploaded = self._constants or self._upload()
-        device, bindings, barrier = self.device, (uploaded, src, dst), True
+        device, bindings, barrier = self.device, (self._constants, src, dst), True
         if overlap and len(self._steps) == 1:
             overlap.admit(src, dst)
             barrier = False
@@ -89,7 +82,7 @@ class Launch:
             pipeline.dispatch(groups, seconds, barrier=barrier)
             return
         device.last_dispatch = None
-        buffers, constants = [src, dst], uploaded.handle.mglo
+        buffers, constants = [src, dst], self._constants.handle.mglo
         try:
             for size_bytes in self._scratch_bytes:
                 buffers.append(self.device.memory.take(size_bytes))

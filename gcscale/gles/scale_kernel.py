@@ -108,7 +108,7 @@ class GCScaleKernel:
         return schedule
 
     def prepare(self, src: GCTensor, dst: GCTensor, window: Window | None = None) -> Launch:
-        """Compile and pack what `run` needs for tensors with these paddings."""
+        """Compile and upload what `run` needs for tensors with these paddings."""
         device = src.device
         if dst.device is not device or src is dst:
             raise _refusal(src, dst)

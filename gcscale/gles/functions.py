@@ -40,7 +40,7 @@ class Functions:
         self.wait_on_device = quick("glWaitSync", None, c_void_p, c_uint, c_uint64)
         self.wait_on_host = slow("glClientWaitSync", c_uint, c_void_p, c_uint, c_uint64)
         self.gen_buffers = quick("glGenBuffers", None, c_int, c_void_p)
-        self.delete_buffers = slow("glDeleteBuffers", None, c_int, c_void_p)
+        self._delete_buffers = slow("glDeleteBuffers", None, c_int, c_void_p)
         self.bind_buffer = quick("glBindBuffer", None, c_uint, c_uint)
         self.map_range = slow("glMapBufferRange", c_void_p, c_uint, c_ssize_t, c_ssize_t, c_uint)
         self.unmap = slow("glUnmapBuffer", ctypes.c_ubyte, c_uint)
@@ -64,6 +64,10 @@ class Functions:
         value = c_int()
         self.get_indexed_integer(name, index, ctypes.byref(value))
         return value.value
+
+    def delete_buffer(self, name: int) -> None:
+        """For a buffer that moderngl only wraps, and would not delete."""
+        self._delete_buffers(1, ctypes.byref(c_uint(name)))
 
     def generate(self, generator: Callable[..., Any]) -> int:
         """One new object name from a glGen* function."""

@@ -28,6 +28,7 @@ class Buffer:
     """Device memory. `release` gives it back to the pool; call it inside the device's block."""
 
     origin = MARGIN_BYTES  # where in `handle` its offsets count from
+    _imported = False
 
     def __init__(self, memory: "Memory", size_bytes: int) -> None:
         self.memory, self.size_bytes = memory, size_bytes
@@ -49,11 +50,22 @@ class Buffer:
         self.memory.put(self)
 
     def destroy(self) -> None:
+        if self._imported:
+            self.memory.device.gl.delete_buffer(self.handle.glo)
+            return
         self.handle.orphan(4)  # a deleted buffer lives on while a texture or the other context has it bound
         self.handle.release()
 
     def _create(self) -> moderngl.Buffer:
-        return self.memory.device.context.buffer(reserve=self.size_bytes)
+        device = self.memory.device
+        if self.size_bytes >= _LARGE_BYTES and type(self) is Buffer and not device.limits.software:
+            from gcscale.gles.interop.large_pages import large_page_buffer  # it needs the device's module
+
+            handle: moderngl.Buffer | None = large_page_buffer(device, self.size_bytes)
+            if handle is not None:
+                self._imported = True
+                return handle
+        return device.context.buffer(reserve=self.size_bytes)
 
 
 class Staging(Buffer):
@@ -112,7 +124,7 @@ class MappedStaging(Staging):
     def destroy(self) -> None:
         self.wait()
         self.memory.mapped.discard(self)
-        self._delete(self.handle.glo)
+        self.memory.device.gl.delete_buffer(self.handle.glo)
 
     def _create(self) -> moderngl.Buffer:
         device = self.memory.device
@@ -121,16 +133,13 @@ class MappedStaging(Staging):
         device.gl.buffer_storage(gl.COPY_WRITE_BUFFER, self.size_bytes, None, _MAPPED | gl.CLIENT_STORAGE)
         address = device.gl.map_range(gl.COPY_WRITE_BUFFER, 0, self.size_bytes, _MAPPED)
         if not address:
-            self._delete(name)
+            device.gl.delete_buffer(name)
             device.check()
             raise DeviceError(f"cannot map {self.size_bytes} bytes of staging memory; free some memory")
         mapped = (ctypes.c_ubyte * self.size_bytes).from_address(address)
         self.array = np.frombuffer(memoryview(mapped), np.uint8)[MARGIN_BYTES:]
         self.memory.mapped.add(self)
         return device.context.external_buffer(name, self.size_bytes)
-
-    def _delete(self, name: int) -> None:
-        self.memory.device.gl.delete_buffers(1, ctypes.byref(ctypes.c_uint(name)))  # moderngl would not
 
 
 class Memory:

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gcscale
 from gcscale.gles import transfer
+from tests.gles.support import run_script
 
 pytestmark = pytest.mark.cuda
 SIZE = (19, 23)
@@ -314,3 +315,46 @@ def test_bad_tensors_are_refused(torch, batch):
         nearest(src + 1)
 
     assert_array_equal(nearest(src).cpu().numpy(), expected(batch))
+
+
+def test_large_tensors_come_from_cuda_and_go_back(torch, rng):
+    device, array = gcscale.gles.device.get_device(), rng.integers(0, 256, (6000, 6000, 4), np.uint8)
+
+    def free_bytes():
+        with device:
+            pass  # which takes back the dropped tensors
+        with device:
+            device.memory.trim(0)
+        gcscale.resize(gcscale.to_device(array[:4, :4]), (2, 2)).numpy()  # which unbinds them
+        return torch.cuda.mem_get_info()[0]
+
+    torch.zeros(1, device="cuda")
+    before, descriptors = free_bytes(), len(os.listdir("/proc/self/fd"))
+    for _ in range(30):
+        tensor = gcscale.to_device(array)
+        assert tensor.buffer._imported
+        assert_array_equal(nearest(tensor, (3000, 3000)).numpy(), array[1::2, 1::2])
+        tensor.close()
+        free_bytes()
+
+    assert before - free_bytes() < 15 * array.nbytes  # other processes use this GPU too
+    assert len(os.listdir("/proc/self/fd")) < descriptors + 10
+
+
+def test_a_large_tensor_does_not_start_cuda():
+    run_script("""
+        from cuda.bindings import driver
+        assert driver.cuDeviceGetCount()[0] == driver.CUresult.CUDA_ERROR_NOT_INITIALIZED
+        tensor = gcscale.to_device(np.ones((4000, 4000, 4), np.uint8))
+        assert not tensor.buffer._imported and tensor.numpy().all()
+        assert driver.cuDeviceGetCount()[0] == driver.CUresult.CUDA_ERROR_NOT_INITIALIZED
+    """)
+
+
+@pytest.mark.parametrize("images", [9, 17])  # 2.25 and 4.25 GiB
+def test_tensors_past_32_bits(torch, images):
+    batch = torch.arange(images, dtype=torch.uint8, device="cuda").view(-1, 1, 1, 1).repeat(1, 8192, 8192, 4)
+    expected = np.broadcast_to(np.arange(images).reshape(-1, 1, 1, 1), (images, *SIZE, 4))
+
+    assert_array_equal(nearest(batch).cpu().numpy(), expected)
+    assert_array_equal(nearest(gcscale.to_device(batch.cpu().numpy())).numpy(), expected)

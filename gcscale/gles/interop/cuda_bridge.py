@@ -8,7 +8,6 @@ two CUDA streams spins away a whole time slice.
 import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from ctypes import CFUNCTYPE, c_ubyte, c_uint, c_void_p
 from threading import get_ident
 from typing import Any
 
@@ -22,11 +21,10 @@ from gcscale.gles.interop import cuda_driver, dlpack
 from gcscale.gles.interop.cuda_driver import check, cu
 from gcscale.gles.interop.cuda_memory import Arena
 from gcscale.gles.interop.dlpack import Strided
-from gcscale.gles.limits import extensions
+from gcscale.gles.interop.memory_objects import uuid_of
 from gcscale.gles.memory import MARGIN_BYTES, Buffer, size_class
 from gcscale.gles.tensor import GCTensor, result_allocators
 
-_DEVICE_UUID = 0x9597
 _INNER_BLOCK = nullcontext()
 
 
@@ -173,7 +171,7 @@ def bridge_of(device: Device) -> Bridge:
     if device not in _bridges:
         with device.passive:
             if device not in _bridges:
-                uuid, known = _uuid(device), cuda_driver.uuids()
+                uuid, known = uuid_of(device), cuda_driver.uuids()
                 if uuid is None or uuid not in known:
                     raise BackendUnavailableError(
                         f"{device.info.renderer} cannot share memory with any CUDA device; "
@@ -188,7 +186,7 @@ def bridge_to(ordinal: int) -> Bridge:
     bridge = _by_ordinal.get(ordinal)
     if bridge is None or bridge.device.failure is not None:
         wanted = cuda_driver.uuids()[ordinal]
-        device = next((each for each in _gl_devices() if _uuid(each) == wanted), None)
+        device = next((each for each in _gl_devices() if _is_gpu(each, wanted)), None)
         if device is None:
             raise BackendUnavailableError(
                 f"no GL device is the GPU cuda:{ordinal}; install NVIDIA's EGL driver (in a container, add "
@@ -196,6 +194,11 @@ def bridge_to(ordinal: int) -> Bridge:
             )
         bridge = _by_ordinal[ordinal] = bridge_of(device)
     return bridge
+
+
+def _is_gpu(device: Device, uuid: bytes) -> bool:
+    with device.passive:
+        return uuid_of(device) == uuid
 
 
 def _gl_devices() -> Iterator[Device]:
@@ -209,14 +212,3 @@ def _gl_devices() -> Iterator[Device]:
                 with registry.lock:
                     device = registry.open(egl, display)
                 yield device
-
-
-def _uuid(device: Device) -> bytes | None:
-    with device.passive:
-        if "GL_EXT_memory_object_fd" not in extensions(device.gl):
-            return None
-        uuid = (c_ubyte * 16)()
-        CFUNCTYPE(None, c_uint, c_uint, c_void_p)(device.gl.address("glGetUnsignedBytei_vEXT"))(
-            _DEVICE_UUID, 0, uuid
-        )
-        return bytes(uuid)

@@ -51,6 +51,7 @@ class Buffer:
 
     def destroy(self) -> None:
         if self._imported:
+            self.memory.short_lived.add(self.size_bytes)
             self.memory.device.gl.delete_buffer(self.handle.glo)
             return
         self.handle.orphan(4)  # a deleted buffer lives on while a texture or the other context has it bound
@@ -58,7 +59,8 @@ class Buffer:
 
     def _create(self) -> moderngl.Buffer:
         device = self.memory.device
-        if self.size_bytes >= _LARGE_BYTES and type(self) is Buffer and not device.limits.software:
+        lasting = self.size_bytes >= _LARGE_BYTES and self.size_bytes not in self.memory.short_lived
+        if lasting and type(self) is Buffer and not device.limits.software:
             from gcscale.gles.interop.large_pages import large_page_buffer  # it needs the device's module
 
             handle: moderngl.Buffer | None = large_page_buffer(device, self.size_bytes)
@@ -152,6 +154,8 @@ class Memory:
         self.live_buffers = 0
         self.live_bytes = 0
         self.deleted_large = False  # the device sees to it that the driver lets go of it too
+        # Sizes that the pool has had to let go. Importing takes 30 ms a gigabyte, where GL reuses its own.
+        self.short_lived: set[int] = set()
         self.mapped: weakref.WeakSet[Buffer] = weakref.WeakSet()
         # Ordered sets. They are changed together with no call between, where Ctrl-C could part them.
         self._idle: defaultdict[tuple[type, int], dict[Buffer, None]] = defaultdict(dict)

@@ -331,6 +331,7 @@ def test_large_tensors_come_from_cuda_and_go_back(torch, rng):
     torch.zeros(1, device="cuda")
     before, descriptors = free_bytes(), len(os.listdir("/proc/self/fd"))
     for _ in range(30):
+        device.memory.short_lived.clear()
         tensor = gcscale.to_device(array)
         assert tensor.buffer._imported
         assert_array_equal(nearest(tensor, (3000, 3000)).numpy(), array[1::2, 1::2])
@@ -339,6 +340,7 @@ def test_large_tensors_come_from_cuda_and_go_back(torch, rng):
 
     assert before - free_bytes() < 15 * array.nbytes  # other processes use this GPU too
     assert len(os.listdir("/proc/self/fd")) < descriptors + 10
+    assert not gcscale.to_device(array).buffer._imported  # that size does not last
 
 
 def test_a_large_tensor_does_not_start_cuda():

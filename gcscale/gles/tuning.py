@@ -185,7 +185,8 @@ def _freedom(
     walks, scatter, team_rows = [(plain.walk, plain.y_taps)], None, 0
     repicks = plain.src_texture and y.taps == 1 and plain.channels > 1  # on llvmpipe, sooner than keep a row
     shares_rows = y.taps > 1.1 * shape.y_step and not repicks
-    teams = teams and y.taps >= shape.y_step >= 1 and x.taps >= shape.x_step > 1 and suits_teams(task, access)
+    reads_all = y.taps >= 0.9 * shape.y_step and x.taps >= max(0.9 * shape.x_step, 2)
+    teams = teams and reads_all and shape.y_step >= 1 and suits_teams(task, access)
     if direct and y.ascending and (shares_rows or teams):
         if shares_rows and y.taps <= _MAX_OPEN_ROWS and shape.y_step < 1.5:
             walks.append((Walk.RING, y.taps))

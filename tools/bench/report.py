@@ -20,7 +20,7 @@ WORST_ROWS = 10
 
 def summary(rows: list[Row]) -> str:
     aimed, compared = [row for row in rows if row.target or row.fault], [row for row in rows if row.speedup]
-    words = [f"{sum(row.overrun <= 1 for row in aimed)} of {len(aimed)} targets met"]
+    words = [f"{sum(row.overrun <= 1 for row in aimed)} of {len(aimed)} targets met"] * bool(aimed)
     if mean := mean_speedup(rows):
         behind = sum((row.speedup or 1) < 1 for row in compared)
         words.append(f"slower than the best peer on {behind} of {len(compared)} rows")

@@ -62,6 +62,15 @@ class Access(NamedTuple):
     def dst_contiguous(self) -> bool:
         return self.dst.strides.width == self.columns_per_pixel * self.piece_bytes
 
+    @property
+    def interleaved(self) -> bool:
+        """Whether a row of the destination is one run of elements, and each source pixel is one too."""
+        return self.dst_contiguous and not (self.src_planar or self.dst_planar)
+
+    def by_element(self) -> "Access":
+        """The same views, with each channel a column of its own."""
+        return self._replace(channels=1, dst_channels=1, columns_per_pixel=self.pixel_elements)
+
     def image_stride(self, view: View) -> int:
         return view.strides.channels if self.planes > 1 else view.strides.batch
 

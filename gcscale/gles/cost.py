@@ -47,6 +47,11 @@ def row_iterations(variant: Variant, x_taps: Any) -> Any:
     return variant.columns * (3 * x_taps + 20) + variant.burst
 
 
+def _walk_iterations(variant: Variant, shape: Geometry, sums: int) -> int:
+    """`row_iterations`, and those that add the row to `sums` open outputs."""
+    return int(row_iterations(variant, shape.x_taps) + (sums + 1) * variant.columns)
+
+
 def estimate(variant: Variant, access: Access, shape: Geometry, machine: Machine) -> Cost:
     """With the strips that the model finds quickest."""
     model = _Model(variant, access, shape, machine)
@@ -64,7 +69,7 @@ def estimate(variant: Variant, access: Access, shape: Geometry, machine: Machine
 
 def glance(variant: Variant, shape: Geometry, operations: float, machine: Machine) -> Cost:
     """For a direct walk on a CPU that is too small to repay an `estimate`: strips of one row."""
-    iterations = (row_iterations(variant, shape.x_taps) + 2 * variant.columns) * shape.y_taps
+    iterations = _walk_iterations(variant, shape, 1) * shape.y_taps
     instructions = 100 * operations
     return Cost(
         machine.call_seconds + instructions / machine.instructions_per_second, instructions, iterations, 0, 1
@@ -98,7 +103,7 @@ class _Model:
         self._registers = 16 + source.weights + source.words + (sums + 1) * lanes
         self._resident = machine.lanes * min(1.0, 32 / self._registers)
         self._memory = _Memory(variant, access, shape, machine)
-        self._loops = row_iterations(variant, shape.x_taps) + (sums + 1) * variant.columns
+        self._loops = _walk_iterations(variant, shape, sums)
         self.longest = min((MAX_ITERATIONS / self._loops - shape.y_taps) / (self._rows + 1), 256)
 
     def balanced_strip(self) -> float:

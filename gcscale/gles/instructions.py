@@ -7,7 +7,7 @@ from gcscale.gles.machine import Machine
 from gcscale.gles.variant import Math, Variant, Walk
 
 _YUV_PIXEL = 17  # instructions that convert one
-_SMALL_INTEGERS = ("TYPE_U8", "TYPE_S8", "TYPE_U16", "TYPE_S16")
+SMALL_INTEGERS = ("TYPE_U8", "TYPE_S8", "TYPE_U16", "TYPE_S16")
 
 
 class Geometry(NamedTuple):
@@ -47,7 +47,7 @@ def source_row(variant: Variant, access: Access, shape: Geometry, machine: Machi
     shifts = 1.4 * ((load > 4 >= variant.src_align) + (load > 8 >= variant.src_align))
     shifts *= 3 if words > 40 else 1  # so long a run of selections compiles badly
     shifts += (variant.src_align < 4) * (0.5 if variant.sized_integers else 1.5)
-    converts = variant.src_type in _SMALL_INTEGERS and variant.math in (Math.FLOAT, Math.STRICT)
+    converts = variant.src_type in SMALL_INTEGERS and variant.math in (Math.FLOAT, Math.STRICT)
     decode = channels * ((access.element_bytes < 4) + converts + variant.premultiply) + _YUV_PIXEL * yuv
     run = 6 + vectors * machine.vector_cost + words * (machine.word_cost + shifts) + pixels * decode
 

@@ -8,9 +8,9 @@ import math
 from collections.abc import Iterator
 from itertools import product
 
-from gcscale.gles.access import Access
+from gcscale.gles.access import Access, store_options
 from gcscale.gles.cost import Cost, moved_bytes
-from gcscale.gles.instructions import Geometry
+from gcscale.gles.instructions import SMALL_INTEGERS, Geometry
 from gcscale.gles.limits import Limits
 from gcscale.gles.machine import Machine, machine_of
 from gcscale.gles.teams import Teams, evenly, staged_vectors
@@ -44,6 +44,7 @@ def team_variants(
 def _variant(plain: Variant, access: Access, unit: int, limits: Limits) -> Variant:
     """To the loads, a unit is pixels of four channels. To the stores, an output is a pixel of one."""
     load = unit * access.element_bytes
+    store_bytes, tail = store_options(access.by_element(), 1, limits)
     return plain._replace(
         math=Math.FLOAT,
         walk=Walk.TEAM,
@@ -54,8 +55,8 @@ def _variant(plain: Variant, access: Access, unit: int, limits: Limits) -> Varia
         src_spread=False,
         src_align=access.alignment(access.src, load),
         load_bytes=load,
-        store_bytes=access.dst_element_bytes if access.dst_element_bytes == 4 or limits.sized_integers else 0,
-        dst_tail=False,
+        store_bytes=store_bytes,
+        dst_tail=tail,
         dst_channels=1,
         team_channels=access.pixel_elements,
     )
@@ -93,7 +94,7 @@ class _Model:
         self._variant, self._shape, self._machine, self._resident = variant, shape, machine, resident
         self._height, self._across = access.dst.shape.height, math.prod(teams.groups(access))
         self._halo = max(shape.y_taps - shape.y_step, 0.0)
-        guards = variant.src_type in ("TYPE_F16", "TYPE_BF16", "TYPE_F32")
+        guards = variant.src_type not in SMALL_INTEGERS
         decoding, queueing = (
             0.57 * unit * (access.element_bytes < 4),
             0.094 * variant.burst * variant.load_bytes,

@@ -32,8 +32,7 @@ def suits_teams(task: Task, access: Access) -> bool:
     free = plan.arithmetic.precision is Precision.FLOAT and not plan.arithmetic.ordered
     plain = task.fills is None and task.channels_are_independent
     dense = access.src.strides.width == access.pixel_elements * access.element_bytes
-    planar = access.src_planar or access.dst_planar
-    return free and plain and dense and access.dst_contiguous and not planar and plan.x.ascending
+    return free and plain and dense and access.interleaved and plan.x.ascending
 
 
 def evenly(access: Access, x_taps: int, x_step: float, group: int, unit: int) -> Teams | None:

@@ -44,11 +44,9 @@ def access_for(task: Task, src: View, dst: View, limits: Limits) -> Access:
     if access.channels != 3 or limits.software or not task.channels_are_independent:
         return access
     light = task.plan.arithmetic.precision is Precision.COPY or (access.element_bytes == 4 and x.taps <= 4)
-    vectors = (
-        access.dst_contiguous and not (access.src_planar or access.dst_planar) and access.alignment(dst) == 16
-    )
+    vectors = access.interleaved and access.alignment(dst) == 16
     if light and vectors and math.prod(dst.shape) >= _MANY_OUTPUTS and _step(x) < 0.75:
-        return access._replace(channels=1, dst_channels=1, columns_per_pixel=access.pixel_elements)
+        return access.by_element()
     return access
 
 

@@ -31,9 +31,9 @@ int dst_unit_offset;
 // A column's pixel, and its first channel there.
 ivec2 place_of(int c) {
 #if SRC_SPREAD
-    return divide(unit * COLUMNS + c, params.columns_per_pixel) * ivec2(1, CHANNELS);
+    return divide(unit * OWN_COLUMNS + c, params.columns_per_pixel) * ivec2(1, CHANNELS);
 #else
-    return ivec2(unit * COLUMNS + c, 0);
+    return ivec2(unit * OWN_COLUMNS + c, 0);
 #endif
 }
 
@@ -47,7 +47,7 @@ void read_taps() {
 #elif BY_UNIT
 // A record is the starts, then any border's weights, then the weights. With X_SHARED the columns read
 // one run of pixels, loaded and decoded once: it has one start, and column c's taps have a fixed place in it.
-#define SHARED_FIRST_TAP(c) ((c) * X_STEP / 4)
+#define SHARED_FIRST_TAP(c) ((c) * X_STEP / 16)
 #define STARTS (X_SHARED == 1 ? 1 : COLUMNS)
 #define WEIGHS (MATH != MATH_COPY || X_SHARED == 1)
 #define WEIGHTS_AT (STARTS + (1 - X_SHARED) * BORDER * COLUMNS)

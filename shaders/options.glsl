@@ -54,6 +54,9 @@
 #ifndef COLUMNS
 #define COLUMNS 1
 #endif
+#ifndef EXTRA_COLUMNS
+#define EXTRA_COLUMNS 0
+#endif
 #ifndef X_TAPS
 #define X_TAPS 0
 #endif
@@ -98,6 +101,9 @@
 #endif
 #ifndef STORE_BYTES
 #define STORE_BYTES 0
+#endif
+#ifndef DST_SKEW
+#define DST_SKEW 0
 #endif
 #ifndef DST_TAIL
 #define DST_TAIL 0
@@ -148,6 +154,8 @@
 #define TEAM_TAPS 0
 #endif
 
+#define OWN_COLUMNS (COLUMNS - EXTRA_COLUMNS)
+#define SHUFFLES (DST_SKEW > 0 && EXTRA_COLUMNS == 0)
 #define SRC_BYTES (SRC_TYPE & 0xF)
 #define DST_BYTES (DST_TYPE & 0xF)
 #define SRC_IS_FLOAT (SRC_TYPE >= TYPE_F16)
@@ -155,6 +163,9 @@
 
 #if SIZED_INTEGERS
 #extension GL_NV_gpu_shader5 : require
+#endif
+#if SHUFFLES
+#extension GL_KHR_shader_subgroup_shuffle_relative : require
 #endif
 #if SRC_TEXTURE
 #extension GL_EXT_texture_buffer : require

@@ -62,7 +62,9 @@ ivec2 divide(int dividend, Divisor divisor) {
 // a layer. So narrow images leave no lanes idle. Along y are the strips of a section. False for the
 // invocations that only fill out the grid. With teams, a unit is a whole group's, and so are its images.
 bool find_strip() {
-    ivec2 across = divide(int(WALK == WALK_TEAM ? gl_WorkGroupID.x : gl_GlobalInvocationID.x), params.units);
+    // With SHUFFLES, the last lane of a subgroup makes the next one's first unit, for its neighbour's sake.
+    uint index = gl_GlobalInvocationID.x - (SHUFFLES ? gl_GlobalInvocationID.x >> 5 : 0u);
+    ivec2 across = divide(int(WALK == WALK_TEAM ? gl_WorkGroupID.x : index), params.units);
     ivec2 down = divide(across.x, params.sections);
     int top = down.y * params.section_rows;
     unit = across.y;

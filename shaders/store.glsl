@@ -13,6 +13,7 @@
 #endif
 #define PIECE_BYTES (PIECE_ELEMENTS * DST_BYTES)
 #define PIECE_WORDS ((PIECE_BYTES + 3) / 4)
+#define OWN_WORDS ((PIECE_BYTES - EXTRA_COLUMNS * PIECE_CHANNELS * DST_BYTES + 3) / 4)
 
 #if STORE_BYTES == 16
 #define StoreVector uvec4
@@ -34,7 +35,21 @@ struct Piece {
 
 uint low_bytes(int count) { return count >= 4 ? ~0u : (1u << (8 * max(count, 0))) - 1u; }
 
-#if STORE_BYTES == 0
+// Zero, but only once all the words are ready, so that their stores leave one straight after another.
+// An NVIDIA GPU then merges them; spread among the arithmetic, three of them take twice as long.
+int together(Piece piece) {
+#if STORE_BYTES && PIECE_BYTES > STORE_BYTES && OWN_WORDS > 1
+    uint zero = uint(params.zero);
+    for (int w = 0; w < OWN_WORDS; ++w) zero &= piece.words[w];
+    return int(zero);
+#else
+    return 0;
+#endif
+}
+
+#if DST_SKEW
+#include "skew.glsl"
+#elif STORE_BYTES == 0
 // Pieces share words with their neighbours, so a partial word changes by atomics alone.
 void store_piece(int offset, Piece piece, int size) {
     int skipped = offset & 3;
@@ -93,22 +108,12 @@ void store_piece(int offset, Piece piece, int size) {
 }
 #endif
 
-// Zero, but only once all the words are ready, so that their stores leave one straight after another.
-// An NVIDIA GPU then merges them; spread among the arithmetic, three of them take twice as long.
-int together(Piece piece) {
-#if STORE_BYTES && PIECE_BYTES > STORE_BYTES && PIECE_WORDS > 1
-    uint zero = uint(params.zero);
-    for (int w = 0; w < PIECE_WORDS; ++w) zero &= piece.words[w];
-    return int(zero);
-#else
-    return 0;
-#endif
-}
-
 // `pixels` holds each column's encoded channels; bits above an element's size are ignored.
 void store_unit(int row, ivec4 pixels[COLUMNS]) {
     int offset = dst_unit_offset + row * params.dst_row_stride;
-#if DST_TAIL
+#if DST_SKEW
+    int size = (params.dst_columns - unit * OWN_COLUMNS) * PIECE_CHANNELS * DST_BYTES;
+#elif DST_TAIL
     int size = min(params.dst_columns - unit * COLUMNS, COLUMNS) * PIECE_CHANNELS * DST_BYTES;
 #else
     const int size = PIECE_BYTES;
@@ -120,6 +125,6 @@ void store_unit(int row, ivec4 pixels[COLUMNS]) {
             int w = e * DST_BYTES / 4, shift = e * DST_BYTES % 4 * 8;
             piece.words[w] = shift == 0 ? bits : bitfieldInsert(piece.words[w], bits, shift, DST_BYTES * 8);
         }
-        store_piece(offset + plane * params.dst_channel_stride + together(piece), piece, size);
+        store_piece(offset + plane * params.dst_channel_stride + (DST_SKEW > 0 ? 0 : together(piece)), piece, size);
     }
 }

@@ -108,7 +108,7 @@ def explain(arguments: argparse.Namespace) -> int:
         print(f"dispatch {index}: {variant.name}; estimated {dispatch.cost.seconds * 1e6:,.0f} µs")
         print(f"  variant: {describe(variant)}")
         rows = f"{'up to ' * bool(grid.taper)}{grid.strip_rows}"
-        share = f"each {variant.columns} columns"
+        share = f"each {variant.own_columns} columns"
         if grid.teams:
             share = f"in teams of {grid.teams.size}, each {grid.teams.width} columns"
         print(f"  tile: {variant.local_size_x} invocations, {share} by {rows} rows")

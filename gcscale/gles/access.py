@@ -8,7 +8,7 @@ from gcscale.core.types import DataType
 from gcscale.gles.limits import Limits
 from gcscale.gles.task import Task
 from gcscale.gles.variant import Math, Variant
-from gcscale.gles.view import View
+from gcscale.gles.view import SECTOR_BYTES, View
 
 _COPIED_AS = {1: "TYPE_U8", 2: "TYPE_U16", 4: "TYPE_U32"}
 _MATH = {
@@ -40,6 +40,19 @@ class Access(NamedTuple):
     @property
     def columns(self) -> int:
         return self.dst.shape.width * self.columns_per_pixel
+
+    def units(self, columns: int) -> int:
+        """Those of `columns` that cover a row, and any padding that completes its last sector."""
+        dst = self.dst
+        spare = -dst.shape.width % (SECTOR_BYTES // math.gcd(SECTOR_BYTES, dst.strides.width))
+        if spare > dst.spare_columns or dst.strides.height % SECTOR_BYTES:
+            spare = 0
+        return -(-(dst.shape.width + spare) * self.columns_per_pixel // columns)
+
+    @property
+    def dst_alignment(self) -> int:
+        """Of the start of every row, in every plane."""
+        return self.alignment(self.dst, self.dst.strides.channels * self.dst_planar)
 
     @property
     def pixel_elements(self) -> int:
@@ -153,11 +166,8 @@ def stage_options(task: Task, access: Access) -> Variant:
 def store_options(access: Access, columns: int, limits: Limits) -> tuple[int, bool]:
     """STORE_BYTES and DST_TAIL for units of `columns`."""
     dst, piece = access.dst, columns * access.piece_bytes
-    steps = [dst.strides.channels] if access.dst_planar else []
-    if not access.dst_contiguous:
-        steps.append(dst.strides.width)
-    width = access.alignment(dst, piece, *steps)
-    tail = -access.columns % columns > dst.spare_columns * access.columns_per_pixel
+    width = math.gcd(access.dst_alignment, piece, 0 if access.dst_contiguous else dst.strides.width)
+    tail = access.units(columns) * columns > access.columns + dst.spare_columns * access.columns_per_pixel
     return width if width >= 4 or limits.sized_integers else 0, tail
 
 

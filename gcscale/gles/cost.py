@@ -84,7 +84,7 @@ class _Model:
     def __init__(self, variant: Variant, access: Access, shape: Geometry, machine: Machine) -> None:
         self.walks = variant.walk.shares_rows
         scatters = variant.walk.scatters
-        across, lanes = -(-access.columns // variant.columns), variant.columns * variant.channels
+        across, lanes = access.units(variant.own_columns), variant.columns * variant.channels
         sums = variant.y_taps if self.walks else 1
         self._variant, self._shape, self._machine = variant, shape, machine
         self._height, self._units = access.dst.shape.height, access.images * across
@@ -153,7 +153,7 @@ class _Memory:
             return
         self._disorder = 1 + 54 / access.dst.strides.height
         # Each store of a piece sends all the sectors that it touches to the next cache, part filled.
-        stores = variant.columns * access.piece_bytes / (variant.store_bytes or 0.5)
+        stores = variant.own_columns * access.piece_bytes / (variant.store_bytes or 0.5)
         merged = 2.7 if variant.store_bytes >= 4 else 1.5 if stores <= 3 else 1.1
         self._passed_on = written * (1.35 * stores / merged - 1) * (stores > merged)
         run_bytes = max(variant.burst, 1) * access.src.strides.height

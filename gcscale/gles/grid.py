@@ -28,8 +28,10 @@ def make_grid(
     if teams:
         units, images = teams.groups(access)
         return _grid(units, 1, images, access.dst.shape.height, cost, limits)._replace(teams=teams)
-    units = -(-access.columns // variant.columns)
-    return _grid(units, variant.local_size_x, access.images, access.dst.shape.height, cost, limits)
+    local = variant.local_size_x - variant.local_size_x // 32 * variant.shuffles
+    return _grid(
+        access.units(variant.own_columns), local, access.images, access.dst.shape.height, cost, limits
+    )
 
 
 def _grid(units: int, local: int, images: int, height: int, cost: Cost, limits: Limits) -> Grid:

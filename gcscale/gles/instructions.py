@@ -39,7 +39,7 @@ def source_row(variant: Variant, access: Access, shape: Geometry, machine: Machi
     if variant.by_pixel:
         runs, pixels = columns * taps, 1
     elif variant.x_identity or variant.x_shared:
-        runs, pixels = 1, columns if variant.x_identity else (columns - 1) * variant.x_step // 4 + taps
+        runs, pixels = 1, columns if variant.x_identity else (columns - 1) * variant.x_step // 16 + taps
     else:
         runs, pixels = columns, taps
     vectors = (pixels * pixel_bytes + 2 * load - variant.src_align - 1) // load * planes
@@ -75,8 +75,11 @@ def source_row(variant: Variant, access: Access, shape: Geometry, machine: Machi
 
 def output_row(variant: Variant, access: Access, shape: Geometry, machine: Machine, units: int) -> float:
     """Finishing one output row of a unit, and storing it."""
-    lanes, size = variant.columns * variant.channels, variant.columns * access.piece_bytes
-    if variant.store_bytes:
+    lanes, size = variant.columns * variant.channels, variant.own_columns * access.piece_bytes
+    if variant.dst_skew:  # the lanes beside a row's ends wait for those
+        ends = 20 + 2 * size + (0 if variant.sized_integers else 4 * machine.atomic_cost)
+        piece = 10 + size / 4 * (machine.access_cost + 2) + ends * min(32 / units, 1)
+    elif variant.store_bytes:
         # A row's last unit is stored word by word, and the lanes beside it wait.
         stores = size / variant.store_bytes + variant.dst_tail * size * min(32 / units, 1)
         piece = stores * machine.access_cost

@@ -20,6 +20,7 @@ class Limits:
     persistent_mapping: bool = False  # EXT_buffer_storage
     texture_buffers: bool = False  # EXT_texture_buffer, as large as a storage block
     sized_integers: bool = False  # NV_gpu_shader5: 8-, 16- and 64-bit integers in shaders
+    shuffles: bool = False  # KHR_shader_subgroup, where subgroups are 32 neighbouring invocations
     # softpipe gives wrong results where the first of four invocations leaves a loop before the others.
     divergent_loops: bool = True
     es_shaders: bool = True  # desktop GL compiles `#version 310 es` only with ARB_ES3_1_compatibility
@@ -46,6 +47,7 @@ def query_limits(gl: Functions) -> Limits:
         persistent_mapping=bool(offered & {"GL_EXT_buffer_storage", "GL_ARB_buffer_storage"}),
         texture_buffers=textures,
         sized_integers="GL_NV_gpu_shader5" in offered,
+        shuffles={"GL_NV_gpu_shader5", "GL_KHR_shader_subgroup"} <= offered and gl.integer(0x9532) == 32,
         divergent_loops="softpipe" not in renderer,
         es_shaders=gl.is_es or "GL_ARB_ES3_1_compatibility" in offered,
     )

@@ -58,13 +58,18 @@ class SharedRuns(NamedTuple):
     taps: int
 
 
-def find_shared_runs(table: AxisTable, columns: int, step: int, multiple: int) -> SharedRuns:
-    """Runs that start on multiples of `multiple`, with columns `step` quarter pixels apart."""
-    firsts, ends = table.extents
-    lags = np.arange(table.size) % columns * step // 4
-    units = np.arange(0, table.size, columns)
-    starts = np.minimum.reduceat(firsts - lags, units) // multiple * multiple
-    return SharedRuns(starts, step, greatest(np.maximum.reduceat(ends - lags, units) - starts))
+def find_shared_runs(table: AxisTable, variant: Variant, step: int, multiple: int) -> SharedRuns:
+    """Runs that start on multiples of `multiple`, with columns `step` sixteenths of a pixel apart."""
+    outputs = _unit_outputs(variant, -(-table.size // variant.own_columns))
+    lags = np.arange(variant.columns)[:, None] * step // 16
+    firsts, ends = (each.take(outputs, mode="clip") - lags for each in table.extents)
+    starts = np.where(outputs < table.size, firsts, firsts[0]).min(axis=0) // multiple * multiple
+    return SharedRuns(starts, step, greatest(ends - starts))
+
+
+def _unit_outputs(variant: Variant, units: int) -> Array:
+    """(columns, units): the output that each makes."""
+    return np.add.outer(np.arange(variant.columns), np.arange(units) * variant.own_columns)
 
 
 def find_scatter(table: AxisTable) -> Scatter:
@@ -93,32 +98,34 @@ def pack_x(table: AxisTable, variant: Variant, origins: Array | int = 0) -> Arra
     return _by_vector(lines)
 
 
-def pack_units(table: AxisTable, variant: Variant, left: int, width: int) -> Array:
-    """A record for each unit of a destination `width` wide, in which the table's outputs start at `left`."""
-    columns, units = variant.columns, -(-width // variant.columns)
+def pack_units(table: AxisTable, variant: Variant, left: int, units: int) -> Array:
+    """A record for each unit of a destination in which the table's outputs start at `left`."""
     weights, outside = _x_weights(table, variant)
     fields = [table.starts]
     if variant.border:
         fields.append(np.zeros_like(table.starts) if outside is None else _bits(outside))
     if variant.math is not Math.COPY:
         fields.append(_bits(weights))
-    if table.size != units * columns:
-        outputs = np.arange(-left, units * columns - left)
+    if table.size != units * variant.own_columns or variant.extra_columns:
+        outputs = _unit_outputs(variant, units).T - left
         fields = [field.take(outputs, axis=0, mode="clip") for field in fields]
     fields = [field.reshape(units, -1) for field in fields]
     spare = np.zeros((units, -sum([field.shape[1] for field in fields]) % 4), np.int32)
     return _by_vector(np.concatenate([*fields, spare], axis=1))
 
 
-def pack_shared_runs(table: AxisTable, variant: Variant, runs: SharedRuns) -> Array:
-    lines = np.zeros((len(runs.starts), (variant.columns * runs.taps + 4) // 4 * 4), np.int32)
-    lags = [column * runs.taps - column * runs.step // 4 + 1 for column in range(variant.columns)]
+def pack_shared_runs(table: AxisTable, variant: Variant, runs: SharedRuns, units: int) -> Array:
+    lines = np.zeros((units, (variant.columns * runs.taps + 4) // 4 * 4), np.int32)
+    outputs, starts = _unit_outputs(variant, units), runs.starts.take(np.arange(units), mode="clip")
+    lags = [column * runs.taps - column * runs.step // 16 + 1 for column in range(variant.columns)]
     # Where each output's weight for input 0 would go.
-    bases = np.add.outer(np.arange(0, lines.size, lines.shape[1]) - runs.starts, lags).ravel()[: table.size]
-    slots = np.arange(table.taps)[:, None] + (bases + table.starts)
+    bases = np.add.outer(lags, np.arange(0, lines.size, lines.shape[1]) - starts)
+    slots = np.add.outer(np.arange(table.taps), bases + table.starts.take(outputs, mode="clip"))
+    weights = _bits(_x_weights(table, variant)[0]).T.take(outputs, axis=1, mode="clip")
     # Zero weights have no slots of their own, so they go to one that is written last.
-    lines.reshape(-1)[slots * (table.weights.T != 0)] = _bits(_x_weights(table, variant)[0]).T
-    lines[:, 0] = runs.starts
+    used = (table.weights.T != 0).take(outputs, axis=1, mode="clip") & (outputs < table.size)
+    lines.reshape(-1)[slots * used] = weights
+    lines[:, 0] = starts
     return _by_vector(lines)
 
 
@@ -190,13 +197,13 @@ def pack_tables(
     plan = task.plan
     empty = np.zeros((1, 4), np.int32)
     if runs is not None:
-        x = pack_shared_runs(plan.x, variant, runs)
+        x = pack_shared_runs(plan.x, variant, runs, access.units(variant.own_columns))
     elif variant.walk is Walk.TEAM:
         x = pack_x(plan.x, variant._replace(x_taps=0, x_chunk=4))
     elif variant.x_identity or variant.doubles:
         x = empty
     elif variant.x_taps and not variant.src_spread:
-        x = pack_units(plan.x, variant, plan.left, access.columns)
+        x = pack_units(plan.x, variant, plan.left, access.units(variant.own_columns))
     else:
         x = pack_x(plan.x, variant)
     if scatter is not None and variant.walk.scatters:

@@ -19,6 +19,7 @@ from gcscale.gles.view import View
 _MAX_X_TAPS = 32  # in registers; Mesa unrolls no longer loop
 _MAX_NVIDIA_X_TAPS = 48
 _MAX_SOFTWARE_SUMS = 48  # llvmpipe slows fivefold with 72 values live round a loop
+_SKEWED_PIECES = (8, 12, 16, 24)  # bytes
 _SHARING = (Walk.RING, Walk.SCATTER)
 _BURSTS, _BURST_WORDS = (2, 4, 8), 48  # rows, and what they may hold
 _BURSTS_WEIGHED = 3  # for this many of the best variants
@@ -111,12 +112,27 @@ def _ways_across(
     sums_rows = plain.x_identity and shape.y_step >= 3
     widest = (16 + 8 * (access.piece_bytes == 6)) // access.piece_bytes
     widest = max(widest, 16 // access.src.strides.width * sums_rows, 1) if access.dst_contiguous else 1
-    for columns in (1, 2, 4, 8, 16)[: widest.bit_length()]:
+    skews = access.dst_alignment < 4 and access.dst_contiguous
+    for columns in (1, 2, 4, 8, 12, 16):
         alone = [shaped(plain, access, limits, columns, load, freedom.identity_start or 0) for load in loads]
-        if columns <= 4 or plain.x_identity or taps == 1:
-            yield alone
-        if shares and (shared := [run for each in alone if (run := _sharing(each, access, shape))]):
-            yield shared
+        ways = [alone] if columns <= widest and columns != 12 else []
+        if skews and columns * access.piece_bytes in _SKEWED_PIECES and access.columns >= 2 * columns:
+            ways.append([_skewed(each, access, limits) for each in alone])
+        for way in ways:
+            if columns <= 4 or plain.x_identity or taps == 1:
+                yield way
+            if shares and (shared := [run for each in way if (run := _sharing(each, access, shape))]):
+                yield shared
+
+
+def _skewed(variant: Variant, access: Access, limits: Limits) -> Variant:
+    """`variant`, storing whole words into rows that do not start on one."""
+    skew = 4 - access.dst_alignment
+    # Beside a border, neighbouring lanes store at different times.
+    extra = 0 if limits.shuffles and not variant.border else -(-skew // access.piece_bytes)
+    return variant._replace(
+        columns=variant.columns + extra, extra_columns=extra, store_bytes=4, dst_skew=skew, dst_tail=False
+    )
 
 
 def _sharing(variant: Variant, access: Access, shape: Geometry) -> Variant | None:
@@ -125,10 +141,11 @@ def _sharing(variant: Variant, access: Access, shape: Geometry) -> Variant | Non
     if variant.columns == multiple == 1:
         return None
     uneven = variant.columns > 1 and shape.x_step % 1 > 0
+    grain = step_grain(variant.columns)
     shared = variant._replace(
         x_shared=True,
         x_taps=shape.x_taps + uneven + multiple - 1,
-        x_step=round(4 * shape.x_step),
+        x_step=round(16 * shape.x_step / grain) * grain,
         src_align=access.alignment(access.src, variant.load_bytes, access.src.strides.width * multiple),
     )
     return shared if run_fits(shared, access) else None
@@ -159,8 +176,13 @@ def most_taps(access: Access, nvidia: bool) -> int:
 
 
 def run_fits(variant: Variant, access: Access) -> bool:
-    pixels = (variant.columns - 1) * variant.x_step // 4 + variant.x_taps
+    pixels = (variant.columns - 1) * variant.x_step // 16 + variant.x_taps
     return pixels <= most_taps(access, variant.sized_integers)
+
+
+def step_grain(columns: int) -> int:
+    """X_STEP is a multiple of this: just fine enough for the last column, so that sizes share code."""
+    return 4 if columns <= 4 else 2 if columns <= 8 else 1
 
 
 def run_multiple(load_bytes: int, access: Access) -> int:

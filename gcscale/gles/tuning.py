@@ -14,12 +14,22 @@ from gcscale.gles.instructions import Geometry
 from gcscale.gles.limits import Limits
 from gcscale.gles.machine import machine_of
 from gcscale.gles.packing import Scatter, SharedRuns, find_scatter, find_shared_runs, fits_mixed
-from gcscale.gles.ranking import Freedom, most_taps, ranked, rounded, run_fits, run_multiple, shaped
+from gcscale.gles.ranking import (
+    Freedom,
+    most_taps,
+    ranked,
+    rounded,
+    run_fits,
+    run_multiple,
+    shaped,
+    step_grain,
+)
 from gcscale.gles.task import Task, passes_through
 from gcscale.gles.teams import Teams, fitted, fitted_strip, suits_teams
 from gcscale.gles.variant import Math, Variant, Walk
 from gcscale.gles.view import View
 
+TEAM_STEP = 0.3
 _LONG_SUM = 20  # rows, past which a pass of their own may be quicker
 _MAX_Y_TAPS = 4  # rows whose loads are unrolled
 _MAX_OPEN_ROWS = 8  # of a ring, or of scattered sums
@@ -140,13 +150,14 @@ def _candidates(task: Task, access: Access, shape: Geometry, limits: Limits) -> 
 def _narrowest_runs(x: AxisTable, variant: Variant, access: Access) -> SharedRuns:
     """The estimate assumed even steps; the table itself says how many taps a shared run takes."""
     multiple, columns = run_multiple(variant.load_bytes, access), variant.columns
+    grain = step_grain(columns)
     steps = {  # one for each way to place the columns
-        tuple([column * step // 4 for column in range(columns)]): step
-        for step in (variant.x_step + 1, variant.x_step, max(variant.x_step - 1, 0))
+        tuple([column * step // 16 for column in range(columns)]): step
+        for step in (variant.x_step + grain, variant.x_step, max(variant.x_step - grain, 0))
     }
     ways = []
     for step in sorted(steps.values()):
-        ways.append(find_shared_runs(x, columns, step, multiple))
+        ways.append(find_shared_runs(x, variant, step, multiple))
         if ways[-1].taps <= x.taps:
             break
     return min(ways, key=lambda each: each.taps)
@@ -184,7 +195,7 @@ def _freedom(
     repicks = plain.src_texture and y.taps == 1 and plain.channels > 1  # on llvmpipe, sooner than keep a row
     shares_rows = y.taps > 1.1 * shape.y_step and not repicks
     reads_all = y.taps >= 0.9 * shape.y_step and x.taps >= max(0.9 * shape.x_step, 2)
-    teams = teams and reads_all and shape.y_step >= 1 and suits_teams(task, access)
+    teams = teams and reads_all and shape.y_step >= TEAM_STEP and suits_teams(task, access)
     if direct and y.ascending and (shares_rows or teams):
         if shares_rows and y.taps <= _MAX_OPEN_ROWS and shape.y_step < 1.5:
             walks.append((Walk.RING, y.taps))

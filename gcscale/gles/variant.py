@@ -41,13 +41,14 @@ class Variant(NamedTuple):
     walk: Walk = Walk.DIRECT
     channels: int = 1  # in a column
     columns: int = 1  # in an invocation's unit
+    extra_columns: int = 0  # the last of those, which are the next unit's first: see `dst_skew`
     x_taps: int = 0  # 0: read the count at run time, and the weights for each row anew
     y_taps: int = 0  # likewise; for SCATTER, the outputs open at once
     x_chunk: int = 4  # taps loaded at once where `x_taps` is 0
     x_held: bool = False  # with chunks of four: the first is treated as counted taps are, and the rest loop
     x_identity: bool = False  # no horizontal table: a unit is one contiguous run
     x_shared: bool = False  # a unit's columns read one run, and `x_taps` includes the zeros that this takes
-    x_step: int = 0  # quarter pixels from one column's taps to the next in that run
+    x_step: int = 0  # sixteenths of a pixel from one column's taps to the next in that run
     src_spread: bool = False  # a column's taps are not contiguous
     src_planar: bool = False  # nor are its channels
     src_align: int = 1  # every run starts on a multiple of this many bytes
@@ -56,6 +57,7 @@ class Variant(NamedTuple):
     prefetch: bool = False  # issue each row's loads one row early
     burst: int = 0  # or those of this many rows at once
     store_bytes: int = 0  # 0: rows are unaligned, so partial words are written by atomics
+    dst_skew: int = 0  # or rows start up to this many bytes before a word, and pieces are shifted onto words
     dst_tail: bool = False  # the last unit of a row is cut short, and no padding takes the rest
     dst_planar: bool = False
     dst_channels: int = 0  # 0: as `channels`
@@ -77,6 +79,16 @@ class Variant(NamedTuple):
     team_taps: int = 0  # across; 0: read the count at run time, and the weights for each row anew
     team_staged: int = 0  # vectors of workgroup memory for the strip's part of the vertical table
     doubles: bool = False  # SCALE_NEAREST_8X
+
+    @property
+    def own_columns(self) -> int:
+        """From one unit to the next."""
+        return self.columns - self.extra_columns
+
+    @property
+    def shuffles(self) -> bool:
+        """Whether the next lane completes a shifted piece. One lane in 32 is then there only for that."""
+        return self.dst_skew > 0 and not self.extra_columns
 
     @property
     def by_pixel(self) -> bool:
@@ -104,7 +116,9 @@ def _name(variant: Variant) -> str:
         return _nearest_name(variant)
     across = variant.team_taps if variant.walk is Walk.TEAM else variant.x_taps
     taps = "x".join(str(count or "n") for count in (across, variant.y_taps))
-    unit = f"{variant.columns} column{'s' * (variant.columns > 1)}{' sharing a run' * variant.x_shared}"
+    unit = (
+        f"{variant.own_columns} column{'s' * (variant.own_columns > 1)}{' sharing a run' * variant.x_shared}"
+    )
     if variant.walk is Walk.TEAM:
         unit = f"groups of {variant.local_size_x}"
     return f"{variant.walk.name.lower()}, {variant.math.name.lower()}, {taps} taps, {unit}"

@@ -8,7 +8,8 @@ from gcscale.core.tensor_info import Axes, PaddingSize, TensorInfo, ceil_to_mult
 from gcscale.core.types import DataLayout
 
 Slices = tuple[slice, slice, slice, slice]  # batch, rows, columns, channels
-_SMALL_BYTES = 1 << 20
+SECTOR_BYTES = 32  # a GPU that writes part of one has to read the rest
+_SMALL_BYTES, _LARGE_BYTES = 1 << 20, 4 << 20
 
 
 class View(NamedTuple):
@@ -95,10 +96,14 @@ def aligned_padding(info: TensorInfo) -> PaddingSize:
 
 
 def _spare_columns(width: int, channels: int, element_bytes: int, planar: bool, total_bytes: int) -> int:
-    """Rows become whole 16-byte vectors and whole units of four pixels, unless that wastes much memory."""
+    """Rows become whole units of four pixels and whole 16-byte vectors, or in a large tensor whole sectors,
+    unless that wastes much memory."""
     channels = 1 if planar else channels
-    multiple = max(16 // math.gcd(16, channels * element_bytes), 4 if channels <= 4 else 1)
-    for step in (multiple, min(multiple, 4)):
+    sector, vector = (
+        max(size // math.gcd(size, channels * element_bytes), 4 if channels <= 4 else 1)
+        for size in (SECTOR_BYTES, 16)
+    )
+    for step in (sector, vector, min(vector, 4))[total_bytes < _LARGE_BYTES :]:
         spare = ceil_to_multiple(width, step) - width
         if spare * total_bytes <= width * max(total_bytes // 8, _SMALL_BYTES):
             return spare

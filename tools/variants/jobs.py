@@ -19,7 +19,11 @@ from gcscale.gles.view import aligned_padding
 DEVICES = {
     "minimum": Limits(),
     "nvidia": Limits(
-        invocations=1024, shared_bytes=48 << 10, storage_block_bytes=2**31 - 256, sized_integers=True
+        invocations=1024,
+        shared_bytes=48 << 10,
+        storage_block_bytes=2**31 - 256,
+        sized_integers=True,
+        shuffles=True,
     ),
     "llvmpipe": Limits(invocations=1024, bind_alignment_bytes=16, software=True, texture_buffers=True),
 }

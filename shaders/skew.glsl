@@ -1,0 +1,58 @@
+// Whole words into rows that start up to DST_SKEW bytes before one. Each piece leaves those bytes to the
+// piece on its left, and takes as many from the one on its right: by a shuffle, or by making EXTRA_COLUMNS.
+// Only the two ends of a row need less than a word.
+
+#if !SIZED_INTEGERS
+void store_end(int offset, uint word, int size) {
+    int bits = 8 * (offset & 3);
+    if (size == 0) return;
+    atomicAnd(dst[offset >> 2], ~(low_bytes(size) << bits));
+    atomicOr(dst[offset >> 2], (word & low_bytes(size)) << bits);
+}
+#elif DST_SKEW == 2 && PIECE_CHANNELS * DST_BYTES % 2 == 0
+layout(std430, binding = 2) restrict buffer DstHalves { uint16_t dst_halves[]; };
+
+void store_end(int offset, uint word, int size) {
+    if (size > 0) dst_halves[offset >> 1] = uint16_t(word);
+}
+#else
+layout(std430, binding = 2) restrict buffer DstBytes { uint8_t dst_bytes[]; };
+
+void store_end(int offset, uint word, int size) {
+    for (int at = 0; at < 3; ++at) {
+        if (at < size) dst_bytes[offset + at] = uint8_t(word >> 8 * at);
+    }
+}
+#endif
+
+// `size` is the bytes from the piece to the end of the row, which is at least two pieces long.
+void store_piece(int offset, Piece piece, int size) {
+#if SHUFFLES
+    uint next = subgroupShuffleDown(piece.words[0], 1u);
+    bool stores = (gl_LocalInvocationID.x & 31u) < 31u;
+#else
+    uint next = piece.words[OWN_WORDS];
+    const bool stores = true;
+#endif
+    int skipped = -offset & 3, first = (offset + skipped) >> 2;
+    Piece moved;
+    for (int w = 0; w < OWN_WORDS; ++w) {
+        moved.words[w] = funnel(piece.words[w], w < OWN_WORDS - 1 ? piece.words[(w + 1) % OWN_WORDS] : next, uint(8 * skipped));
+    }
+    // One test for all the words: a test for each would keep their stores from merging.
+    bool whole = size >= 4 * OWN_WORDS + DST_SKEW;
+    if (stores && whole) {
+        int at = first + together(moved);
+        for (int w = 0; w < OWN_WORDS; ++w) dst[at + w] = moved.words[w];
+    }
+    if (stores && (unit == 0 || !whole)) {
+        int left = whole ? 0 : size - skipped;
+        uint last = moved.words[0];
+        for (int w = 0; w < OWN_WORDS; ++w) {
+            if (left >= 4 * w + 4) dst[first + w] = moved.words[w];
+            if (w > 0 && left >= 4 * w) last = moved.words[w];
+        }
+        int rest = uint(left) < uint(4 * OWN_WORDS) ? left & 3 : 0;
+        store_end(whole ? offset : offset + size - rest, whole ? piece.words[0] : last, whole ? skipped : rest);
+    }
+}

@@ -1,0 +1,107 @@
+"""Whole-word stores into 8- and 16-bit rows that do not start on a word, against the NumPy definition."""
+
+import random
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from variants.jobs import Job
+
+from gcscale import BorderMode, DataLayout, DataType, InterpolationPolicy, TensorInfo
+from gcscale.conventions import resolve
+from gcscale.core.kernel_info import Request
+from gcscale.core.layout import resized_shape
+from gcscale.core.planner import make_plan
+from gcscale.gles.access import find_access
+from gcscale.gles.device import get_device
+from gcscale.gles.launch import Launch
+from gcscale.gles.schedule import Schedule
+from gcscale.gles.task import COLUMNS
+from gcscale.gles.tuning import candidates
+from gcscale.gles.variant import Walk
+from gcscale.gles.view import View
+from tests.gles.test_kernels import check, noise, poisoned, upload
+
+SEEDS = range(48)
+TYPES = (DataType.U8, DataType.F16, DataType.U8, DataType.S16, DataType.S8)
+
+
+def gpu(seed):
+    """This device with all that it has, with no shuffles, or with nothing beyond ES 3.1."""
+    own = replace(get_device().limits, software=False, invocations=1024)
+    return (own, replace(own, shuffles=False), replace(own, shuffles=False, sized_integers=False))[seed % 3]
+
+
+def resize_job(shape, size, data_type, layout, request):
+    src = TensorInfo(shape, data_type, layout)
+    dst = TensorInfo(resized_shape(shape, layout, size), data_type, layout)
+    return Job(make_plan(src, dst, resolve(None).kernel_info(request)), src, dst)
+
+
+def skewed_choices(task, access, limits):
+    return [choice for choice in candidates(task, access, limits) if choice.variant.dst_skew]
+
+
+@cache
+def drawn(seed):
+    draw = random.Random(seed)
+    while True:
+        layout, channels = draw.choice(list(DataLayout)), draw.choice([1, 2, 3, 3, 5, 9])
+        batch, height, width = draw.choice([1, 3]), draw.randrange(5, 20), draw.choice([9, 40, 170, 600])
+        size = [max(round(side * draw.uniform(0.3, 2.5)), 1) for side in (height, width)]
+        size[1] = width + 1 if seed % 8 == 7 else size[1]
+        shape = [batch, height, size[1] if seed % 8 == 7 else width]
+        shape.insert(3 if layout is DataLayout.NHWC else 1, channels)
+        policy = InterpolationPolicy(draw.choice(["nearest", "bilinear", "bicubic"]))
+        request = Request(policy, border=BorderMode.CONSTANT if seed % 4 == 2 else None)
+        each = resize_job(tuple(shape), size, TYPES[seed % len(TYPES)], layout, request)
+        task, src, dst = each.task.flattened(View.of(each.src), View.of(each.dst))
+        access = find_access(task, src, dst)
+        if offered := skewed_choices(task, access, gpu(seed)):
+            choice = draw.choice(offered)
+            cost = choice.cost._replace(strip_rows=draw.choice([1, 3, 5]), tapered=seed % 2, instructions=0)
+            return each, choice._replace(cost=cost), access
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_shifted_pieces_apply_their_plan(seed):
+    each, choice, _ = drawn(seed)
+
+    schedule = Schedule(gpu(seed), lambda *_: choice).add(each.task, View.of(each.src), View.of(each.dst))
+
+    assert [dispatch.variant for dispatch in schedule.dispatches] == [choice.variant]
+    check(each, schedule, seed)
+
+
+def test_those_pieces_take_every_form():
+    _, choices, accesses = zip(*map(drawn, SEEDS), strict=True)
+    variants = [choice.variant for choice in choices]
+
+    assert {variant.dst_skew for variant in variants} == {2, 3}
+    assert {variant.extra_columns for variant in variants} == {1, 2, 3} | ({0} if gpu(0).shuffles else set())
+    assert {variant.walk for variant in variants} == {Walk.DIRECT, Walk.RING, Walk.SCATTER}
+    for option in ("x_shared", "x_identity", "border", "src_spread"):
+        assert {getattr(variant, option) for variant in variants} == {False, True}
+    assert any(access.columns > 64 * v.columns for access, v in zip(accesses, variants, strict=True))
+
+
+@pytest.mark.parametrize("device", range(3))
+@pytest.mark.parametrize("end", range(70, 83))
+def test_the_ends_of_a_window_leave_their_neighbours_alone(rng, device, end):
+    request = Request(InterpolationPolicy.NEAREST_NEIGHBOR)
+    each = resize_job((2, 1, 3, 45), (6, 90), DataType.U8, DataLayout.NCHW, request)
+    source = noise(each.src, rng, holes=False)
+    src, dst = upload(each.src, source), poisoned(each.dst)
+    task, reads, writes = each.task.cut(COLUMNS, 5, end, each.dst.axes)
+    expected = np.full(each.dst.shape, 255, np.uint8)
+    expected[..., 5:end] = source.repeat(2, 2).repeat(2, 3)[..., 5:end]
+
+    def twelve_columns(*arguments):
+        return next(choice for choice in skewed_choices(*arguments) if choice.variant.own_columns == 12)
+
+    schedule = Schedule(gpu(device), twelve_columns)
+    schedule.add(task, View.of(each.src).cut(reads), View.of(each.dst).cut(writes))
+    get_device().submit(Launch(get_device(), schedule), src.buffer, dst.buffer)
+
+    np.testing.assert_array_equal(dst.numpy(), expected)

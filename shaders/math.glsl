@@ -37,7 +37,7 @@ vec4 rounded(vec4 value) { return intBitsToFloat(floatBitsToInt(value) ^ params.
 
 void add_tap(inout ivec4 sum, int weight, ivec4 value) {
 #if MATH == MATH_COPY
-    sum = X_SHARED == 0 || weight != 0 ? value : sum;
+    sum = X_SHARED == 0 ? value : sum | weight & value; // in a shared run, weights are masks
 #else
     sum += weight * value;
 #endif
@@ -56,7 +56,9 @@ void add_tap(inout vec4 sum, int weight_bits, vec4 value) {
 }
 
 void add_second_tap(inout Second sum, int weight, Second value) {
-#if PRODUCT_SHIFT
+#if MATH == MATH_COPY
+    sum = value;
+#elif PRODUCT_SHIFT
     sum += ((weight & 0xFFFF) * value) >> PRODUCT_SHIFT;
     if (weight > 0xFFFF) sum += ((weight >> 16) * value) >> PRODUCT_SHIFT; // two taps on an edge row
 #else

@@ -7,6 +7,7 @@ from gcscale.gles.machine import Machine
 from gcscale.gles.variant import Math, Variant, Walk
 
 _YUV_PIXEL = 17  # instructions that convert one
+_PRODUCT = {Math.STRICT: 3, Math.COPY: 0.75}  # instructions, where they are not one
 SMALL_INTEGERS = ("TYPE_U8", "TYPE_S8", "TYPE_U16", "TYPE_S16")
 
 
@@ -53,38 +54,49 @@ def source_row(variant: Variant, access: Access, shape: Geometry, machine: Machi
 
     picks = variant.math is Math.COPY and not variant.x_shared
     weights = 0 if variant.x_identity or picks else columns * taps
-    products = weights * (
-        channels * (3 if variant.math is Math.STRICT else 1) + (access.element_bytes == 4) / 4
-    )
+    products = weights * (channels * _PRODUCT.get(variant.math, 1) + (access.element_bytes == 4) / 4)
     reloads = 0 if variant.x_taps else weights / 4
     held = words * (runs if variant.x_taps and not variant.by_pixel else min(runs, 4))
     rows_held = variant.burst or 1 + variant.prefetch
     instructions = chunks * (runs * run + products + reloads * (machine.access_cost + 12))
-    ahead = 6 if variant.prefetch else 1  # the filtering hides most of the wait
-    apart = columns * (
-        pixel_bytes if access.columns_per_pixel > 1 else shape.x_step * access.src.strides.width
-    )
+    ahead = 6.4 if variant.prefetch else 1  # the filtering hides most of the wait
+    lines = min(_apart(variant, access, shape, pixel_bytes) / 4 + load / 8, 86)
+    waits = (1 if variant.x_taps else 2.5 * chunks) / (variant.burst or ahead)
     return SourceRow(
-        4 + instructions + 5 * (variant.burst > 0) + 0.5 * held * (rows_held - 1),
-        chunks * (runs * vectors * min(apart / 4 + load / 2, 40) + reloads * min(3 * columns, 32)),
-        chunks / (variant.burst or ahead) * (1 if variant.by_pixel or variant.math is Math.COPY else runs),
+        4 + instructions + 2 * (variant.burst > 0) + 1.3 * held * (rows_held - 1),
+        chunks * (runs * vectors * lines + reloads * min(3 * columns, 32)),
+        waits * (1 if variant.by_pixel or variant.math is Math.COPY else runs),
         weights,
         held * rows_held,
     )
+
+
+def _apart(variant: Variant, access: Access, shape: Geometry, pixel_bytes: int) -> float:
+    """Bytes from one lane's load to the next one's, on average over the ends of pixels and of rows."""
+    step_bytes = shape.x_step * access.src.strides.width
+    if access.columns_per_pixel > 1:
+        step_bytes = max(pixel_bytes, 0.66 * min(step_bytes, 290) / access.columns_per_pixel)
+    return variant.columns * step_bytes + 27 / access.units(variant.own_columns)
+
+
+def store_lines(variant: Variant, access: Access, units: int) -> float:
+    """The cache's extra turns at one output row of 32 lanes, which in a narrow image are in many rows."""
+    stores = variant.own_columns * access.piece_bytes / (variant.store_bytes or 1)
+    return (stores + 1 + 1.8 * (variant.dst_skew > 0 or variant.dst_tail)) * 36 / units
 
 
 def output_row(variant: Variant, access: Access, shape: Geometry, machine: Machine, units: int) -> float:
     """Finishing one output row of a unit, and storing it."""
     lanes, size = variant.columns * variant.channels, variant.own_columns * access.piece_bytes
     if variant.dst_skew:  # the lanes beside a row's ends wait for those
-        ends = 20 + 2 * size + (0 if variant.sized_integers else 4 * machine.atomic_cost)
-        piece = 10 + size / 4 * (machine.access_cost + 2) + ends * min(32 / units, 1)
+        ends = 17 + 1.3 * size + (0 if variant.sized_integers else 4 * machine.atomic_cost)
+        piece = 22 + size / 4 * (machine.access_cost + 2) + ends * min(32 / units, 1)
     elif variant.store_bytes:
         # A row's last unit is stored word by word, and the lanes beside it wait.
-        stores = size / variant.store_bytes + variant.dst_tail * size * min(32 / units, 1)
+        stores = size / variant.store_bytes + variant.dst_tail * size * 2.5 * min(32 / units, 1)
         piece = stores * machine.access_cost
         if variant.store_bytes < 4:  # each touches all the sectors that the piece does
-            piece += stores * size * machine.line_cost
+            piece += stores * size * machine.line_cost * 0.35
     else:
         piece = 2 * (size // 4 + 2) * machine.atomic_cost
     if variant.walk.scatters:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from gcscale.gles.limits import Limits
 
+_NORM = 2.5
+
 
 class Machine(NamedTuple):
     instructions_per_second: float  # summed over lanes
@@ -21,11 +23,17 @@ class Machine(NamedTuple):
     team_cores: int = 0  # cores with workgroup memory of their own; with none, WALK_TEAM is not weighed
 
 
-# Fitted to timings of an H100, as are the plain numbers in cost.py, instructions.py and team_ranking.py.
-_LARGE_GPU = Machine(26e12, 3.85e12, 270_000, 128, 6e-6, 0.19e-6, 0.8, 0.7, 7.3, 10, 1.45, 132)
+# Fitted to timings of an H100, as are the plain numbers in cost.py, instructions.py, traffic.py and
+# team_ranking.py.
+_LARGE_GPU = Machine(26e12, 3.56e12, 270_000, 128, 5.8e-6, 0.2e-6, 0.39, 0.42, 3.2, 10, 1.8, 132)
 _SMALL_GPU = Machine(0.2e12, 28e9, 4096, 56, 30e-6, 0.25e-6, 0.8, 0.8, 7.3, 60, 2.0)
 _CORES = os.cpu_count() or 1
 _SOFTWARE = Machine(0.045e12 * _CORES, 40e9, 512 * _CORES, 128, 20e-6, 0.0, 22.0, 5.0, 70.0, 80, 0.0)
+
+
+def overlapped(*times: float) -> float:
+    """Several bounds overlap imperfectly, so together they take a norm of their times, not the largest."""
+    return float(sum([time**_NORM for time in times]) ** (1 / _NORM))
 
 
 def machine_of(limits: Limits) -> Machine:

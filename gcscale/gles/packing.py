@@ -121,10 +121,14 @@ def pack_shared_runs(table: AxisTable, variant: Variant, runs: SharedRuns, units
     # Where each output's weight for input 0 would go.
     bases = np.add.outer(lags, np.arange(0, lines.size, lines.shape[1]) - starts)
     slots = np.add.outer(np.arange(table.taps), bases + table.starts.take(outputs, mode="clip"))
-    weights = _bits(_x_weights(table, variant)[0]).T.take(outputs, axis=1, mode="clip")
+    weights = (
+        np.full_like(table.starts, -1)[:, None]
+        if variant.math is Math.COPY
+        else _x_weights(table, variant)[0]
+    )
     # Zero weights have no slots of their own, so they go to one that is written last.
     used = (table.weights.T != 0).take(outputs, axis=1, mode="clip") & (outputs < table.size)
-    lines.reshape(-1)[slots * used] = weights
+    lines.reshape(-1)[slots * used] = _bits(weights).T.take(outputs, axis=1, mode="clip")
     lines[:, 0] = starts
     return _by_vector(lines)
 

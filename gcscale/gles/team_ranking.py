@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from itertools import product
 
 from gcscale.gles.access import Access, store_options
-from gcscale.gles.cost import Cost, moved_bytes
+from gcscale.gles.cost import Cost
 from gcscale.gles.instructions import SMALL_INTEGERS, Geometry
 from gcscale.gles.limits import Limits
 from gcscale.gles.machine import Machine, machine_of
 from gcscale.gles.teams import Teams, evenly, staged_vectors
+from gcscale.gles.traffic import moved_bytes
 from gcscale.gles.variant import Math, Variant, Walk
 
 _GROUPS = (128, 256, 512)
@@ -96,20 +97,21 @@ class _Model:
         self._halo = max(shape.y_taps - shape.y_step, 0.0)
         guards = variant.src_type not in SMALL_INTEGERS
         decoding, queueing = (
-            0.57 * unit * (access.element_bytes < 4),
-            0.094 * variant.burst * variant.load_bytes,
+            0.85 * unit * (access.element_bytes < 4),
+            0.035 * variant.burst * variant.load_bytes,
         )
         self._row = (unit + guards) * variant.y_taps + decoding + queueing
-        filtering = 10.0 + shape.x_taps * (2 if variant.team_taps else 6)
+        filtering = 10.0 + shape.x_taps * (2 if variant.team_taps else 10)
         if not variant.store_bytes:  # two atomics, which wait for those of the neighbours in the word
             filtering += 2 * machine.atomic_cost * 4 / access.dst_element_bytes
         self._output = unit * variant.y_taps + filtering * 32 * -(-teams.outputs(access) // 32) / group
-        self._row_waits = 1.3 / variant.burst + 0.01 * self._row
-        self._output_waits = 0.56 + 0.0087 * variant.team_outputs * filtering
-        # Where they compete, the other walks' estimates run high for bytes and low for the rest.
-        self._handicap = 1.07 if access.element_bytes == 1 else 0.96
+        self._row_waits = 1.4 / variant.burst + 0.012 * self._row
+        self._output_waits = 1.6 + 0.0037 * variant.team_outputs * filtering
         read, written = moved_bytes(access, shape)
-        self._moved = read * (1 + 26 / (teams.size * variant.load_bytes)) + written
+        stretch_bytes = teams.width * access.pixel_elements * access.dst_element_bytes
+        self._moved = read * (1 + 8.2 / (teams.size * variant.load_bytes)) + written * (
+            1 + 55 / stretch_bytes
+        )
 
     def best(self) -> Cost | None:
         counts = {-(-self._height // rows) for rows in _STRIPS if self._is_staged(min(rows, self._height))}
@@ -124,14 +126,14 @@ class _Model:
         strip, groups = self._height / strips, self._across * strips
         rows = strip * shape.y_step + self._halo * (1 - 1 / strips)
         waves = max(groups / self._resident, 1)
-        ending = 1 + 0.47 * (math.ceil(waves) / waves - 1)  # the last wave leaves cores idle
-        instructions = groups * group * (87 + rows * self._row + strip * self._output)
-        waits = (3.2 + rows * self._row_waits + strip * self._output_waits) * (0.84 + 0.16 * group / 128)
+        ending = 1 + 0.36 * (math.ceil(waves) / waves - 1)  # the last wave leaves cores idle
+        instructions = groups * group * (61 + rows * self._row + strip * self._output)
+        waits = (2.4 + rows * self._row_waits + strip * self._output_waits) * (0.65 + 0.3 * group / 128)
         busy = (
             instructions / machine.instructions_per_second + waves * waits * machine.wait_seconds
         ) * ending
-        moving = self._moved / machine.bytes_per_second * (0.89 + 0.083 * math.log(rows)) * (1 + ending) / 2
-        seconds = machine.call_seconds + 10 * machine.wait_seconds + self._handicap * math.hypot(busy, moving)
+        moving = self._moved / machine.bytes_per_second * (0.77 + 0.049 * math.log(rows)) * (1 + ending) / 2
+        seconds = machine.call_seconds + 14 * machine.wait_seconds + math.hypot(busy, moving)
         loops = rows * (self._variant.burst + 20) + strip * self._variant.team_outputs * 2 * shape.x_taps
         return Cost(
             seconds, instructions, loops, 0, -(-self._height // strips), False, rows / strip / shape.y_step

@@ -29,7 +29,6 @@ from gcscale.gles.teams import Teams, fitted, fitted_strip, suits_teams
 from gcscale.gles.variant import Math, Variant, Walk
 from gcscale.gles.view import View
 
-TEAM_STEP = 0.3
 _LONG_SUM = 20  # rows, past which a pass of their own may be quicker
 _MAX_Y_TAPS = 4  # rows whose loads are unrolled
 _MAX_OPEN_ROWS = 8  # of a ring, or of scattered sums
@@ -195,7 +194,7 @@ def _freedom(
     repicks = plain.src_texture and y.taps == 1 and plain.channels > 1  # on llvmpipe, sooner than keep a row
     shares_rows = y.taps > 1.1 * shape.y_step and not repicks
     reads_all = y.taps >= 0.9 * shape.y_step and x.taps >= max(0.9 * shape.x_step, 2)
-    teams = teams and reads_all and shape.y_step >= TEAM_STEP and suits_teams(task, access)
+    teams = teams and reads_all and shape.y_step >= 1 and suits_teams(task, access)
     if direct and y.ascending and (shares_rows or teams):
         if shares_rows and y.taps <= _MAX_OPEN_ROWS and shape.y_step < 1.5:
             walks.append((Walk.RING, y.taps))

@@ -1,0 +1,67 @@
+"""How long a variant's bytes take to move.
+
+A GPU's memory is quickest when reads come in long runs, and writes in order and in whole sectors.
+"""
+
+import math
+
+from gcscale.gles.access import Access
+from gcscale.gles.instructions import Geometry
+from gcscale.gles.machine import Machine, overlapped
+from gcscale.gles.variant import Variant, Walk
+from gcscale.gles.view import SECTOR_BYTES
+
+_CACHED_BYTES = 16e6
+
+
+def moved_bytes(access: Access, shape: Geometry) -> tuple[float, float]:
+    """Those of the source that are read, in whole sectors, and those that are written."""
+    outputs = access.images * access.columns * access.dst.shape.height
+    column_bytes = min(access.channels * access.element_bytes, 1.5 * access.src.pixel_reach_bytes)
+    across = min(shape.x_step * column_bytes, shape.x_taps * column_bytes + SECTOR_BYTES)
+    read = outputs * shape.x_share * shape.y_share * min(shape.y_step, shape.y_taps) * across
+    return read, outputs * access.dst_channels * access.dst_element_bytes
+
+
+class Traffic:
+    def __init__(self, variant: Variant, access: Access, shape: Geometry, machine: Machine) -> None:
+        self._read, written = moved_bytes(access, shape)
+        self._rate, self._disorder, self._tapered_spread = machine.bytes_per_second, 0.0, 0.0
+        self._written, self._colliding, self._passed_on, self._parted = written, 0.0, 0.0, 0.0
+        if not machine.wait_seconds:
+            return
+        row_bytes = access.dst.strides.height
+        self._disorder = 1 + 36 / row_bytes
+        # Each store of a piece sends all the sectors that it touches to the next cache, part filled.
+        stores = variant.own_columns * access.piece_bytes / (variant.store_bytes or 0.5)
+        merged = 3.1 if variant.store_bytes >= 4 or stores <= 3 else 1.3
+        self._passed_on = written * (1.6 * stores / merged - 1) * (stores > merged)
+        self._parted = written * (
+            _parted(variant, access) + 0.044 * (stores - 1) * (variant.store_bytes >= 4)
+        )
+        run_bytes = max(variant.burst, 1) * access.src.strides.height
+        turns = 0.31 / (1 + run_bytes / 400) * self._read / (self._read + 0.31 * written)
+        self._written *= (1 + turns) * (1 + 120 / row_bytes * (variant.dst_skew > 0))
+        self._tapered_spread = 0.265 + 0.042 * written / (self._read + written)
+        # Writes that stream past a few reads collide with them, where rows are a power of two apart.
+        if written > 8 * self._read > 8 * _CACHED_BYTES and row_bytes.bit_count() == 1:
+            self._colliding = 0.16 * written * (variant.walk is Walk.RING)
+
+    def seconds(self, strip: float, halo: float, strips: int, tapered: bool) -> float:
+        """`halo` is the rows that a strip shares, in outputs' worth. Equal strips find more cached."""
+        # The longer the strips, the further apart in time neighbours write their parts of a sector.
+        moved = self._read + self._written + self._parted * (strip - 1) / (strip + 2.1)
+        if tapered:
+            moved, spread = moved + 0.38 * self._read * max(halo / strip - 0.13, 0), self._tapered_spread
+        else:
+            moved += 0.21 * self._read * halo / strip + self._colliding * (strips > 1)
+            spread = 0.061 * math.log(1 + strip / 1.35) * (strips > 1)
+        return overlapped(moved * (1 + spread * self._disorder), self._passed_on) / self._rate
+
+
+def _parted(variant: Variant, access: Access) -> float:
+    """For each byte written, those that move because two rows, or two subgroups, share a sector."""
+    piece_bytes, row_bytes = variant.own_columns * access.piece_bytes, access.dst.strides.height
+    odd_rows = row_bytes % SECTOR_BYTES > 0
+    odd_seams = odd_rows or access.units(variant.own_columns) * piece_bytes % SECTOR_BYTES > 0
+    return min(2.3 / piece_bytes * odd_seams + 60 / row_bytes * odd_rows, 2.25)

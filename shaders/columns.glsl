@@ -30,10 +30,11 @@ int dst_unit_offset;
 
 // A column's pixel, and its first channel there.
 ivec2 place_of(int c) {
+    int column = (STEPS_BACK ? min(unit * COLUMNS, params.dst_columns - COLUMNS) : unit * OWN_COLUMNS) + c;
 #if SRC_SPREAD
-    return divide(unit * OWN_COLUMNS + c, params.columns_per_pixel) * ivec2(1, CHANNELS);
+    return divide(column, params.columns_per_pixel) * ivec2(1, CHANNELS);
 #else
-    return ivec2(unit * OWN_COLUMNS + c, 0);
+    return ivec2(column, 0);
 #endif
 }
 

@@ -155,6 +155,7 @@
 #endif
 
 #define OWN_COLUMNS (COLUMNS - EXTRA_COLUMNS)
+#define STEPS_BACK (DST_TAIL == 1 && STORE_BYTES > 0)
 #define SHUFFLES (DST_SKEW > 0 && EXTRA_COLUMNS == 0)
 #define SRC_BYTES (SRC_TYPE & 0xF)
 #define DST_BYTES (DST_TYPE & 0xF)

@@ -38,7 +38,7 @@ uint low_bytes(int count) { return count >= 4 ? ~0u : (1u << (8 * max(count, 0))
 // Zero, but only once all the words are ready, so that their stores leave one straight after another.
 // An NVIDIA GPU then merges them; spread among the arithmetic, three of them take twice as long.
 int together(Piece piece) {
-#if STORE_BYTES && PIECE_BYTES > STORE_BYTES && OWN_WORDS > 1
+#if PIECE_BYTES > STORE_BYTES && OWN_WORDS > 1
     uint zero = uint(params.zero);
     for (int w = 0; w < OWN_WORDS; ++w) zero &= piece.words[w];
     return int(zero);
@@ -70,9 +70,9 @@ void store_piece(int offset, Piece piece, int size) {
 }
 #elif STORE_BYTES < 4
 void store_piece(int offset, Piece piece, int size) {
-    int first = vector_index(offset, STORE_BYTES);
+    int first = vector_index(offset + together(piece), STORE_BYTES);
     for (int at = 0; at < PIECE_BYTES; at += STORE_BYTES) {
-        if (at < size) dst[first + at / STORE_BYTES] = StoreVector(piece.words[at / 4] >> (at % 4 * 8));
+        dst[first + at / STORE_BYTES] = StoreVector(piece.words[at / 4] >> (at % 4 * 8));
     }
 }
 #else
@@ -84,27 +84,10 @@ void store_piece(int offset, Piece piece, int size) {
 #else
 #define PIECE_VECTOR(w) piece.words[w]
 #endif
-#if STORE_BYTES == 4
-#define DST_WORD(first, w) dst[first + w]
-#else
-#define DST_WORD(first, w) dst[first + w / STORE_WORDS][w % STORE_WORDS]
-#endif
 
-// Rows start on whole vectors, so no other invocation of this dispatch touches these words.
 void store_piece(int offset, Piece piece, int size) {
-    int first = vector_index(offset, STORE_BYTES);
-    if (size == PIECE_BYTES) {
-        for (int w = 0; w < PIECE_WORDS; w += STORE_WORDS) dst[first + w / STORE_WORDS] = PIECE_VECTOR(w);
-        return;
-    }
-    for (int w = 0; w < PIECE_WORDS; ++w) {
-        uint mask = low_bytes(size - 4 * w);
-        if (mask == ~0u) {
-            DST_WORD(first, w) = piece.words[w];
-        } else if (DST_BYTES < 4 && mask != 0u) {
-            DST_WORD(first, w) = piece.words[w] & mask | DST_WORD(first, w) & ~mask;
-        }
-    }
+    int first = vector_index(offset + together(piece), STORE_BYTES);
+    for (int w = 0; w < PIECE_WORDS; w += STORE_WORDS) dst[first + w / STORE_WORDS] = PIECE_VECTOR(w);
 }
 #endif
 
@@ -125,6 +108,6 @@ void store_unit(int row, ivec4 pixels[COLUMNS]) {
             int w = e * DST_BYTES / 4, shift = e * DST_BYTES % 4 * 8;
             piece.words[w] = shift == 0 ? bits : bitfieldInsert(piece.words[w], bits, shift, DST_BYTES * 8);
         }
-        store_piece(offset + plane * params.dst_channel_stride + (DST_SKEW > 0 ? 0 : together(piece)), piece, size);
+        store_piece(offset + plane * params.dst_channel_stride, piece, size);
     }
 }

@@ -41,6 +41,11 @@ class Access(NamedTuple):
     def columns(self) -> int:
         return self.dst.shape.width * self.columns_per_pixel
 
+    @property
+    def writable_columns(self) -> int:
+        """With the padding that a store may overwrite."""
+        return (self.dst.shape.width + self.dst.spare_columns) * self.columns_per_pixel
+
     def units(self, columns: int) -> int:
         """Those of `columns` that cover a row, and any padding that completes its last sector."""
         dst = self.dst
@@ -166,9 +171,15 @@ def stage_options(task: Task, access: Access) -> Variant:
 def store_options(access: Access, columns: int, limits: Limits) -> tuple[int, bool]:
     """STORE_BYTES and DST_TAIL for units of `columns`."""
     dst, piece = access.dst, columns * access.piece_bytes
-    width = math.gcd(access.dst_alignment, piece, 0 if access.dst_contiguous else dst.strides.width)
-    tail = access.units(columns) * columns > access.columns + dst.spare_columns * access.columns_per_pixel
-    return width if width >= 4 or limits.sized_integers else 0, tail
+    tail = access.units(columns) * columns > access.writable_columns
+    width = math.gcd(
+        access.dst_alignment,
+        piece,
+        0 if access.dst_contiguous else dst.strides.width,
+        tail * access.writable_columns * access.piece_bytes,
+    )
+    plain = (width >= 4 or limits.sized_integers) and columns <= access.writable_columns
+    return width * plain, tail
 
 
 def _type_name(data_type: DataType) -> str:

@@ -82,7 +82,7 @@ def _apart(variant: Variant, access: Access, shape: Geometry, pixel_bytes: int) 
 def store_lines(variant: Variant, access: Access, units: int) -> float:
     """The cache's extra turns at one output row of 32 lanes, which in a narrow image are in many rows."""
     stores = variant.own_columns * access.piece_bytes / (variant.store_bytes or 1)
-    return (stores + 1 + 1.8 * (variant.dst_skew > 0 or variant.dst_tail)) * 36 / units
+    return (stores + 1 + 1.8 * (variant.dst_skew > 0)) * 36 / units
 
 
 def output_row(variant: Variant, access: Access, shape: Geometry, machine: Machine, units: int) -> float:
@@ -92,8 +92,7 @@ def output_row(variant: Variant, access: Access, shape: Geometry, machine: Machi
         ends = 17 + 1.3 * size + (0 if variant.sized_integers else 4 * machine.atomic_cost)
         piece = 22 + size / 4 * (machine.access_cost + 2) + ends * min(32 / units, 1)
     elif variant.store_bytes:
-        # A row's last unit is stored word by word, and the lanes beside it wait.
-        stores = size / variant.store_bytes + variant.dst_tail * size * 2.5 * min(32 / units, 1)
+        stores = size / variant.store_bytes
         piece = stores * machine.access_cost
         if variant.store_bytes < 4:  # each touches all the sectors that the piece does
             piece += stores * size * machine.line_cost * 0.35

@@ -53,23 +53,26 @@ class Scatter(NamedTuple):
 class SharedRuns(NamedTuple):
     """A horizontal table cut into units whose columns read one run of pixels."""
 
+    outputs: Array  # as `unit_outputs` gives them
     starts: Array  # of each unit's run; the first may be negative
     step: int
     taps: int
 
 
-def find_shared_runs(table: AxisTable, variant: Variant, step: int, multiple: int) -> SharedRuns:
+def unit_outputs(variant: Variant, access: Access) -> Array:
+    """(columns, units): the destination's column that each makes."""
+    lefts = np.arange(access.units(variant.own_columns)) * variant.own_columns
+    if variant.steps_back:
+        lefts[-1] = access.writable_columns - variant.columns
+    return np.add.outer(np.arange(variant.columns), lefts)
+
+
+def find_shared_runs(table: AxisTable, outputs: Array, step: int, multiple: int) -> SharedRuns:
     """Runs that start on multiples of `multiple`, with columns `step` sixteenths of a pixel apart."""
-    outputs = _unit_outputs(variant, -(-table.size // variant.own_columns))
-    lags = np.arange(variant.columns)[:, None] * step // 16
+    lags = np.arange(len(outputs))[:, None] * step // 16
     firsts, ends = (each.take(outputs, mode="clip") - lags for each in table.extents)
     starts = np.where(outputs < table.size, firsts, firsts[0]).min(axis=0) // multiple * multiple
-    return SharedRuns(starts, step, greatest(ends - starts))
-
-
-def _unit_outputs(variant: Variant, units: int) -> Array:
-    """(columns, units): the output that each makes."""
-    return np.add.outer(np.arange(variant.columns), np.arange(units) * variant.own_columns)
+    return SharedRuns(outputs, starts, step, greatest(ends - starts))
 
 
 def find_scatter(table: AxisTable) -> Scatter:
@@ -98,38 +101,37 @@ def pack_x(table: AxisTable, variant: Variant, origins: Array | int = 0) -> Arra
     return _by_vector(lines)
 
 
-def pack_units(table: AxisTable, variant: Variant, left: int, units: int) -> Array:
+def pack_units(table: AxisTable, variant: Variant, access: Access, left: int) -> Array:
     """A record for each unit of a destination in which the table's outputs start at `left`."""
+    units = access.units(variant.own_columns)
     weights, outside = _x_weights(table, variant)
     fields = [table.starts]
     if variant.border:
         fields.append(np.zeros_like(table.starts) if outside is None else _bits(outside))
     if variant.math is not Math.COPY:
         fields.append(_bits(weights))
-    if table.size != units * variant.own_columns or variant.extra_columns:
-        outputs = _unit_outputs(variant, units).T - left
+    if table.size != units * variant.columns or variant.extra_columns:
+        outputs = unit_outputs(variant, access).T - left
         fields = [field.take(outputs, axis=0, mode="clip") for field in fields]
     fields = [field.reshape(units, -1) for field in fields]
     spare = np.zeros((units, -sum([field.shape[1] for field in fields]) % 4), np.int32)
     return _by_vector(np.concatenate([*fields, spare], axis=1))
 
 
-def pack_shared_runs(table: AxisTable, variant: Variant, runs: SharedRuns, units: int) -> Array:
-    lines = np.zeros((units, (variant.columns * runs.taps + 4) // 4 * 4), np.int32)
-    outputs, starts = _unit_outputs(variant, units), runs.starts.take(np.arange(units), mode="clip")
+def pack_shared_runs(table: AxisTable, variant: Variant, runs: SharedRuns) -> Array:
+    lines = np.zeros((len(runs.starts), (variant.columns * runs.taps + 4) // 4 * 4), np.int32)
     lags = [column * runs.taps - column * runs.step // 16 + 1 for column in range(variant.columns)]
     # Where each output's weight for input 0 would go.
-    bases = np.add.outer(lags, np.arange(0, lines.size, lines.shape[1]) - starts)
-    slots = np.add.outer(np.arange(table.taps), bases + table.starts.take(outputs, mode="clip"))
-    weights = (
-        np.full_like(table.starts, -1)[:, None]
-        if variant.math is Math.COPY
-        else _x_weights(table, variant)[0]
+    bases = np.add.outer(lags, np.arange(0, lines.size, lines.shape[1]) - runs.starts)
+    used, weights, starts = (
+        each.T.take(runs.outputs, axis=-1, mode="clip")
+        for each in (table.weights != 0, _bits(_x_weights(table, variant)[0]), table.starts)
     )
+    slots = np.add.outer(np.arange(table.taps), bases + starts)
     # Zero weights have no slots of their own, so they go to one that is written last.
-    used = (table.weights.T != 0).take(outputs, axis=1, mode="clip") & (outputs < table.size)
-    lines.reshape(-1)[slots * used] = _bits(weights).T.take(outputs, axis=1, mode="clip")
-    lines[:, 0] = starts
+    slots *= used & (runs.outputs < table.size)
+    lines.reshape(-1)[slots] = -1 if variant.math is Math.COPY else weights
+    lines[:, 0] = runs.starts
     return _by_vector(lines)
 
 
@@ -201,13 +203,13 @@ def pack_tables(
     plan = task.plan
     empty = np.zeros((1, 4), np.int32)
     if runs is not None:
-        x = pack_shared_runs(plan.x, variant, runs, access.units(variant.own_columns))
+        x = pack_shared_runs(plan.x, variant, runs)
     elif variant.walk is Walk.TEAM:
         x = pack_x(plan.x, variant._replace(x_taps=0, x_chunk=4))
     elif variant.x_identity or variant.doubles:
         x = empty
     elif variant.x_taps and not variant.src_spread:
-        x = pack_units(plan.x, variant, plan.left, access.units(variant.own_columns))
+        x = pack_units(plan.x, variant, access, plan.left)
     else:
         x = pack_x(plan.x, variant)
     if scatter is not None and variant.walk.scatters:
@@ -248,7 +250,7 @@ def pack_params(task: Task, access: Access, grid: Grid, item: Item, last_table: 
         *grid[2:6],
         *(access.image_stride(src), src.strides.width, src.strides.channels, src.shape.channels - 1),
         *(access.image_stride(dst), dst.strides.height, dst.strides.width, dst.strides.channels),
-        *(access.columns + dst.spare_columns * access.columns_per_pixel, dst.shape.height, last_table, 0),
+        *(access.writable_columns, dst.shape.height, last_table, 0),
         *(arithmetic.first.shift, arithmetic.first.bias, arithmetic.second.shift, arithmetic.second.bias),
         *(stages.yuv or _NO_YUV),
         *(task.pixel_type.limits if small else (0, 0)),

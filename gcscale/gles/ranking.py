@@ -156,13 +156,13 @@ def shaped(
 ) -> Variant:
     """`variant` with this unit and load size, and the alignments that follow. An identity has a `start`."""
     pixel_bytes = access.src.strides.width
+    store_bytes, tail = store_options(access, columns, limits)
     if variant.format != "FORMAT_PLAIN":
         steps: tuple[int, ...] = (2 if variant.by_pixel else 1,)
     elif variant.x_identity:
-        steps = columns * pixel_bytes, start * pixel_bytes
+        steps = columns * pixel_bytes, start * pixel_bytes, tail * access.writable_columns * pixel_bytes
     else:
         steps = pixel_bytes, access.channels * access.element_bytes
-    store_bytes, tail = store_options(access, columns, limits)
     src_align = access.alignment(access.src, load, *steps)
     return variant._replace(
         columns=columns, load_bytes=load, src_align=src_align, store_bytes=store_bytes, dst_tail=tail

@@ -13,7 +13,7 @@ from gcscale.gles.cost import Cost, estimate, glance, least_seconds
 from gcscale.gles.instructions import Geometry
 from gcscale.gles.limits import Limits
 from gcscale.gles.machine import machine_of
-from gcscale.gles.packing import Scatter, SharedRuns, find_scatter, find_shared_runs, fits_mixed
+from gcscale.gles.packing import Scatter, SharedRuns, find_scatter, find_shared_runs, fits_mixed, unit_outputs
 from gcscale.gles.ranking import (
     Freedom,
     most_taps,
@@ -154,9 +154,9 @@ def _narrowest_runs(x: AxisTable, variant: Variant, access: Access) -> SharedRun
         tuple([column * step // 16 for column in range(columns)]): step
         for step in (variant.x_step + grain, variant.x_step, max(variant.x_step - grain, 0))
     }
-    ways = []
+    ways, outputs = [], unit_outputs(variant, access)
     for step in sorted(steps.values()):
-        ways.append(find_shared_runs(x, variant, step, multiple))
+        ways.append(find_shared_runs(x, outputs, step, multiple))
         if ways[-1].taps <= x.taps:
             break
     return min(ways, key=lambda each: each.taps)

@@ -58,7 +58,7 @@ class Variant(NamedTuple):
     burst: int = 0  # or those of this many rows at once
     store_bytes: int = 0  # 0: rows are unaligned, so partial words are written by atomics
     dst_skew: int = 0  # or rows start up to this many bytes before a word, and pieces are shifted onto words
-    dst_tail: bool = False  # the last unit of a row is cut short, and no padding takes the rest
+    dst_tail: bool = False  # the last unit would pass the row and its padding: see `steps_back`
     dst_planar: bool = False
     dst_channels: int = 0  # 0: as `channels`
     dst_order: str = "xyzw"
@@ -84,6 +84,11 @@ class Variant(NamedTuple):
     def own_columns(self) -> int:
         """From one unit to the next."""
         return self.columns - self.extra_columns
+
+    @property
+    def steps_back(self) -> bool:
+        """Whether the last unit ends with the row, and repeats some columns. Atomics cut it short instead."""
+        return self.dst_tail and self.store_bytes > 0
 
     @property
     def shuffles(self) -> bool:

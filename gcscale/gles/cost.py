@@ -81,12 +81,12 @@ class _Model:
         table_vectors = scatters * ((sums + 3) // 4) + (not variant.y_taps)
         self._row = source.instructions + sums * lanes + table_vectors * machine.access_cost
         # A ragged invocation waits for its item, then for its tables.
-        self._opening = 20 + 2.1 * source.weights + 250 * variant.ragged
+        self._opening = 20 + 2.3 * source.weights + 250 * variant.ragged
         self._output = output_row(variant, access, shape, machine, across)
         self._store_lines = store_lines(variant, access, across)
         self._waits = source.waits + scatters
         # Lanes in different strips leave a walk's inner loop at different times.
-        self._diverging = 1 + 0.14 * self.walks * min(32 / across, 1)
+        self._diverging = 1 + 0.13 * self.walks * min(32 / across, 1)
         self._registers = 16 + source.weights + source.words + (sums + 1) * lanes
         self._resident = machine.lanes * min(1.0, 32 / self._registers)
         self._traffic = Traffic(variant, access, shape, machine)
@@ -96,7 +96,7 @@ class _Model:
     def balanced_strip(self) -> float:
         """Longer strips repeat less; shorter ones leave less of the device idle at the end."""
         halo, filling = self._halo, self._units * self._height / self._resident
-        opening = 50 + self._opening + 8 * self._variant.columns + self._source.weights + halo * self._row
+        opening = 50 + self._opening + 8 * self._variant.columns + halo * self._row
         repeated = opening / (self._rows * self._row + self._output)
         strip = min(math.sqrt((4.8 if halo else 0.5) * repeated * filling), self.longest)
         return min(strip, filling / 1.7) if halo else strip  # tapering needs the device filled about twice
@@ -108,18 +108,18 @@ class _Model:
         walked, waves = (strip * rows + self._halo) * shape.y_share, invocations / self._resident
         filtering = walked * shape.x_share * self._row * (1 if tapered else self._diverging)
         each = self._opening + filtering + strip * self._output
-        evicted = 1 + 0.011 * walked * (not self._variant.x_taps)  # long lines of weights are read again
+        evicted = 1 + 0.009 * walked * (not self._variant.x_taps)  # long lines of weights are read again
         lines = walked * shape.x_share * source.lines * evicted + strip * self._store_lines
         cache = source.weights + lines * machine.line_cost
-        ending = 0.093 / max(waves, 1) ** 2 if tapered else 0.59 / max(waves, 1)  # cores run out unevenly
+        ending = 0.081 / max(waves, 1) ** 2 if tapered else 0.55 / max(waves, 1)  # cores run out unevenly
         busy = invocations * (1 + ending) / machine.instructions_per_second
         used_rows = min(shape.y_step, shape.y_taps)
-        moving = self._traffic.seconds(strip, self._halo / used_rows, strips, tapered) * (1 + 0.59 * ending)
+        moving = self._traffic.seconds(strip, self._halo / used_rows, strips, tapered) * (1 + 0.56 * ending)
         # An output's unrolled loads wait together.
-        in_turn = strip * 1.3 if self._variant.y_taps and not self.walks else walked
-        waits = 0.62 + 0.83 * strip + math.hypot(in_turn * self._waits, each / 83)
+        in_turn = strip * 0.98 if self._variant.y_taps and not self.walks else walked
+        waits = 0.61 + 0.75 * strip + math.hypot(in_turn * self._waits, each / 90)
         waiting = waits * machine.wait_seconds * max(1 + TAPER * tapered, waves)
-        starting = 5 * machine.wait_seconds * invocations / machine.lanes
+        starting = 5.3 * machine.wait_seconds * invocations / machine.lanes
         longest = -(-self._height // strips)
         return Cost(
             machine.call_seconds + overlapped(busy * each, busy * cache, moving, waiting, starting),

@@ -2,6 +2,7 @@
 // piece on its left, and takes as many from the one on its right: by a shuffle, or by making EXTRA_COLUMNS.
 // Only the two ends of a row need less than a word.
 
+// The low `size` bytes, which lie in one word.
 #if !SIZED_INTEGERS
 void store_end(int offset, uint word, int size) {
     int bits = 8 * (offset & 3);
@@ -9,7 +10,7 @@ void store_end(int offset, uint word, int size) {
     atomicAnd(dst[offset >> 2], ~(low_bytes(size) << bits));
     atomicOr(dst[offset >> 2], (word & low_bytes(size)) << bits);
 }
-#elif DST_SKEW == 2 && PIECE_CHANNELS * DST_BYTES % 2 == 0
+#elif DST_SKEW == 2
 layout(std430, binding = 2) restrict buffer DstHalves { uint16_t dst_halves[]; };
 
 void store_end(int offset, uint word, int size) {
@@ -25,26 +26,26 @@ void store_end(int offset, uint word, int size) {
 }
 #endif
 
-// `size` is the bytes from the piece to the end of the row, which is at least two pieces long.
-void store_piece(int offset, Piece piece, int size) {
+Piece skip_bytes(Piece piece, int count) {
 #if SHUFFLES
     uint next = subgroupShuffleDown(piece.words[0], 1u);
-    bool stores = (gl_LocalInvocationID.x & 31u) < 31u;
 #else
     uint next = piece.words[OWN_WORDS];
-    const bool stores = true;
 #endif
-    int skipped = -offset & 3, first = (offset + skipped) >> 2;
-    Piece moved;
     for (int w = 0; w < OWN_WORDS; ++w) {
-        moved.words[w] = funnel(piece.words[w], w < OWN_WORDS - 1 ? piece.words[(w + 1) % OWN_WORDS] : next, uint(8 * skipped));
+        uint high = w < OWN_WORDS - 1 ? piece.words[(w + 1) % OWN_WORDS] : next;
+        piece.words[w] = funnel(piece.words[w], high, uint(8 * count));
     }
+    return piece;
+}
+
+// `size` is the bytes from the piece to the end of the row, which is at least two pieces long.
+void store_piece(int offset, Piece piece, int size) {
+    int skipped = -offset & 3, first = (offset + skipped) >> 2;
+    Piece moved = skip_bytes(piece, skipped);
+    bool stores = !SHUFFLES || (gl_LocalInvocationID.x & 31u) < 31u, whole = size >= OWN_BYTES + DST_SKEW;
     // One test for all the words: a test for each would keep their stores from merging.
-    bool whole = size >= 4 * OWN_WORDS + DST_SKEW;
-    if (stores && whole) {
-        int at = first + together(moved);
-        for (int w = 0; w < OWN_WORDS; ++w) dst[at + w] = moved.words[w];
-    }
+    if (stores && whole) store_vectors(offset + skipped, moved);
     if (stores && (unit == 0 || !whole)) {
         int left = whole ? 0 : size - skipped;
         uint last = moved.words[0];
@@ -52,7 +53,7 @@ void store_piece(int offset, Piece piece, int size) {
             if (left >= 4 * w + 4) dst[first + w] = moved.words[w];
             if (w > 0 && left >= 4 * w) last = moved.words[w];
         }
-        int rest = uint(left) < uint(4 * OWN_WORDS) ? left & 3 : 0;
+        int rest = uint(left) < uint(OWN_BYTES) ? left & 3 : 0;
         store_end(whole ? offset : offset + size - rest, whole ? piece.words[0] : last, whole ? skipped : rest);
     }
 }

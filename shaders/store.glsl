@@ -13,7 +13,8 @@
 #endif
 #define PIECE_BYTES (PIECE_ELEMENTS * DST_BYTES)
 #define PIECE_WORDS ((PIECE_BYTES + 3) / 4)
-#define OWN_WORDS ((PIECE_BYTES - EXTRA_COLUMNS * PIECE_CHANNELS * DST_BYTES + 3) / 4)
+#define OWN_BYTES (PIECE_BYTES - EXTRA_COLUMNS * PIECE_CHANNELS * DST_BYTES)
+#define OWN_WORDS ((OWN_BYTES + 3) / 4)
 
 #if STORE_BYTES == 16
 #define StoreVector uvec4
@@ -36,9 +37,9 @@ struct Piece {
 uint low_bytes(int count) { return count >= 4 ? ~0u : (1u << (8 * max(count, 0))) - 1u; }
 
 // Zero, but only once all the words are ready, so that their stores leave one straight after another.
-// An NVIDIA GPU then merges them; spread among the arithmetic, three of them take twice as long.
+// An NVIDIA GPU then usually merges them; spread among the arithmetic, three of them take twice as long.
 int together(Piece piece) {
-#if PIECE_BYTES > STORE_BYTES && OWN_WORDS > 1
+#if OWN_BYTES > STORE_BYTES && OWN_WORDS > 1
     uint zero = uint(params.zero);
     for (int w = 0; w < OWN_WORDS; ++w) zero &= piece.words[w];
     return int(zero);
@@ -46,6 +47,21 @@ int together(Piece piece) {
     return 0;
 #endif
 }
+
+#if STORE_BYTES == 16
+#define PIECE_VECTOR(at) uvec4(piece.words[at / 4], piece.words[at / 4 + 1], piece.words[at / 4 + 2], piece.words[at / 4 + 3])
+#elif STORE_BYTES == 8
+#define PIECE_VECTOR(at) uvec2(piece.words[at / 4], piece.words[at / 4 + 1])
+#else
+#define PIECE_VECTOR(at) StoreVector(piece.words[at / 4] >> (at % 4 * 8))
+#endif
+
+#if STORE_BYTES
+void store_vectors(int offset, Piece piece) {
+    int first = vector_index(offset + together(piece), STORE_BYTES);
+    for (int at = 0; at < OWN_BYTES; at += STORE_BYTES) dst[first + at / STORE_BYTES] = PIECE_VECTOR(at);
+}
+#endif
 
 #if DST_SKEW
 #include "skew.glsl"
@@ -68,27 +84,8 @@ void store_piece(int offset, Piece piece, int size) {
         previous = next;
     }
 }
-#elif STORE_BYTES < 4
-void store_piece(int offset, Piece piece, int size) {
-    int first = vector_index(offset + together(piece), STORE_BYTES);
-    for (int at = 0; at < PIECE_BYTES; at += STORE_BYTES) {
-        dst[first + at / STORE_BYTES] = StoreVector(piece.words[at / 4] >> (at % 4 * 8));
-    }
-}
 #else
-#define STORE_WORDS (STORE_BYTES / 4)
-#if STORE_BYTES == 16
-#define PIECE_VECTOR(w) uvec4(piece.words[w], piece.words[w + 1], piece.words[w + 2], piece.words[w + 3])
-#elif STORE_BYTES == 8
-#define PIECE_VECTOR(w) uvec2(piece.words[w], piece.words[w + 1])
-#else
-#define PIECE_VECTOR(w) piece.words[w]
-#endif
-
-void store_piece(int offset, Piece piece, int size) {
-    int first = vector_index(offset + together(piece), STORE_BYTES);
-    for (int w = 0; w < PIECE_WORDS; w += STORE_WORDS) dst[first + w / STORE_WORDS] = PIECE_VECTOR(w);
-}
+void store_piece(int offset, Piece piece, int size) { store_vectors(offset, piece); }
 #endif
 
 // `pixels` holds each column's encoded channels; bits above an element's size are ignored.

@@ -114,9 +114,13 @@ def _ways_across(
     widest = max(widest, 16 // access.src.strides.width * sums_rows, 1) if access.dst_contiguous else 1
     skews = access.dst_alignment < 4 and access.dst_contiguous
     for columns in (1, 2, 4, 8, 12, 16):
+        fits = columns <= widest and columns != 12
+        shifts = skews and columns * access.piece_bytes in _SKEWED_PIECES and access.columns >= 2 * columns
+        if not (fits or shifts):
+            continue
         alone = [shaped(plain, access, limits, columns, load, freedom.identity_start or 0) for load in loads]
-        ways = [alone] if columns <= widest and columns != 12 else []
-        if skews and columns * access.piece_bytes in _SKEWED_PIECES and access.columns >= 2 * columns:
+        ways = [alone] if fits else []
+        if shifts:
             ways.append([_skewed(each, access, limits) for each in alone])
         for way in ways:
             if columns <= 4 or plain.x_identity or taps == 1:
@@ -127,7 +131,7 @@ def _ways_across(
 
 def _skewed(variant: Variant, access: Access, limits: Limits) -> Variant:
     """`variant`, storing whole words into rows that do not start on one."""
-    skew = 4 - access.dst_alignment
+    skew = 4 - math.gcd(access.dst_alignment, access.writable_columns * access.piece_bytes)
     # Beside a border, neighbouring lanes store at different times.
     extra = 0 if limits.shuffles and not variant.border else -(-skew // access.piece_bytes)
     return variant._replace(

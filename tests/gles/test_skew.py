@@ -55,7 +55,7 @@ def drawn(seed):
         shape.insert(3 if layout is DataLayout.NHWC else 1, channels)
         policy = InterpolationPolicy(draw.choice(["nearest", "bilinear", "bicubic"]))
         request = Request(policy, border=BorderMode.CONSTANT if seed % 4 == 2 else None)
-        each = resize_job(tuple(shape), size, TYPES[seed % len(TYPES)], layout, request)
+        each = resize_job(tuple(shape), size, draw.choice(TYPES), layout, request)
         task, src, dst = each.task.flattened(View.of(each.src), View.of(each.dst))
         access = find_access(task, src, dst)
         if offered := skewed_choices(task, access, gpu(seed)):
@@ -87,15 +87,15 @@ def test_those_pieces_take_every_form():
 
 
 @pytest.mark.parametrize("device", range(3))
-@pytest.mark.parametrize("end", range(70, 83))
-def test_the_ends_of_a_window_leave_their_neighbours_alone(rng, device, end):
+@pytest.mark.parametrize(("start", "end"), [(5, end) for end in range(70, 82)] + [(6, 70), (6, 71)])
+def test_the_ends_of_a_window_leave_their_neighbours_alone(rng, device, start, end):
     request = Request(InterpolationPolicy.NEAREST_NEIGHBOR)
     each = resize_job((2, 1, 3, 45), (6, 90), DataType.U8, DataLayout.NCHW, request)
     source = noise(each.src, rng, holes=False)
     src, dst = upload(each.src, source), poisoned(each.dst)
-    task, reads, writes = each.task.cut(COLUMNS, 5, end, each.dst.axes)
+    task, reads, writes = each.task.cut(COLUMNS, start, end, each.dst.axes)
     expected = np.full(each.dst.shape, 255, np.uint8)
-    expected[..., 5:end] = source.repeat(2, 2).repeat(2, 3)[..., 5:end]
+    expected[..., start:end] = source.repeat(2, 2).repeat(2, 3)[..., start:end]
 
     def twelve_columns(*arguments):
         return next(choice for choice in skewed_choices(*arguments) if choice.variant.own_columns == 12)

@@ -81,12 +81,12 @@ class _Model:
         table_vectors = scatters * ((sums + 3) // 4) + (not variant.y_taps)
         self._row = source.instructions + sums * lanes + table_vectors * machine.access_cost
         # A ragged invocation waits for its item, then for its tables.
-        self._opening = 20 + 2.3 * source.weights + 250 * variant.ragged
+        self._opening = 20 + 3.1 * source.weights + 250 * variant.ragged
         self._output = output_row(variant, access, shape, machine, across)
         self._store_lines = store_lines(variant, access, across)
         self._waits = source.waits + scatters
         # Lanes in different strips leave a walk's inner loop at different times.
-        self._diverging = 1 + 0.13 * self.walks * min(32 / across, 1)
+        self._diverging = 1 + 0.11 * self.walks * min(32 / across, 1)
         self._registers = 16 + source.weights + source.words + (sums + 1) * lanes
         self._resident = machine.lanes * min(1.0, 32 / self._registers)
         self._traffic = Traffic(variant, access, shape, machine)
@@ -111,15 +111,15 @@ class _Model:
         evicted = 1 + 0.009 * walked * (not self._variant.x_taps)  # long lines of weights are read again
         lines = walked * shape.x_share * source.lines * evicted + strip * self._store_lines
         cache = source.weights + lines * machine.line_cost
-        ending = 0.081 / max(waves, 1) ** 2 if tapered else 0.55 / max(waves, 1)  # cores run out unevenly
+        ending = 0.075 / max(waves, 1) ** 2 if tapered else 0.54 / max(waves, 1)  # cores run out unevenly
         busy = invocations * (1 + ending) / machine.instructions_per_second
         used_rows = min(shape.y_step, shape.y_taps)
-        moving = self._traffic.seconds(strip, self._halo / used_rows, strips, tapered) * (1 + 0.56 * ending)
+        moving = self._traffic.seconds(strip, self._halo / used_rows, strips, tapered) * (1 + 0.65 * ending)
         # An output's unrolled loads wait together.
-        in_turn = strip * 0.98 if self._variant.y_taps and not self.walks else walked
-        waits = 0.61 + 0.75 * strip + math.hypot(in_turn * self._waits, each / 90)
+        in_turn = strip * 0.89 if self._variant.y_taps and not self.walks else walked
+        waits = 0.71 + 0.47 * strip + math.hypot(in_turn * self._waits, each / 80)
         waiting = waits * machine.wait_seconds * max(1 + TAPER * tapered, waves)
-        starting = 5.3 * machine.wait_seconds * invocations / machine.lanes
+        starting = 5.1 * machine.wait_seconds * invocations / machine.lanes
         longest = -(-self._height // strips)
         return Cost(
             machine.call_seconds + overlapped(busy * each, busy * cache, moving, waiting, starting),

@@ -59,11 +59,11 @@ def source_row(variant: Variant, access: Access, shape: Geometry, machine: Machi
     held = words * (runs if variant.x_taps and not variant.by_pixel else min(runs, 4))
     rows_held = variant.burst or 1 + variant.prefetch
     instructions = chunks * (runs * run + products + reloads * (machine.access_cost + 12))
-    ahead = 8.6 if variant.prefetch else 1  # the filtering hides most of the wait
-    lines = min(_apart(variant, access, shape, pixel_bytes) / 4 + load / 8, 86)
+    ahead = 11 if variant.prefetch else 1  # the filtering hides most of the wait
+    lines = min(_apart(variant, access, shape, pixel_bytes) / 4 + load / 8, 87)
     waits = (1 if variant.x_taps else 2.5 * chunks) / (variant.burst or ahead)
     return SourceRow(
-        4 + instructions + 2 * (variant.burst > 0) + 1.2 * held * (rows_held - 1),
+        4 + instructions + 2 * (variant.burst > 0) + 1.4 * held * (rows_held - 1),
         chunks * (runs * vectors * lines + reloads * min(3 * columns, 32)),
         waits * (1 if variant.by_pixel or variant.math is Math.COPY else runs),
         weights,
@@ -75,27 +75,27 @@ def _apart(variant: Variant, access: Access, shape: Geometry, pixel_bytes: int) 
     """Bytes from one lane's load to the next one's, on average over the ends of pixels and of rows."""
     step_bytes = shape.x_step * access.src.strides.width
     if access.columns_per_pixel > 1:
-        step_bytes = max(pixel_bytes, 0.96 * min(step_bytes, 310) / access.columns_per_pixel)
-    return variant.columns * step_bytes + 25 / access.units(variant.own_columns)
+        step_bytes = max(pixel_bytes, 0.98 * min(step_bytes, 310) / access.columns_per_pixel)
+    return variant.columns * step_bytes + 23 / access.units(variant.own_columns)
 
 
 def store_lines(variant: Variant, access: Access, units: int) -> float:
     """The cache's extra turns at one output row of 32 lanes, which in a narrow image are in many rows."""
     stores = variant.own_columns * access.piece_bytes / (variant.store_bytes or 1)
-    return (stores + 1 + 1.8 * (variant.dst_skew > 0)) * 21 / units
+    return (stores + 1 + 1.8 * (variant.dst_skew > 0)) * 23 / units
 
 
 def output_row(variant: Variant, access: Access, shape: Geometry, machine: Machine, units: int) -> float:
     """Finishing one output row of a unit, and storing it."""
     lanes, size = variant.columns * variant.channels, variant.own_columns * access.piece_bytes
     if variant.dst_skew:  # the lanes beside a row's ends wait for those
-        ends = 16 + 1.2 * size + (0 if variant.sized_integers else 4 * machine.atomic_cost)
-        piece = 19 + size / 4 * (machine.access_cost + 2) + ends * min(32 / units, 1)
+        ends = 13 + 1 * size + (0 if variant.sized_integers else 4 * machine.atomic_cost)
+        piece = 17 + size / 4 * (machine.access_cost + 2) + ends * min(32 / units, 1)
     elif variant.store_bytes:
         stores = size / variant.store_bytes
         piece = stores * machine.access_cost
         if variant.store_bytes < 4:  # each touches all the sectors that the piece does
-            piece += stores * size * machine.line_cost * 0.37
+            piece += stores * size * machine.line_cost * 0.42
     else:
         piece = 2 * (size // 4 + 2) * machine.atomic_cost
     if variant.walk.scatters:

@@ -25,7 +25,7 @@ class Machine(NamedTuple):
 
 # Fitted to timings of an H100, as are the plain numbers in cost.py, instructions.py, traffic.py and
 # team_ranking.py.
-_LARGE_GPU = Machine(25.4e12, 3.6e12, 270_000, 128, 5.8e-6, 0.214e-6, 0.41, 0.46, 2.5, 10, 1.7, 132)
+_LARGE_GPU = Machine(25.3e12, 3.95e12, 270_000, 128, 5.89e-6, 0.23e-6, 0.41, 0.49, 1.9, 10, 1.6, 132)
 _SMALL_GPU = Machine(0.2e12, 28e9, 4096, 56, 30e-6, 0.25e-6, 0.8, 0.8, 7.3, 60, 2.0)
 _CORES = os.cpu_count() or 1
 _SOFTWARE = Machine(0.045e12 * _CORES, 40e9, 512 * _CORES, 128, 20e-6, 0.0, 22.0, 5.0, 70.0, 80, 0.0)

@@ -20,7 +20,7 @@ from gcscale.gles.variant import Math, Variant, Walk
 _GROUPS = (128, 256, 512)
 # For each size of element: the elements in a unit, with the rows that are loaded at once.
 _LOADS = {1: ((4, 8), (8, 6)), 2: ((4, 8), (8, 4)), 4: ((4, 4), (4, 6))}
-_DECODING = {1: 1.7, 2: 1.4, 4: 0.0}  # instructions
+_DECODING = {1: 1.7, 2: 1.5, 4: 0.0}  # instructions
 _MAX_OUTPUTS = 4
 _CORE_REGISTERS, _CORE_SHARED_BYTES = 1 << 16, 48 << 10
 _REGISTERS = (64, 80, 128)
@@ -98,17 +98,17 @@ class _Model:
         self._halo = max(shape.y_taps - shape.y_step, 0.0)
         guards = variant.src_type not in SMALL_INTEGERS
         decoding = unit * _DECODING[access.element_bytes]
-        queueing = 0.037 * variant.burst * variant.load_bytes
+        queueing = 0.041 * variant.burst * variant.load_bytes
         self._row = (unit + guards) * variant.y_taps + decoding + queueing
-        filtering = 10.7 + shape.x_taps * (2 if variant.team_taps else 12)
+        filtering = 7.0 + shape.x_taps * (2 if variant.team_taps else 12)
         if not variant.store_bytes:  # two atomics, which wait for those of the neighbours in the word
             filtering += 2 * machine.atomic_cost * 4 / access.dst_element_bytes
         self._output = unit * variant.y_taps + filtering * 32 * -(-teams.outputs(access) // 32) / group
-        self._row_waits = 1.1 / variant.burst + 0.0087 * self._row
-        self._output_waits = 1.9 + 0.0032 * variant.team_outputs * filtering
+        self._row_waits = 1.1 / variant.burst + 0.0092 * self._row
+        self._output_waits = 1.8 + 0.0032 * variant.team_outputs * filtering
         read, written = moved_bytes(access, shape)
         stretch = teams.width * access.pixel_elements * access.dst_element_bytes
-        self._moved = read * (1 + 6.8 / (teams.size * variant.load_bytes)) + written * (1 + 46 / stretch)
+        self._moved = read * (1 + 6.6 / (teams.size * variant.load_bytes)) + written * (1 + 48 / stretch)
 
     def best(self) -> Cost | None:
         counts = {-(-self._height // rows) for rows in _STRIPS if self._is_staged(min(rows, self._height))}
@@ -123,14 +123,14 @@ class _Model:
         strip, groups = self._height / strips, self._across * strips
         rows = strip * shape.y_step + self._halo * (1 - 1 / strips)
         waves = max(groups / self._resident, 1)
-        ending = 1 + 0.44 * (math.ceil(waves) / waves - 1)  # the last wave leaves cores idle
-        instructions = groups * group * (70 + rows * self._row + strip * self._output)
-        waits = (2.6 + rows * self._row_waits + strip * self._output_waits) * (0.68 + 0.18 * group / 128)
+        ending = 1 + 0.46 * (math.ceil(waves) / waves - 1)  # the last wave leaves cores idle
+        instructions = groups * group * (73 + rows * self._row + strip * self._output)
+        waits = (2.9 + rows * self._row_waits + strip * self._output_waits) * (0.7 + 0.17 * group / 128)
         busy = (
             instructions / machine.instructions_per_second + waves * waits * machine.wait_seconds
         ) * ending
-        moving = self._moved / machine.bytes_per_second * (0.84 + 0.039 * math.log(rows)) * (1 + ending) / 2
-        seconds = machine.call_seconds + 6.6 * machine.wait_seconds + math.hypot(busy, moving)
+        moving = self._moved / machine.bytes_per_second * (0.84 + 0.037 * math.log(rows)) * (1 + ending) / 2
+        seconds = machine.call_seconds + 6 * machine.wait_seconds + math.hypot(busy, moving)
         loops = rows * (self._variant.burst + 20) + strip * self._variant.team_outputs * 2 * shape.x_taps
         return Cost(
             seconds, instructions, loops, 0, -(-self._height // strips), False, rows / strip / shape.y_step

@@ -31,16 +31,18 @@ class Traffic:
         if not machine.wait_seconds:
             return
         row_bytes = access.dst.strides.height
-        self._disorder = 1 + 32 / row_bytes
+        self._disorder = 1 + 62 / row_bytes
         # Each store of a piece sends all the sectors that it touches to the next cache, part filled.
         stores = variant.own_columns * access.piece_bytes / (variant.store_bytes or 0.5)
-        merged = 3 if variant.store_bytes >= 4 or stores <= 3 else 1.1
-        self._passed_on = written * (1.4 * stores / merged - 1) * (stores > merged)
-        self._parted = written * (_parted(variant, access) + 0.04 * (stores - 1) * (variant.store_bytes >= 4))
+        merged = 2.6 if variant.store_bytes >= 4 or stores <= 3 else 0.96
+        self._passed_on = written * (1.3 * stores / merged - 1) * (stores > merged)
+        self._parted = written * (
+            _parted(variant, access) + 0.033 * (stores - 1) * (variant.store_bytes >= 4)
+        )
         run_bytes = max(variant.burst, 1) * access.src.strides.height
-        turns = 0.5 / (1 + run_bytes / 700) * self._read / (self._read + 0.15 * written)
-        self._written *= (1 + turns) * (1 + 99 / row_bytes * (variant.dst_skew > 0))
-        self._tapered_spread = 0.24 + 0.053 * written / (self._read + written)
+        turns = 0.56 / (1 + run_bytes / 690) * self._read / (self._read + 0.15 * written)
+        self._written *= (1 + turns) * (1 + 78 / row_bytes * (variant.dst_skew > 0))
+        self._tapered_spread = 0.22 + 0.064 * written / (self._read + written)
         # Writes that stream past a few reads collide with them, where rows are a power of two apart.
         if written > 8 * self._read > 8 * _CACHED_BYTES and row_bytes.bit_count() == 1:
             self._colliding = 0.16 * written * (variant.walk is Walk.RING)
@@ -48,12 +50,12 @@ class Traffic:
     def seconds(self, strip: float, halo: float, strips: int, tapered: bool) -> float:
         """`halo` is the rows that a strip shares, in outputs' worth. Equal strips find more cached."""
         # The longer the strips, the further apart in time neighbours write their parts of a sector.
-        moved = self._read + self._written + self._parted * (strip - 1) / (strip + 1.5)
+        moved = self._read + self._written + self._parted * (strip - 1) / (strip + 1.4)
         if tapered:
-            moved, spread = moved + 0.55 * self._read * max(halo / strip - 0.13, 0), self._tapered_spread
+            moved, spread = moved + 0.6 * self._read * max(halo / strip - 0.12, 0), self._tapered_spread
         else:
-            moved += 0.2 * self._read * halo / strip + self._colliding * (strips > 1)
-            spread = 0.07 * math.log(1 + strip / 1.5) * (strips > 1)
+            moved += 0.24 * self._read * halo / strip + self._colliding * (strips > 1)
+            spread = 0.067 * math.log(1 + strip / 1.5) * (strips > 1)
         return overlapped(moved * (1 + spread * self._disorder), self._passed_on) / self._rate
 
 
@@ -62,4 +64,4 @@ def _parted(variant: Variant, access: Access) -> float:
     piece_bytes, row_bytes = variant.own_columns * access.piece_bytes, access.dst.strides.height
     odd_rows = row_bytes % SECTOR_BYTES > 0
     odd_seams = odd_rows or access.units(variant.own_columns) * piece_bytes % SECTOR_BYTES > 0
-    return min(2.4 / piece_bytes * odd_seams + 71 / row_bytes * odd_rows, 2.2)
+    return min(2.2 / piece_bytes * odd_seams + 91 / row_bytes * odd_rows, 2.3)

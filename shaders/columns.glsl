@@ -104,7 +104,7 @@ void open_columns() {
         columns[c].channel += divide(image, params.planes).y * params.columns_per_pixel.value * CHANNELS;
 #endif
 #if BORDER
-        int at = params.fills + 3 * int(uint(columns[c].channel) / uint(CHANNELS));
+        int at = params.last_table + 3 * int(uint(columns[c].channel) / uint(CHANNELS));
         columns[c].first_fill = first_from_bits(tables[at]);
         columns[c].second_fill = second_from_bits(tables[at + 1]);
         columns[c].stored_fill = tables[at + 2];

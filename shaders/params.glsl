@@ -26,14 +26,15 @@ layout(std140, binding = 0) uniform shader_params {
     int images_per_layer, images, strip_rows, taper;
     int src_image_stride, src_pixel_stride, src_channel_stride, last_channel;
     int dst_image_stride, dst_row_stride, dst_pixel_stride, dst_channel_stride;
-    int dst_columns, dst_rows, fills, zero; // the columns include padding that may be overwritten
+    int dst_columns, dst_rows; // the columns include padding that may be overwritten
+    int last_table, zero; // that table is the fills, or a team's mirrored one
     int first_shift, first_bias, second_shift, second_bias;
     int yuv_offset, yuv_y, yuv_r_v, yuv_g_u;
     int yuv_g_v, yuv_b_u, lowest, highest;
     vec4 gain, bias;
     float sum_gain;
     int zero_point, section_rows;
-    int teams, team_width, team_images, mirrored_table;
+    int teams, team_width, team_images;
 } params;
 
 layout(std430, binding = 3) readonly restrict buffer Tables { ivec4 tables[]; };

@@ -58,7 +58,7 @@ ivec2 open_team() {
     // share at about the same time, and the second finds them cached.
     upwards = (strip & 1) == 1;
     if (!upwards) return ivec2(first_row, end_row);
-    item.y_table = params.mirrored_table;
+    item.y_table = params.last_table;
     columns[0].offset += (item.src_height - 1) * item.src_row_stride;
     item.src_row_stride = -item.src_row_stride;
     return item.height - ivec2(end_row, first_row);

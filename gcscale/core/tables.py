@@ -148,6 +148,16 @@ def least(values: Any) -> Any:
     return values.item(values.argmin()) if isinstance(values, np.ndarray) else values
 
 
+def running_sums(by_tap: Array) -> Array:
+    """Of (taps, outputs), down the taps. `cumsum` would start a loop for each output."""
+    if by_tap.shape[1] < 100 * len(by_tap):
+        return by_tap.cumsum(axis=0)
+    sums = by_tap.copy()
+    for tap in range(1, len(sums)):
+        sums[tap] += sums[tap - 1]
+    return sums
+
+
 def _totals(by_tap: Array) -> Array:
     """The sums of (taps, outputs), a tap at a time, so that zeros at either end change no bit."""
     if by_tap.shape[1] == 1:  # NumPy would add these in pairs

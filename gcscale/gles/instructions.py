@@ -89,7 +89,7 @@ def output_row(variant: Variant, access: Access, shape: Geometry, machine: Machi
     """Finishing one output row of a unit, and storing it."""
     lanes, size = variant.columns * variant.channels, variant.own_columns * access.piece_bytes
     if variant.dst_skew:  # the lanes beside a row's ends wait for those
-        ends = 13 + 1 * size + (0 if variant.sized_integers else 4 * machine.atomic_cost)
+        ends = 13 + size + (0 if variant.sized_integers else 4 * machine.atomic_cost)
         piece = 17 + size / 4 * (machine.access_cost + 2) + ends * min(32 / units, 1)
     elif variant.store_bytes:
         stores = size / variant.store_bytes

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gcscale.core.tables import AxisTable, greatest
+from gcscale.core.tables import AxisTable, greatest, running_sums
 from gcscale.core.tensor_info import ceil_to_multiple
 from gcscale.core.types import Array, DataType
 from gcscale.gles.access import Access
@@ -16,7 +16,7 @@ from gcscale.gles.teams import Teams
 from gcscale.gles.variant import Math, Variant, Walk
 
 MIXED_SCALE = float(1 << 22)
-_PARAMS = struct.Struct("<15I4x" + "3I4x" * 6 + "28I9f6i4x")
+_PARAMS = struct.Struct("<15I4x" + "3I4x" * 6 + "28I9f5i8x")
 PARAMS_BYTES = _PARAMS.size
 _NO_YUV, _NO_TEAMS = (0,) * 6, Teams(1, 1, 1)
 
@@ -137,7 +137,7 @@ def pack_shared_runs(table: AxisTable, variant: Variant, runs: SharedRuns) -> Ar
 
 def _by_vector(lines: Array) -> Array:
     """Every line's first vector, then every second: neighbouring invocations read neighbouring words."""
-    vectors: Array = lines.reshape(len(lines), -1).view("V16").T.copy()
+    vectors: Array = np.ascontiguousarray(lines).reshape(len(lines), -1).view("V16").T.copy()
     return vectors.view(np.int32).reshape(-1, 4)
 
 
@@ -145,11 +145,10 @@ def _x_weights(table: AxisTable, variant: Variant) -> tuple[Array, Array | None]
     weights, outside = table.weights, table.outside
     if variant.math is Math.MIXED:
         # Rounding the running sum keeps each output's total exact, so flat stays flat.
-        running = np.rint(np.add.accumulate(weights * MIXED_SCALE, axis=1)).astype(np.int32, "C")
-        weights = running.copy()
-        weights.reshape(-1)[1:] -= running.reshape(-1)[:-1]  # one long loop, not many short ones
-        weights[:, 0] = running[:, 0]
-        outside = None if outside is None else np.where(outside != 0, int(MIXED_SCALE) - running[:, -1], 0)
+        running = np.rint(running_sums(weights.T * MIXED_SCALE)).astype(np.int32)
+        outside = None if outside is None else np.where(outside != 0, int(MIXED_SCALE) - running[-1], 0)
+        running[1:] -= running[:-1].copy()
+        weights = running.T
     return weights, outside
 
 
@@ -256,7 +255,7 @@ def pack_params(task: Task, access: Access, grid: Grid, item: Item, last_table: 
         *(task.pixel_type.limits if small else (0, 0)),
     )
     floats = (*(stages.gain * 4)[:4], *(stages.bias * 4)[:4], arithmetic.gain)
-    rest = stages.zero_point, grid.section_rows, teams.in_group, teams.width, access.images, last_table
+    rest = stages.zero_point, grid.section_rows, teams.in_group, teams.width, access.images
     return _PARAMS.pack(*[value & 0xFFFFFFFF for value in integers], *floats, *rest)
 
 

@@ -89,7 +89,8 @@ class DeviceAtlas:
     def _append(self, parts: list[Array]) -> None:
         end, old = self.size_bytes + sum(part.nbytes for part in parts), self.buffer
         if end > old.size_bytes - 2 * MARGIN_BYTES:
-            self._owned[0] = self._device.memory.take(2 * end)
+            # Powers of two, so that the next atlas finds these in the pool.
+            self._owned[0] = self._device.memory.take(1 << end.bit_length())
             self._device.memory.copy(old, 0, self.buffer, 0, self.size_bytes)
             old.release()
         if parts:

@@ -21,7 +21,7 @@ from gcscale.gles.interop import cuda_driver, dlpack
 from gcscale.gles.interop.cuda_driver import check, cu
 from gcscale.gles.interop.cuda_memory import Arena
 from gcscale.gles.interop.dlpack import Strided
-from gcscale.gles.interop.memory_objects import uuid_of
+from gcscale.gles.interop.memory_objects import ordinal_of, uuid_of
 from gcscale.gles.memory import MARGIN_BYTES, Buffer, size_class
 from gcscale.gles.tensor import GCTensor, result_allocators
 
@@ -171,13 +171,12 @@ def bridge_of(device: Device) -> Bridge:
     if device not in _bridges:
         with device.passive:
             if device not in _bridges:
-                uuid, known = uuid_of(device), cuda_driver.uuids()
-                if uuid is None or uuid not in known:
+                if (ordinal := ordinal_of(device)) is None:
                     raise BackendUnavailableError(
                         f"{device.info.renderer} cannot share memory with any CUDA device; "
                         "check CUDA_VISIBLE_DEVICES and GCSCALE_DEVICE, or copy with .numpy()"
                     )
-                _bridges[device] = Bridge(device, known.index(uuid))
+                _bridges[device] = Bridge(device, ordinal)
     return _bridges[device]
 
 

@@ -28,14 +28,13 @@ def large_page_buffer(device: Device, size_bytes: int) -> Any:
 
 
 def _imported(device: Device, size_bytes: int) -> Any:
-    from gcscale.gles.interop.cuda_driver import check, cu, uuids
-    from gcscale.gles.interop.memory_objects import MemoryObjects, uuid_of
+    from gcscale.gles.interop.cuda_driver import check, cu
+    from gcscale.gles.interop.memory_objects import MemoryObjects, ordinal_of
 
     check(cu.cuDeviceGetCount())  # fails until CUDA is started, which is the user's to do
-    uuid, known = uuid_of(device), uuids()
-    if uuid not in known:
+    if (ordinal := ordinal_of(device)) is None:
         return None
-    objects = MemoryObjects(device, known.index(uuid))
+    objects = MemoryObjects(device, ordinal)
     allocated_bytes = ceil_to_multiple(size_bytes, objects.unit_bytes)
     allocation = check(cu.cuMemCreate(allocated_bytes, objects.properties, 0))
     try:

@@ -5,7 +5,7 @@ from typing import Any
 
 from gcscale.gles.device import Device
 from gcscale.gles.functions import COPY_WRITE_BUFFER
-from gcscale.gles.interop.cuda_driver import check, cu
+from gcscale.gles.interop.cuda_driver import check, cu, uuids
 from gcscale.gles.limits import extensions
 
 _OPAQUE_FD, _DEVICE_UUID = 0x9586, 0x9597
@@ -55,6 +55,11 @@ class MemoryObjects:
         gl.bind_buffer(COPY_WRITE_BUFFER, buffer.glo)
         self._storage(COPY_WRITE_BUFFER, size_bytes, name, offset)
         return buffer
+
+
+def ordinal_of(device: Device) -> int | None:
+    """Of the CUDA device that it can share memory with, if any. Call it inside the device's block."""
+    return {uuid: ordinal for ordinal, uuid in enumerate(uuids())}.get(uuid_of(device) or b"")
 
 
 def uuid_of(device: Device) -> bytes | None:

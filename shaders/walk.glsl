@@ -75,7 +75,7 @@ void walk_ring(int first, int end) {
     start_rows(load_taps(first).start, load_taps(end - 1).start + item.y_taps - 1);
     for (int y = first; y < end; ++y) {
         Taps taps = load_taps(y);
-#if WALK == WALK_EITHER
+#if RAGGED
         if (taps.start > next_row) start_rows(taps.start, last_row); // without antialiasing, rows are skipped
 #endif
         while (next_row < taps.start + Y_TAPS) {

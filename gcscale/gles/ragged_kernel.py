@@ -27,7 +27,6 @@ from gcscale.gles.ragged_tables import TAPS, DeviceAtlas, open_rows
 from gcscale.gles.schedule import instruction_budget
 from gcscale.gles.task import Task
 from gcscale.gles.tuning import ragged_variant
-from gcscale.gles.variant import Walk
 from gcscale.gles.view import View
 
 _PLANNED_DISPATCHES = 256
@@ -119,7 +118,11 @@ class RaggedKernel:
             rows = max(rows, open_rows(first.x), open_rows(first.y))
         else:
             rows = max(rows, *[sheet.table.taps for sheet in plan.atlas.sheets])
-        self.variant = ragged_variant(task, access, rows, plan.widens, device.limits)
+        # The first items stand for those to come.
+        enlarges = sum([sheet.table.size - sheet.table.src_size for sheet in plan.atlas.sheets]) > 0
+        self.variant = ragged_variant(
+            task, access, rows, device.limits, widens=plan.widens, enlarges=enlarges
+        )
         self.pipeline = Pipeline(device, self.variant)
         self.atlas = DeviceAtlas(device, self.variant, pack_fills(task, access, self.variant))
         self._planned: dict[tuple[object, ...], _Planned] = {}
@@ -188,7 +191,7 @@ class RaggedKernel:
         # Where items shrink much, some have several times the mean's work, and would finish late.
         strip_rows = -(-cost.strip_rows * 2 // 3) if taps > 4 else cost.strip_rows
         strip_rows = max(min(strip_rows, MAX_ITERATIONS // iterations), 1)
-        strips = cost._replace(strip_rows=strip_rows, tapered=self.variant.walk is Walk.EITHER)
+        strips = cost._replace(strip_rows=strip_rows, tapered=self.variant.walk.shares_rows)
         grid = make_grid(access, self.variant, strips, limits)
         # An item is 64 bytes, and the frames take part of the other half of the block.
         most = min(instruction_budget(limits) * total // cost.instructions, limits.storage_block_bytes // 128)

@@ -62,7 +62,9 @@ class DeviceAtlas:
         table, variant, firsts = sheet.table, self._variant, sheet.outputs[:-1]
         either, rows = variant.walk is Walk.EITHER, 0
         scatter = find_scatter(table) if either and table.taps > variant.y_taps else None
-        if either and (not table.ascending or (scatter and scatter.open_outputs > variant.y_taps)):
+        if (variant.walk.shares_rows and not table.ascending) or (
+            scatter and scatter.open_outputs > variant.y_taps
+        ):
             rows = open_rows(table)
         elif table.taps > variant.x_taps > 0:
             rows = table.taps

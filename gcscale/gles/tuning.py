@@ -162,20 +162,24 @@ def _narrowest_runs(x: AxisTable, variant: Variant, access: Access) -> SharedRun
     return min(ways, key=lambda each: each.taps)
 
 
-def ragged_variant(task: Task, access: Access, rows: int, widens: bool, limits: Limits) -> Variant:
+def ragged_variant(
+    task: Task, access: Access, rows: int, limits: Limits, *, widens: bool, enlarges: bool
+) -> Variant:
     """The variant for tables that keep up to `rows` rows open: that many taps, unless it `widens`."""
     variant = plainest(task, access, limits, counted=False)._replace(ragged=True)
     if limits.software or variant.math is Math.COPY or rows > _MAX_OPEN_ROWS:
         return variant  # llvmpipe runs both sides of a branch, and compiles slowly
+    in_runs = variant.format == "FORMAT_PLAIN" and not variant.by_pixel
     if not widens:
         doubled = variant.columns == 1 and access.dst_contiguous and access.piece_bytes <= 4 and rows <= 2
         variant = variant._replace(x_taps=rows, y_taps=rows)
+        if enlarges and rows > 1 and variant.walk is Walk.DIRECT:
+            variant = variant._replace(walk=Walk.RING, prefetch=in_runs)
         return shaped(variant, access, limits, 2, 4) if doubled else variant
     if variant.walk is Walk.Y_FIRST:
         return variant
     held = variant.columns == 1 and not variant.by_pixel
-    prefetch = held and variant.format == "FORMAT_PLAIN"
-    return variant._replace(walk=Walk.EITHER, y_taps=rows + rows % 2, x_held=held, prefetch=prefetch)
+    return variant._replace(walk=Walk.EITHER, y_taps=rows + rows % 2, x_held=held, prefetch=held and in_runs)
 
 
 def _step(table: AxisTable) -> float:

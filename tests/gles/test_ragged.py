@@ -56,6 +56,22 @@ def test_boxes_of_a_yuv_frame_equal_opencv(gpu, rng, source, name, flag):
     assert_array_equal(tensor, expected)
 
 
+@pytest.mark.parametrize(("first", "walk"), [((0, 0, 9, 9), "ring"), ((0, 0, 110, 85), "direct")])
+@pytest.mark.parametrize("source", ["rgb", "nv12"])
+def test_the_first_boxes_choose_the_walk_and_any_others_still_equal_opencv(gpu, rng, source, first, walk):
+    frame = noise(rng, 90, 120, 3) if source == "rgb" else noise(rng, 135, 120)
+    rgb = frame if source == "rgb" else cv2.cvtColor(frame, cv2.COLOR_YUV2RGB_NV12)
+    boxes = [*AWKWARD, (0, 0, 120, 90), *random_boxes(rng, 20)]
+    pre = Preprocess(SIZE, like="opencv", source=source, pad_value=PAD, backend="gles", **PIXELS)
+    pre(frame, [first])
+
+    with gcscale.profile() as profile:
+        tensor, _ = pre(frame, boxes)
+
+    assert any(f"ragged {walk}" in record.variant for record in profile.records)
+    assert_array_equal(tensor, [cv2.resize(chains.cropped(rgb, box, PAD), SIZE) for box in boxes])
+
+
 def test_antialiased_boxes_of_a_yuv_frame_equal_opencv_then_pillow(gpu, rng):
     frame, boxes = noise(rng, 135, 120), [*AWKWARD, *random_boxes(rng, 20)]
     rgb = cv2.cvtColor(frame, cv2.COLOR_YUV2RGB_NV12)

@@ -39,8 +39,9 @@ def covering(variants: Iterable[Variant], strength: int) -> list[Variant]:
 def _variants(each: Job) -> Iterator[Variant]:
     task, src, dst = each.task, View.of(each.src), View.of(each.dst)
     for limits in DEVICES.values():
-        for widens in (False, True):
-            yield ragged_variant(task, find_access(task, src, dst), task.plan.y.taps, widens, limits)
+        access, rows = find_access(task, src, dst), task.plan.y.taps
+        for widens, enlarges in ((False, False), (False, True), (True, False)):
+            yield ragged_variant(task, access, rows, limits, widens=widens, enlarges=enlarges)
         yield from _offered(task, src, dst, limits)
         if task.plan.x.taps * task.plan.y.taps > 1:
             first, shape, second = task.reduced(src.shape)

@@ -92,7 +92,7 @@ Second end_first_pass(First sum) {
 #elif MATH == MATH_FIXED
     return sum >> params.first_shift;
 #elif NARROW_BETWEEN
-    return narrow(floor(sum + 0.5));
+    return narrow(floor(rounded(sum) + 0.5));
 #else
     return Second(sum);
 #endif

@@ -15,6 +15,7 @@ from gcscale.gles.variant import Variant
 
 # llvmpipe silently ends an invocation's loops after 65,535 iterations in all.
 MAX_ITERATIONS = 30_000
+_GLANCED_ROWS = 8
 TAPER = 0.85  # the first of tapered strips is this much longer than the mean, and the last this much shorter
 
 
@@ -57,13 +58,13 @@ def estimate(variant: Variant, access: Access, shape: Geometry, machine: Machine
     return min(best, model.cost(strip, True)) if tapers else best
 
 
-def glance(variant: Variant, shape: Geometry, operations: float, machine: Machine) -> Cost:
-    """For a direct walk on a CPU that is too small to repay an `estimate`: strips of one row."""
-    iterations = _walk_iterations(variant, shape, 1) * shape.y_taps
-    instructions = 100 * operations
-    return Cost(
-        machine.call_seconds + instructions / machine.instructions_per_second, instructions, iterations, 0, 1
-    )
+def glance(variant: Variant, access: Access, shape: Geometry, operations: float, machine: Machine) -> Cost:
+    """For a direct walk on a CPU that is too small to repay an `estimate`."""
+    iterations, instructions = _walk_iterations(variant, shape, 1) * shape.y_taps, 100 * operations
+    filling = access.images * access.columns * access.dst.shape.height // (variant.columns * machine.lanes)
+    rows = max(min(filling // 2, _GLANCED_ROWS, MAX_ITERATIONS // iterations), 1)
+    seconds = machine.call_seconds + instructions / machine.instructions_per_second
+    return Cost(seconds, instructions, iterations * rows, 0, rows)
 
 
 class _Model:
@@ -81,14 +82,15 @@ class _Model:
         table_vectors = scatters * ((sums + 3) // 4) + (not variant.y_taps)
         self._row = source.instructions + sums * lanes + table_vectors * machine.access_cost
         # A ragged invocation waits for its item, then for its tables.
-        self._opening = 20 + 3.1 * source.weights + 250 * variant.ragged
+        tables = (source.weights / 4 + 1) * machine.access_cost
+        self._opening = 18 + 2.6 * source.weights + tables + 250 * variant.ragged
         self._output = output_row(variant, access, shape, machine, across)
         self._store_lines = store_lines(variant, access, across)
         self._waits = source.waits + scatters
         # Lanes in different strips leave a walk's inner loop at different times.
         self._diverging = 1 + 0.11 * self.walks * min(32 / across, 1)
         self._registers = 16 + source.weights + source.words + (sums + 1) * lanes
-        self._resident = machine.lanes * min(1.0, 32 / self._registers)
+        self._resident = machine.lanes * (min(1.0, 32 / self._registers) if machine.wait_seconds else 1)
         self._traffic = Traffic(variant, access, shape, machine)
         self._loops = _walk_iterations(variant, shape, sums)
         self.longest = min((MAX_ITERATIONS / self._loops - shape.y_taps) / (self._rows + 1), 256)

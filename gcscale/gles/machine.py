@@ -11,7 +11,7 @@ _NORM = 2.5
 class Machine(NamedTuple):
     instructions_per_second: float  # summed over lanes
     bytes_per_second: float  # before the losses that the order of the accesses brings
-    lanes: int  # invocations resident at once, with up to 32 registers each
+    lanes: int  # invocations resident at once: on a GPU, with up to 32 registers each
     registers: int  # the most that an invocation should use
     call_seconds: float
     wait_seconds: float  # for one load, when nothing else is ready to run; 0 where a CPU's caches serve
@@ -28,7 +28,10 @@ class Machine(NamedTuple):
 _LARGE_GPU = Machine(25.3e12, 3.95e12, 270_000, 128, 5.89e-6, 0.23e-6, 0.41, 0.49, 1.9, 10, 1.6, 132)
 _SMALL_GPU = Machine(0.2e12, 28e9, 4096, 56, 30e-6, 0.25e-6, 0.8, 0.8, 7.3, 60, 2.0)
 _CORES = os.cpu_count() or 1
-_SOFTWARE = Machine(0.045e12 * _CORES, 40e9, 512 * _CORES, 128, 20e-6, 0.0, 22.0, 5.0, 70.0, 80, 0.0)
+SOFTWARE_GROUP = 32  # invocations. A core runs one group at a time, so small ones allow long strips
+_SOFTWARE = Machine(
+    0.045e12 * _CORES, 40e9, SOFTWARE_GROUP * _CORES, 128, 20e-6, 0.0, 22.0, 5.0, 70.0, 80, 0.0
+)
 
 
 def overlapped(*times: float) -> float:

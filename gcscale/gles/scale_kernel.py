@@ -37,6 +37,9 @@ from gcscale.gles.view import Slices, View, aligned_padding
 
 STEP, STEP_8X = 4, 8  # output pixels of a row in one iteration of a window
 
+# On a CPU, small sizes share a few slow programs. One that comes back more often than this gets its own.
+_PLAIN_RUNS = 4
+
 
 class GCScaleKernel:
     """One resize. It runs on the tensors that it was configured with, or on any others like them."""
@@ -46,6 +49,7 @@ class GCScaleKernel:
         self._launches: BoundedCache[object, Launch] = BoundedCache(max_entries=16)
         self._streams: BoundedCache[object, Stream] = BoundedCache(max_entries=4)
         self._configured: tuple[TensorInfo, TensorInfo, Task] | None = None
+        self._host_runs = 0
         self._window: Window | None = None
         self._tensors: tuple[GCTensor, GCTensor] | None = None
 
@@ -142,11 +146,13 @@ class GCScaleKernel:
     ) -> None:
         """Stream a host array through the device, into a host array or a GCTensor."""
         src_info, dst_info, task = self._configuration
-        key = device, _identity(dst.info) if isinstance(dst, GCTensor) else None
+        self._host_runs += 1
+        repeats = self._host_runs > _PLAIN_RUNS and device.limits.software
+        key = device, _identity(dst.info) if isinstance(dst, GCTensor) else None, repeats
         stream = self._streams.get(key)
         if stream is None:
             target = _view(dst, dst_info) if isinstance(dst, GCTensor) else _region(dst_info)
-            stream = self._streams.put(key, Stream(device, task, _region(src_info), target))
+            stream = self._streams.put(key, Stream(device, task, _region(src_info), target, repeats=repeats))
             self.variant = stream.variant
         target_memory = dst.buffer if isinstance(dst, GCTensor) else as_nhwc(dst, dst_info.data_layout)
         stream.run(as_nhwc(src, src_info.data_layout), target_memory, lap)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from gcscale.gles.memory import Buffer, Staging
 from gcscale.gles.schedule import Schedule
 from gcscale.gles.task import Task
 from gcscale.gles.tiles import Excerpt, find_cut
+from gcscale.gles.tuning import choose
 from gcscale.gles.view import Slices, View
 
 Lap = Callable[[Literal["upload", "kernel", "download"]], None]
@@ -72,8 +74,10 @@ class _Relay(NamedTuple):
 class Stream:
     """A task from a host array to a host array (`dst` is a Region) or to a device buffer (a View)."""
 
-    def __init__(self, device: Device, task: Task, src: Region, dst: Region | View) -> None:
-        self._device = device
+    def __init__(
+        self, device: Device, task: Task, src: Region, dst: Region | View, *, repeats: bool = False
+    ) -> None:
+        self._device, self._choose = device, partial(choose, repeats=repeats)
         self._tile_bytes = min(transfer.CHUNK_BYTES, device.limits.storage_block_bytes // 2)
         self._launches: dict[tuple[Task, View, View], Launch] = {}
         self._steps = list(self._plan(task, src, dst)) if all(dst.shape) else []
@@ -166,7 +170,9 @@ class Stream:
         dst_view = View.packed(dst.shape, dst.element_bytes, dst.planar) if isinstance(dst, Region) else dst
         key = task, src_view, dst_view
         if key not in self._launches:
-            schedule = Schedule(self._device.limits).add(excerpt.rebase(task), src_view, dst_view)
+            schedule = Schedule(self._device.limits, self._choose).add(
+                excerpt.rebase(task), src_view, dst_view
+            )
             self._launches[key] = Launch(self._device, schedule)
         if excerpt.shape == src.shape:
             pieces = [(src.slices, 0)]

@@ -9,10 +9,10 @@ import numpy as np
 from gcscale.core.plan import Precision
 from gcscale.core.tables import AxisTable
 from gcscale.gles.access import Access, find_access, stage_options
-from gcscale.gles.cost import Cost, estimate, glance, least_seconds
+from gcscale.gles.cost import MAX_ITERATIONS, Cost, estimate, glance, least_seconds
 from gcscale.gles.instructions import Geometry
 from gcscale.gles.limits import Limits
-from gcscale.gles.machine import machine_of
+from gcscale.gles.machine import SOFTWARE_GROUP, machine_of
 from gcscale.gles.packing import Scatter, SharedRuns, find_scatter, find_shared_runs, fits_mixed, unit_outputs
 from gcscale.gles.ranking import (
     Freedom,
@@ -59,13 +59,19 @@ def access_for(task: Task, src: View, dst: View, limits: Limits) -> Access:
     return access
 
 
-def choose(task: Task, access: Access, limits: Limits) -> Choice:
+def choose(task: Task, access: Access, limits: Limits, *, repeats: bool = False) -> Choice:
+    """A task that `repeats` repays a program of its own, however small it is."""
     shape = geometry_of(task, access)
     taps = shape.x_taps * shape.y_taps
     work = access.images * access.columns * access.channels * access.dst.shape.height * (taps + 8)
     small = work < _SMALL_SOFTWARE if limits.software else work < _SMALL_GPU and taps <= _SMALL_GPU_TAPS
     if small and not _doubles(task, access):
-        return _unranked(task, access, shape, work, limits)
+        plain = _unranked(task, access, shape, work, limits)
+        if not repeats:
+            return plain
+        own = next(_candidates(task, access, shape, limits))
+        # Where sums are too long, two passes give other last bits; a call's numbers must not change.
+        return own if max(own.cost.iterations, plain.cost.iterations) <= MAX_ITERATIONS else plain
     best = next(_candidates(task, access, shape, limits))
     refilters = not best.variant.walk.shares_rows and shape.y_taps > 1.1 * shape.y_step
     wrong_order = shape.y_step > 1.5 * shape.x_step
@@ -81,7 +87,7 @@ def _unranked(task: Task, access: Access, shape: Geometry, work: int, limits: Li
     if not limits.software:
         return Choice(variant, estimate(variant, access, shape, machine))
     if shape.y_taps <= _MAX_Y_TAPS and shape.y_step >= 1:  # too few rows are shared to repay a second table
-        return Choice(variant, glance(variant, shape, work, machine))
+        return Choice(variant, glance(variant, access, shape, work, machine))
     freedom, scatter = _freedom(variant, task, access, shape, teams=False)
     walk, y_taps = freedom.walks[-1]  # it shares rows, if any does
     variant = variant._replace(walk=walk, y_taps=y_taps)
@@ -101,6 +107,7 @@ def plainest(task: Task, access: Access, limits: Limits, *, counted: bool) -> Va
     counted = counted or variant.math is Math.COPY
     bytewise = access.element_bytes == 1 and not (plan.stages.alpha or plan.arithmetic.ordered)
     mixed = variant.math is Math.FLOAT and bytewise and fits_mixed(plan.x)
+    group = SOFTWARE_GROUP if limits.software else variant.local_size_x
     variant = variant._replace(
         math=Math.MIXED if mixed else variant.math,
         walk=Walk.Y_FIRST if plan.arithmetic.ordered and plan.arithmetic.y_first else Walk.DIRECT,
@@ -108,7 +115,7 @@ def plainest(task: Task, access: Access, limits: Limits, *, counted: bool) -> Va
         y_taps=plan.y.taps if counted and plan.y.taps <= _MAX_Y_TAPS * (2 if plan.x.taps <= 8 else 1) else 0,
         src_texture=limits.software and limits.texture_buffers,
         sized_integers=limits.sized_integers,
-        local_size_x=variant.local_size_x if limits.divergent_loops else 1,
+        local_size_x=group if limits.divergent_loops else 1,
     )
     needs_whole_words = access.dst_contiguous and not limits.sized_integers
     columns = 4 // math.gcd(4, access.piece_bytes) if needs_whole_words else 1
@@ -167,19 +174,19 @@ def ragged_variant(
 ) -> Variant:
     """The variant for tables that keep up to `rows` rows open: that many taps, unless it `widens`."""
     variant = plainest(task, access, limits, counted=False)._replace(ragged=True)
-    if limits.software or variant.math is Math.COPY or rows > _MAX_OPEN_ROWS:
-        return variant  # llvmpipe runs both sides of a branch, and compiles slowly
-    in_runs = variant.format == "FORMAT_PLAIN" and not variant.by_pixel
+    if variant.math is Math.COPY or rows > _MAX_OPEN_ROWS:
+        return variant
+    early = variant.format == "FORMAT_PLAIN" and not (variant.by_pixel or limits.software)
     if not widens:
         doubled = variant.columns == 1 and access.dst_contiguous and access.piece_bytes <= 4 and rows <= 2
         variant = variant._replace(x_taps=rows, y_taps=rows)
         if enlarges and rows > 1 and variant.walk is Walk.DIRECT:
-            variant = variant._replace(walk=Walk.RING, prefetch=in_runs)
-        return shaped(variant, access, limits, 2, 4) if doubled else variant
+            variant = variant._replace(walk=Walk.RING, prefetch=early)
+        return shaped(variant, access, limits, 2, variant.load_bytes) if doubled else variant
     if variant.walk is Walk.Y_FIRST:
         return variant
     held = variant.columns == 1 and not variant.by_pixel
-    return variant._replace(walk=Walk.EITHER, y_taps=rows + rows % 2, x_held=held, prefetch=held and in_runs)
+    return variant._replace(walk=Walk.EITHER, y_taps=rows + rows % 2, x_held=held, prefetch=held and early)
 
 
 def _step(table: AxisTable) -> float:

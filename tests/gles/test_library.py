@@ -94,3 +94,20 @@ def test_a_new_size_compiles_nothing():
     for size in ((21, 33), (17, 50), (64, 47), (9, 11)):
         resize(*size)
     assert GCKernelLibrary.get().compilations == before
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
+@pytest.mark.parametrize(
+    ("size", "filter"),
+    [((23, 31), "bilinear"), ((90, 71), "bicubic"), ((41, 9), "lanczos"), ((2, 3), "lanczos")],
+)
+def test_a_small_call_that_repeats_gets_its_own_program_and_the_same_numbers(rng, dtype, size, filter):
+    array = rng.uniform(0, 255, (53, 67, 3)).astype(dtype)
+
+    with gcscale.profile() as profile:
+        results = [gcscale.resize(array, size, filter=filter, backend="gles") for _ in range(6)]
+
+    first, *_, last = (record.variant for record in profile.records)
+    assert (first != last) == get_device().limits.software
+    for result in results[1:]:
+        np.testing.assert_array_equal(result, results[0])

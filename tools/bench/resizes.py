@@ -1,4 +1,4 @@
-"""The sections that time `gcscale.resize`: headline rows, exact recipes, `auto`, growth and rotation."""
+"""The sections that time `gcscale.resize`: headline rows, exact recipes, `auto`, growth, copies, rotation."""
 
 from dataclasses import replace
 from functools import partial
@@ -184,6 +184,13 @@ def _growth_row(usual: Work, large: Work, backend: str, options: Options) -> Row
     # The usual size may fit in a cache that the large one does not.
     row.peers, row.target = {"10 x usual size": tenfold}, 1.5 * tenfold
     return row
+
+
+def copies(options: Options) -> Rows:
+    """A resize that only copies: the least that a call with this many bytes can take."""
+    for index, batch in enumerate((8, 15, 24), 1):
+        work = Work(batch, (512, 512), (512, 512), "nearest", channels=4, dtype="float32")
+        yield f"B{index}", partial(compare, work.smaller(options.shrink), "device", options)
 
 
 def rotation(options: Options) -> Rows:

@@ -31,6 +31,7 @@ SECTIONS = {
     "auto": Section("`auto` beside each backend", resizes.auto),
     "growth-gpu": Section("Ten times the size, GPU", partial(resizes.growth, "device"), True),
     "growth-cpu": Section("Ten times the size, CPU kernel", partial(resizes.growth, "cpu")),
+    "copy-gpu": Section("Plain copies, GPU", resizes.copies, True),
     "rotation": Section("Tensors in turn, GPU", resizes.rotation, True),
     "sweep-gpu": Section("Seeded sweep, GPU", partial(sweep, "device"), True),
     "sweep-cpu": Section("Seeded sweep, CPU kernel", partial(sweep, "cpu")),

@@ -329,16 +329,17 @@ def test_large_tensors_come_from_cuda_and_go_back(torch, rng):
         return torch.cuda.mem_get_info()[0]
 
     torch.zeros(1, device="cuda")
-    before, descriptors = free_bytes(), len(os.listdir("/proc/self/fd"))
+    free, descriptors = [free_bytes()], len(os.listdir("/proc/self/fd"))
     for _ in range(30):
         device.memory.short_lived.clear()
         tensor = gcscale.to_device(array)
         assert tensor.buffer._imported
         assert_array_equal(nearest(tensor, (3000, 3000)).numpy(), array[1::2, 1::2])
         tensor.close()
-        free_bytes()
+        free.append(free_bytes())
 
-    assert before - free_bytes() < 15 * array.nbytes  # other processes use this GPU too
+    # A leak would show in every round. Other processes use this GPU too, and show in some.
+    assert -np.median(np.diff(free)) < array.nbytes / 8
     assert len(os.listdir("/proc/self/fd")) < descriptors + 10
     assert not gcscale.to_device(array).buffer._imported  # that size does not last
 

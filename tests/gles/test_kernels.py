@@ -142,9 +142,9 @@ def test_those_variants_reach_every_option():
     assert len(used["format"]) == 5
     assert {0, 4, 8, 16} <= used["store_bytes"]
     assert used["load_bytes"] == {4, 8, 16}
-    # Ragged runs, teams and identity passes have their own tests; the others depend on the device.
+    # Ragged runs, teams, skew and identity passes have their own tests; the others depend on the device.
     elsewhere = {"ragged", "x_held", "x_identity", "src_texture", "sized_integers", "local_size_x"}
-    elsewhere |= {name for name in used if name.startswith("team_")}
+    elsewhere |= {"dst_skew", "extra_columns", *(name for name in used if name.startswith("team_"))}
     assert [name for name, values in used.items() if len(values) < 2 and name not in elsewhere] == []
 
 

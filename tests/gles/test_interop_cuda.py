@@ -338,8 +338,8 @@ def test_large_tensors_come_from_cuda_and_go_back(torch, rng):
         tensor.close()
         free.append(free_bytes())
 
-    # A leak would show in every round. Other processes use this GPU too, and show in some.
-    assert -np.median(np.diff(free)) < array.nbytes / 8
+    # A leak would show in every round; other processes, in some. The driver frees slabs two at a time.
+    assert np.median(np.subtract(free[:-2], free[2:])) < array.nbytes / 4
     assert len(os.listdir("/proc/self/fd")) < descriptors + 10
     assert not gcscale.to_device(array).buffer._imported  # that size does not last
 

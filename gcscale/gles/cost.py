@@ -109,9 +109,10 @@ class _Model:
         strip, invocations = self._height / strips, self._units * strips
         walked, waves = (strip * rows + self._halo) * shape.y_share, invocations / self._resident
         filtering = walked * shape.x_share * self._row * (1 if tapered else self._diverging)
-        each = self._opening + filtering + strip * self._output
+        unused = max(self._variant.burst - walked, 0)  # rows that a short strip loads all the same
+        each = self._opening + filtering + 0.6 * unused * source.instructions + strip * self._output
         evicted = 1 + 0.009 * walked * (not self._variant.x_taps)  # long lines of weights are read again
-        lines = walked * shape.x_share * source.lines * evicted + strip * self._store_lines
+        lines = (walked + unused) * shape.x_share * source.lines * evicted + strip * self._store_lines
         cache = source.weights + lines * machine.line_cost
         ending = 0.075 / max(waves, 1) ** 2 if tapered else 0.54 / max(waves, 1)  # cores run out unevenly
         busy = invocations * (1 + ending) / machine.instructions_per_second

@@ -81,8 +81,8 @@ class _Model:
         self._source = source = source_row(variant, access, shape, machine)
         table_vectors = scatters * ((sums + 3) // 4) + (not variant.y_taps)
         self._row = source.instructions + sums * lanes + table_vectors * machine.access_cost
-        # A ragged invocation waits for its item, then for its tables.
         tables = (source.weights / 4 + 1) * machine.access_cost
+        # A ragged invocation waits for its item, then for its tables.
         self._opening = 18 + 2.6 * source.weights + tables + 250 * variant.ragged
         self._output = output_row(variant, access, shape, machine, across)
         self._store_lines = store_lines(variant, access, across)

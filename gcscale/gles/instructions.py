@@ -40,7 +40,7 @@ def source_row(variant: Variant, access: Access, shape: Geometry, machine: Machi
     if variant.by_pixel:
         runs, pixels = columns * taps, 1
     elif variant.x_identity or variant.x_shared:
-        runs, pixels = 1, columns if variant.x_identity else (columns - 1) * variant.x_step // 16 + taps
+        runs, pixels = 1, columns if variant.x_identity else variant.run_pixels
     else:
         runs, pixels = columns, taps
     vectors = (pixels * pixel_bytes + 2 * load - variant.src_align - 1) // load * planes

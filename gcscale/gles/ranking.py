@@ -20,7 +20,6 @@ _MAX_X_TAPS = 32  # in registers; Mesa unrolls no longer loop
 _MAX_NVIDIA_X_TAPS = 48
 _MAX_SOFTWARE_SUMS = 48  # llvmpipe slows fivefold with 72 values live round a loop
 _SKEWED_PIECES = (8, 12, 16, 24)  # bytes
-_SHARING = (Walk.RING, Walk.SCATTER)
 _BURSTS, _BURST_WORDS = (2, 4, 8), 48  # rows, and what they may hold
 _BURSTS_WEIGHED = 3  # for this many of the best variants
 
@@ -66,7 +65,7 @@ def _ranked(
         across = min(loads, key=load_cost) if len(loads) > 1 else loads[0]
         fetches_early = across.x_taps > 0 and not (across.by_pixel or limits.software)
         for walk, y_taps in freedom.walks:
-            weigh(across._replace(walk=walk, y_taps=y_taps, prefetch=fetches_early and walk in _SHARING))
+            weigh(across._replace(walk=walk, y_taps=y_taps, prefetch=fetches_early and walk.shares_rows))
     found.sort(key=lambda each: each.cost.seconds)
     early = [each.variant for each in found if each.variant.prefetch]
     if freedom.identity_start is not None:  # no filtering across would hide the wait for one row ahead
@@ -180,8 +179,7 @@ def most_taps(access: Access, nvidia: bool) -> int:
 
 
 def run_fits(variant: Variant, access: Access) -> bool:
-    pixels = (variant.columns - 1) * variant.x_step // 16 + variant.x_taps
-    return pixels <= most_taps(access, variant.sized_integers)
+    return variant.run_pixels <= most_taps(access, variant.sized_integers)
 
 
 def step_grain(columns: int) -> int:

@@ -211,8 +211,10 @@ def _freedom(
             walks.append((Walk.RING, y.taps))
         scatter = find_scatter(y) if shape.y_step > 1 or teams else None
         if scatter is not None and scatter.open_outputs <= _MAX_OPEN_ROWS:
-            walks += [(Walk.SCATTER, scatter.open_outputs)] * (shares_rows and shape.y_step > 1)
-            team_rows = scatter.open_outputs * teams
+            if shares_rows and shape.y_step > 1:
+                walks.append((Walk.SCATTER, scatter.open_outputs))
+            if teams:
+                team_rows = scatter.open_outputs
     if len(walks) > 1 and y.taps > 2 * shape.y_step:
         del walks[0]  # it would filter every row more than twice
     in_runs = direct and plain.x_taps > 0 and not plain.by_pixel

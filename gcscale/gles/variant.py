@@ -86,6 +86,11 @@ class Variant(NamedTuple):
         return self.columns - self.extra_columns
 
     @property
+    def run_pixels(self) -> int:
+        """In the run that a unit's columns share."""
+        return (self.columns - 1) * self.x_step // 16 + self.x_taps
+
+    @property
     def steps_back(self) -> bool:
         """Whether the last unit ends with the row, and repeats some columns. Atomics cut it short instead."""
         return self.dst_tail and self.store_bytes > 0

@@ -49,9 +49,7 @@ def choice_for(seed):
         choice = choice._replace(variant=plainest(task, access, limits, counted=False), runs=None)
     rows = 2 if choice.variant.doubles else draw.choice([1, 3, 5])
     return choice._replace(
-        cost=choice.cost._replace(
-            strip_rows=rows, tapered=rows > 2 and seed % 2, iterations=0, instructions=0
-        )
+        cost=choice.cost._replace(strip_rows=rows, tapered=rows > 2 and seed % 2, iterations=0)
     )
 
 
@@ -122,15 +120,16 @@ def check(each, schedule, seed):
     assert_agrees(dst.numpy(), expected, each.plan)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_variant_applies_its_plan(seed):
-    each, choice = job(seed), choice_for(seed)
-    schedule = Schedule(limits_for(seed), lambda *_: choice).add(
-        each.task, View.of(each.src), View.of(each.dst)
-    )
-
+def check_choice(each, choice, limits, seed):
+    choice = choice._replace(cost=choice.cost._replace(instructions=0))  # or the task might be cut up
+    schedule = Schedule(limits, lambda *_: choice).add(each.task, View.of(each.src), View.of(each.dst))
     assert [dispatch.variant for dispatch in schedule.dispatches] == [choice.variant]
     check(each, schedule, seed)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_variant_applies_its_plan(seed):
+    check_choice(job(seed), choice_for(seed), limits_for(seed), seed)
 
 
 def test_those_variants_reach_every_option():

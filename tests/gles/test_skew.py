@@ -6,13 +6,8 @@ from functools import cache
 
 import numpy as np
 import pytest
-from variants.jobs import Job
 
-from gcscale import BorderMode, DataLayout, DataType, InterpolationPolicy, TensorInfo
-from gcscale.conventions import resolve
-from gcscale.core.kernel_info import Request
-from gcscale.core.layout import resized_shape
-from gcscale.core.planner import make_plan
+from gcscale import BorderMode, DataLayout, DataType
 from gcscale.gles.access import find_access
 from gcscale.gles.device import get_device
 from gcscale.gles.launch import Launch
@@ -21,7 +16,8 @@ from gcscale.gles.task import COLUMNS
 from gcscale.gles.tuning import candidates
 from gcscale.gles.variant import Walk
 from gcscale.gles.view import View
-from tests.gles.test_kernels import check, noise, poisoned, upload
+from tests.gles.forced import large_gpu, resize_job
+from tests.gles.test_kernels import check_choice, noise, poisoned, upload
 
 SEEDS = range(48)
 TYPES = (DataType.U8, DataType.F16, DataType.U8, DataType.S16, DataType.S8)
@@ -29,14 +25,8 @@ TYPES = (DataType.U8, DataType.F16, DataType.U8, DataType.S16, DataType.S8)
 
 def gpu(seed):
     """This device with all that it has, with no shuffles, or with nothing beyond ES 3.1."""
-    own = replace(get_device().limits, software=False, invocations=1024)
-    return (own, replace(own, shuffles=False), replace(own, shuffles=False, sized_integers=False))[seed % 3]
-
-
-def resize_job(shape, size, data_type, layout, request):
-    src = TensorInfo(shape, data_type, layout)
-    dst = TensorInfo(resized_shape(shape, layout, size), data_type, layout)
-    return Job(make_plan(src, dst, resolve(None).kernel_info(request)), src, dst)
+    plainer = large_gpu(shuffles=False)
+    return (large_gpu(), plainer, replace(plainer, sized_integers=False))[seed % 3]
 
 
 def skewed_choices(task, access, limits):
@@ -50,17 +40,16 @@ def drawn(seed):
         layout, channels = draw.choice(list(DataLayout)), draw.choice([1, 2, 3, 3, 5, 9])
         batch, height, width = draw.choice([1, 3]), draw.randrange(5, 20), draw.choice([9, 40, 170, 600])
         size = [max(round(side * draw.uniform(0.3, 2.5)), 1) for side in (height, width)]
-        size[1] = width + 1 if seed % 8 == 7 else size[1]
-        shape = [batch, height, size[1] if seed % 8 == 7 else width]
-        shape.insert(3 if layout is DataLayout.NHWC else 1, channels)
-        policy = InterpolationPolicy(draw.choice(["nearest", "bilinear", "bicubic"]))
-        request = Request(policy, border=BorderMode.CONSTANT if seed % 4 == 2 else None)
-        each = resize_job(tuple(shape), size, draw.choice(TYPES), layout, request)
+        if seed % 8 == 7:  # no pass across
+            width = size[1] = width + 1
+        policy = draw.choice(["nearest", "bilinear", "bicubic"])
+        border = BorderMode.CONSTANT if seed % 4 == 2 else None
+        each = resize_job((batch, height, width, channels), size, draw.choice(TYPES), layout, policy, border)
         task, src, dst = each.task.flattened(View.of(each.src), View.of(each.dst))
         access = find_access(task, src, dst)
         if offered := skewed_choices(task, access, gpu(seed)):
             choice = draw.choice(offered)
-            cost = choice.cost._replace(strip_rows=draw.choice([1, 3, 5]), tapered=seed % 2, instructions=0)
+            cost = choice.cost._replace(strip_rows=draw.choice([1, 3, 5]), tapered=seed % 2)
             return each, choice._replace(cost=cost), access
 
 
@@ -68,10 +57,7 @@ def drawn(seed):
 def test_shifted_pieces_apply_their_plan(seed):
     each, choice, _ = drawn(seed)
 
-    schedule = Schedule(gpu(seed), lambda *_: choice).add(each.task, View.of(each.src), View.of(each.dst))
-
-    assert [dispatch.variant for dispatch in schedule.dispatches] == [choice.variant]
-    check(each, schedule, seed)
+    check_choice(each, choice, gpu(seed), seed)
 
 
 def test_those_pieces_take_every_form():
@@ -89,8 +75,7 @@ def test_those_pieces_take_every_form():
 @pytest.mark.parametrize("device", range(3))
 @pytest.mark.parametrize(("start", "end"), [(5, end) for end in range(70, 82)] + [(6, 70), (6, 71)])
 def test_the_ends_of_a_window_leave_their_neighbours_alone(rng, device, start, end):
-    request = Request(InterpolationPolicy.NEAREST_NEIGHBOR)
-    each = resize_job((2, 1, 3, 45), (6, 90), DataType.U8, DataLayout.NCHW, request)
+    each = resize_job((2, 3, 45, 1), (6, 90), DataType.U8, DataLayout.NCHW, "nearest")
     source = noise(each.src, rng, holes=False)
     src, dst = upload(each.src, source), poisoned(each.dst)
     task, reads, writes = each.task.cut(COLUMNS, start, end, each.dst.axes)

@@ -6,13 +6,8 @@ from functools import cache
 
 import numpy as np
 import pytest
-from variants.jobs import Job
 
-from gcscale import DataLayout, DataType, InterpolationPolicy, PaddingSize, TensorInfo
-from gcscale.conventions import resolve
-from gcscale.core.kernel_info import Request
-from gcscale.core.layout import resized_shape
-from gcscale.core.planner import make_plan
+from gcscale import DataLayout, DataType, PaddingSize
 from gcscale.core.tables import AxisTable
 from gcscale.gles.access import find_access
 from gcscale.gles.device import get_device
@@ -20,22 +15,11 @@ from gcscale.gles.schedule import Schedule
 from gcscale.gles.teams import fitted_strip
 from gcscale.gles.tuning import candidates
 from gcscale.gles.view import View, aligned_padding
-from tests.gles.test_kernels import check
+from tests.gles.forced import large_gpu, resize_job
+from tests.gles.test_kernels import check, check_choice
 
 SEEDS = range(36)
 TYPES = (DataType.F32, DataType.U8, DataType.F16, DataType.S16, DataType.F32, DataType.BF16, DataType.S8)
-
-
-def large_gpu(**changes):
-    own = get_device().limits
-    return replace(own, software=False, invocations=1024, shared_bytes=16 << 10, **changes)
-
-
-def resize_job(shape, size, data_type, layout=DataLayout.NHWC, policy="bicubic"):
-    src = TensorInfo(shape, data_type, layout)
-    dst = TensorInfo(resized_shape(shape, layout, size), data_type, layout)
-    info = resolve(None).kernel_info(Request(InterpolationPolicy(policy)))
-    return Job(make_plan(src, dst, info), src, dst)
 
 
 def team_choices(task, access, limits):
@@ -59,11 +43,7 @@ def drawn(seed):
             draw.choice([23, 90, 517, 1300]),
         )
         size = max(int(height / draw.uniform(1, 7)), 1), max(int(width / draw.uniform(1.2, 12)), 1)
-        shape = (
-            (batch, height, width, channels)
-            if layout is DataLayout.NHWC
-            else (batch, channels, height, width)
-        )
+        shape = batch, height, width, channels
         policy = draw.choice(["bilinear", "bicubic", "lanczos", "area"])
         each = resize_job(shape, size, TYPES[seed % len(TYPES)], layout, policy)
         for info in (each.src, each.dst):
@@ -74,16 +54,9 @@ def drawn(seed):
             return each, choice._replace(cost=choice.cost._replace(strip_rows=rows)), limits
 
 
-def run(each, choice, limits, seed=1):
-    choice = choice._replace(cost=choice.cost._replace(instructions=0))
-    schedule = Schedule(limits, lambda *_: choice).add(each.task, View.of(each.src), View.of(each.dst))
-    assert [dispatch.variant for dispatch in schedule.dispatches] == [choice.variant]
-    check(each, schedule, seed)
-
-
 @pytest.mark.parametrize("seed", SEEDS)
 def test_teams_apply_their_plan(seed):
-    run(*drawn(seed), seed // 2)
+    check_choice(*drawn(seed), seed // 2)
 
 
 def test_those_teams_take_every_form():
@@ -118,7 +91,7 @@ def test_uneven_steps_narrow_the_teams_and_shorten_the_strips():
 
     assert choice.teams.width * 12 <= 4 * choice.variant.local_size_x
     assert 1 < choice.cost.strip_rows * 13 <= 128
-    run(each, choice, limits)
+    check_choice(each, choice, limits, 1)
 
 
 def test_a_task_that_is_cut_up_keeps_its_teams():

@@ -67,7 +67,7 @@ def _sizes(draw: random.Random) -> tuple[int, int, int, int]:
     return height, width, round(height * down), round(width * across)
 
 
-def _info(shape: tuple[int, int, int, int], data_type: DataType, layout: DataLayout) -> TensorInfo:
+def laid_out(shape: tuple[int, int, int, int], data_type: DataType, layout: DataLayout) -> TensorInfo:
     batch, height, width, channels = shape
     return TensorInfo(
         shape if layout is DataLayout.NHWC else (batch, channels, height, width), data_type, layout
@@ -82,8 +82,8 @@ def _resize(draw: random.Random) -> Job:
     if draw.random() < 0.02:
         data_type, layout, size = DataType.F16, DataLayout.NCHW, [2 * height, 2 * width]
         policy = InterpolationPolicy.NEAREST_NEIGHBOR
-    src = _info((batch, height, width, channels), data_type, layout)
-    dst = _info((batch, size[0], size[1], channels), data_type, layout)
+    src = laid_out((batch, height, width, channels), data_type, layout)
+    dst = laid_out((batch, size[0], size[1], channels), data_type, layout)
     if data_type.is_quantized:
         src.quantization, dst.quantization = QuantizationInfo(0.5, 9), QuantizationInfo(0.75, 30)
     request = Request(policy, alpha=channels > 1 and draw.random() < 0.2)
@@ -104,8 +104,8 @@ def _preprocessing(draw: random.Random) -> Job:
     pixel_format, like = draw.choice(list(PixelFormat)), draw.choice(_LIKES[3:7])
     plain = pixel_format is PixelFormat.PLAIN
     channels = draw.choice([1, 3, 4]) if plain else 3
-    picture = _info((2, height, width, channels), DataType.U8, draw.choice(list(DataLayout)))
-    content = _info((2, size[0], size[1], channels), DataType.U8, picture.data_layout)
+    picture = laid_out((2, height, width, channels), DataType.U8, draw.choice(list(DataLayout)))
+    content = laid_out((2, size[0], size[1], channels), DataType.U8, picture.data_layout)
     info = resolve(like).kernel_info(Request(draw.choice(list(InterpolationPolicy))))
     plan = make_plan(picture, content, info)
 
@@ -125,8 +125,8 @@ def _preprocessing(draw: random.Random) -> Job:
     arithmetic = Arithmetic() if plan.arithmetic.precision is Precision.COPY else plan.arithmetic
     top, left = draw.choice([(0, 0), (3, 0), (0, 5)])
     shape = (2, height, width, 2) if pixel_format is PixelFormat.YUYV else (2, height * 3 // 2, width, 1)
-    src = picture if plain else _info(shape, DataType.U8, DataLayout.NHWC)
-    dst = _info(
+    src = picture if plain else laid_out(shape, DataType.U8, DataLayout.NHWC)
+    dst = laid_out(
         (2, size[0] + 2 * top, size[1] + 2 * left, len(order)), dst_type, draw.choice(list(DataLayout))
     )
     return Job(Plan(plan.x, plan.y, arithmetic, stages, top, left), src, dst)

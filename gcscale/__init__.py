@@ -40,11 +40,11 @@ if TYPE_CHECKING:
     from gcscale.gles.device import synchronize as synchronize
     from gcscale.gles.interop.gl_buffer import BufferView as BufferView
     from gcscale.gles.interop.staging import staging_array as staging_array
-    from gcscale.gles.library import GCKernel as GCKernel
-    from gcscale.gles.library import GCKernelLibrary as GCKernelLibrary
-    from gcscale.gles.scale import GCScale as GCScale
-    from gcscale.gles.scale_kernel import GCScaleKernel as GCScaleKernel
-    from gcscale.gles.tensor import GCTensor as GCTensor
+    from gcscale.gpu.library import GCKernel as GCKernel
+    from gcscale.gpu.library import GCKernelLibrary as GCKernelLibrary
+    from gcscale.gpu.scale import GCScale as GCScale
+    from gcscale.gpu.scale_kernel import GCScaleKernel as GCScaleKernel
+    from gcscale.gpu.tensor import GCTensor as GCTensor
     from gcscale.identification import Match as Match
     from gcscale.identification import identify as identify
     from gcscale.preprocess import Preprocess as Preprocess
@@ -69,10 +69,10 @@ _NAMES_IN = {
     "gles.device": "devices synchronize",
     "gles.interop.gl_buffer": "BufferView",
     "gles.interop.staging": "staging_array",
-    "gles.library": "GCKernel GCKernelLibrary",
-    "gles.scale": "GCScale",
-    "gles.scale_kernel": "GCScaleKernel",
-    "gles.tensor": "GCTensor",
+    "gpu.library": "GCKernel GCKernelLibrary",
+    "gpu.scale": "GCScale",
+    "gpu.scale_kernel": "GCScaleKernel",
+    "gpu.tensor": "GCTensor",
     "identification": "identify Match",
     "preprocess": "Preprocess",
     "runtime.descriptor": "LayerValidationError ResizeDescriptor ResizeMethod",

@@ -15,7 +15,7 @@ from gcscale.runtime.operands import is_device_tensor
 
 if TYPE_CHECKING:
     from gcscale.gles.interop.foreign import Foreign
-    from gcscale.gles.tensor import GCTensor
+    from gcscale.gpu.tensor import GCTensor
 
 
 def resize(
@@ -91,8 +91,8 @@ def to_device(array: Any, layout: str | DataLayout | None = None, *, context: An
         layout: as for `resize`.
         context: a moderngl context for host data to go to, in place of gcscale's own.
     """
-    from gcscale.gles import tensor
     from gcscale.gles.interop.user_context import device_of
+    from gcscale.gpu import tensor
 
     device, data_type = None if context is None else device_of(context), None
     if hasattr(array, "__dlpack__") or containers.is_gl_object(array):

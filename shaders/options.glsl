@@ -1,4 +1,4 @@
-// Every build option, with its default. gles/variant.py says what each one means.
+// Every build option, with its default. gpu/plan/variant.py says what each one means.
 
 // The low digit of a type is its size in bytes; the high one is unsigned, signed, float or bfloat.
 #define TYPE_U8 0x01

@@ -1,4 +1,4 @@
-// What a dispatch is told, and which part of it this invocation makes. gles/packing.py writes it.
+// What a dispatch is told, and which part of it this invocation makes. gpu/plan/packing.py writes it.
 //
 // A column is CHANNELS neighbouring channels of one pixel, and a unit is COLUMNS neighbouring
 // columns. An invocation makes one unit of each row of a strip.

@@ -20,10 +20,10 @@ from gcscale.core.kernel_info import Request
 from gcscale.core.layout import parse_layout, resized_shape
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import BorderMode, DataType, InterpolationPolicy
-from gcscale.gles.assembler import assemble, kernel_file
-from gcscale.gles.scale_kernel import GCScaleKernel
-from gcscale.gles.variant import Variant
-from gcscale.gles.view import View
+from gcscale.core.view import View
+from gcscale.gpu.assembler import assemble, kernel_file
+from gcscale.gpu.plan.variant import Variant
+from gcscale.gpu.scale_kernel import GCScaleKernel
 
 # Most builds of glslang do not know NVIDIA's extension. This one gives them the same types and functions.
 _SIZED_INTEGERS = "GL_NV_gpu_shader5", "GL_EXT_shader_explicit_arithmetic_types"

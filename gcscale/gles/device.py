@@ -15,17 +15,18 @@ import moderngl
 
 from gcscale.core.errors import ArgumentError, BackendUnavailableError, DeviceError, GCScaleError
 from gcscale.gles import functions
-from gcscale.gles.binding import Binding, ContextLostError
-from gcscale.gles.block import ContextLock
-from gcscale.gles.limits import Limits, query_limits
+from gcscale.gles.capabilities import query_limits
+from gcscale.gles.context_lock import ContextLock
+from gcscale.gles.current_context import Binding, ContextLostError
 from gcscale.gles.memory import Buffer, Memory, size_class
 from gcscale.gles.overlap import Overlap
 from gcscale.gles.registry import Registry
 from gcscale.gles.slabs import Part, Slabs
 from gcscale.gles.timeline import Timeline
+from gcscale.gpu.plan.limits import Limits
 
 if TYPE_CHECKING:
-    from gcscale.gles.library import GCKernelLibrary
+    from gcscale.gpu.library import GCKernelLibrary
 
 _QUEUED_CALLS, _QUEUED_SECONDS = 32, 2e-3
 _HANDOVER_SECONDS, _ISSUE_SECONDS = (

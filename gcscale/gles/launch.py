@@ -8,12 +8,12 @@ import numpy as np
 from gcscale.core.tensor_info import ceil_to_multiple
 from gcscale.gles import functions as gl
 from gcscale.gles.device import Device
-from gcscale.gles.library import GCKernel, GCKernelLibrary
 from gcscale.gles.memory import Buffer
 from gcscale.gles.overlap import Overlap
-from gcscale.gles.packing import PARAMS_BYTES
-from gcscale.gles.schedule import SRC, Dispatch, Schedule
-from gcscale.gles.variant import Variant
+from gcscale.gpu.library import GCKernel, GCKernelLibrary
+from gcscale.gpu.plan.packing import PARAMS_BYTES
+from gcscale.gpu.plan.schedule import SRC, Dispatch, Schedule
+from gcscale.gpu.plan.variant import Variant
 
 
 class Pipeline:

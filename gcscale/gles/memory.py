@@ -12,20 +12,21 @@ from gcscale.core.errors import DeviceError
 from gcscale.core.tensor_info import ceil_to_multiple
 from gcscale.core.types import Array
 from gcscale.gles import functions as gl
+from gcscale.gpu.plan.limits import MARGIN_BYTES
 
 if TYPE_CHECKING:
     from gcscale.gles.device import Device
 
-# Wide loads run before the first element and past the last, so every buffer has a margin at both
-# ends. Offsets count from the end of the first, except those given to `handle` itself.
-MARGIN_BYTES = 256
 _MAPPED = gl.MAP_READ | gl.MAP_WRITE | gl.MAP_PERSISTENT | gl.MAP_COHERENT
 _IDLE_BUFFERS = 256
 _LARGE_BYTES = 32 << 20
 
 
 class Buffer:
-    """Device memory. `release` gives it back to the pool; call it inside the device's block."""
+    """Device memory. `release` gives it back to the pool; call it with the device locked.
+
+    Offsets count from the end of its first margin, except those given to `handle` itself.
+    """
 
     origin = MARGIN_BYTES  # where in `handle` its offsets count from
     _imported = False

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from gcscale.core.errors import BackendUnavailableError, DeviceError
 from gcscale.core.processors import available_processors
-from gcscale.gles.binding import Binding, OwnContext
+from gcscale.gles.current_context import Binding, OwnContext
 from gcscale.gles.egl import EGL, INSTALL_HINT, Display
 
 if TYPE_CHECKING:

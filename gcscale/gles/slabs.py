@@ -3,7 +3,8 @@
 from bisect import bisect
 
 from gcscale.core.errors import DeviceError
-from gcscale.gles.memory import MARGIN_BYTES, Buffer, Memory, size_class
+from gcscale.gles.memory import Buffer, Memory, size_class
+from gcscale.gpu.plan.limits import MARGIN_BYTES
 
 # As shares of a storage block: the largest part, and the first and the largest slab.
 _PARTS, _FIRST_SLABS, _LARGEST_SLABS = 16, 32, 8

@@ -13,13 +13,13 @@ from gcscale.core.layout import parse_data_type
 from gcscale.core.plan import Plan, RaggedPlan
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import Array, DataLayout, DataType
-from gcscale.gles import transfer
 from gcscale.gles.device import Device, get_device
 from gcscale.gles.interop import staging
 from gcscale.gles.launch import Launch
-from gcscale.gles.ragged import RaggedResizer
-from gcscale.gles.scale_kernel import GCScaleKernel, submit
-from gcscale.gles.tensor import GCTensor, aligned, to_device
+from gcscale.gpu import transfer
+from gcscale.gpu.ragged import RaggedResizer
+from gcscale.gpu.scale_kernel import GCScaleKernel, submit
+from gcscale.gpu.tensor import GCTensor, aligned, to_device
 from gcscale.runtime import backends
 from gcscale.runtime.profiler import active as profiling
 from gcscale.runtime.profiler import stopwatch

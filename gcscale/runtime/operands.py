@@ -10,7 +10,7 @@ from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import Array, DataType
 
 if TYPE_CHECKING:
-    from gcscale.gles.tensor import GCTensor
+    from gcscale.gpu.tensor import GCTensor
 
 # Deciding overlap exactly can take exponential time; past this much work, assume the worst.
 _OVERLAP_WORK = 100_000
@@ -18,7 +18,7 @@ _OVERLAP_WORK = 100_000
 
 def is_device_tensor(value: object) -> "TypeGuard[GCTensor]":
     """Whether `value` is a GCTensor, without importing the GL layer."""
-    return isinstance(value, getattr(sys.modules.get("gcscale.gles.tensor"), "GCTensor", ()))
+    return isinstance(value, getattr(sys.modules.get("gcscale.gpu.tensor"), "GCTensor", ()))
 
 
 def is_clean(array: Array) -> bool:

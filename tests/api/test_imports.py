@@ -14,7 +14,7 @@ PACKAGE = Path(gcscale.__file__).parent
 TIERS = [
     "version",
     "core",
-    "gles cpu",
+    "gpu gles cpu",
     "runtime conventions",
     "containers options pillow_images",
     "calls",
@@ -46,9 +46,9 @@ def test_imports_go_one_way():
             if library == "gcscale":
                 # The package's own names reach every tier, so only the command line may use them.
                 tier = TIER_OF.get(rest[0] if rest else None, TIER_OF["compat"])
-                allowed = rest[:1] == [part] or tier < TIER_OF[part]
+                allowed = rest[:1] == [part] or tier < TIER_OF[part] or {part, *rest[:1]} == {"gpu", "gles"}
             else:
-                allowed = ONLY_IN.get(library, part) == part
+                allowed = ONLY_IN.get(library, part) == part or (part, library) == ("gpu", "moderngl")
             if not allowed:
                 wrong.append((str(path.relative_to(PACKAGE)), ".".join([library, *rest])))
 

@@ -7,9 +7,9 @@ from unittest import mock
 from gcscale import calls
 from gcscale.gles.device import get_device
 from gcscale.gles.launch import Pipeline
-from gcscale.gles.limits import Limits
-from gcscale.gles.memory import MARGIN_BYTES, Memory
+from gcscale.gles.memory import Memory
 from gcscale.gles.slabs import Slabs
+from gcscale.gpu.plan.limits import MARGIN_BYTES, Limits
 
 FLOOR = Limits()  # a phone's GPU with no extension
 TINY = Limits(storage_block_bytes=16 << 10, groups=5)

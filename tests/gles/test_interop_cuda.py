@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gcscale
-from gcscale.gles import transfer
+from gcscale.gpu import transfer
 from tests.gles.support import run_script
 
 pytestmark = pytest.mark.cuda

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gcscale
 from gcscale import BufferView
-from gcscale.gles import transfer
+from gcscale.gpu import transfer
 from tests.gles import user_gl
 from tests.gles.support import run_script
 from tests.gles.test_processes import x_display  # noqa: F401 - a fixture

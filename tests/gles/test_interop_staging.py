@@ -10,9 +10,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gcscale
-from gcscale.gles import transfer
 from gcscale.gles.device import get_device
 from gcscale.gles.interop import staging
+from gcscale.gpu import transfer
 
 SIZE = (9, 13)
 IN_PLACE = {

@@ -18,14 +18,14 @@ from gcscale.core import reference
 from gcscale.core.plan import Precision
 from gcscale.core.tensor_info import as_nhwc
 from gcscale.core.types import DataType
+from gcscale.core.view import View
 from gcscale.gles.device import get_device
 from gcscale.gles.launch import Launch
-from gcscale.gles.memory import MARGIN_BYTES
-from gcscale.gles.schedule import Schedule
-from gcscale.gles.tensor import GCTensor
-from gcscale.gles.tuning import access_for, candidates, plainest
-from gcscale.gles.variant import Math, Variant, Walk
-from gcscale.gles.view import View
+from gcscale.gpu.plan.limits import MARGIN_BYTES
+from gcscale.gpu.plan.schedule import Schedule
+from gcscale.gpu.plan.tuning import addressing_for, candidates, plainest
+from gcscale.gpu.plan.variant import Math, Variant, Walk
+from gcscale.gpu.tensor import GCTensor
 from tests.gles.limited import FLOOR, limited
 
 SEEDS = range(150)
@@ -42,7 +42,7 @@ def limits_for(seed):
 def choice_for(seed):
     each, limits, draw = job(seed), limits_for(seed), random.Random(seed)
     task = each.task
-    access = access_for(task, View.of(each.src), View.of(each.dst), limits)
+    access = addressing_for(task, View.of(each.src), View.of(each.dst), limits)
     offered = list(islice((each for each in candidates(task, access, limits) if not each.teams), 30))
     choice = offered[0] if offered[0].variant.doubles else draw.choice(offered)
     if seed % 7 == 0 and not choice.variant.doubles:

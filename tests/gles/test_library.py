@@ -6,8 +6,8 @@ import pytest
 import gcscale
 from gcscale import GCKernelLibrary
 from gcscale.core.errors import DeviceError
-from gcscale.gles import assembler, library
 from gcscale.gles.device import get_device
+from gcscale.gpu import assembler, library
 from tests.gles.support import count_objects
 
 MAIN = 'layout(local_size_x = 1) in;\n#include "outer.glsl" // not "this.glsl"\nvoid main() { inner(); }\n'

@@ -7,8 +7,8 @@ import pytest
 
 import gcscale
 from gcscale import DataLayout, DataType, GCScaleKernel, GCTensor, TensorInfo
-from gcscale.gles.schedule import SCRATCH_BYTES, instruction_budget
-from gcscale.gles.view import View
+from gcscale.core.view import View
+from gcscale.gpu.plan.schedule import SCRATCH_BYTES, instruction_budget
 from tests.gles.limited import FLOOR, TINY, limited
 
 # Software limits keep to the variants that serve any size, so few are compiled.

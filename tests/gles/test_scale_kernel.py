@@ -16,7 +16,7 @@ from gcscale import (
     ValidRegion,
     Window,
 )
-from gcscale.gles import transfer
+from gcscale.gpu import transfer
 from tests import golden, oracle
 
 NEAREST = ScaleKernelInfo(InterpolationPolicy.NEAREST_NEIGHBOR, BorderMode.REPLICATE)

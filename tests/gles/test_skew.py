@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 
 from gcscale import BorderMode, DataLayout, DataType
-from gcscale.gles.access import find_access
+from gcscale.core.view import View
 from gcscale.gles.device import get_device
 from gcscale.gles.launch import Launch
-from gcscale.gles.schedule import Schedule
-from gcscale.gles.task import COLUMNS
-from gcscale.gles.tuning import candidates
-from gcscale.gles.variant import Walk
-from gcscale.gles.view import View
+from gcscale.gpu.plan.addressing import find_addressing
+from gcscale.gpu.plan.schedule import Schedule
+from gcscale.gpu.plan.task import COLUMNS
+from gcscale.gpu.plan.tuning import candidates
+from gcscale.gpu.plan.variant import Walk
 from tests.gles.forced import large_gpu, resize_job
 from tests.gles.test_kernels import check_choice, noise, poisoned, upload
 
@@ -46,7 +46,7 @@ def drawn(seed):
         border = BorderMode.CONSTANT if seed % 4 == 2 else None
         each = resize_job((batch, height, width, channels), size, draw.choice(TYPES), layout, policy, border)
         task, src, dst = each.task.flattened(View.of(each.src), View.of(each.dst))
-        access = find_access(task, src, dst)
+        access = find_addressing(task, src, dst)
         if offered := skewed_choices(task, access, gpu(seed)):
             choice = draw.choice(offered)
             cost = choice.cost._replace(strip_rows=draw.choice([1, 3, 5]), tapered=seed % 2)

@@ -9,12 +9,12 @@ import pytest
 
 from gcscale import DataLayout, DataType, PaddingSize
 from gcscale.core.tables import AxisTable
-from gcscale.gles.access import find_access
+from gcscale.core.view import View, aligned_padding
 from gcscale.gles.device import get_device
-from gcscale.gles.schedule import Schedule
-from gcscale.gles.teams import fitted_strip
-from gcscale.gles.tuning import candidates
-from gcscale.gles.view import View, aligned_padding
+from gcscale.gpu.plan.addressing import find_addressing
+from gcscale.gpu.plan.schedule import Schedule
+from gcscale.gpu.plan.teams import fitted_strip
+from gcscale.gpu.plan.tuning import candidates
 from tests.gles.forced import large_gpu, resize_job
 from tests.gles.test_kernels import check, check_choice
 
@@ -28,7 +28,7 @@ def team_choices(task, access, limits):
 
 
 def offered_for(each, limits):
-    return team_choices(each.task, find_access(each.task, View.of(each.src), View.of(each.dst)), limits)
+    return team_choices(each.task, find_addressing(each.task, View.of(each.src), View.of(each.dst)), limits)
 
 
 @cache
@@ -83,7 +83,7 @@ def test_uneven_steps_narrow_the_teams_and_shorten_the_strips():
     x, y, limits = uneven(300), uneven(150), large_gpu()
     even = resize_job((1, y.src_size, x.src_size, 1), (150, 300), DataType.F32)
     each = even._replace(plan=replace(even.plan, x=x, y=y))
-    access = find_access(each.task, View.of(each.src), View.of(each.dst))
+    access = find_addressing(each.task, View.of(each.src), View.of(each.dst))
     many = access._replace(dst=access.dst._replace(shape=access.dst.shape._replace(batch=4096)))
     choice = next(
         choice for choice in team_choices(each.task, many, limits) if choice.variant.team_staged == 128

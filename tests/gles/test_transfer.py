@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gcscale.gles import transfer
+from gcscale.gpu import transfer
 from gcscale.runtime import gles_workload
 
 VIEWS = {

@@ -9,8 +9,8 @@ from variants.survey import covering, survey
 from gcscale import DataLayout, DataType, GCScaleKernel, InterpolationPolicy, TensorInfo
 from gcscale.conventions import resolve
 from gcscale.core.kernel_info import Request
-from gcscale.gles.variant import Walk
-from gcscale.gles.view import View
+from gcscale.core.view import View
+from gcscale.gpu.plan.variant import Walk
 
 
 def dispatches(shape, size, policy="bilinear", device="nvidia", antialias=None, data_type=DataType.U8):

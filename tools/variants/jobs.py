@@ -12,9 +12,9 @@ from gcscale.core.planner import make_plan
 from gcscale.core.tensor_info import PaddingSize, TensorInfo
 from gcscale.core.types import BorderMode, DataLayout, DataType, InterpolationPolicy, QuantizationInfo
 from gcscale.core.validation import check_gpu_scale
-from gcscale.gles.limits import Limits
-from gcscale.gles.task import Task
-from gcscale.gles.view import aligned_padding
+from gcscale.core.view import aligned_padding
+from gcscale.gpu.plan.limits import Limits
+from gcscale.gpu.plan.task import Task
 
 DEVICES = {
     "minimum": Limits(),

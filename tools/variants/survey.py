@@ -4,12 +4,12 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from itertools import combinations
 
-from gcscale.gles.access import find_access
-from gcscale.gles.limits import Limits
-from gcscale.gles.task import Task
-from gcscale.gles.tuning import access_for, candidates, plainest, ragged_variant
-from gcscale.gles.variant import Variant
-from gcscale.gles.view import View
+from gcscale.core.view import View
+from gcscale.gpu.plan.addressing import find_addressing
+from gcscale.gpu.plan.limits import Limits
+from gcscale.gpu.plan.task import Task
+from gcscale.gpu.plan.tuning import addressing_for, candidates, plainest, ragged_variant
+from gcscale.gpu.plan.variant import Variant
 from variants.jobs import DEVICES, Job, job
 
 
@@ -39,18 +39,18 @@ def covering(variants: Iterable[Variant], strength: int) -> list[Variant]:
 def _variants(each: Job) -> Iterator[Variant]:
     task, src, dst = each.task, View.of(each.src), View.of(each.dst)
     for limits in DEVICES.values():
-        access, rows = find_access(task, src, dst), task.plan.y.taps
+        access, rows = find_addressing(task, src, dst), task.y.taps
         for widens, enlarges in ((False, False), (False, True), (True, False)):
             yield ragged_variant(task, access, rows, limits, widens=widens, enlarges=enlarges)
         yield from _offered(task, src, dst, limits)
-        if task.plan.x.taps * task.plan.y.taps > 1:
+        if task.x.taps * task.y.taps > 1:
             first, shape, second = task.reduced(src.shape)
-            between = View.packed(shape, first.plan.stages.dst_type.size_bytes, src.planar)
+            between = View.packed(shape, first.stages.dst_type.size_bytes, src.planar)
             yield from _offered(first, src, between, limits)
             yield from _offered(second, between, dst, limits)
 
 
 def _offered(task: Task, src: View, dst: View, limits: Limits) -> Iterator[Variant]:
-    access = access_for(task, src, dst, limits)
+    access = addressing_for(task, src, dst, limits)
     yield plainest(task, access, limits, counted=False)
     yield from (choice.variant for choice in candidates(task, access, limits))

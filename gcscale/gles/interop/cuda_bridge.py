@@ -22,8 +22,9 @@ from gcscale.gles.interop.cuda_driver import check, cu
 from gcscale.gles.interop.cuda_memory import Arena
 from gcscale.gles.interop.dlpack import Strided
 from gcscale.gles.interop.memory_objects import ordinal_of, uuid_of
-from gcscale.gles.memory import MARGIN_BYTES, Buffer, size_class
-from gcscale.gles.tensor import GCTensor, result_allocators
+from gcscale.gles.memory import Buffer, size_class
+from gcscale.gpu.plan.limits import MARGIN_BYTES
+from gcscale.gpu.tensor import GCTensor, result_allocators
 
 _INNER_BLOCK = nullcontext()
 

@@ -12,7 +12,7 @@ from gcscale.gles.interop.cuda_bridge import bridge_to
 from gcscale.gles.interop.cuda_driver import check, cu
 from gcscale.gles.interop.dlpack import Strided
 from gcscale.gles.interop.foreign import Foreign
-from gcscale.gles.tensor import GCTensor
+from gcscale.gpu.tensor import GCTensor
 
 _LEGACY_STREAM = 1  # DLPack's name for stream 0, which CUDA knows too
 _TO_CHANNELS_LAST = {3: ((1, 2, 0), (2, 0, 1)), 4: ((0, 2, 3, 1), (0, 3, 1, 2))}

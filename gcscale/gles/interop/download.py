@@ -6,10 +6,10 @@ import numpy as np
 
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import Array
-from gcscale.gles import transfer
 from gcscale.gles.device import get_device
 from gcscale.gles.memory import Staging
-from gcscale.gles.tensor import GCTensor
+from gcscale.gpu import transfer
+from gcscale.gpu.tensor import GCTensor
 
 
 class Download:

@@ -4,7 +4,7 @@ from typing import Any
 
 from gcscale.gles.interop import dlpack
 from gcscale.gles.interop.dlpack import CPU, CUDA, ExportError
-from gcscale.gles.tensor import GCTensor
+from gcscale.gpu.tensor import GCTensor
 
 
 def device_of(tensor: GCTensor) -> tuple[int, int]:

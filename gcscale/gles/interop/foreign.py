@@ -10,7 +10,7 @@ from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import DataLayout, DataType
 from gcscale.core.validation import check_tensor
 from gcscale.gles.device import Device
-from gcscale.gles.tensor import GCTensor
+from gcscale.gpu.tensor import GCTensor
 
 
 class Foreign(ABC):

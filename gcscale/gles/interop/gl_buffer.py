@@ -15,7 +15,7 @@ from gcscale.core.types import DataLayout
 from gcscale.gles.functions import BUFFER_UPDATE_BARRIER
 from gcscale.gles.interop.foreign import Foreign
 from gcscale.gles.interop.user_context import UserDevice, device_of, is_released
-from gcscale.gles.tensor import GCTensor
+from gcscale.gpu.tensor import GCTensor
 
 
 class BufferView:

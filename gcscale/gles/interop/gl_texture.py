@@ -9,11 +9,11 @@ import moderngl
 
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.types import DataLayout, DataType
-from gcscale.gles.assembler import assemble
 from gcscale.gles.functions import SHADER_STORAGE_BARRIER, TEXTURE0, TEXTURE_FETCH_BARRIER
 from gcscale.gles.interop.gl_buffer import GLOperand
 from gcscale.gles.interop.user_context import is_released
-from gcscale.gles.tensor import GCTensor
+from gcscale.gpu.assembler import assemble
+from gcscale.gpu.tensor import GCTensor
 
 _TEXTURE_2D, _TEXTURE_BINDING_2D, _SAMPLER_BINDING = 0x0DE1, 0x8069, 0x8919
 _UNPACK_BUFFER, _UNPACK_BUFFER_BINDING = 0x88EC, 0x88EF

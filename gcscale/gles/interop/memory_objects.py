@@ -3,10 +3,10 @@
 from ctypes import CFUNCTYPE, byref, c_int, c_ssize_t, c_ubyte, c_uint, c_uint64, c_void_p
 from typing import Any
 
+from gcscale.gles.capabilities import extensions
 from gcscale.gles.device import Device
 from gcscale.gles.functions import COPY_WRITE_BUFFER
 from gcscale.gles.interop.cuda_driver import check, cu, uuids
-from gcscale.gles.limits import extensions
 
 _OPAQUE_FD, _DEVICE_UUID = 0x9586, 0x9597
 _POSIX_FD = cu.CUmemAllocationHandleType.CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR

@@ -13,8 +13,9 @@ from gcscale.core.tensor_info import PaddingSize, TensorInfo
 from gcscale.core.types import Array, DataLayout, DataType
 from gcscale.core.validation import MAX_TENSOR_BYTES
 from gcscale.gles.device import Device, get_device
-from gcscale.gles.memory import MARGIN_BYTES, Staging
-from gcscale.gles.tensor import GCTensor
+from gcscale.gles.memory import Staging
+from gcscale.gpu.plan.limits import MARGIN_BYTES
+from gcscale.gpu.tensor import GCTensor
 
 _IN_PLACE_BYTES = 128 << 10  # up to this, a copy command would cost more than it saves
 _SPARSEST = 4  # a view that covers less of its span than one part in this is quicker to copy on the host

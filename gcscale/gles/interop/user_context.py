@@ -14,10 +14,10 @@ import moderngl
 
 from gcscale.core.errors import ArgumentError, ArgumentTypeError, BackendUnavailableError, DeviceError
 from gcscale.gles import functions
+from gcscale.gles.capabilities import extensions
 from gcscale.gles.device import Device, _registry
 from gcscale.gles.egl import EGL
 from gcscale.gles.functions import Functions
-from gcscale.gles.limits import extensions
 
 _NOT_CURRENT = "the moderngl context is not current on this thread; make it current, as with `with context:`"
 _CURRENT_PROGRAM, _ACTIVE_TEXTURE, _TEXTURE_BINDING_BUFFER = 0x8B8D, 0x84E0, 0x8C2C

@@ -7,11 +7,11 @@ starting its groups.
 import math
 from typing import Any, NamedTuple
 
-from gcscale.gles.access import Access
-from gcscale.gles.instructions import Geometry, output_row, source_row, store_lines
-from gcscale.gles.machine import Machine, overlapped
-from gcscale.gles.traffic import Traffic, moved_bytes
-from gcscale.gles.variant import Variant
+from gcscale.gpu.plan.addressing import Addressing
+from gcscale.gpu.plan.instructions import TableStats, output_row, source_row, store_lines
+from gcscale.gpu.plan.machine import Machine, overlapped
+from gcscale.gpu.plan.traffic import Traffic, moved_bytes
+from gcscale.gpu.plan.variant import Variant
 
 # llvmpipe silently ends an invocation's loops after 65,535 iterations in all.
 MAX_ITERATIONS = 30_000
@@ -29,7 +29,7 @@ class Cost(NamedTuple):
     reads: float = 1.0  # of each source row that is used
 
 
-def least_seconds(access: Access, shape: Geometry, machine: Machine) -> float:
+def least_seconds(access: Addressing, shape: TableStats, machine: Machine) -> float:
     return machine.call_seconds + sum(moved_bytes(access, shape)) / machine.bytes_per_second
 
 
@@ -38,12 +38,12 @@ def row_iterations(variant: Variant, x_taps: Any) -> Any:
     return variant.columns * (3 * x_taps + 20) + variant.burst
 
 
-def _walk_iterations(variant: Variant, shape: Geometry, sums: int) -> int:
+def _walk_iterations(variant: Variant, shape: TableStats, sums: int) -> int:
     """`row_iterations`, and those that add the row to `sums` open outputs."""
     return int(row_iterations(variant, shape.x_taps) + (sums + 1) * variant.columns)
 
 
-def estimate(variant: Variant, access: Access, shape: Geometry, machine: Machine) -> Cost:
+def estimate(variant: Variant, access: Addressing, shape: TableStats, machine: Machine) -> Cost:
     """With the strips that the model finds quickest."""
     model = _Model(variant, access, shape, machine)
     strip = model.balanced_strip()
@@ -58,7 +58,9 @@ def estimate(variant: Variant, access: Access, shape: Geometry, machine: Machine
     return min(best, model.cost(strip, True)) if tapers else best
 
 
-def glance(variant: Variant, access: Access, shape: Geometry, operations: float, machine: Machine) -> Cost:
+def glance(
+    variant: Variant, access: Addressing, shape: TableStats, operations: float, machine: Machine
+) -> Cost:
     """For a direct walk on a CPU that is too small to repay an `estimate`."""
     iterations, instructions = _walk_iterations(variant, shape, 1) * shape.y_taps, 100 * operations
     filling = access.images * access.columns * access.dst.shape.height // (variant.columns * machine.lanes)
@@ -68,7 +70,7 @@ def glance(variant: Variant, access: Access, shape: Geometry, operations: float,
 
 
 class _Model:
-    def __init__(self, variant: Variant, access: Access, shape: Geometry, machine: Machine) -> None:
+    def __init__(self, variant: Variant, access: Addressing, shape: TableStats, machine: Machine) -> None:
         self.walks = variant.walk.shares_rows
         scatters = variant.walk.scatters
         across, lanes = access.units(variant.own_columns), variant.columns * variant.channels

@@ -13,11 +13,11 @@ from gcscale.core.layout import parse_data_type, parse_layout
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import Array, DataLayout, DataType
 from gcscale.core.validation import check_tensor
-from gcscale.gles import transfer
+from gcscale.core.view import View, aligned_padding
 from gcscale.gles.device import Device, get_device
-from gcscale.gles.frame import Frame
 from gcscale.gles.memory import Buffer
-from gcscale.gles.view import View, aligned_padding
+from gcscale.gpu import transfer
+from gcscale.gpu.frame import Frame
 
 Allocator = Callable[[TensorInfo], "GCTensor"]
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import moderngl
 
 from gcscale.core.errors import DeviceError
-from gcscale.gles.assembler import assemble, kernel_file
 from gcscale.gles.device import Device, get_device
+from gcscale.gpu.assembler import assemble, kernel_file
 
 PROGRAM_CACHE_SIZE = 256
 

@@ -3,8 +3,8 @@
 from gcscale.core.errors import ArgumentError, check_kind
 from gcscale.core.kernel_info import ScaleKernelInfo
 from gcscale.gles.launch import Launch
-from gcscale.gles.scale_kernel import GCScaleKernel, submit
-from gcscale.gles.tensor import GCTensor
+from gcscale.gpu.scale_kernel import GCScaleKernel, submit
+from gcscale.gpu.tensor import GCTensor
 
 
 class GCScale:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from gcscale.core.plan import Precision, Rounding
 from gcscale.core.types import DataType
-from gcscale.gles.limits import Limits
-from gcscale.gles.task import Task
-from gcscale.gles.variant import Math, Variant
-from gcscale.gles.view import SECTOR_BYTES, View
+from gcscale.core.view import SECTOR_BYTES, View
+from gcscale.gpu.plan.limits import Limits
+from gcscale.gpu.plan.task import Task
+from gcscale.gpu.plan.variant import Math, Variant
 
 _COPIED_AS = {1: "TYPE_U8", 2: "TYPE_U16", 4: "TYPE_U32"}
 _MATH = {
@@ -19,7 +19,7 @@ _MATH = {
 }
 
 
-class Access(NamedTuple):
+class Addressing(NamedTuple):
     """The two views as a shader walks them: as images of rows of columns."""
 
     src: View
@@ -85,7 +85,7 @@ class Access(NamedTuple):
         """Whether a row of the destination is one run of elements, and each source pixel is one too."""
         return self.dst_contiguous and not (self.src_planar or self.dst_planar)
 
-    def by_element(self) -> "Access":
+    def by_element(self) -> "Addressing":
         """The same views, with each channel a column of its own."""
         return self._replace(channels=1, dst_channels=1, columns_per_pixel=self.pixel_elements)
 
@@ -111,17 +111,13 @@ def planes_are_even(task: Task, src: View, dst: View) -> bool:
     return even or dst.shape.batch == 1 or not by_plane(task, src, dst)
 
 
-def find_access(task: Task, src: View, dst: View) -> Access:
-    stages = task.plan.stages
+def find_addressing(task: Task, src: View, dst: View) -> Addressing:
+    stages = task.stages
     planes = src.shape.channels if by_plane(task, src, dst) else 1
     count = 3 if stages.yuv else src.shape.channels // planes
     element, dst_element = src.element_bytes, dst.element_bytes
     dst_planar = dst.planar and planes == 1
-    if (
-        task.plan.arithmetic.precision is Precision.COPY
-        and not dst_planar
-        and not (src.planar and planes == 1)
-    ):
+    if task.arithmetic.precision is Precision.COPY and not dst_planar and not (src.planar and planes == 1):
         steps = (*src.strides[:3], src.offset, *dst.strides[:3], dst.offset)
         plane_steps = (src.strides.channels, dst.strides.channels) if planes > 1 else ()
         element = dst_element = math.gcd(4, count * element, *steps, *plane_steps)
@@ -131,14 +127,14 @@ def find_access(task: Task, src: View, dst: View) -> Access:
         1 if apart else count if count <= 4 else next(size for size in (4, 3, 2, 1) if count % size == 0)
     )
     dst_channels = len(stages.channel_order) if stages.channel_order else channels
-    return Access(
+    return Addressing(
         src, dst, planes, channels, count // channels, element, dst_element, dst_channels, dst_planar, apart
     )
 
 
-def stage_options(task: Task, access: Access) -> Variant:
+def stage_options(task: Task, access: Addressing) -> Variant:
     """The variant with its types and stages set, and its schedule still the plainest."""
-    arithmetic, stages = task.plan.arithmetic, task.plan.stages
+    arithmetic, stages = task.arithmetic, task.stages
     copies, fixed = arithmetic.precision is Precision.COPY, arithmetic.precision is Precision.FIXED
     order = "".join("xyzw"[lane] for lane in stages.channel_order or range(4))
     rounds_twice = stages.round_to_source and not task.pixel_type.is_float
@@ -168,7 +164,7 @@ def stage_options(task: Task, access: Access) -> Variant:
     )
 
 
-def store_options(access: Access, columns: int, limits: Limits) -> tuple[int, bool]:
+def store_options(access: Addressing, columns: int, limits: Limits) -> tuple[int, bool]:
     """STORE_BYTES and DST_TAIL for units of `columns`."""
     dst, piece = access.dst, columns * access.piece_bytes
     tail = access.units(columns) * columns > access.writable_columns

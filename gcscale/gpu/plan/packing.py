@@ -9,11 +9,11 @@ import numpy as np
 from gcscale.core.tables import AxisTable, greatest, running_sums
 from gcscale.core.tensor_info import ceil_to_multiple
 from gcscale.core.types import Array, DataType
-from gcscale.gles.access import Access
-from gcscale.gles.grid import Grid
-from gcscale.gles.task import Task
-from gcscale.gles.teams import Teams
-from gcscale.gles.variant import Math, Variant, Walk
+from gcscale.gpu.plan.addressing import Addressing
+from gcscale.gpu.plan.grid import Grid
+from gcscale.gpu.plan.task import Task
+from gcscale.gpu.plan.teams import Teams
+from gcscale.gpu.plan.variant import Math, Variant, Walk
 
 MIXED_SCALE = float(1 << 22)
 _PARAMS = struct.Struct("<15I4x" + "3I4x" * 6 + "28I9f5i8x")
@@ -59,7 +59,7 @@ class SharedRuns(NamedTuple):
     taps: int
 
 
-def unit_outputs(variant: Variant, access: Access) -> Array:
+def unit_outputs(variant: Variant, access: Addressing) -> Array:
     """(columns, units): the destination's column that each makes."""
     lefts = np.arange(access.units(variant.own_columns)) * variant.own_columns
     if variant.steps_back:
@@ -101,7 +101,7 @@ def pack_x(table: AxisTable, variant: Variant, origins: Array | int = 0) -> Arra
     return _by_vector(lines)
 
 
-def pack_units(table: AxisTable, variant: Variant, access: Access, left: int) -> Array:
+def pack_units(table: AxisTable, variant: Variant, access: Addressing, left: int) -> Array:
     """A record for each unit of a destination in which the table's outputs start at `left`."""
     units = access.units(variant.own_columns)
     weights, outside = _x_weights(table, variant)
@@ -173,7 +173,7 @@ def pack_scatter(table: AxisTable, variant: Variant, scatter: Scatter, origins: 
     return packed
 
 
-def pack_fills(task: Task, access: Access, variant: Variant) -> Array:
+def pack_fills(task: Task, access: Addressing, variant: Variant) -> Array:
     """Three vectors for each column of a pixel: the border for each pass, and its stored bits."""
     assert task.fills is not None
     first, second, stored = task.fills
@@ -193,48 +193,47 @@ def pack_fills(task: Task, access: Access, variant: Variant) -> Array:
 
 
 def pack_tables(
-    task: Task, access: Access, variant: Variant, scatter: Scatter | None, runs: SharedRuns | None
+    task: Task, access: Addressing, variant: Variant, scatter: Scatter | None, runs: SharedRuns | None
 ) -> tuple[Array, Item, int]:
     """Everything in a dispatch's table buffer, an item that says where, and the last part's position.
 
     That part is the fills, or a team's mirrored table.
     """
-    plan = task.plan
     empty = np.zeros((1, 4), np.int32)
     if runs is not None:
-        x = pack_shared_runs(plan.x, variant, runs)
+        x = pack_shared_runs(task.x, variant, runs)
     elif variant.walk is Walk.TEAM:
-        x = pack_x(plan.x, variant._replace(x_taps=0, x_chunk=4))
+        x = pack_x(task.x, variant._replace(x_taps=0, x_chunk=4))
     elif variant.x_identity or variant.doubles:
         x = empty
     elif variant.x_taps and not variant.src_spread:
-        x = pack_units(plan.x, variant, access, plan.left)
+        x = pack_units(task.x, variant, access, task.left)
     else:
-        x = pack_x(plan.x, variant)
+        x = pack_x(task.x, variant)
     if scatter is not None and variant.walk.scatters:
-        y = pack_scatter(plan.y, variant, scatter)
+        y = pack_scatter(task.y, variant, scatter)
     else:
-        y = empty if variant.doubles else pack_y(plan.y, variant)
+        y = empty if variant.doubles else pack_y(task.y, variant)
     last = pack_fills(task, access, variant) if variant.border else empty
     if variant.walk is Walk.TEAM:
-        mirrored = plan.y.mirrored()
+        mirrored = task.y.mirrored()
         last = pack_scatter(mirrored, variant, find_scatter(mirrored))
     item = Item(
-        src_height=plan.y.src_size,
-        x_taps=plan.x.taps,
+        src_height=task.y.src_size,
+        x_taps=task.x.taps,
         y_table=len(x),
-        y_taps=plan.y.taps,
-        left=plan.left,
-        top=plan.top,
-        width=plan.x.size,
-        height=plan.y.size,
-        src_left=int(plan.x.starts[0]) if variant.x_identity else 0,
+        y_taps=task.y.taps,
+        left=task.left,
+        top=task.top,
+        width=task.x.size,
+        height=task.y.size,
+        src_left=int(task.x.starts[0]) if variant.x_identity else 0,
     )
     return np.concatenate([x, y, last]), item, len(x) + len(y)
 
 
-def pack_params(task: Task, access: Access, grid: Grid, item: Item, last_table: int) -> bytes:
-    arithmetic, stages, src, dst = task.plan.arithmetic, task.plan.stages, access.src, access.dst
+def pack_params(task: Task, access: Addressing, grid: Grid, item: Item, last_table: int) -> bytes:
+    arithmetic, stages, src, dst = task.arithmetic, task.stages, access.src, access.dst
     small = (
         task.pixel_type.size_bytes <= 2
         and not task.pixel_type.is_float

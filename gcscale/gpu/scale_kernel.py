@@ -25,15 +25,15 @@ from gcscale.core.tensor_info import (
 from gcscale.core.types import Array, BorderMode, DataLayout, DataType, InterpolationPolicy
 from gcscale.core.valid_region import calculate_valid_region_scale
 from gcscale.core.validation import check_gpu_scale, status_of
+from gcscale.core.view import Slices, View, aligned_padding
 from gcscale.core.window import Window, output_window
 from gcscale.gles.device import Device
 from gcscale.gles.launch import Launch
-from gcscale.gles.limits import Limits
-from gcscale.gles.schedule import Schedule
-from gcscale.gles.streaming import Lap, Region, Stream
-from gcscale.gles.task import Task
-from gcscale.gles.tensor import GCTensor
-from gcscale.gles.view import Slices, View, aligned_padding
+from gcscale.gpu.host_tiles import HostTiles, Lap, Region
+from gcscale.gpu.plan.limits import Limits
+from gcscale.gpu.plan.schedule import Schedule
+from gcscale.gpu.plan.task import Task
+from gcscale.gpu.tensor import GCTensor
 
 STEP, STEP_8X = 4, 8  # output pixels of a row in one iteration of a window
 
@@ -47,7 +47,7 @@ class GCScaleKernel:
     def __init__(self) -> None:
         self.variant = ""
         self._launches: BoundedCache[object, Launch] = BoundedCache(max_entries=16)
-        self._streams: BoundedCache[object, Stream] = BoundedCache(max_entries=4)
+        self._streams: BoundedCache[object, HostTiles] = BoundedCache(max_entries=4)
         self._configured: tuple[TensorInfo, TensorInfo, Task] | None = None
         self._host_runs = 0
         self._window: Window | None = None
@@ -67,7 +67,7 @@ class GCScaleKernel:
         """All of the output, in whole steps."""
         if self._window is None:
             _, dst, task = self._configuration
-            self._window = output_window(dst, STEP, task.plan.stages.mixes_channels)
+            self._window = output_window(dst, STEP, task.stages.mixes_channels)
         return self._window.copy()
 
     def configure(
@@ -152,7 +152,9 @@ class GCScaleKernel:
         stream = self._streams.get(key)
         if stream is None:
             target = _view(dst, dst_info) if isinstance(dst, GCTensor) else _region(dst_info)
-            stream = self._streams.put(key, Stream(device, task, _region(src_info), target, repeats=repeats))
+            stream = self._streams.put(
+                key, HostTiles(device, task, _region(src_info), target, repeats=repeats)
+            )
             self.variant = stream.variant
         target_memory = dst.buffer if isinstance(dst, GCTensor) else as_nhwc(dst, dst_info.data_layout)
         stream.run(as_nhwc(src, src_info.data_layout), target_memory, lap)

@@ -2,16 +2,16 @@
 
 from typing import NamedTuple
 
-from gcscale.gles.access import Access
-from gcscale.gles.machine import Machine
-from gcscale.gles.variant import Math, Variant, Walk
+from gcscale.gpu.plan.addressing import Addressing
+from gcscale.gpu.plan.machine import Machine
+from gcscale.gpu.plan.variant import Math, Variant, Walk
 
 _YUV_PIXEL = 17  # instructions that convert one
 _PRODUCT = {Math.STRICT: 3, Math.COPY: 0.75}  # instructions, where they are not one
 SMALL_INTEGERS = ("TYPE_U8", "TYPE_S8", "TYPE_U16", "TYPE_S16")
 
 
-class Geometry(NamedTuple):
+class TableStats(NamedTuple):
     """What the cost depends on in a task's two tables."""
 
     x_taps: int
@@ -30,7 +30,7 @@ class SourceRow(NamedTuple):
     words: int  # of fetched pixels, likewise
 
 
-def source_row(variant: Variant, access: Access, shape: Geometry, machine: Machine) -> SourceRow:
+def source_row(variant: Variant, access: Addressing, shape: TableStats, machine: Machine) -> SourceRow:
     """Loading one source row of a unit, and filtering it across."""
     columns, channels, load = variant.columns, variant.channels, variant.load_bytes
     yuv = variant.format != "FORMAT_PLAIN"
@@ -71,7 +71,7 @@ def source_row(variant: Variant, access: Access, shape: Geometry, machine: Machi
     )
 
 
-def _apart(variant: Variant, access: Access, shape: Geometry, pixel_bytes: int) -> float:
+def _apart(variant: Variant, access: Addressing, shape: TableStats, pixel_bytes: int) -> float:
     """Bytes from one lane's load to the next one's, on average over the ends of pixels and of rows."""
     step_bytes = shape.x_step * access.src.strides.width
     if access.columns_per_pixel > 1:
@@ -79,13 +79,15 @@ def _apart(variant: Variant, access: Access, shape: Geometry, pixel_bytes: int) 
     return variant.columns * step_bytes + 23 / access.units(variant.own_columns)
 
 
-def store_lines(variant: Variant, access: Access, units: int) -> float:
+def store_lines(variant: Variant, access: Addressing, units: int) -> float:
     """The cache's extra turns at one output row of 32 lanes, which in a narrow image are in many rows."""
     stores = variant.own_columns * access.piece_bytes / (variant.store_bytes or 1)
     return (stores + 1 + 1.8 * (variant.dst_skew > 0)) * 23 / units
 
 
-def output_row(variant: Variant, access: Access, shape: Geometry, machine: Machine, units: int) -> float:
+def output_row(
+    variant: Variant, access: Addressing, shape: TableStats, machine: Machine, units: int
+) -> float:
     """Finishing one output row of a unit, and storing it."""
     lanes, size = variant.columns * variant.channels, variant.own_columns * access.piece_bytes
     if variant.dst_skew:  # the lanes beside a row's ends wait for those

@@ -7,9 +7,9 @@ import numpy as np
 from gcscale.core.plan import Precision
 from gcscale.core.tables import AxisTable, greatest
 from gcscale.core.types import Array
-from gcscale.gles.access import Access
-from gcscale.gles.task import Task
-from gcscale.gles.variant import Variant
+from gcscale.gpu.plan.addressing import Addressing
+from gcscale.gpu.plan.task import Task
+from gcscale.gpu.plan.variant import Variant
 
 
 class Teams(NamedTuple):
@@ -17,25 +17,24 @@ class Teams(NamedTuple):
     size: int  # invocations in it
     in_group: int
 
-    def outputs(self, access: Access) -> int:
+    def outputs(self, access: Addressing) -> int:
         """Elements of each output row that a group makes."""
         return self.in_group * self.width * access.pixel_elements
 
-    def groups(self, access: Access) -> tuple[int, int]:
+    def groups(self, access: Addressing) -> tuple[int, int]:
         """Those that cover a row, and those that cover the images."""
         return -(-access.dst.shape.width // self.width), -(-access.images // self.in_group)
 
 
-def suits_teams(task: Task, access: Access) -> bool:
+def suits_teams(task: Task, access: Addressing) -> bool:
     """Whether the task may filter down first, and its rows are just runs of elements."""
-    plan = task.plan
-    free = plan.arithmetic.precision is Precision.FLOAT and not plan.arithmetic.ordered
+    free = task.arithmetic.precision is Precision.FLOAT and not task.arithmetic.ordered
     plain = task.fills is None and task.channels_are_independent
     dense = access.src.strides.width == access.pixel_elements * access.element_bytes
-    return free and plain and dense and access.interleaved and plan.x.ascending
+    return free and plain and dense and access.interleaved and task.x.ascending
 
 
-def evenly(access: Access, x_taps: int, x_step: float, group: int, unit: int) -> Teams | None:
+def evenly(access: Addressing, x_taps: int, x_step: float, group: int, unit: int) -> Teams | None:
     """The teams for a table with even steps, if one output's taps fit a group."""
     count, width = access.pixel_elements, access.dst.shape.width
     room = unit * (group - 1) - (x_taps + 1) * count
@@ -48,7 +47,7 @@ def evenly(access: Access, x_taps: int, x_step: float, group: int, unit: int) ->
     return Teams(share, size, min(group // size, access.images))
 
 
-def fitted(x: AxisTable, access: Access, variant: Variant, even: Teams) -> Teams:
+def fitted(x: AxisTable, access: Addressing, variant: Variant, even: Teams) -> Teams:
     """The teams for the table itself. They make no more outputs than the `even` ones."""
     count, width = access.pixel_elements, even.width
     group, unit = variant.local_size_x, variant.columns * variant.channels

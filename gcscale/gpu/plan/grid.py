@@ -3,11 +3,11 @@
 import math
 from typing import NamedTuple
 
-from gcscale.gles.access import Access
-from gcscale.gles.cost import TAPER, Cost
-from gcscale.gles.limits import Limits
-from gcscale.gles.teams import Teams
-from gcscale.gles.variant import Variant
+from gcscale.gpu.plan.addressing import Addressing
+from gcscale.gpu.plan.cost import TAPER, Cost
+from gcscale.gpu.plan.limits import Limits
+from gcscale.gpu.plan.teams import Teams
+from gcscale.gpu.plan.variant import Variant
 
 
 class Grid(NamedTuple):
@@ -23,7 +23,7 @@ class Grid(NamedTuple):
 
 
 def make_grid(
-    access: Access, variant: Variant, cost: Cost, limits: Limits, teams: Teams | None = None
+    access: Addressing, variant: Variant, cost: Cost, limits: Limits, teams: Teams | None = None
 ) -> Grid:
     if teams:
         units, images = teams.groups(access)

@@ -12,22 +12,23 @@ from gcscale.core.plan import Item as Column
 from gcscale.core.plan import RaggedPlan
 from gcscale.core.tensor_info import ceil_to_multiple
 from gcscale.core.types import Array
-from gcscale.gles.access import find_access
-from gcscale.gles.cost import MAX_ITERATIONS, estimate, row_iterations
+from gcscale.core.view import View
 from gcscale.gles.device import Device
-from gcscale.gles.frame import Sources
-from gcscale.gles.grid import make_grid
-from gcscale.gles.instructions import Geometry
 from gcscale.gles.launch import Pipeline
-from gcscale.gles.machine import machine_of
-from gcscale.gles.memory import MARGIN_BYTES, Buffer
+from gcscale.gles.memory import Buffer
 from gcscale.gles.overlap import Overlap
-from gcscale.gles.packing import PARAMS_BYTES, Item, pack_fills, pack_params
-from gcscale.gles.ragged_tables import TAPS, DeviceAtlas, open_rows
-from gcscale.gles.schedule import instruction_budget
-from gcscale.gles.task import Task
-from gcscale.gles.tuning import ragged_variant
-from gcscale.gles.view import View
+from gcscale.gpu.frame import Sources
+from gcscale.gpu.plan.addressing import find_addressing
+from gcscale.gpu.plan.cost import MAX_ITERATIONS, estimate, row_iterations
+from gcscale.gpu.plan.grid import make_grid
+from gcscale.gpu.plan.instructions import TableStats
+from gcscale.gpu.plan.limits import MARGIN_BYTES
+from gcscale.gpu.plan.machine import machine_of
+from gcscale.gpu.plan.packing import PARAMS_BYTES, Item, pack_fills, pack_params
+from gcscale.gpu.plan.schedule import instruction_budget
+from gcscale.gpu.plan.task import Task
+from gcscale.gpu.plan.tuning import ragged_variant
+from gcscale.gpu.ragged_tables import TAPS, DeviceAtlas, open_rows
 
 _PLANNED_DISPATCHES = 256
 _USUAL_STRIP = 32  # rows: while the atlas's longest table allows these, no call looks for its own longest
@@ -113,7 +114,7 @@ class RaggedKernel:
         first = plan.single(plan.items[0].tolist())
         task = self._task = Task.of(first, src.shape.channels, dst.shape, border=True)
         # Two images, so that the stride between them counts towards the alignment.
-        access = self._access = find_access(task, src, dst._replace(shape=dst.shape._replace(batch=2)))
+        access = self._access = find_addressing(task, src, dst._replace(shape=dst.shape._replace(batch=2)))
         if plan.widens:
             rows = max(rows, open_rows(first.x), open_rows(first.y))
         else:
@@ -187,7 +188,7 @@ class RaggedKernel:
             for batch in (total, count)
         )
         step = taps / max(self.variant.y_taps, 2)
-        cost = estimate(self.variant, run, Geometry(taps, step, taps, step), machine_of(limits))
+        cost = estimate(self.variant, run, TableStats(taps, step, taps, step), machine_of(limits))
         # Where items shrink much, some have several times the mean's work, and would finish late.
         strip_rows = -(-cost.strip_rows * 2 // 3) if taps > 4 else cost.strip_rows
         strip_rows = max(min(strip_rows, MAX_ITERATIONS // iterations), 1)

@@ -8,8 +8,8 @@ import numpy as np
 from gcscale.core.plan import PixelFormat
 from gcscale.core.tables import AxisTable
 from gcscale.core.tensor_info import Axes, ceil_to_multiple
-from gcscale.gles.task import BATCH, CHANNELS, COLUMNS, ROWS, WHOLE, Task
-from gcscale.gles.view import Slices
+from gcscale.core.view import Slices
+from gcscale.gpu.plan.task import BATCH, CHANNELS, COLUMNS, ROWS, WHOLE, Task
 
 _EVERYTHING = (WHOLE, WHOLE, WHOLE, WHOLE)
 # Each tile has tables of its own, which beside a few very long rows would rival the pixels.
@@ -26,8 +26,8 @@ class Excerpt(NamedTuple):
 
     @classmethod
     def of(cls, task: Task, src: Axes) -> "Excerpt":
-        (top, bottom), (left, right) = task.plan.y.span, task.plan.x.span
-        pixel_format = task.plan.stages.pixel_format
+        (top, bottom), (left, right) = task.y.span, task.x.span
+        pixel_format = task.stages.pixel_format
         subsampled = pixel_format not in (PixelFormat.PLAIN, PixelFormat.YUYV)
         if pixel_format is not PixelFormat.PLAIN:  # pixels share their chroma in pairs
             left, right = left & ~1, ceil_to_multiple(right, 2)
@@ -57,8 +57,7 @@ class Excerpt(NamedTuple):
         """The task that this is the excerpt of, reading the excerpt instead."""
         if not (self.top or self.left):
             return task
-        plan = task.plan
-        return replace(task, plan=replace(plan, x=_moved(plan.x, self.left), y=_moved(plan.y, self.top)))
+        return replace(task, x=_moved(task.x, self.left), y=_moved(task.y, self.top))
 
 
 def find_cut(
@@ -68,7 +67,7 @@ def find_cut(
 
     None if cuts would not help: there is one pixel left, or the task's sums need shortening first.
     """
-    x, y = task.plan.x, task.plan.y
+    x, y = task.x, task.y
     if dst.batch > 1:
         return BATCH, excess
     # Where one output's taps take more than an eighth of a tile, tiles would mostly overlap.

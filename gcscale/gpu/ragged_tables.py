@@ -8,9 +8,10 @@ from gcscale.core.atlas import Sheet, TableAtlas
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import Array
 from gcscale.gles.device import Device
-from gcscale.gles.memory import MARGIN_BYTES, Buffer
-from gcscale.gles.packing import find_scatter, fits_mixed, pack_scatter, pack_x, pack_y
-from gcscale.gles.variant import Math, Variant, Walk
+from gcscale.gles.memory import Buffer
+from gcscale.gpu.plan.limits import MARGIN_BYTES
+from gcscale.gpu.plan.packing import find_scatter, fits_mixed, pack_scatter, pack_x, pack_y
+from gcscale.gpu.plan.variant import Math, Variant, Walk
 
 UNFIT_TAPS = 1 << 15  # recorded for a table that the shader cannot take, so that its items run alone
 TAPS = 2  # the column of the directory that holds them

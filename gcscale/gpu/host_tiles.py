@@ -10,15 +10,15 @@ import numpy as np
 
 from gcscale.core.tensor_info import Axes
 from gcscale.core.types import Array
-from gcscale.gles import transfer
+from gcscale.core.view import Slices, View
 from gcscale.gles.device import Device
 from gcscale.gles.launch import Launch
 from gcscale.gles.memory import Buffer, Staging
-from gcscale.gles.schedule import Schedule
-from gcscale.gles.task import Task
-from gcscale.gles.tiles import Excerpt, find_cut
-from gcscale.gles.tuning import choose
-from gcscale.gles.view import Slices, View
+from gcscale.gpu import transfer
+from gcscale.gpu.plan.schedule import Schedule
+from gcscale.gpu.plan.task import Task
+from gcscale.gpu.plan.tiles import Excerpt, find_cut
+from gcscale.gpu.plan.tuning import choose
 
 Lap = Callable[[Literal["upload", "kernel", "download"]], None]
 
@@ -65,13 +65,13 @@ class _Tile(NamedTuple):
 class _Relay(NamedTuple):
     """Two streams with a host array between them, where even one output reads too much for a tile."""
 
-    first: "Stream"
+    first: "HostTiles"
     between: Axes
     dtype: np.dtype[np.generic]
-    second: "Stream"
+    second: "HostTiles"
 
 
-class Stream:
+class HostTiles:
     """A task from a host array to a host array (`dst` is a Region) or to a device buffer (a View)."""
 
     def __init__(
@@ -158,9 +158,12 @@ class Stream:
                 yield from self._plan(part, src.cut(src_slices), dst.cut(dst_slices))
         elif task.is_reducible:
             first, between, second = task.reduced(src.shape)
-            data_type = first.plan.stages.dst_type
+            data_type = first.stages.dst_type
             region = Region.whole(between, data_type.size_bytes, src.planar)
-            streams = Stream(self._device, first, src, region), Stream(self._device, second, region, dst)
+            streams = (
+                HostTiles(self._device, first, src, region),
+                HostTiles(self._device, second, region, dst),
+            )
             yield _Relay(streams[0], between, data_type.dtype, streams[1])
         else:  # one pixel, whose channels cannot be parted
             yield self._tile(task, src, excerpt, dst)

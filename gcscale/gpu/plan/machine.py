@@ -3,7 +3,7 @@
 import os
 from typing import NamedTuple
 
-from gcscale.gles.limits import Limits
+from gcscale.gpu.plan.limits import Limits
 
 _NORM = 2.5
 

@@ -14,18 +14,19 @@ from gcscale.core.plan import Item as Column
 from gcscale.core.plan import Plan, RaggedPlan
 from gcscale.core.tensor_info import Axes, PaddingSize, TensorInfo, as_nhwc
 from gcscale.core.types import Array, DataLayout, DataType
-from gcscale.gles import transfer
+from gcscale.core.view import View
 from gcscale.gles.device import Device
-from gcscale.gles.frame import Frame, Sources
 from gcscale.gles.launch import Launch
-from gcscale.gles.memory import MARGIN_BYTES, Buffer, Staging
-from gcscale.gles.ragged_kernel import Batch, RaggedKernel
-from gcscale.gles.ragged_tables import TooManyRowsError
-from gcscale.gles.schedule import Schedule
-from gcscale.gles.streaming import Region, Stream
-from gcscale.gles.task import WHOLE, Task
-from gcscale.gles.tensor import GCTensor
-from gcscale.gles.view import View
+from gcscale.gles.memory import Buffer, Staging
+from gcscale.gpu import transfer
+from gcscale.gpu.frame import Frame, Sources
+from gcscale.gpu.host_tiles import HostTiles, Region
+from gcscale.gpu.plan.limits import MARGIN_BYTES
+from gcscale.gpu.plan.schedule import Schedule
+from gcscale.gpu.plan.task import WHOLE, Task
+from gcscale.gpu.ragged_kernel import Batch, RaggedKernel
+from gcscale.gpu.ragged_tables import TooManyRowsError
+from gcscale.gpu.tensor import GCTensor
 
 _GROUP_BYTES = 256 << 20  # of frames, and of host results, gathered at once
 _KERNELS = 16
@@ -225,7 +226,7 @@ class RaggedResizer:
             device.submit(Launch(device, Schedule(device.limits).add(task, view, target)), frame.buffer, dst)
         else:
             array = np.asarray(frame).reshape(view.shape)
-            Stream(device, task, Region.whole(array.shape, array.itemsize, False), target).run(array, dst)
+            HostTiles(device, task, Region.whole(array.shape, array.itemsize, False), target).run(array, dst)
 
 
 def _groups(items: Array, frame_bytes: Array, room_bytes: int, most_slots: int) -> Iterator[Array]:

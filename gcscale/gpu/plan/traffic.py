@@ -5,16 +5,16 @@ A GPU's memory is quickest when reads come in long runs, and writes in order and
 
 import math
 
-from gcscale.gles.access import Access
-from gcscale.gles.instructions import Geometry
-from gcscale.gles.machine import Machine, overlapped
-from gcscale.gles.variant import Variant, Walk
-from gcscale.gles.view import SECTOR_BYTES
+from gcscale.core.view import SECTOR_BYTES
+from gcscale.gpu.plan.addressing import Addressing
+from gcscale.gpu.plan.instructions import TableStats
+from gcscale.gpu.plan.machine import Machine, overlapped
+from gcscale.gpu.plan.variant import Variant, Walk
 
 _CACHED_BYTES = 16e6
 
 
-def moved_bytes(access: Access, shape: Geometry) -> tuple[float, float]:
+def moved_bytes(access: Addressing, shape: TableStats) -> tuple[float, float]:
     """Those of the source that are read, in whole sectors, and those that are written."""
     outputs = access.images * access.columns * access.dst.shape.height
     column_bytes = min(access.channels * access.element_bytes, 1.5 * access.src.pixel_reach_bytes)
@@ -24,7 +24,7 @@ def moved_bytes(access: Access, shape: Geometry) -> tuple[float, float]:
 
 
 class Traffic:
-    def __init__(self, variant: Variant, access: Access, shape: Geometry, machine: Machine) -> None:
+    def __init__(self, variant: Variant, access: Addressing, shape: TableStats, machine: Machine) -> None:
         self._read, written = moved_bytes(access, shape)
         self._rate, self._disorder, self._tapered_spread = machine.bytes_per_second, 0.0, 0.0
         self._written, self._colliding, self._passed_on, self._parted = written, 0.0, 0.0, 0.0
@@ -59,7 +59,7 @@ class Traffic:
         return overlapped(moved * (1 + spread * self._disorder), self._passed_on) / self._rate
 
 
-def _parted(variant: Variant, access: Access) -> float:
+def _parted(variant: Variant, access: Addressing) -> float:
     """For each byte written, those that move because two rows, or two subgroups, share a sector."""
     piece_bytes, row_bytes = variant.own_columns * access.piece_bytes, access.dst.strides.height
     odd_rows = row_bytes % SECTOR_BYTES > 0

@@ -8,14 +8,22 @@ import numpy as np
 
 from gcscale.core.plan import Precision
 from gcscale.core.tables import AxisTable
-from gcscale.gles.access import Access, find_access, stage_options
-from gcscale.gles.cost import MAX_ITERATIONS, Cost, estimate, glance, least_seconds
-from gcscale.gles.instructions import Geometry
-from gcscale.gles.limits import Limits
-from gcscale.gles.machine import SOFTWARE_GROUP, machine_of
-from gcscale.gles.packing import Scatter, SharedRuns, find_scatter, find_shared_runs, fits_mixed, unit_outputs
-from gcscale.gles.ranking import (
-    Freedom,
+from gcscale.core.view import View
+from gcscale.gpu.plan.addressing import Addressing, find_addressing, stage_options
+from gcscale.gpu.plan.cost import MAX_ITERATIONS, Cost, estimate, glance, least_seconds
+from gcscale.gpu.plan.instructions import TableStats
+from gcscale.gpu.plan.limits import Limits
+from gcscale.gpu.plan.machine import SOFTWARE_GROUP, machine_of
+from gcscale.gpu.plan.packing import (
+    Scatter,
+    SharedRuns,
+    find_scatter,
+    find_shared_runs,
+    fits_mixed,
+    unit_outputs,
+)
+from gcscale.gpu.plan.ranking import (
+    Allowed,
     most_taps,
     ranked,
     rounded,
@@ -24,10 +32,9 @@ from gcscale.gles.ranking import (
     shaped,
     step_grain,
 )
-from gcscale.gles.task import Task, passes_through
-from gcscale.gles.teams import Teams, fitted, fitted_strip, suits_teams
-from gcscale.gles.variant import Math, Variant, Walk
-from gcscale.gles.view import View
+from gcscale.gpu.plan.task import Task, passes_through
+from gcscale.gpu.plan.teams import Teams, fitted, fitted_strip, suits_teams
+from gcscale.gpu.plan.variant import Math, Variant, Walk
 
 _LONG_SUM = 20  # rows, past which a pass of their own may be quicker
 _MAX_Y_TAPS = 4  # rows whose loads are unrolled
@@ -47,21 +54,21 @@ class Choice(NamedTuple):
     teams: Teams | None = None
 
 
-def access_for(task: Task, src: View, dst: View, limits: Limits) -> Access:
+def addressing_for(task: Task, src: View, dst: View, limits: Limits) -> Addressing:
     """Three channels make no whole vector. Where stores are all that counts, each is a column of its own."""
-    access, x = find_access(task, src, dst), task.plan.x
+    access, x = find_addressing(task, src, dst), task.x
     if access.channels != 3 or limits.software or not task.channels_are_independent:
         return access
-    light = task.plan.arithmetic.precision is Precision.COPY or (access.element_bytes == 4 and x.taps <= 4)
+    light = task.arithmetic.precision is Precision.COPY or (access.element_bytes == 4 and x.taps <= 4)
     vectors = access.interleaved and access.alignment(dst) == 16
     if light and vectors and math.prod(dst.shape) >= _MANY_OUTPUTS and _step(x) < 0.75:
         return access.by_element()
     return access
 
 
-def choose(task: Task, access: Access, limits: Limits, *, repeats: bool = False) -> Choice:
+def choose(task: Task, access: Addressing, limits: Limits, *, repeats: bool = False) -> Choice:
     """A task that `repeats` repays a program of its own, however small it is."""
-    shape = geometry_of(task, access)
+    shape = measure_tables(task, access)
     taps = shape.x_taps * shape.y_taps
     work = access.images * access.columns * access.channels * access.dst.shape.height * (taps + 8)
     small = work < _SMALL_SOFTWARE if limits.software else work < _SMALL_GPU and taps <= _SMALL_GPU_TAPS
@@ -81,38 +88,38 @@ def choose(task: Task, access: Access, limits: Limits, *, repeats: bool = False)
     return best._replace(wasteful=taps > 4 and (refilters or wrong_order or long_sums))
 
 
-def _unranked(task: Task, access: Access, shape: Geometry, work: int, limits: Limits) -> Choice:
+def _unranked(task: Task, access: Addressing, shape: TableStats, work: int, limits: Limits) -> Choice:
     """Where compiling takes longer than the resize, a few programs serve every size."""
     variant, machine = plainest(task, access, limits, counted=not limits.software), machine_of(limits)
     if not limits.software:
         return Choice(variant, estimate(variant, access, shape, machine))
     if shape.y_taps <= _MAX_Y_TAPS and shape.y_step >= 1:  # too few rows are shared to repay a second table
         return Choice(variant, glance(variant, access, shape, work, machine))
-    freedom, scatter = _freedom(variant, task, access, shape, teams=False)
-    walk, y_taps = freedom.walks[-1]  # it shares rows, if any does
+    allowed, scatter = _find_allowed(variant, task, access, shape, teams=False)
+    walk, y_taps = allowed.walks[-1]  # it shares rows, if any does
     variant = variant._replace(walk=walk, y_taps=y_taps)
     return Choice(variant, estimate(variant, access, shape, machine), scatter)
 
 
-def geometry_of(task: Task, access: Access) -> Geometry:
+def measure_tables(task: Task, access: Addressing) -> TableStats:
     """Rounded, so that near sizes share a ranking."""
-    x, y, dst = task.plan.x, task.plan.y, access.dst.shape
+    x, y, dst = task.x, task.y, access.dst.shape
     shares = rounded(x.size / dst.width), rounded(y.size / dst.height)
-    return Geometry(x.taps, rounded(_step(x)), y.taps, rounded(_step(y)), *shares)
+    return TableStats(x.taps, rounded(_step(x)), y.taps, rounded(_step(y)), *shares)
 
 
-def plainest(task: Task, access: Access, limits: Limits, *, counted: bool) -> Variant:
+def plainest(task: Task, access: Addressing, limits: Limits, *, counted: bool) -> Variant:
     """The variant that suits any table. If `counted`, small tap counts are compiled in."""
-    variant, plan = stage_options(task, access), task.plan
+    variant = stage_options(task, access)
     counted = counted or variant.math is Math.COPY
-    bytewise = access.element_bytes == 1 and not (plan.stages.alpha or plan.arithmetic.ordered)
-    mixed = variant.math is Math.FLOAT and bytewise and fits_mixed(plan.x)
+    bytewise = access.element_bytes == 1 and not (task.stages.alpha or task.arithmetic.ordered)
+    mixed = variant.math is Math.FLOAT and bytewise and fits_mixed(task.x)
     group = SOFTWARE_GROUP if limits.software else variant.local_size_x
     variant = variant._replace(
         math=Math.MIXED if mixed else variant.math,
-        walk=Walk.Y_FIRST if plan.arithmetic.ordered and plan.arithmetic.y_first else Walk.DIRECT,
-        x_taps=plan.x.taps if counted and plan.x.taps <= most_taps(access, limits.sized_integers) else 0,
-        y_taps=plan.y.taps if counted and plan.y.taps <= _MAX_Y_TAPS * (2 if plan.x.taps <= 8 else 1) else 0,
+        walk=Walk.Y_FIRST if task.arithmetic.ordered and task.arithmetic.y_first else Walk.DIRECT,
+        x_taps=task.x.taps if counted and task.x.taps <= most_taps(access, limits.sized_integers) else 0,
+        y_taps=task.y.taps if counted and task.y.taps <= _MAX_Y_TAPS * (2 if task.x.taps <= 8 else 1) else 0,
         src_texture=limits.software and limits.texture_buffers,
         sized_integers=limits.sized_integers,
         local_size_x=group if limits.divergent_loops else 1,
@@ -123,12 +130,12 @@ def plainest(task: Task, access: Access, limits: Limits, *, counted: bool) -> Va
     return shaped(variant, access, limits, columns, load)
 
 
-def candidates(task: Task, access: Access, limits: Limits) -> Iterator[Choice]:
-    return _candidates(task, access, geometry_of(task, access), limits)
+def candidates(task: Task, access: Addressing, limits: Limits) -> Iterator[Choice]:
+    return _candidates(task, access, measure_tables(task, access), limits)
 
 
-def _candidates(task: Task, access: Access, shape: Geometry, limits: Limits) -> Iterator[Choice]:
-    machine, x = machine_of(limits), task.plan.x
+def _candidates(task: Task, access: Addressing, shape: TableStats, limits: Limits) -> Iterator[Choice]:
+    machine, x = machine_of(limits), task.x
     plain = plainest(task, access, limits, counted=True)
     if _doubles(task, access):
         rows = 64 if limits.software else 2
@@ -136,8 +143,8 @@ def _candidates(task: Task, access: Access, shape: Geometry, limits: Limits) -> 
         doubling = doubling._replace(local_size_x=min(256, limits.invocations))
         yield Choice(doubling, Cost(least_seconds(access, shape, machine), 0, rows, 0, rows))
 
-    freedom, scatter = _freedom(plain, task, access, shape, teams=machine.team_cores > 0)
-    for variant, cost, teams in ranked(plain, access, shape, freedom, limits):
+    allowed, scatter = _find_allowed(plain, task, access, shape, teams=machine.team_cores > 0)
+    for variant, cost, teams in ranked(plain, access, shape, allowed, limits):
         if teams and scatter:
             if rows := fitted_strip(scatter.firsts, scatter.ends, variant, cost.strip_rows):
                 teams = fitted(x, access, variant, teams)
@@ -153,7 +160,7 @@ def _candidates(task: Task, access: Access, shape: Geometry, limits: Limits) -> 
     yield Choice(plain, estimate(plain, access, shape, machine))
 
 
-def _narrowest_runs(x: AxisTable, variant: Variant, access: Access) -> SharedRuns:
+def _narrowest_runs(x: AxisTable, variant: Variant, access: Addressing) -> SharedRuns:
     """The estimate assumed even steps; the table itself says how many taps a shared run takes."""
     multiple, columns = run_multiple(variant.load_bytes, access), variant.columns
     grain = step_grain(columns)
@@ -170,7 +177,7 @@ def _narrowest_runs(x: AxisTable, variant: Variant, access: Access) -> SharedRun
 
 
 def ragged_variant(
-    task: Task, access: Access, rows: int, limits: Limits, *, widens: bool, enlarges: bool
+    task: Task, access: Addressing, rows: int, limits: Limits, *, widens: bool, enlarges: bool
 ) -> Variant:
     """The variant for tables that keep up to `rows` rows open: that many taps, unless it `widens`."""
     variant = plainest(task, access, limits, counted=False)._replace(ragged=True)
@@ -197,10 +204,10 @@ def _step(table: AxisTable) -> float:
     return max(abs(int(table.starts[last]) - int(table.starts[first])), 1) / (last - first)
 
 
-def _freedom(
-    plain: Variant, task: Task, access: Access, shape: Geometry, *, teams: bool
-) -> tuple[Freedom, Scatter | None]:
-    x, y, direct = task.plan.x, task.plan.y, plain.walk is Walk.DIRECT
+def _find_allowed(
+    plain: Variant, task: Task, access: Addressing, shape: TableStats, *, teams: bool
+) -> tuple[Allowed, Scatter | None]:
+    x, y, direct = task.x, task.y, plain.walk is Walk.DIRECT
     walks, scatter, team_rows = [(plain.walk, plain.y_taps)], None, 0
     repicks = plain.src_texture and y.taps == 1 and plain.channels > 1  # on llvmpipe, sooner than keep a row
     shares_rows = y.taps > 1.1 * shape.y_step and not repicks
@@ -220,19 +227,19 @@ def _freedom(
     in_runs = direct and plain.x_taps > 0 and not plain.by_pixel
     whole_row = in_runs and x.size == access.dst.shape.width and x.outside is None
     if whole_row and passes_through(x) and task.is_one_pass:
-        return Freedom(int(x.starts[0]) % 16, False, tuple(walks)), scatter
+        return Allowed(int(x.starts[0]) % 16, False, tuple(walks)), scatter
     # Nearest's pixels do not overlap, but small ones that lie close are in the same words.
     overlap = x.taps > shape.x_step if x.taps > 1 else shape.x_step < 2 and access.piece_bytes < 4
-    return Freedom(None, whole_row and overlap and x.ascending, tuple(walks), team_rows), scatter
+    return Allowed(None, whole_row and overlap and x.ascending, tuple(walks), team_rows), scatter
 
 
-def _doubles(task: Task, access: Access) -> bool:
+def _doubles(task: Task, access: Addressing) -> bool:
     """Whether SCALE_NEAREST_8X computes this task."""
-    plan, src, dst = task.plan, access.src, access.dst
-    if plan.arithmetic.precision is not Precision.COPY or task.fills is not None:
+    src, dst = access.src, access.dst
+    if task.arithmetic.precision is not Precision.COPY or task.fills is not None:
         return False
     halves = access.element_bytes == src.strides.width == dst.strides.width == 2
     aligned = access.alignment(src) >= 8 and access.alignment(dst) == 16
     if not (halves and aligned and -dst.shape.width % 8 <= dst.spare_columns):
         return False
-    return all(np.array_equal(table.starts, np.arange(table.size) >> 1) for table in (plan.x, plan.y))
+    return all(np.array_equal(table.starts, np.arange(table.size) >> 1) for table in (task.x, task.y))

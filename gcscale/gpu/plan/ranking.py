@@ -6,15 +6,15 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gcscale.core.tensor_info import Axes, ceil_to_multiple
-from gcscale.gles.access import Access, store_options
-from gcscale.gles.cost import Cost, estimate
-from gcscale.gles.instructions import Geometry, source_row
-from gcscale.gles.limits import Limits
-from gcscale.gles.machine import machine_of
-from gcscale.gles.team_ranking import team_variants
-from gcscale.gles.teams import Teams
-from gcscale.gles.variant import Math, Variant, Walk
-from gcscale.gles.view import View
+from gcscale.core.view import View
+from gcscale.gpu.plan.addressing import Addressing, store_options
+from gcscale.gpu.plan.cost import Cost, estimate
+from gcscale.gpu.plan.instructions import TableStats, source_row
+from gcscale.gpu.plan.limits import Limits
+from gcscale.gpu.plan.machine import machine_of
+from gcscale.gpu.plan.team_ranking import team_variants
+from gcscale.gpu.plan.teams import Teams
+from gcscale.gpu.plan.variant import Math, Variant, Walk
 
 _MAX_X_TAPS = 32  # in registers; Mesa unrolls no longer loop
 _MAX_NVIDIA_X_TAPS = 48
@@ -24,7 +24,7 @@ _BURSTS, _BURST_WORDS = (2, 4, 8), 48  # rows, and what they may hold
 _BURSTS_WEIGHED = 3  # for this many of the best variants
 
 
-class Freedom(NamedTuple):
+class Allowed(NamedTuple):
     """What a task's tables allow."""
 
     identity_start: int | None  # where the horizontal pass copies its input from, modulo 16, if it only does
@@ -39,14 +39,16 @@ class Ranked(NamedTuple):
     teams: Teams | None = None
 
 
-def ranked(plain: Variant, access: Access, shape: Geometry, freedom: Freedom, limits: Limits) -> list[Ranked]:
+def ranked(
+    plain: Variant, access: Addressing, shape: TableStats, allowed: Allowed, limits: Limits
+) -> list[Ranked]:
     """Sources of near sizes share a list."""
-    return _ranked(plain, _typical(access), shape, freedom, limits)
+    return _ranked(plain, _typical(access), shape, allowed, limits)
 
 
 @lru_cache(maxsize=512)
 def _ranked(
-    plain: Variant, access: Access, shape: Geometry, freedom: Freedom, limits: Limits
+    plain: Variant, access: Addressing, shape: TableStats, allowed: Allowed, limits: Limits
 ) -> list[Ranked]:
     machine, found = machine_of(limits), list[Ranked]()
 
@@ -61,26 +63,26 @@ def _ranked(
         crowding = 64 + row.weights + row.words  # more registers leave room for fewer invocations
         return math.hypot(row.instructions + 20, row.lines * machine.line_cost) * crowding
 
-    for loads in _ways_across(plain, access, shape, freedom, limits):
+    for loads in _ways_across(plain, access, shape, allowed, limits):
         across = min(loads, key=load_cost) if len(loads) > 1 else loads[0]
         fetches_early = across.x_taps > 0 and not (across.by_pixel or limits.software)
-        for walk, y_taps in freedom.walks:
+        for walk, y_taps in allowed.walks:
             weigh(across._replace(walk=walk, y_taps=y_taps, prefetch=fetches_early and walk.shares_rows))
     found.sort(key=lambda each: each.cost.seconds)
     early = [each.variant for each in found if each.variant.prefetch]
-    if freedom.identity_start is not None:  # no filtering across would hide the wait for one row ahead
+    if allowed.identity_start is not None:  # no filtering across would hide the wait for one row ahead
         found[:] = [each for each in found if not each.variant.prefetch]
-    for variant in early[: _BURSTS_WEIGHED * (1 if freedom.identity_start is None else 2)]:
+    for variant in early[: _BURSTS_WEIGHED * (1 if allowed.identity_start is None else 2)]:
         words = source_row(variant, access, shape, machine).words // 2
         for burst in _BURSTS:
             if burst * words <= _BURST_WORDS:
                 weigh(variant._replace(prefetch=False, burst=burst))
-    if freedom.team_rows:
-        found += map(Ranked._make, team_variants(plain, access, shape, freedom.team_rows, limits))
+    if allowed.team_rows:
+        found += map(Ranked._make, team_variants(plain, access, shape, allowed.team_rows, limits))
     return sorted(found, key=lambda each: each.cost.seconds)
 
 
-def _typical(access: Access) -> Access:
+def _typical(access: Addressing) -> Addressing:
     """The source with no more detail than the ranking reads: its alignment, its pixels, and a rough row."""
     src = access.src
     row_bytes = ceil_to_multiple(int(rounded(src.strides.height, 2)), 16)
@@ -95,11 +97,11 @@ def rounded(value: float, bits: int = 6) -> float:
 
 
 def _ways_across(
-    plain: Variant, access: Access, shape: Geometry, freedom: Freedom, limits: Limits
+    plain: Variant, access: Addressing, shape: TableStats, allowed: Allowed, limits: Limits
 ) -> Iterator[list[Variant]]:
     """The units and runs that the horizontal pass could use, each with every size of load."""
-    taps, shares = shape.x_taps, freedom.shares
-    if freedom.identity_start is not None:
+    taps, shares = shape.x_taps, allowed.shares
+    if allowed.identity_start is not None:
         plain = plain._replace(x_identity=True, math=Math.FLOAT if plain.math is Math.MIXED else plain.math)
     if not plain.x_taps and plain.walk is Walk.DIRECT and taps > 8:
         chunks = [chunk for chunk in (16, 12, 8, 4) if chunk * access.channels * access.element_bytes <= 96]
@@ -117,7 +119,7 @@ def _ways_across(
         shifts = skews and columns * access.piece_bytes in _SKEWED_PIECES and access.columns >= 2 * columns
         if not (fits or shifts):
             continue
-        alone = [shaped(plain, access, limits, columns, load, freedom.identity_start or 0) for load in loads]
+        alone = [shaped(plain, access, limits, columns, load, allowed.identity_start or 0) for load in loads]
         ways = [alone] if fits else []
         if shifts:
             ways.append([_skewed(each, access, limits) for each in alone])
@@ -128,7 +130,7 @@ def _ways_across(
                 yield shared
 
 
-def _skewed(variant: Variant, access: Access, limits: Limits) -> Variant:
+def _skewed(variant: Variant, access: Addressing, limits: Limits) -> Variant:
     """`variant`, storing whole words into rows that do not start on one."""
     skew = 4 - math.gcd(access.dst_alignment, access.writable_columns * access.piece_bytes)
     # Beside a border, neighbouring lanes store at different times.
@@ -138,7 +140,7 @@ def _skewed(variant: Variant, access: Access, limits: Limits) -> Variant:
     )
 
 
-def _sharing(variant: Variant, access: Access, shape: Geometry) -> Variant | None:
+def _sharing(variant: Variant, access: Addressing, shape: TableStats) -> Variant | None:
     """`variant` with one run for all its columns, if that would gain anything, and fits."""
     multiple = run_multiple(variant.load_bytes, access)
     if variant.columns == multiple == 1:
@@ -155,7 +157,7 @@ def _sharing(variant: Variant, access: Access, shape: Geometry) -> Variant | Non
 
 
 def shaped(
-    variant: Variant, access: Access, limits: Limits, columns: int, load: int, start: int = 0
+    variant: Variant, access: Addressing, limits: Limits, columns: int, load: int, start: int = 0
 ) -> Variant:
     """`variant` with this unit and load size, and the alignments that follow. An identity has a `start`."""
     pixel_bytes = access.src.strides.width
@@ -172,13 +174,13 @@ def shaped(
     )
 
 
-def most_taps(access: Access, nvidia: bool) -> int:
+def most_taps(access: Addressing, nvidia: bool) -> int:
     """The longest run: loops over its pixels, and over its words, must both unroll."""
     taps = _MAX_NVIDIA_X_TAPS if nvidia else _MAX_X_TAPS
     return min(taps, (4 * taps - 16) // (access.channels * access.element_bytes))
 
 
-def run_fits(variant: Variant, access: Access) -> bool:
+def run_fits(variant: Variant, access: Addressing) -> bool:
     return variant.run_pixels <= most_taps(access, variant.sized_integers)
 
 
@@ -187,7 +189,7 @@ def step_grain(columns: int) -> int:
     return 4 if columns <= 4 else 2 if columns <= 8 else 1
 
 
-def run_multiple(load_bytes: int, access: Access) -> int:
+def run_multiple(load_bytes: int, access: Addressing) -> int:
     """Shared runs start on multiples of this many pixels: zero taps are cheaper than moving words."""
     pixel_bytes = access.src.strides.width
     fits = pixel_bytes in (4, 8) and access.element_bytes == 4 and access.alignment(access.src) >= load_bytes

@@ -9,18 +9,17 @@ from gcscale.core.errors import ArgumentError
 from gcscale.core.plan import Precision
 from gcscale.core.tensor_info import Axes
 from gcscale.core.types import Array
-from gcscale.gles.access import Access, by_plane, planes_are_even
-from gcscale.gles.cost import MAX_ITERATIONS, Cost, least_seconds
-from gcscale.gles.grid import Grid, make_grid
-from gcscale.gles.limits import Limits
-from gcscale.gles.machine import machine_of
-from gcscale.gles.memory import MARGIN_BYTES
-from gcscale.gles.packing import Item, pack_params, pack_tables
-from gcscale.gles.task import BATCH, CHANNELS, COLUMNS, ROWS, Chain, Task
-from gcscale.gles.tiles import Excerpt, find_cut
-from gcscale.gles.tuning import Choice, access_for, choose, geometry_of
-from gcscale.gles.variant import Variant
-from gcscale.gles.view import Slices, View
+from gcscale.core.view import Slices, View
+from gcscale.gpu.plan.addressing import Addressing, by_plane, planes_are_even
+from gcscale.gpu.plan.cost import MAX_ITERATIONS, Cost, least_seconds
+from gcscale.gpu.plan.grid import Grid, make_grid
+from gcscale.gpu.plan.limits import MARGIN_BYTES, Limits
+from gcscale.gpu.plan.machine import machine_of
+from gcscale.gpu.plan.packing import Item, pack_params, pack_tables
+from gcscale.gpu.plan.task import BATCH, CHANNELS, COLUMNS, ROWS, Chain, Task
+from gcscale.gpu.plan.tiles import Excerpt, find_cut
+from gcscale.gpu.plan.tuning import Choice, addressing_for, choose, measure_tables
+from gcscale.gpu.plan.variant import Variant
 
 SRC, DST = 0, 1  # slots; the scratch buffers follow
 SCRATCH_BYTES = 64 << 20
@@ -45,18 +44,18 @@ class Dispatch(NamedTuple):
     cost: Cost
 
 
-class Operand(NamedTuple):
+class SlotView(NamedTuple):
     slot: int
     view: View
 
-    def cut(self, slices: Slices) -> "Operand":
-        return Operand(self.slot, self.view.cut(slices))
+    def cut(self, slices: Slices) -> "SlotView":
+        return SlotView(self.slot, self.view.cut(slices))
 
 
 @dataclass
 class Schedule:
     limits: Limits
-    choose: Callable[[Task, Access, Limits], Choice] = choose
+    choose: Callable[[Task, Addressing, Limits], Choice] = choose
     dispatches: list[Dispatch] = field(default_factory=list)
     scratch_bytes: list[int] = field(default_factory=list)
     _tables: dict[tuple[Task, Variant], Tables] = field(default_factory=dict)
@@ -67,19 +66,19 @@ class Schedule:
 
     def add(self, task: Task, src: View, dst: View) -> "Schedule":
         if all(dst.shape):
-            self._add(task, Operand(SRC, src), Operand(DST, dst), 0)
+            self._add(task, SlotView(SRC, src), SlotView(DST, dst), 0)
         return self
 
-    def _add(self, task: Task, src: Operand, dst: Operand, depth: int) -> None:
-        if task.plan.x.taps == 1:
+    def _add(self, task: Task, src: SlotView, dst: SlotView, depth: int) -> None:
+        if task.x.taps == 1:
             task, reads, writes = task.flattened(src.view, dst.view)
-            src, dst = Operand(src.slot, reads), Operand(dst.slot, writes)
-        limits, plan, shape = self.limits, task.plan, dst.view.shape
+            src, dst = SlotView(src.slot, reads), SlotView(dst.slot, writes)
+        limits, shape = self.limits, dst.view.shape
         if not planes_are_even(task, src.view, dst.view):
             return self._split(task, src, dst, depth, BATCH, shape.batch)
-        access = access_for(task, src.view, dst.view, limits)
+        access = addressing_for(task, src.view, dst.view, limits)
         choice = self.choose(task, access, limits)
-        if max(plan.x.taps, plan.y.taps) > MAX_TAPS or choice.cost.iterations > MAX_ITERATIONS:
+        if max(task.x.taps, task.y.taps) > MAX_TAPS or choice.cost.iterations > MAX_ITERATIONS:
             return self._reduce(task, src, dst, depth)
         if chain := self._quicker_chain(task, access, choice):
             return self._chain(task, chain, src, dst, depth)
@@ -104,23 +103,23 @@ class Schedule:
             return self._split_first(task, src, dst, depth, (COLUMNS, CHANNELS), x_groups / limits.groups)
         tables = self._pack(task, access, choice)
         if (excess := tables[0].nbytes / block) > 1:
-            wide = plan.x.size * (plan.x.taps + 4) > plan.y.size * (plan.y.taps + 4)
+            wide = task.x.size * (task.x.taps + 4) > task.y.size * (task.y.taps + 4)
             axes = (COLUMNS, ROWS, CHANNELS) if wide else (ROWS, COLUMNS, CHANNELS)
             return self._split_first(task, src, dst, depth, axes, excess)
         return self._emit(task, access, choice, grid, tables, src_range, dst_range)
 
-    def _quicker_chain(self, task: Task, access: Access, fused: Choice) -> Chain | None:
+    def _quicker_chain(self, task: Task, access: Addressing, fused: Choice) -> Chain | None:
         """Two dispatches with scratch between them, if they would beat the one."""
-        machine, plan, src, dst = machine_of(self.limits), task.plan, access.src, access.dst
+        machine, src, dst = machine_of(self.limits), access.src, access.dst
         if not fused.wasteful:
             return None
-        floor = machine.call_seconds + least_seconds(access, geometry_of(task, access), machine)
+        floor = machine.call_seconds + least_seconds(access, measure_tables(task, access), machine)
         if fused.cost.seconds < 1.5 * floor:
             return None
         if not task.is_one_pass:
-            orders = [plan.arithmetic.y_first] if plan.arithmetic.ordered else [True, False]
+            orders = [task.arithmetic.y_first] if task.arithmetic.ordered else [True, False]
             chains = [task.in_two_passes(y_first, src.shape) for y_first in orders]
-        elif max(plan.x.taps, plan.y.taps) >= 64 and plan.arithmetic.precision is not Precision.STRICT:
+        elif max(task.x.taps, task.y.taps) >= 64 and task.arithmetic.precision is not Precision.STRICT:
             chains = [task.reduced(src.shape)]  # few outputs with long sums leave the device idle
         else:
             return None
@@ -130,18 +129,19 @@ class Schedule:
             between = _scratch(first, shape, src, dst)
             links = first.flattened(src, between), second.flattened(between, dst)
             return sum(
-                choose(link[0], access_for(*link, self.limits), self.limits).cost.seconds for link in links
+                choose(link[0], addressing_for(*link, self.limits), self.limits).cost.seconds
+                for link in links
             )
 
         best, index = min((seconds(chain), index) for index, chain in enumerate(chains))
         # Partial sums read rows several times, which the model takes for cached.
         return chains[index] if best < (0.5 if task.is_one_pass else 0.9) * fused.cost.seconds else None
 
-    def _shrink(self, task: Task, src: Operand, dst: Operand, depth: int, excess: float) -> None:
+    def _shrink(self, task: Task, src: SlotView, dst: SlotView, depth: int, excess: float) -> None:
         """Cut along the slowest axis. What lies too far apart for one output goes through scratch."""
-        plan, shape, room = task.plan, dst.view.shape, self._room_bytes
+        shape, room = dst.view.shape, self._room_bytes
         if any(each.view.spare_columns * each.view.strides.width > room // 4 for each in (src, dst)):
-            src, dst = (Operand(each.slot, each.view._replace(spare_columns=0)) for each in (src, dst))
+            src, dst = (SlotView(each.slot, each.view._replace(spare_columns=0)) for each in (src, dst))
             return self._add(task, src, dst, depth)
         if shape.batch > 1:
             return self._split(task, src, dst, depth, BATCH, excess)
@@ -150,14 +150,14 @@ class Schedule:
         if separable and (apart or by_plane(task, src.view, dst.view)):
             return self._split(task, src, dst, depth, CHANNELS, excess)
         strides, read = src.view.strides, src.view.cut(task.footprint)
-        reach = (plan.y.taps - 1) * strides.height + (plan.x.taps - 1) * strides.width
-        if not self._fits(read) and (plan.stages.yuv or reach + read.pixel_reach_bytes > room):
+        reach = (task.y.taps - 1) * strides.height + (task.x.taps - 1) * strides.width
+        if not self._fits(read) and (task.stages.yuv or reach + read.pixel_reach_bytes > room):
             return self._gather(task, src, dst, depth)
         if not self._fits(dst.view) and dst.view.pixel_reach_bytes > room:
             return self._scatter(task, src, dst, depth)
         return self._split_first(task, src, dst, depth, (ROWS, COLUMNS, CHANNELS), excess)
 
-    def _gather(self, task: Task, src: Operand, dst: Operand, depth: int) -> None:
+    def _gather(self, task: Task, src: SlotView, dst: SlotView, depth: int) -> None:
         """Copy what the task reads into scratch, and run it from there."""
         excerpt, room = Excerpt.of(task, src.view.shape), self._room_bytes
         element_bytes, planar = src.view.element_bytes, src.view.planar
@@ -172,7 +172,7 @@ class Schedule:
             self._copy(src.cut(there), between.cut(here), depth + 1)
         return self._add(excerpt.rebase(task), between, dst, depth + 1)
 
-    def _scatter(self, task: Task, src: Operand, dst: Operand, depth: int) -> None:
+    def _scatter(self, task: Task, src: SlotView, dst: SlotView, depth: int) -> None:
         """Run the task into scratch, and copy each channel from there to its place."""
         view = View.packed(dst.view.shape, dst.view.element_bytes, dst.view.planar, aligned=False)
         if (excess := view.end / min(SCRATCH_BYTES, self._room_bytes)) > 1:
@@ -181,11 +181,11 @@ class Schedule:
         self._add(task, src, between, depth + 1)
         return self._copy(between, dst, depth + 1)
 
-    def _copy(self, src: Operand, dst: Operand, depth: int) -> None:
+    def _copy(self, src: SlotView, dst: SlotView, depth: int) -> None:
         self._add(Task.copying(src.view.shape, src.view.element_bytes), src, dst, depth)
 
     def _split_first(
-        self, task: Task, src: Operand, dst: Operand, depth: int, axes: tuple[int, ...], count: float
+        self, task: Task, src: SlotView, dst: SlotView, depth: int, axes: tuple[int, ...], count: float
     ) -> None:
         """Cut the first of `axes` that can be cut, or else shorten the sums."""
         for axis in axes:
@@ -193,11 +193,11 @@ class Schedule:
                 return self._split(task, src, dst, depth, axis, count)
         return self._reduce(task, src, dst, depth)
 
-    def _split(self, task: Task, src: Operand, dst: Operand, depth: int, axis: int, count: float) -> None:
+    def _split(self, task: Task, src: SlotView, dst: SlotView, depth: int, axis: int, count: float) -> None:
         for part, src_slices, dst_slices in task.pieces(axis, math.ceil(count), dst.view.shape):
             self._add(part, src.cut(src_slices), dst.cut(dst_slices), depth)
 
-    def _reduce(self, task: Task, src: Operand, dst: Operand, depth: int) -> None:
+    def _reduce(self, task: Task, src: SlotView, dst: SlotView, depth: int) -> None:
         if not task.is_reducible:
             raise ArgumentError(
                 f"{src.view.shape.channels:,} channels that share one alpha are too many for this device; "
@@ -205,7 +205,7 @@ class Schedule:
             )
         self._chain(task, task.reduced(src.view.shape), src, dst, depth)
 
-    def _chain(self, task: Task, chain: Chain, src: Operand, dst: Operand, depth: int) -> None:
+    def _chain(self, task: Task, chain: Chain, src: SlotView, dst: SlotView, depth: int) -> None:
         first, shape, second = chain
         view = _scratch(first, shape, src.view, dst.view)
         excess = view.end / min(SCRATCH_BYTES, self.limits.storage_block_bytes)
@@ -215,11 +215,11 @@ class Schedule:
         self._add(first, src, between, depth + 1)
         return self._add(second, between, dst, depth + 1)
 
-    def _reserve(self, view: View, depth: int) -> Operand:
+    def _reserve(self, view: View, depth: int) -> SlotView:
         """Scratch. Tasks at one depth run in turn, so they share a buffer."""
         self.scratch_bytes += [0] * (depth + 1 - len(self.scratch_bytes))
         self.scratch_bytes[depth] = max(self.scratch_bytes[depth], view.end)
-        return Operand(DST + 1 + depth, view)
+        return SlotView(DST + 1 + depth, view)
 
     @property
     def _room_bytes(self) -> int:
@@ -229,14 +229,21 @@ class Schedule:
     def _fits(self, view: View) -> bool:
         return bound_range(SRC, view, self.limits).size <= self.limits.storage_block_bytes
 
-    def _pack(self, task: Task, access: Access, choice: Choice) -> Tables:
+    def _pack(self, task: Task, access: Addressing, choice: Choice) -> Tables:
         key = task, choice.variant
         if key not in self._tables:
             self._tables[key] = pack_tables(task, access, choice.variant, choice.scatter, choice.runs)
         return self._tables[key]
 
     def _emit(
-        self, task: Task, access: Access, choice: Choice, grid: Grid, packed: Tables, src: Range, dst: Range
+        self,
+        task: Task,
+        access: Addressing,
+        choice: Choice,
+        grid: Grid,
+        packed: Tables,
+        src: Range,
+        dst: Range,
     ) -> None:
         variant, view = choice.variant, access.src
         tables, item, last_table = packed
@@ -244,7 +251,7 @@ class Schedule:
             src_offset=view.offset - src.start,
             src_row_stride=view.strides.height,
             src_width=view.shape.width,
-            src_height=view.shape.height * 2 // 3 if task.plan.stages.yuv else item.src_height,
+            src_height=view.shape.height * 2 // 3 if task.stages.yuv else item.src_height,
             dst_offset=access.dst.offset - dst.start,
         )
         params = pack_params(task, access, grid, item, last_table)
@@ -259,17 +266,16 @@ def bound_range(slot: int, view: View, limits: Limits) -> Range:
 
 def _scratch(first: Task, shape: Axes, src: View, dst: View) -> View:
     planar = src.planar or (dst.planar and shape.channels > 4)
-    return View.packed(shape, first.plan.stages.dst_type.size_bytes, planar)
+    return View.packed(shape, first.stages.dst_type.size_bytes, planar)
 
 
 def _scratch_axis(task: Task, scratch: Axes, dst: View) -> int | None:
     """The axis whose cuts shrink the scratch without filtering much twice."""
-    plan = task.plan
     if dst.shape.batch > 1:
         return BATCH
     if dst.planar and task.channels_are_independent:
         return CHANNELS
-    for axis, table in ((ROWS, plan.y), (COLUMNS, plan.x)):
+    for axis, table in ((ROWS, task.y), (COLUMNS, task.x)):
         if table.size > 1 and (scratch[axis] >= 4 * table.taps or scratch[axis] == table.size):
             return axis
     return None

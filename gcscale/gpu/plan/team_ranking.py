@@ -8,14 +8,14 @@ import math
 from collections.abc import Iterator
 from itertools import product
 
-from gcscale.gles.access import Access, store_options
-from gcscale.gles.cost import Cost
-from gcscale.gles.instructions import SMALL_INTEGERS, Geometry
-from gcscale.gles.limits import Limits
-from gcscale.gles.machine import Machine, machine_of
-from gcscale.gles.teams import Teams, evenly, staged_vectors
-from gcscale.gles.traffic import moved_bytes
-from gcscale.gles.variant import Math, Variant, Walk
+from gcscale.gpu.plan.addressing import Addressing, store_options
+from gcscale.gpu.plan.cost import Cost
+from gcscale.gpu.plan.instructions import SMALL_INTEGERS, TableStats
+from gcscale.gpu.plan.limits import Limits
+from gcscale.gpu.plan.machine import Machine, machine_of
+from gcscale.gpu.plan.teams import Teams, evenly, staged_vectors
+from gcscale.gpu.plan.traffic import moved_bytes
+from gcscale.gpu.plan.variant import Math, Variant, Walk
 
 _GROUPS = (128, 256, 512)
 # For each size of element: the elements in a unit, with the rows that are loaded at once.
@@ -28,7 +28,7 @@ _STRIPS = (1, 2, 4, 8, 12, 16, 24, 32, 48)
 
 
 def team_variants(
-    plain: Variant, access: Access, shape: Geometry, open_rows: int, limits: Limits
+    plain: Variant, access: Addressing, shape: TableStats, open_rows: int, limits: Limits
 ) -> Iterator[tuple[Variant, Cost, Teams]]:
     machine = machine_of(limits)
     for group, (unit, burst) in product(_GROUPS, _LOADS[access.element_bytes]):
@@ -43,7 +43,7 @@ def team_variants(
                 yield sized, cost, teams
 
 
-def _variant(plain: Variant, access: Access, unit: int, limits: Limits) -> Variant:
+def _variant(plain: Variant, access: Addressing, unit: int, limits: Limits) -> Variant:
     """To the loads, a unit is pixels of four channels. To the stores, an output is a pixel of one."""
     load = unit * access.element_bytes
     store_bytes, tail = store_options(access.by_element(), 1, limits)
@@ -90,7 +90,13 @@ class _Model:
     """Its plain numbers were fitted to timings of an H100. A wait is `Machine.wait_seconds`."""
 
     def __init__(
-        self, variant: Variant, teams: Teams, access: Access, shape: Geometry, resident: int, machine: Machine
+        self,
+        variant: Variant,
+        teams: Teams,
+        access: Addressing,
+        shape: TableStats,
+        resident: int,
+        machine: Machine,
     ) -> None:
         unit, group = 4 * variant.columns, variant.local_size_x
         self._variant, self._shape, self._machine, self._resident = variant, shape, machine, resident

@@ -12,7 +12,7 @@ from gcscale.core.plan import Arithmetic, Descale, PixelFormat, Plan, Precision,
 from gcscale.core.tables import AxisTable
 from gcscale.core.tensor_info import Axes, ceil_to_multiple
 from gcscale.core.types import Array, DataType
-from gcscale.gles.view import Slices, View
+from gcscale.core.view import Slices, View
 
 BATCH, ROWS, COLUMNS, CHANNELS = range(4)
 WHOLE = slice(None)
@@ -32,9 +32,14 @@ class Fills(NamedTuple):
 class Task:
     """A plan, or one link of a chain of them that hand on raw sums through scratch."""
 
-    plan: Plan
+    x: AxisTable
+    y: AxisTable
+    arithmetic: Arithmetic
+    stages: Stages
     fills: Fills | None  # None where nothing reaches outside the source
     pixel_type: DataType  # of the chain's source: what narrowing saturates to
+    top: int = 0  # where the content lies in the destination
+    left: int = 0
     loads: bool = True  # the first of its chain
     stores: bool = True  # the last
 
@@ -51,45 +56,50 @@ class Task:
                 first = reference.loaded_fill(stages, plan.arithmetic.precision, channels)
                 second = reference.second_pass_fill(stages, plan.arithmetic, unit, channels)
             fills = Fills(first, second, np.broadcast_to(reference.stored_fill(stages), dst.channels))
-        return cls(plan if x.size and y.size else _blank(plan, dst.height), fills, stages.src_type)
+        task = cls(x, y, plan.arithmetic, stages, fills, stages.src_type, plan.top, plan.left)
+        return task if x.size and y.size else task._all_fill(dst.height)
 
     @classmethod
     def copying(cls, shape: Axes, element_bytes: int) -> "Task":
         """Moves elements bit for bit, from one layout to another."""
         data_type = _COPIED_AS[element_bytes]
-        return cls(Plan.copying(shape.width, shape.height, data_type), None, data_type)
+        return cls.of(Plan.copying(shape.width, shape.height, data_type), shape.channels, shape)
 
     @property
     def channels_are_independent(self) -> bool:
-        return not self.plan.stages.mixes_channels
+        return not self.stages.mixes_channels
 
     @property
     def footprint(self) -> Slices:
         """The part of the source array that is read. Chroma keeps its place, so YUV frames stay whole."""
-        if self.plan.stages.yuv is not None:
+        if self.stages.yuv is not None:
             return WHOLE, WHOLE, WHOLE, WHOLE
-        return WHOLE, slice(*self.plan.y.span), slice(*self.plan.x.span), WHOLE
+        return WHOLE, slice(*self.y.span), slice(*self.x.span), WHOLE
 
     def cut(self, axis: int, start: int, end: int, dst: Axes) -> tuple["Task", Slices, Slices]:
         """The task that makes `start` to `end` of one axis, with its source and destination slices."""
         part = (*[WHOLE] * axis, slice(start, end), *[WHOLE] * (3 - axis))
         assert len(part) == 4
-        plan, everything = self.plan, (WHOLE, WHOLE, WHOLE, WHOLE)
+        everything = (WHOLE, WHOLE, WHOLE, WHOLE)
         if axis == BATCH or (start, end) == (0, dst[axis]):
             return self, part if axis == BATCH else everything, part
         if axis == CHANNELS:
             if self.fills is None:  # the same task shares its tables
                 return self, part, part
             return replace(self, fills=Fills(*(fill[start:end] for fill in self.fills))), part, part
-        table, origin = (plan.y, plan.top) if axis == ROWS else (plan.x, plan.left)
+        table, origin = (self.y, self.top) if axis == ROWS else (self.x, self.left)
         first, last = max(start - origin, 0), min(end - origin, table.size)
         if first >= last:
-            plan = _blank(plan, dst.height)
+            task = self._all_fill(dst.height)
         elif axis == ROWS:
-            plan = replace(plan, y=table.part(first, last), top=max(origin - start, 0))
+            task = replace(self, y=table.part(first, last), top=max(origin - start, 0))
         else:
-            plan = replace(plan, x=table.part(first, last), left=max(origin - start, 0))
-        return replace(self, plan=plan), everything, part
+            task = replace(self, x=table.part(first, last), left=max(origin - start, 0))
+        return task, everything, part
+
+    def _all_fill(self, height: int) -> "Task":
+        """The same task with its content below a destination of this height, so that it writes only fill."""
+        return replace(self, x=_NOTHING, y=_NOTHING, top=height, left=0)
 
     def pieces(self, axis: int, count: int, dst: Axes) -> Iterator[tuple["Task", Slices, Slices]]:
         """About `count` equal cuts. Columns part on whole units and vectors where they can."""
@@ -101,19 +111,18 @@ class Task:
 
     def flattened(self, src: View, dst: View) -> tuple["Task", View, View]:
         """Where only rows are filtered, a row's channels are just more columns, and load as whole vectors."""
-        x, count = self.plan.x, dst.shape.channels
+        x, count = self.x, dst.shape.channels
         if x.taps > 1 or count == 1 or self.fills or not (self.channels_are_independent and self.is_one_pass):
             return self, src, dst
         if not (passes_through(x) and src.has_dense_rows and dst.has_dense_rows):
             return self, src, dst
         start, end = x.span
-        plan = replace(self.plan, x=_through(start * count, end * count, x))
-        return replace(self, plan=plan), src.flattened(), dst.flattened()
+        return replace(self, x=_through(start * count, end * count, x)), src.flattened(), dst.flattened()
 
     def in_two_passes(self, y_first: bool, src: Axes) -> "Chain":
         """One task for each axis, and the shape of what lies between them."""
-        plan, arithmetic = self.plan, self.plan.arithmetic
-        first, second = (plan.y, plan.x) if y_first else (plan.x, plan.y)
+        arithmetic = self.arithmetic
+        first, second = (self.y, self.x) if y_first else (self.x, self.y)
         before = replace(_bare(arithmetic), second=arithmetic.first)
         after = replace(arithmetic, first=Descale(), narrow_between=False, y_first=False)
         between = self.pixel_type if arithmetic.narrow_between else _sum_type(arithmetic)
@@ -125,9 +134,9 @@ class Task:
 
     def in_partial_sums(self, chunk: int, src: Axes) -> "Chain":
         """For a task with one long axis: sum `chunk` taps at a time, then add up those sums."""
-        plan, arithmetic = self.plan, self.plan.arithmetic
-        vertical = plan.y.taps > plan.x.taps
-        table, other = (plan.y, plan.x) if vertical else (plan.x, plan.y)
+        arithmetic = self.arithmetic
+        vertical = self.y.taps > self.x.taps
+        table, other = (self.y, self.x) if vertical else (self.x, self.y)
         count = -(-table.taps // chunk)
         # The last chunk steps back to stay in range; the taps that it repeats weigh nothing.
         offsets = np.minimum(np.arange(count) * chunk, table.taps - chunk)
@@ -155,7 +164,7 @@ class Task:
         after: Arithmetic,
         fill_between: Array | None,
     ) -> "Chain":
-        stages, fills = self.plan.stages, self.fills
+        stages, fills = self.stages, self.fills
         loading = Stages(
             stages.src_type,
             between,
@@ -172,31 +181,20 @@ class Task:
         second_fills = (
             Fills(fill_between, fill_between, fills.stored) if fills and fill_between is not None else None
         )
-        return (
-            Task(
-                Plan(*one, before, loading),
-                first_fills if reaches_out else None,
-                self.pixel_type,
-                self.loads,
-                False,
-            ),
-            Axes(src.batch, one[1].size, one[0].size, src.channels if stages.yuv is None else 3),
-            Task(
-                Plan(*two, after, storing, self.plan.top, self.plan.left),
-                second_fills,
-                self.pixel_type,
-                False,
-                self.stores,
-            ),
+        first_fills = first_fills if reaches_out else None
+        first = Task(*one, before, loading, first_fills, self.pixel_type, loads=self.loads, stores=False)
+        second = replace(
+            self, x=two[0], y=two[1], arithmetic=after, stages=storing, fills=second_fills, loads=False
         )
+        return first, Axes(src.batch, one[1].size, one[0].size, 3 if stages.yuv else src.channels), second
 
     @property
     def is_reducible(self) -> bool:
-        return self.plan.x.taps * self.plan.y.taps > 4
+        return self.x.taps * self.y.taps > 4
 
     def reduced(self, src: Axes) -> "Chain":
         """Two tasks whose outputs each read less than this one's do, if it `is_reducible`."""
-        x, y, arithmetic = self.plan.x, self.plan.y, self.plan.arithmetic
+        x, y, arithmetic = self.x, self.y, self.arithmetic
         if self.is_one_pass:
             return self.in_partial_sums(math.isqrt(max(x.taps, y.taps)), src)
         smaller_between = y.size * (x.span[1] - x.span[0]) <= x.size * (y.span[1] - y.span[0])
@@ -205,9 +203,9 @@ class Task:
     @property
     def is_one_pass(self) -> bool:
         """Whether one axis only passes its input through, and nothing is rounded half way."""
-        arithmetic = self.plan.arithmetic
+        arithmetic = self.arithmetic
         plain = arithmetic.first == Descale() and not arithmetic.narrow_between
-        return plain and (passes_through(self.plan.x) or passes_through(self.plan.y))
+        return plain and (passes_through(self.x) or passes_through(self.y))
 
 
 Chain = tuple[Task, Axes, Task]  # a task, the shape that it makes, and the task that reads that
@@ -232,8 +230,3 @@ def _bare(arithmetic: Arithmetic) -> Arithmetic:
 
 def _sum_type(arithmetic: Arithmetic) -> DataType:
     return DataType.S32 if arithmetic.precision is Precision.FIXED else DataType.F32
-
-
-def _blank(plan: Plan, height: int) -> Plan:
-    """A plan that is all fill: its content lies below the destination."""
-    return replace(plan, x=_NOTHING, y=_NOTHING, top=height, left=0)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from threading import get_ident
 
-from gcscale.gles.binding import Binding
+from gcscale.gles.current_context import Binding
 from gcscale.gles.timeline import Timeline
 
 

@@ -8,8 +8,9 @@ from operator import attrgetter
 import numpy as np
 
 from gcscale.core.tensor_info import ceil_to_multiple
-from gcscale.gles.memory import MARGIN_BYTES, Buffer
-from gcscale.gles.view import View
+from gcscale.core.view import View
+from gcscale.gles.memory import Buffer
+from gcscale.gpu.plan.limits import MARGIN_BYTES
 
 _RECORD = struct.Struct("<4I")
 

@@ -1,0 +1,1 @@
+"""The GPU kernel, for any driver: GCScaleKernel, GCKernelLibrary, GCTensor and host transfers."""

@@ -8,8 +8,9 @@ import numpy as np
 
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import Array
-from gcscale.cpu import jit, pool, records
-from gcscale.cpu.pipeline import Pipeline
+from gcscale.cpu import pool, records
+from gcscale.cpu.jit import loader
+from gcscale.cpu.plan.pipeline import Pipeline
 from gcscale.cpu.planning import NO_MEMORY
 from gcscale.cpu.records import MEMORY_AT, Record
 
@@ -40,7 +41,11 @@ class Owner:
     """Frees a `records.Memory` when it goes."""
 
     def __init__(self, record: Record, memory_at: int = 0) -> None:
-        self._release, self.record, self._memory = jit.native("release"), record, record.address + memory_at
+        self._release, self.record, self._memory = (
+            loader.native("release"),
+            record,
+            record.address + memory_at,
+        )
 
     def __del__(self) -> None:
         if hasattr(self, "_memory"):  # compiling may have been interrupted
@@ -54,7 +59,7 @@ class Job(Owner):
         """`request` is the first fields of a `records.Job`, and there is a pipeline for each frame."""
         super().__init__(Record(request + _UNSET[len(request) :], *owners), MEMORY_AT)
         self._pipelines, self._address, fields = pipelines, self.record.address, self.record.fields
-        self._run, plan = jit.native("run"), jit.native("plan")
+        self._run, plan = loader.native("run"), loader.native("plan")
         while status := _checked(plan(self._address)):
             pipelines[status - 1].add_route(fields[_KEY], struct.unpack_from("d", fields, 8 * _UNIT)[0])
         self._threads = fields[_THREADS]
@@ -66,7 +71,7 @@ class Job(Owner):
     def note(self, src: Array, dst: Array) -> None:
         """How the arrays that it was made for lie, for `run_if_alike`."""
         self._dtypes = src.dtype, dst.dtype  # the note holds their addresses
-        _checked(jit.native("note")(self._address, id(src), id(dst)))
+        _checked(loader.native("note")(self._address, id(src), id(dst)))
 
     def run(self, src: Array, dst: Array) -> None:
         threads = self._threads if self._threads == 1 else pool.ready(self._threads)

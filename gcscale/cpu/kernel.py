@@ -4,12 +4,12 @@ from gcscale.core.plan import Plan
 from gcscale.core.tensor_info import as_nhwc
 from gcscale.core.types import Array, DataLayout
 from gcscale.cpu import pool
-from gcscale.cpu.ends import is_planar, mixes_channels, pixels_of
 from gcscale.cpu.job import Job, Rectangle, arrays_of
-from gcscale.cpu.pipeline import pipeline_for
+from gcscale.cpu.plan.pipeline import pipeline_for
+from gcscale.cpu.plan.simplify import halves, simplified
+from gcscale.cpu.plan.stages import is_planar, mixes_channels, pixels_of
 from gcscale.cpu.planning import Frame, Item
 from gcscale.cpu.records import Record, address
-from gcscale.cpu.simplify import halves, simplified
 
 _KEPT_JOBS = 32
 _FRAME_AT = 8 * len(Item._fields)  # one record holds the item, the frame and the two tables

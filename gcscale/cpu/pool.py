@@ -14,7 +14,7 @@ import numpy as np
 
 from gcscale.core.errors import ArgumentError
 from gcscale.core.processors import available_processors
-from gcscale.cpu import jit
+from gcscale.cpu.jit import loader
 from gcscale.cpu.records import CACHE_LINE, KEPT_SCRATCHES, Pool, Seat, address, aligned
 
 MAX_THREADS = 256
@@ -45,17 +45,17 @@ class _Workers:
         self._locate = getattr(self._libc, "sched_getcpu", None)
         self.address = address(self._record)
         self.start_afresh()
-        jit.keep_forever(self)
+        loader.keep_forever(self)
 
     def start_afresh(self) -> None:
         self._threads = 1  # the caller is the first
         self._growing, python = threading.Lock(), ctypes.pythonapi
         self._record[:] = Pool(
-            acquire=jit.address_of(python.PyThread_acquire_lock),
-            release=jit.address_of(python.PyThread_release_lock),
-            pause=jit.address_of(self._libc.sched_yield),
-            locate=jit.address_of(self._locate),
-            identify=jit.address_of(python.PyThread_get_thread_native_id),
+            acquire=loader.address_of(python.PyThread_acquire_lock),
+            release=loader.address_of(python.PyThread_release_lock),
+            pause=loader.address_of(self._libc.sched_yield),
+            locate=loader.address_of(self._locate),
+            identify=loader.address_of(python.PyThread_get_thread_native_id),
             scratches=address(self._scratches),
             seats=address(self._seats),
         )
@@ -80,7 +80,7 @@ class _Workers:
         pointer, python = ctypes.c_void_p, ctypes.pythonapi
         allocate = ctypes.PYFUNCTYPE(pointer)(("PyThread_allocate_lock", python))
         start = ctypes.PYFUNCTYPE(ctypes.c_long, pointer, pointer)(("PyThread_start_new_thread", python))
-        serve = jit.native_address("gcscale_serve")
+        serve = loader.native_address("gcscale_serve")
         with self._growing:
             while self._threads < threads:
                 lock, seat = allocate(), self._seats[self._threads]

@@ -7,10 +7,11 @@ import numpy as np
 from gcscale.core.atlas import TableAtlas
 from gcscale.core.plan import Item, RaggedPlan
 from gcscale.core.types import Array
-from gcscale.cpu import jit, planning, pool
-from gcscale.cpu.ends import pixels_of
+from gcscale.cpu import planning, pool
+from gcscale.cpu.jit import loader
 from gcscale.cpu.job import Job, Owner, arrays_of
-from gcscale.cpu.pipeline import Pipeline, pipeline_for
+from gcscale.cpu.plan.pipeline import Pipeline, pipeline_for
+from gcscale.cpu.plan.stages import pixels_of
 from gcscale.cpu.records import Memory, Record, address
 
 _KEPT_BYTES = 32 << 20
@@ -47,7 +48,7 @@ class _Known(Owner):
                 np.ascontiguousarray(sheet.outputs, np.int64),
                 np.ascontiguousarray(sheet.inputs, np.int64),
             )
-            jit.native("list_sheet")(
+            loader.native("list_sheet")(
                 address(self._tables) + 8 * _TABLE_FIELDS * self._count,
                 count,
                 *map(address, (outputs, inputs, starts, weights)),

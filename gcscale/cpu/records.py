@@ -136,7 +136,7 @@ class Memory(NamedTuple):
 
 
 class Job(NamedTuple):
-    """What `native.jobs` is asked for, and the list of parts that it makes of it."""
+    """What `driver.jobs` is asked for, and the list of parts that it makes of it."""
 
     items: int
     item_count: int

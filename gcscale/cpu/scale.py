@@ -17,9 +17,9 @@ from gcscale.core.validation import check_scale, validate_scale
 from gcscale.core.window import Window, output_window
 
 try:
-    from gcscale.cpu.ends import mixes_channels
     from gcscale.cpu.job import Rectangle
     from gcscale.cpu.kernel import Kernel
+    from gcscale.cpu.plan.stages import mixes_channels
 except ModuleNotFoundError as error:
     raise BackendUnavailableError(
         "NEScale needs Numba; install the extra: pip install 'gcscale[cpu]'"

@@ -1,4 +1,4 @@
-"""What shapes the routines of `vector`. With these, their code is found on disk without importing LLVM."""
+"""What shapes the routines of `codegen`. With these, their code is found on disk without importing LLVM."""
 
 from enum import Enum, IntEnum
 from typing import Any, NamedTuple
@@ -85,7 +85,7 @@ class Sum(NamedTuple):
 
     @property
     def window(self) -> Window:
-        """For `vector.windows`."""
+        """For `codegen.windows`."""
         size, unit = target.permute_shape(self.src.size_bytes)
         return Window(size, unit, size // max(self.accumulator.itemsize, self.src.size_bytes))
 
@@ -105,11 +105,11 @@ class Sum(NamedTuple):
         return self.lanes if self.stays_narrow else target.VECTOR_BYTES
 
     def run_bytes(self, channels: int, steps: int) -> int:
-        """What `vector.runs` loads for each output."""
+        """What `codegen.runs` loads for each output."""
         return 1 << (steps * (1 + self.paired) * channels * self.src.size_bytes - 1).bit_length()
 
     def together(self, channels: int) -> int:
-        """Outputs that `vector.columns` sums side by side. It divides every segment but the last."""
+        """Outputs that `codegen.columns` sums side by side. It divides every segment but the last."""
         return 1 << max(_RUNNING_SUMS // (channels * self.limbs), 1).bit_length() - 1
 
 

@@ -8,13 +8,14 @@ import sys
 from pathlib import Path
 
 import gcscale
-from gcscale.cpu import code_cache, target
+from gcscale.cpu import target
+from gcscale.cpu.jit import code_cache
 
 ROOT = Path(__file__).parents[2]
 # Prints whether Numba was needed, and how many routines had to be written.
 RESIZE = """
 import sys, numpy, gcscale
-from gcscale.cpu import code_cache
+from gcscale.cpu.jit import code_cache
 written, write = [], code_cache.write
 code_cache.write = lambda *arguments: written.append(write(*arguments))
 for size in {sizes}:
@@ -55,7 +56,7 @@ def test_code_is_compiled_once_until_its_source_changes(tmp_path):
     assert output(resizing(*others)) == ["False", "0"]
     assert set(package.rglob("*")) == before, "the install folder may be read-only"
 
-    with (package / "cpu" / "vector" / "sums.py").open("a") as source:
+    with (package / "cpu" / "codegen" / "sums.py").open("a") as source:
         source.write("# changed\n")
     needed_numba, written = output(resizing((400, 401)))
     assert needed_numba == "False" and int(written) > 0

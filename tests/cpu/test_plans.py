@@ -9,7 +9,7 @@ from gcscale.core import reference
 from gcscale.core.plan import Arithmetic, PixelFormat, Plan, Precision, Rounding, Stages
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import DataType
-from gcscale.cpu import jit
+from gcscale.cpu.jit import loader
 from gcscale.cpu.job import Rectangle
 from tests.cpu.plans import BT601, LAYOUTS, RECIPES, check, noise, plain, plan_of, run
 
@@ -124,7 +124,7 @@ def test_no_code_depends_on_a_large_channel_count(rng, recipe, data_type, layout
         stages = plain(data_type, alpha=True, fill=tuple(rng.integers(1, 64, channels).tolist()))
         plan = replace(plan_of(recipe, (5, 4), (3, 7), stages, border="constant"), left=1)
         check(rng, plan, channels, src=layout, dst=layout, dst_shape=(3, 8, channels))
-        compiled.append(jit._compiled.cache_info().currsize)
+        compiled.append(loader._compiled.cache_info().currsize)
     assert compiled[0] == compiled[1]
 
 

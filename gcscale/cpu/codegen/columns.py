@@ -1,0 +1,132 @@
+"""The horizontal pass for many taps: transpose a group of rows, so that each lane is one row.
+
+A column is then one vector, and every lane does useful work at any ratio. The row is taken in
+segments whose columns stay in the first-level cache. Each block of the table is one segment: its
+first input, its count of inputs, its first output and its count of outputs. The starts are offsets into
+the segment's columns, and outputs that are summed together have their weights side by side.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gcscale.core.types import DataType
+from gcscale.cpu import target
+from gcscale.cpu.codegen.function import Function
+from gcscale.cpu.codegen.numbers import held_as
+from gcscale.cpu.codegen.sums import Adder
+from gcscale.cpu.codegen.values import Value, transposed
+from gcscale.cpu.records import Filter
+from gcscale.cpu.specs import SUMS_BYTES, Sum
+
+_LINE = target.VECTOR_BYTES
+
+
+def _taps_in_lane(spec: Sum) -> int:
+    return 4 // spec.src.size_bytes if spec.paired or spec.stays_narrow else 1
+
+
+def _turn(
+    function: Function, spec: Sum, adder: Adder, channels: int, rows: list[Value], lines: Value
+) -> None:
+    """Transpose one square at `rows` into `lines`, where a lane holds one tap or a pair of them."""
+    lanes, kind, taps = spec.lanes, held_as(spec.src), _taps_in_lane(spec)
+    if spec.stays_narrow:
+        by_column = [row * taps + at for at in range(taps) for row in range(lanes)]
+        for line, words in enumerate(transposed([function.load(row, np.int32, lanes) for row in rows])):
+            function.store(lines + line * _LINE, words.view(kind).pick(by_column))
+        return
+    if not spec.paired:
+        for line, column in enumerate(
+            transposed([adder.operand(function.load(row, kind, lanes)) for row in rows])
+        ):
+            function.store(lines + line * _LINE, column)
+        return
+    # Bytes go in the order that lets a mask and a shift part them into two pairs.
+    within = (0, 2, 1, 3) if taps == 4 else (0, 1)
+    used = lanes // channels * channels
+    order = [
+        (lane // channels * taps + tap) * channels + lane % channels for lane in range(used) for tap in within
+    ]
+    order += range(len(order), lanes * taps)
+    columns = transposed([function.load(row, kind, lanes * taps).pick(order).view(np.int32) for row in rows])
+    for lane, column in enumerate(columns[:used]):
+        words = column.view(np.uint16 if spec.src is DataType.U8 else np.int16)
+        pairs = [(words << 8) >> 8, words >> 8] if taps == 4 else [words]
+        for index, pair in enumerate(pairs):
+            line = (lane // channels * len(pairs) + index) * channels + lane % channels
+            function.store(lines + line * _LINE, pair)
+
+
+def columnar(spec: Sum, channels: int, bordered: bool) -> Function:
+    """`spec.lanes` rows. Pairs start on even inputs of the span, and the weights allow for that."""
+    function = Function(5)
+    address, srcs, dsts, scratch, ahead = function.arguments
+    record: Any = function.record(Filter, address)
+    lanes, size = spec.lanes, spec.src.size_bytes
+    adder, lines = Adder(function, spec, record, lanes), scratch + SUMS_BYTES
+    group, halve, pitch = spec.together(channels), int(spec.paired), spec.line_bytes
+
+    def transpose_inputs(first: Value, count: Value) -> None:
+        advance = (lanes // channels * channels if spec.paired else lanes) * _taps_in_lane(spec)
+        for element in function.loop(count * channels, advance):
+            offset = (first * channels + element) * size
+            rows = [function.load(srcs + 8 * row) + offset for row in range(lanes)]
+            for row in range(lanes):
+                function.prefetch(function.load(ahead + 8 + 8 * row) + offset)
+            _turn(function, spec, adder, channels, rows, lines + (element >> halve) * pitch)
+
+    def operand(line: Value) -> Value:
+        if spec.stays_narrow:
+            return adder.operand(function.load(line, held_as(spec.src), lanes))
+        return function.load(line, spec.accumulator, lanes)
+
+    def add_up(output: Value, results: Value) -> None:
+        outputs = [output + at for at in range(group)]
+        starts = [lines + function.index(record.starts, at) for at in outputs]
+        weights, each = record.weights + output * record.steps * spec.step_bytes, channels * spec.limbs
+
+        def add(step: Value, sums: list[Value]) -> list[Value]:
+            result = []
+            for at, start in enumerate(starts):
+                pixel = start + step * (channels * pitch)
+                operands = [operand(pixel + line * pitch) for line in range(channels)]
+                limbs = adder.weights(weights + (step * group + at) * spec.step_bytes)
+                result += adder.step(sums[at * each : (at + 1) * each], operands, limbs)
+            return result
+
+        sums = adder.start(group * channels)
+        if bordered:
+            outside = [
+                adder.scalar(record.outside, at.at_most(record.outputs - 1))
+                for at in outputs
+                for _ in range(channels)
+            ]
+            fills = [adder.scalar(record.fill, function.constant(channel)) for channel in range(channels)]
+            sums = adder.seeded(outside, fills * group)
+        for line, total in enumerate(adder.totals(function.fold(record.steps, sums, add))):
+            function.store(results + line * _LINE, total)
+
+    def transpose_outputs(output: Value, count: Value) -> None:
+        """Results are narrowed first, so that one lane takes several of a row's through the transpose."""
+        kind, packed = spec.accumulator, spec.accumulator.itemsize // spec.dst.size_bytes
+        order = [row * packed + element for element in range(packed) for row in range(lanes)]
+        for element in function.loop(count * channels, packed):
+            totals = [function.load(scratch + (element + at) * _LINE, kind, lanes) for at in range(packed)]
+            function.store(scratch + element * (_LINE // packed), adder.finish(totals, order))
+        for element in function.loop(count * channels, packed * lanes):
+            square, at = scratch + element * (_LINE // packed), output * channels + element
+            rows = transposed([function.load(square + line * _LINE, kind, lanes) for line in range(lanes)])
+            places = [function.load(dsts + 8 * row) + at * spec.dst.size_bytes for row in range(lanes)]
+            results = [row.view(held_as(spec.dst)) for row in rows]
+            function.store_rows(places, results, record.outputs * channels - at)
+
+    for block in function.loop(record.block_count):
+        first, inputs, output, outputs = (
+            function.index(record.blocks, block * 4 + field) for field in range(4)
+        )
+        transpose_inputs(first - record.first, inputs)
+        for done in function.loop(outputs, group):
+            add_up(output + done, scratch + done * (channels * _LINE))
+        transpose_outputs(output, outputs)
+    return function

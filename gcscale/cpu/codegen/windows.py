@@ -1,0 +1,141 @@
+"""Horizontal passes for modest ratios: load a window of the row, and permute it into place.
+
+Each block of the table is one vector of output elements: where its window starts, and where it is
+stored. A window may hold the taps of only some lanes; the next block then overwrites the rest.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gcscale.core.types import DataType
+from gcscale.cpu import target
+from gcscale.cpu.codegen.function import Function
+from gcscale.cpu.codegen.numbers import held_as
+from gcscale.cpu.codegen.pixels import sweep
+from gcscale.cpu.codegen.sums import Adder
+from gcscale.cpu.codegen.values import Value, permuted
+from gcscale.cpu.codegen.whole import Row, RowMaker
+from gcscale.cpu.records import Filter
+from gcscale.cpu.specs import WINDOW_ROWS, Sum
+
+
+def _windows(function: Function, addresses: list[Value], indices: Value) -> list[Value]:
+    return permuted([function.load(at, indices.dtype, indices.lanes) for at in addresses], indices)
+
+
+def _operand(spec: Sum, adder: Adder, window: Value, lanes: int) -> Value:
+    if not spec.fills_lanes:
+        return adder.operand(window.view(held_as(spec.src)).pick(range(lanes)))
+    if not spec.paired:
+        whole = window.view(np.uint32 if spec.src.dtype.kind == "u" else np.int32)
+        return (whole >> 32 - 8 * spec.src.size_bytes).to(spec.accumulator)
+    if spec.src.size_bytes == 2:
+        return window
+    # Both bytes of each 16 bits hold the tap.
+    return window.view(np.int16) & 0xFF if spec.src is DataType.U8 else window.view(np.int16) >> 8
+
+
+def _byte(spec: Sum, window: Value, upper: int) -> Value:
+    """The lower or the upper byte of each 16 bits."""
+    words = window.view(np.uint16 if spec.src is DataType.U8 else np.int16)
+    return (words if upper else words << 8) >> 8
+
+
+def windowed(spec: Sum, steps: int, bordered: bool, doubled: bool = False, odd: bool = False) -> Function:
+    """`WINDOW_ROWS` rows. One set of indices serves every tap, since the window moves with the tap.
+
+    Nonzero `steps` are unrolled. If `doubled`, one permute of paired bytes feeds two steps, of which there
+    are at least two and an `odd` or even count, and the blocks leave room for two more pixels.
+    """
+    function = Function(5)
+    address, srcs, dsts, _, ahead = function.arguments
+    record: Any = function.record(Filter, address)
+    window, unit, lanes = spec.window
+    adder, kind = Adder(function, spec, record, lanes), spec.accumulator
+    src_rows, dst_rows = (
+        [function.load(rows + 8 * row) for row in range(WINDOW_ROWS)] for rows in (srcs, dsts)
+    )
+    step_bytes = record.channels * (spec.src.size_bytes * (2 if spec.paired else 1))
+    elements, limb_bytes = record.outputs * record.channels, lanes * kind.itemsize
+    total = steps or record.steps
+
+    def write_block(block: Value) -> None:
+        offset, at = (function.index(record.blocks, block * 2 + field) for field in (0, 1))
+
+        for row in range(WINDOW_ROWS):
+            function.prefetch(function.load(ahead + 8 + 8 * row) + offset)
+
+        indices = function.load(record.indices + block * window, f"u{unit}", window // unit)
+        if doubled:  # the upper byte of each 16 bits takes the next step's tap
+            indices = (indices.view(np.uint16) + (record.channels << 9).to(np.uint16)).view(np.uint8)
+
+        def add(step: Value, sums: list[Value], count: int = 1) -> list[Value]:
+            found = _windows(function, [row + offset + step * step_bytes for row in src_rows], indices)
+            for turn in range(count):
+                weights = record.weights + (block * total + step + turn) * (spec.limbs * limb_bytes)
+                limbs = [
+                    function.load(weights + limb * limb_bytes, kind, lanes) for limb in range(spec.limbs)
+                ]
+                operands = [
+                    _byte(spec, it, turn) if doubled else _operand(spec, adder, it, lanes) for it in found
+                ]
+                sums = adder.step(sums, operands, limbs)
+            return sums
+
+        sums = adder.start(WINDOW_ROWS)
+        if bordered:  # here `outside` has an entry for each element
+            outside = function.load(record.outside + at * kind.itemsize, kind, lanes)
+            fill = function.load(record.fill + at % record.channels * kind.itemsize, kind, lanes)
+            sums = adder.seeded([outside], [fill]) * WINDOW_ROWS
+        if doubled:
+            sums = function.fold(total >> 1, sums, lambda turn, sums: add(turn * 2, sums, 2))
+            sums = add(record.steps - 1, sums) if odd else sums
+        else:
+            sums = function.fold(total, sums, add)
+        result = adder.finish(adder.totals(sums))
+        function.store_rows([row + at * spec.dst.size_bytes for row in dst_rows], result, elements - at)
+
+    for block in function.loop(record.block_count):
+        write_block(block)
+    return function
+
+
+def picked(item_bytes: int) -> Function:
+    """Nearest neighbour. Its windows lie wholly within the row."""
+    function = RowMaker()
+    record, (window, unit) = function.across, target.permute_shape(item_bytes)
+    items = record.outputs * record.channels
+    for row in function.rows():
+        for block in function.loop(record.block_count):
+            offset, at = (function.index(record.blocks, block * 2 + field) for field in (0, 1))
+            function.prefetch(row.ahead + offset)
+            indices = function.load(record.indices + block * window, f"u{unit}", window // unit)
+            (found,) = _windows(function, [row.src + offset], indices)
+            function.store_rows([row.dst + at * item_bytes], found.view(f"u{item_bytes}"), items - at)
+    return function
+
+
+def picked_singly(run_bytes: int, runs: int, adjacent: bool) -> Function:
+    """Likewise without permutes, `run_bytes` at a time: channel by channel, or, where channels are
+    `adjacent`, in runs of which the last overlaps the one before. Nonzero `runs` are unrolled.
+    Here the starts are int64 offsets in bytes."""
+    function = RowMaker()
+    part, record = function.part, function.across
+    size = function.constant(run_bytes) if runs == 1 else part.result_bytes
+    last, count = size - run_bytes, (size + (run_bytes - 1)) / run_bytes
+
+    def move(row: Row, first: Value, pixels: int) -> None:
+        for index, output in enumerate(first + at for at in range(pixels)):
+            offset, place = function.load(record.starts + output * 8), row.dst + output * size
+            if not index:
+                function.prefetch(row.ahead + offset)
+            for turn in map(function.constant, range(runs)) if runs else function.loop(count):
+                at = turn * run_bytes if runs == 1 else (turn * run_bytes).at_most(last)
+                source = row.src + offset + (at if adjacent else turn * part.src_channel)
+                function.store(place + at, function.load(source, np.uint8, run_bytes))
+
+    for row in function.rows():
+        sweep(function, record.outputs, 4 if runs else 1, partial(move, row))
+    return function

@@ -1,0 +1,1 @@
+"""Machine code: compiling it, keeping it on disk, and loading it."""

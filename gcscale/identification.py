@@ -6,7 +6,7 @@ takes about the same time for any image. Those that come close are then run over
 
 import math
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -207,7 +207,7 @@ def _sampled(plan: Plan, pixels: Array, wanted: Array, rows: Array, columns: Arr
     sample = wanted[:1, rows[:, None], columns]
     made = np.empty_like(sample)
     gathered = pixels[:1, read_rows].take(read_columns, axis=2)
-    reference.run_plan(replace(plan, x=x, y=y), gathered, made)
+    reference.run_plan(plan.replace(x=x, y=y), gathered, made)
     return _compare(made, sample, sample.size == wanted.size)
 
 

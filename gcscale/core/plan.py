@@ -5,14 +5,17 @@ For each output pixel, a backend does exactly this (`core/reference.py` is the d
 1. load: read source pixels, convert YUV to 8-bit RGB, premultiply alpha;
 2. filter: one pass per axis, as `Arithmetic` says;
 3. store: round to the source type if asked, undo the premultiplication, put `fill` outside the
-   content, pick channels, apply gain and bias, encode.
+   content, pick channels, apply gain and bias, encode, mirror.
 """
 
 from dataclasses import dataclass, replace
 from enum import Enum
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
-from gcscale.core.atlas import TableAtlas
+import numpy as np
+
+from gcscale.core.table_store import TableBatch, TableStore
 from gcscale.core.tables import AxisTable, identity
 from gcscale.core.types import Array, DataType
 
@@ -121,63 +124,104 @@ class Stages:
         return any(gain != 1 for gain in self.gain) or any(self.bias)
 
 
-@dataclass(frozen=True, eq=False)
-class Plan:
-    """One resize, applied to every image of a batch.
+class Item(NamedTuple):
+    """One row of `Plan.items`: one resize. Every backend derives its layout from these fields."""
 
-    The content, `y.size` by `x.size` pixels at (`top`, `left`), lies within the destination and may
-    be empty. The rest of the destination is `stages.fill`.
+    frame: int = 0  # which source image
+    slot: int = 0  # which image of the destination batch
+    x_table: int = 0  # an index into the plan's tables
+    y_table: int = 0
+    src_left: int = 0  # added to the table's starts; every tap then lies in the frame
+    src_top: int = 0
+    left: int = 0  # where the content lies in the destination
+    top: int = 0
+    flip: int = 0  # if not zero, the content is mirrored left to right, in place, as it is stored
+
+
+COLUMN = Item(*range(len(Item._fields)))  # where each field lies in a row: `items[:, COLUMN.slot]`
+
+
+class Plan:
+    """Resizes into one batch. Each item's content, as large as its two tables, lies within its
+    destination image, and the rest of that image is `stages.fill`.
+
+    A *uniform* plan has one item, which serves every image of the batch and whose content may be empty.
+    Only such a plan has `x`, `y`, `top`, `left` and `flip`. Any other has an item for each image that it
+    writes: crops of a frame, or frames of mixed sizes.
+
+    A plan never changes, so a backend may keep what it makes of one that it is handed again.
     """
 
     x: AxisTable
     y: AxisTable
-    arithmetic: Arithmetic
-    stages: Stages
-    top: int = 0
-    left: int = 0
+    top: int
+    left: int
+    flip: bool
+    uniform = False
+    widens = True
+
+    def __init__(
+        self, tables: TableStore, items: Array, arithmetic: Arithmetic, stages: Stages, widens: bool = True
+    ) -> None:
+        """`widens` is a hint: whether tables that shrink more have more taps."""
+        self.tables, self.items = tables, items
+        self.arithmetic, self.stages, self.widens = arithmetic, stages, widens
+
+    @classmethod
+    def of(
+        cls,
+        x: AxisTable,
+        y: AxisTable,
+        arithmetic: Arithmetic,
+        stages: Stages,
+        top: int = 0,
+        left: int = 0,
+        flip: bool = False,
+    ) -> "Plan":
+        """A uniform plan. Every new size makes one, so `tables` and `items` wait until they are asked for."""
+        plan = cls.__new__(cls)
+        plan.x, plan.y, plan.top, plan.left, plan.flip = x, y, top, left, flip
+        plan.arithmetic, plan.stages, plan.uniform = arithmetic, stages, True
+        return plan
 
     @classmethod
     def copying(cls, width: int, height: int, data_type: DataType) -> "Plan":
         """Moves every element bit for bit: only the layout can change."""
-        return cls(
+        return cls.of(
             identity(width), identity(height), Arithmetic(Precision.COPY), Stages(data_type, data_type)
         )
 
+    @cached_property
+    def tables(self) -> TableStore:
+        store = TableStore()
+        store.add(TableBatch.of(self.x))
+        store.add(TableBatch.of(self.y))
+        return store
 
-class Item:
-    """The columns of `RaggedPlan.items`."""
+    @cached_property
+    def items(self) -> Array:
+        """int32, with a row for each `Item`."""
+        return np.array([Item(x_table=0, y_table=1, left=self.left, top=self.top, flip=self.flip)], np.int32)
 
-    FRAME = 0  # which source frame
-    SLOT = 1  # which image of the destination batch
-    X_TABLE = 2  # an index into the atlas
-    Y_TABLE = 3
-    SRC_LEFT = 4  # added to the table's starts; every tap then lies in the frame
-    SRC_TOP = 5
-    LEFT = 6  # where the content lies in the destination; it is never empty
-    TOP = 7
-    COLUMNS = 8
-
-
-@dataclass(slots=True, weakref_slot=True, eq=False)
-class RaggedPlan:
-    """Many resizes of different geometry into one batch: crops of a frame, or frames of mixed sizes.
-
-    Nothing in it ever changes, so a backend may keep what it makes of a plan that it is handed again.
-    """
-
-    atlas: TableAtlas
-    items: Array  # int32 (count, Item.COLUMNS)
-    arithmetic: Arithmetic
-    stages: Stages
-    widens: bool = True  # a hint: whether tables that shrink more have more taps
-
-    def single(self, item: list[int]) -> Plan:
-        """One row of `items` as a plan of its own, on that item's whole frame."""
-        x, y = (
-            replace(table, src_size=table.src_size + shift, starts=table.starts + shift)
-            for table, shift in (
-                (self.atlas.table(item[Item.X_TABLE]), item[Item.SRC_LEFT]),
-                (self.atlas.table(item[Item.Y_TABLE]), item[Item.SRC_TOP]),
-            )
+    def replace(self, **changes: Any) -> "Plan":
+        """A copy in which some arguments of `of` or, unless it is uniform, of the constructor differ."""
+        shared = {"arithmetic": self.arithmetic, "stages": self.stages}
+        if self.uniform:
+            place = {"top": self.top, "left": self.left, "flip": self.flip}
+            return Plan.of(**{"x": self.x, "y": self.y, **place, **shared, **changes})
+        return Plan(
+            **{"tables": self.tables, "items": self.items, "widens": self.widens, **shared, **changes}
         )
-        return Plan(x, y, self.arithmetic, self.stages, item[Item.TOP], item[Item.LEFT])
+
+    def single(self, index: int) -> "Plan":
+        """One item as a uniform plan, on that item's whole frame."""
+        if self.uniform:
+            return self
+        item = Item(*self.items[index].tolist())
+        x = _shifted(self.tables.table(item.x_table), item.src_left)
+        y = _shifted(self.tables.table(item.y_table), item.src_top)
+        return Plan.of(x, y, self.arithmetic, self.stages, item.top, item.left, bool(item.flip))
+
+
+def _shifted(table: AxisTable, shift: int) -> AxisTable:
+    return replace(table, src_size=table.src_size + shift, starts=table.starts + shift)

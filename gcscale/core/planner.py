@@ -26,7 +26,7 @@ def make_plan(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> Plan:
     stages = _stages(types, *codes, info.constant_border_value, info.alpha, copies, recipe.rounding)
     if copies and (stages.affine or stages.zero_point):
         arithmetic = Arithmetic()
-    return Plan(x, y, arithmetic, stages, top, left)
+    return Plan.of(x, y, arithmetic, stages, top, left)
 
 
 def make_recipe(src: TensorInfo, size: Size, info: ScaleKernelInfo) -> Recipe:

@@ -11,7 +11,6 @@ from gcscale.core.plan import (
     PixelFormat,
     Plan,
     Precision,
-    RaggedPlan,
     Rounding,
     Stages,
 )
@@ -23,7 +22,7 @@ _BLOCK_ELEMENTS = 1 << 22  # images are taken this many elements at a time, to b
 
 
 def run_plan(plan: Plan, src: Array, dst: Array) -> None:
-    """Write all of `dst`. Both arrays are (batch, height, width, channels) views, of any strides."""
+    """Write all of `dst` by a uniform plan. Both arrays are (batch, height, width, channels) views."""
     stages = plan.stages
     content = dst[:, plan.top : plan.top + plan.y.size, plan.left : plan.left + plan.x.size]
     with np.errstate(all="ignore"):  # NaN, Inf and float16 overflow are values like any other
@@ -31,15 +30,17 @@ def run_plan(plan: Plan, src: Array, dst: Array) -> None:
             dst[...] = stored_fill(stages)
         if not content.size:
             return
+        if plan.flip:
+            content = content[:, :, ::-1]
         step = max(1, _BLOCK_ELEMENTS // max(src[0].size, content[0].size))
         for first in range(0, len(src), step):
             content[first : first + step] = _content(plan, src[first : first + step])
 
 
-def run_ragged(plan: RaggedPlan, frames: Sequence[Array], dst: Array) -> None:
+def run_items(plan: Plan, frames: Sequence[Array], dst: Array) -> None:
     """Write the images of `dst` that the plan names. Frames are (rows, columns, channels)."""
-    for item in plan.items.tolist():
-        run_plan(plan.single(item), frames[item[Item.FRAME]][None], dst[item[Item.SLOT]][None])
+    for index, item in enumerate(map(Item._make, plan.items.tolist())):
+        run_plan(plan.single(index), frames[item.frame][None], dst[item.slot][None])
 
 
 def stored_fill(stages: Stages) -> Array:

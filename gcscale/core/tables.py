@@ -177,7 +177,7 @@ def _renormalized(by_tap: Array, inside: Array) -> Array:
 def trim(starts: Array, weights: Array) -> tuple[Array, Array]:
     """Narrow the table to the widest run of non-zero weights. Starts that ascend go on doing so."""
     count = weights.shape[1]
-    # Not `dot`: on a sheet it would set the threads of BLAS spinning on every core for a tenth of a second.
+    # Not `dot`: on many tables it would set BLAS's threads spinning on every core for a tenth of a second.
     if count == 1 or not len(starts) or np.count_nonzero(weights[:, 0] * weights[:, -1]):
         return starts, weights
     used = weights != 0

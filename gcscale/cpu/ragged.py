@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gcscale.core.atlas import TableAtlas
-from gcscale.core.plan import Item, RaggedPlan
+from gcscale.core.plan import COLUMN, Plan
+from gcscale.core.table_store import TableStore
 from gcscale.core.types import Array
 from gcscale.cpu import planning, pool
 from gcscale.cpu.jit import loader
@@ -16,21 +16,21 @@ from gcscale.cpu.records import Memory, Record, address
 
 _KEPT_BYTES = 32 << 20
 _KEPT_PIPELINES = 64
-_COLUMNS = np.array([getattr(Item, name.upper()) for name in planning.Item._fields])
+_COLUMNS = np.array([getattr(COLUMN, name) for name in planning.Item._fields])
 _TABLE_FIELDS = len(planning.Table._fields)
 
 
 class _Known(Owner):
     """An atlas's tables, and what the planner has made of them. One thread uses it at a time."""
 
-    def __init__(self, atlas: TableAtlas) -> None:
+    def __init__(self, atlas: TableStore) -> None:
         super().__init__(Record(Memory()))
         self._atlas, self._count = atlas, 0
         self._tables = np.empty((0, _TABLE_FIELDS), np.int64)
         self._sheets: list[object] = []
         self._pipelines: set[Pipeline] = set()  # forms are kept under the addresses of their routes
 
-    def suits(self, atlas: TableAtlas) -> bool:
+    def suits(self, atlas: TableStore) -> bool:
         small = (
             Memory._make(self.record.fields).size_bytes < _KEPT_BYTES
             and len(self._pipelines) < _KEPT_PIPELINES
@@ -38,7 +38,7 @@ class _Known(Owner):
         return atlas is self._atlas and small
 
     def _catch_up(self) -> None:
-        for sheet in self._atlas.sheets[len(self._sheets) :]:
+        for sheet in self._atlas.batches[len(self._sheets) :]:
             count, (starts, weights, outside) = len(sheet), arrays_of(sheet.table)
             if self._count + count > len(self._tables):
                 self._tables = np.concatenate(
@@ -58,7 +58,7 @@ class _Known(Owner):
             self._count += count
             self._sheets.append((starts, weights, outside))
 
-    def run(self, plan: RaggedPlan, frames: Sequence[Array], dst: Array) -> None:
+    def run(self, plan: Plan, frames: Sequence[Array], dst: Array) -> None:
         self._catch_up()
         by_layout: dict[object, Pipeline] = {}
         fields: list[int] = []
@@ -103,15 +103,15 @@ class RaggedKernel:
     def __init__(self) -> None:
         self._idle: list[_Known] = []
 
-    def run(self, plan: RaggedPlan, frames: Sequence[Array], dst: Array) -> None:
+    def run(self, plan: Plan, frames: Sequence[Array], dst: Array) -> None:
         """`dst` is a (batch, height, width, channels) view."""
         if not len(plan.items):
             return
         try:
             known = self._idle.pop()
         except IndexError:
-            known = _Known(plan.atlas)
-        if not known.suits(plan.atlas):
-            known = _Known(plan.atlas)
+            known = _Known(plan.tables)
+        if not known.suits(plan.tables):
+            known = _Known(plan.tables)
         known.run(plan, frames, dst)
         self._idle.append(known)  # not after a failure, which may leave a form half made

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any
@@ -10,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from gcscale.core.errors import ArgumentError
-from gcscale.core.plan import Item as Column
-from gcscale.core.plan import Plan, RaggedPlan
+from gcscale.core.plan import COLUMN, Plan
 from gcscale.core.tensor_info import Axes, PaddingSize, TensorInfo, as_nhwc
 from gcscale.core.types import Array, DataLayout, DataType
 from gcscale.core.view import View
@@ -53,9 +51,9 @@ class RaggedResizer:
         self._limit_bytes = device.limits.storage_block_bytes - 4 * MARGIN_BYTES
         # A camera rig brings the same tensors, and so the same plans, again and again.
         self._sources: Sources | None = None
-        self._batches: dict[tuple[RaggedPlan, Sources, View], Batch] = {}
+        self._batches: dict[tuple[Plan, Sources, View], Batch] = {}
 
-    def run(self, plan: RaggedPlan, frames: Sequence[Any], dst: Any, layout: DataLayout) -> None:
+    def run(self, plan: Plan, frames: Sequence[Any], dst: Any, layout: DataLayout) -> None:
         """Frames are all (rows, columns, channels) arrays, or all such GCTensors; `dst` is a 4-D one."""
         if not len(plan.items):
             return
@@ -83,20 +81,25 @@ class RaggedResizer:
         else:
             alone, sizes = [], np.array([frame.size_bytes for frame in sources.frames])
             for items in _groups(plan.items, sizes, room, most_slots):
-                used, places = np.unique(items[:, Column.FRAME], return_inverse=True)
+                used, places = np.unique(items[:, COLUMN.frame], return_inverse=True)
                 too_long = np.ones(len(items), bool)
                 if most_slots and sizes[used[0]] <= limit:
-                    part, slots = replace(plan, items=items.copy()), items[:, Column.SLOT]
-                    part.items[:, Column.FRAME] = places
+                    part, slots = plan.replace(items=items.copy()), items[:, COLUMN.slot]
+                    part.items[:, COLUMN.frame] = places
                     own = [frames[at] for at in used], Sources([sources.frames[at] for at in used])
                     span = range(int(slots.min()), int(slots.max()) + 1)
                     too_long = self._together(part, *own, dst, image, span)
                 if too_long is not None:
                     alone.append(items[too_long])
         for item in [item for items in alone for item in items.tolist()]:
-            at = item[Column.FRAME]
+            at = item[COLUMN.frame]
             self._alone(
-                plan.single(item), frames[at], sources.frames[at].view, item[Column.SLOT], dst, layout
+                plan.replace(items=np.array([item])).single(0),
+                frames[at],
+                sources.frames[at].view,
+                item[COLUMN.slot],
+                dst,
+                layout,
             )
 
     def _describe(self, frames: Sequence[Any]) -> Sources:
@@ -113,7 +116,7 @@ class RaggedResizer:
         return sources
 
     def _together(
-        self, plan: RaggedPlan, frames: Sequence[Any], sources: Sources, dst: Any, image: View, slots: range
+        self, plan: Plan, frames: Sequence[Any], sources: Sources, dst: Any, image: View, slots: range
     ) -> Array | None:
         """Run the items in one dispatch for each buffer, and say which are too long for that."""
         device, reads = self.device, sources.buffers[0]
@@ -139,10 +142,10 @@ class RaggedResizer:
                         for frame, at, it in staged
                     ]
                 )
-            given, result_bytes = plan.items[:, Column.SLOT], len(plan.items) * image.strides.batch
+            given, result_bytes = plan.items[:, COLUMN.slot], len(plan.items) * image.strides.batch
             if not isinstance(dst, GCTensor):
-                plan, slots = replace(plan, items=plan.items.copy()), range(len(given))
-                plan.items[:, Column.SLOT] = slots
+                plan, slots = plan.replace(items=plan.items.copy()), range(len(given))
+                plan.items[:, COLUMN.slot] = slots
                 result = held.enter_context(transfer.staging(device, result_bytes))
             with device, ExitStack() as buffers:
                 batch = self._batch(plan, sources, image, slots)
@@ -155,13 +158,13 @@ class RaggedResizer:
                 self._collect(result, image, given, dst)
             return batch.too_long
 
-    def _batch(self, plan: RaggedPlan, sources: Sources, image: View, slots: range) -> Batch:
+    def _batch(self, plan: Plan, sources: Sources, image: View, slots: range) -> Batch:
         key, rows = (plan, sources, image), 0
         batch = self._batches.get(key)
         while batch is None:
             try:
                 batch = self._kernel(plan, sources, image, rows).prepare(
-                    plan.atlas, plan.items, sources, slots
+                    plan.tables, plan.items, sources, slots
                 )
             except TooManyRowsError as error:
                 rows = error.rows
@@ -197,19 +200,19 @@ class RaggedResizer:
         else:
             transfer.copy_arrays([(dst[slot], each) for slot, each in zip(slots, made, strict=True)])
 
-    def _kernel(self, plan: RaggedPlan, sources: Sources, image: View, rows: int) -> RaggedKernel:
+    def _kernel(self, plan: Plan, sources: Sources, image: View, rows: int) -> RaggedKernel:
         """With `rows`, a new one that keeps so many rows open."""
         frame, alignment, kernels = sources.frames[0].view, sources.alignment, self._kernels
         pixels = frame.shape.channels, frame.strides.width, frame.strides.channels
         # By identity, which is far quicker to hash: a kernel keeps both alive, and a planner reuses them.
-        key = plan.atlas, id(plan.arithmetic), id(plan.stages), alignment, pixels, image
+        key = plan.tables, id(plan.arithmetic), id(plan.stages), alignment, pixels, image
         kernel = kernels.get(key)
         if kernel is None or rows:
             # One view stands for all the frames: it is as aligned as the least aligned of them.
             src = frame._replace(offset=alignment, strides=frame.strides._replace(batch=0, height=alignment))
             with self.device:
                 kernel = RaggedKernel(self.device, plan, src, image, rows)
-            kept = [each for each in kernels.items() if each[0][0] is plan.atlas]
+            kept = [each for each in kernels.items() if each[0][0] is plan.tables]
             self._kernels, self._batches = dict([*kept[-_KERNELS:], (key, kernel)]), {}
             self.variant = f"ragged {kernel.variant.name}"
         return kernel
@@ -231,7 +234,7 @@ class RaggedResizer:
 
 def _groups(items: Array, frame_bytes: Array, room_bytes: int, most_slots: int) -> Iterator[Array]:
     """Runs of items whose frames, and whose span of slots, each fit in one storage block."""
-    slots, used = items[:, Column.SLOT], np.unique(items[:, Column.FRAME])
+    slots, used = items[:, COLUMN.slot], np.unique(items[:, COLUMN.frame])
     frames_fit = len(used) == 1 or frame_bytes[used].sum() <= room_bytes
     if len(items) == 1 or (frames_fit and slots.max() - slots.min() < most_slots):
         yield items

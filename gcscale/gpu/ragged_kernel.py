@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gcscale.core.atlas import TableAtlas
-from gcscale.core.plan import Item as Column
-from gcscale.core.plan import RaggedPlan
+from gcscale.core.plan import COLUMN, Plan
+from gcscale.core.table_store import TableStore
 from gcscale.core.tensor_info import ceil_to_multiple
 from gcscale.core.types import Array
 from gcscale.core.view import View
@@ -108,19 +107,19 @@ class Batch:
 class RaggedKernel:
     """For one arithmetic, set of stages, alignment and shape of result. Create it in the device's block."""
 
-    def __init__(self, device: Device, plan: RaggedPlan, src: View, dst: View, rows: int = 0) -> None:
+    def __init__(self, device: Device, plan: Plan, src: View, dst: View, rows: int = 0) -> None:
         """It takes tables that keep `rows` rows open, or as many as the plan's seem to."""
         self._device, self.uploads = device, _Uploads(device)
-        first = plan.single(plan.items[0].tolist())
+        first = plan.single(0)
         task = self._task = Task.of(first, src.shape.channels, dst.shape, border=True)
         # Two images, so that the stride between them counts towards the alignment.
         access = self._access = find_addressing(task, src, dst._replace(shape=dst.shape._replace(batch=2)))
         if plan.widens:
             rows = max(rows, open_rows(first.x), open_rows(first.y))
         else:
-            rows = max(rows, *[sheet.table.taps for sheet in plan.atlas.sheets])
+            rows = max(rows, *[sheet.table.taps for sheet in plan.tables.batches])
         # The first items stand for those to come.
-        enlarges = sum([sheet.table.size - sheet.table.src_size for sheet in plan.atlas.sheets]) > 0
+        enlarges = sum([sheet.table.size - sheet.table.src_size for sheet in plan.tables.batches]) > 0
         self.variant = ragged_variant(
             task, access, rows, device.limits, widens=plan.widens, enlarges=enlarges
         )
@@ -128,12 +127,13 @@ class RaggedKernel:
         self.atlas = DeviceAtlas(device, self.variant, pack_fills(task, access, self.variant))
         self._planned: dict[tuple[object, ...], _Planned] = {}
 
-    def prepare(self, atlas: TableAtlas, items: Array, sources: Sources, slots: range) -> Batch:
+    def prepare(self, atlas: TableStore, items: Array, sources: Sources, slots: range) -> Batch:
         """Any thread may. It needs the device only for new tables, which may raise TooManyRowsError."""
-        if len(atlas.sheets) > self.atlas.sheets:
+        if len(atlas.batches) > self.atlas.sheets:
             with self._device:
                 self.atlas.catch_up(atlas)
-        entries = self.atlas.directory.take(items[:, Column.X_TABLE : Column.Y_TABLE + 1], axis=0)
+        items = items[:, : COLUMN.flip]
+        entries = self.atlas.directory.take(items[:, COLUMN.x_table : COLUMN.y_table + 1], axis=0)
         most, too_long = self.atlas.most_taps, None
         iterations = row_iterations(self.variant, most) * most
         if iterations * _USUAL_STRIP > MAX_ITERATIONS:
@@ -158,7 +158,7 @@ class RaggedKernel:
         self, items: Array, entries: Array, sources: Sources, shape: _Shape, most: int
     ) -> Iterator[_Step]:
         """A dispatch for each buffer's items, or several. Each is told of its own frames alone."""
-        frames = items[:, Column.FRAME]
+        frames = items[:, COLUMN.frame]
         records = np.frombuffer(sources.records, "V16").take(frames)
         places = (
             [0] * len(items) if sources.buffer_of_frame is None else sources.buffer_of_frame[frames].tolist()
@@ -173,7 +173,7 @@ class RaggedKernel:
                     self._planned.get((len(own), shape)) or self._plan(len(own), shape),
                     items[own],
                 )
-                named[:, Column.FRAME] = range(len(own))
+                named[:, COLUMN.frame] = range(len(own))
                 data = b"".join(
                     (planned.params, named.tobytes(), entries[own].tobytes(), records[own].tobytes())
                 )

@@ -4,7 +4,7 @@ import weakref
 
 import numpy as np
 
-from gcscale.core.atlas import Sheet, TableAtlas
+from gcscale.core.table_store import TableBatch, TableStore
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import Array
 from gcscale.gles.device import Device
@@ -44,9 +44,9 @@ class DeviceAtlas:
     def buffer(self) -> Buffer:
         return self._owned[0]
 
-    def catch_up(self, atlas: TableAtlas) -> None:
+    def catch_up(self, atlas: TableStore) -> None:
         """Pack and upload the new sheets."""
-        sheets, parts = atlas.sheets[self.sheets :], list[Array]()
+        sheets, parts = atlas.batches[self.sheets :], list[Array]()
         if not sheets:  # another thread has
             return
         entries = np.concatenate([self._place(sheet, parts) for sheet in sheets])
@@ -58,7 +58,7 @@ class DeviceAtlas:
         self.most_taps = max(self.most_taps, int(entries[:, TAPS].max()))
         self._tables, self.sheets = end, self.sheets + len(sheets)
 
-    def _place(self, sheet: Sheet, parts: list[Array]) -> Array:
+    def _place(self, sheet: TableBatch, parts: list[Array]) -> Array:
         """Add a sheet's vectors to `parts`, and give its entries of the directory."""
         table, variant, firsts = sheet.table, self._variant, sheet.outputs[:-1]
         either, rows = variant.walk is Walk.EITHER, 0
@@ -71,7 +71,9 @@ class DeviceAtlas:
             rows = table.taps
         overflows = variant.math is Math.MIXED and not fits_mixed(table)
         if (rows or overflows) and len(sheet) > 1:
-            return np.concatenate([self._place(Sheet.of(sheet.cut(at)), parts) for at in range(len(sheet))])
+            return np.concatenate(
+                [self._place(TableBatch.of(sheet.cut(at)), parts) for at in range(len(sheet))]
+            )
         if rows:
             raise TooManyRowsError(rows)
         entries = np.zeros((len(sheet), 4), np.int32)

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from gcscale.core.atlas import TableAtlas
 from gcscale.core.cache import BoundedCache
 from gcscale.core.errors import ArgumentError
+from gcscale.core.table_store import TableStore
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import DataLayout
 from gcscale.core.validation import MAX_TENSOR_BYTES, check_tensor
@@ -43,7 +43,7 @@ class _Format:
         self.workloads: dict[str, RaggedWorkload] = {}  # each keeps its own form of the planner's atlas
         # Calls on lists, by the frames' shapes, which a rig of cameras repeats. All use `atlas`.
         self.lists: BoundedCache[Hashable, Call] = BoundedCache(max_entries=64, max_bytes=8 << 20)
-        self.atlas: TableAtlas | None = None
+        self.atlas: TableStore | None = None
 
 
 class Calls:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gcscale.core.atlas import TableAtlas
 from gcscale.core.kernel_info import AxisRule, Recipe, Source
-from gcscale.core.plan import Arithmetic, Item, Plan, Precision, RaggedPlan, Stages
+from gcscale.core.plan import COLUMN, Arithmetic, Plan, Precision, Stages
+from gcscale.core.table_store import TableStore
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import Array, DataType, InterpolationPolicy
 from gcscale.preprocess.geometry import Pieces
@@ -21,7 +21,7 @@ from gcscale.preprocess.sources import SourceFormat
 _MAX_REGIMES = 1024
 _AREA, _NEAREST = InterpolationPolicy.AREA, InterpolationPolicy.NEAREST_NEIGHBOR
 # Pairs of `Item` columns, x and then y.
-_TABLES, _CORNERS, _OFFSETS = (slice(x, x + 2) for x in (Item.X_TABLE, Item.SRC_LEFT, Item.LEFT))
+_TABLES, _CORNERS, _OFFSETS = (slice(x, x + 2) for x in (COLUMN.x_table, COLUMN.src_left, COLUMN.left))
 
 
 class _Regime(NamedTuple):
@@ -42,7 +42,7 @@ class Planner:
         self._forget()
 
     @property
-    def atlas(self) -> TableAtlas:
+    def atlas(self) -> TableStore:
         return self._shelves.atlas
 
     def uniform(self, pieces: Pieces) -> Plan:
@@ -52,9 +52,9 @@ class Planner:
         recipe = self._recipe(lengths, scaled)
         x = _visible(recipe.x, lengths[0], scaled[0], left, geometry.size[1])
         y = _visible(recipe.y, lengths[1], scaled[1], top, geometry.size[0])
-        return Plan(x, y, *self._dispatch(recipe), max(top, 0), max(left, 0))
+        return Plan.of(x, y, *self._dispatch(recipe), max(top, 0), max(left, 0))
 
-    def ragged(self, pieces: Pieces) -> list[RaggedPlan]:
+    def ragged(self, pieces: Pieces) -> list[Plan]:
         """A plan for each kind of arithmetic among the pieces, of which there is at least one."""
         with self._lock:
             try:
@@ -63,7 +63,7 @@ class Planner:
                 self._forget()
                 raise
 
-    def _ragged(self, pieces: Pieces) -> list[RaggedPlan]:
+    def _ragged(self, pieces: Pieces) -> list[Plan]:
         if len(self._regimes) > _MAX_REGIMES:
             self._forget()
         elif self._shelves.full:
@@ -73,7 +73,7 @@ class Planner:
         if not isinstance(numbers, np.ndarray):
             regime = self._regimes.get(numbers) or self._add_regime(numbers, pieces, 0)
             self._fill(items.T, pieces, regime.shelves)
-            return [RaggedPlan(atlas, items, *dispatches[regime.dispatch][0])]
+            return [Plan(atlas, items, *dispatches[regime.dispatch][0])]
         regimes = {
             number: self._regimes.get(number)
             or self._add_regime(number, pieces, (numbers == number).argmax())
@@ -85,7 +85,7 @@ class Planner:
             else:
                 items[members] = self._fill(items[members].T, pieces.select(members), shelves).T
         return [
-            RaggedPlan(
+            Plan(
                 atlas,
                 items if members is None else items.compress(members, 0),
                 *dispatches[at][0],
@@ -95,7 +95,7 @@ class Planner:
 
     def _forget(self) -> None:
         self._shelves = Shelves()
-        self._blanks = np.zeros((2, 0, Item.COLUMNS), np.int32)
+        self._blanks = np.zeros((2, 0, len(COLUMN)), np.int32)
         self._regimes: dict[int, _Regime] = {}
         # Each with its `_first_sum`. Backends know the arithmetic and the stages by their identity.
         self._dispatches: list[tuple[tuple[Arithmetic, Stages, bool], int]] = []
@@ -104,8 +104,8 @@ class Planner:
         """Items with only their frames and slots."""
         count = pieces.lengths.shape[1]
         if count > self._blanks.shape[1]:
-            self._blanks = np.zeros((2, count, Item.COLUMNS), np.int32)  # for boxes, and for frames
-            self._blanks[:, :, Item.SLOT] = self._blanks[1, :, Item.FRAME] = np.arange(count)
+            self._blanks = np.zeros((2, count, len(COLUMN)), np.int32)  # for boxes, and for frames
+            self._blanks[:, :, COLUMN.slot] = self._blanks[1, :, COLUMN.frame] = np.arange(count)
         items: Array = self._blanks[int(pieces.corners is None), :count].copy()
         return items
 
@@ -126,7 +126,7 @@ class Planner:
             return columns
         for axis in (0, 1):
             own = None if scaled is None else scaled[axis], cut and (cut[0][axis], cut[1][axis])
-            columns[Item.X_TABLE + axis] = shelves[axis].find(self._shelves, lengths[axis], *own)
+            columns[COLUMN.x_table + axis] = shelves[axis].find(self._shelves, lengths[axis], *own)
         return columns
 
     def _regime_numbers(self, pieces: Pieces) -> Any:

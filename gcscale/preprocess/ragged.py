@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gcscale.core.plan import RaggedPlan
+from gcscale.core.plan import Plan
 from gcscale.core.tensor_info import TensorInfo, as_nhwc
 from gcscale.preprocess.frames import interleaved
 from gcscale.runtime.operands import check_writable, checked, is_clean, is_device_tensor
@@ -18,9 +18,7 @@ def allocate(info: TensorInfo, beside: Any) -> Any:
     return beside.new_result(info).allocate()
 
 
-def run_ragged(
-    workload: RaggedWorkload, plans: list[RaggedPlan], info: TensorInfo, data: Any, out: Any
-) -> Any:
+def run_ragged(workload: RaggedWorkload, plans: list[Plan], info: TensorInfo, data: Any, out: Any) -> Any:
     frames = data if type(data) is list else [data[0] if type(data) is np.ndarray else data]
     on_device = type(frames[0]) is not np.ndarray
     if out is None:

@@ -127,6 +127,6 @@ def _create_workload(
     (first_row, rows), (first_column, columns) = y.table(recipe.y, height), x.table(recipe.x, width)
     fill, plain = info.constant_border_value, src.data_type.plain
     stages = Stages(plain, plain, fill=fill if isinstance(fill, tuple) else (fill,))
-    plan = Plan(columns, rows, recipe.arithmetic, stages, first_row, first_column)
+    plan = Plan.of(columns, rows, recipe.arithmetic, stages, first_row, first_column)
     backend = backends.select(backend, backends.Work.of(src, dst, plan), float64=filters_float64(src, info))
     return backends.workload_class(backend if src.axes.batch else "reference")(src, dst, plan)

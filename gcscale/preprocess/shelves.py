@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gcscale.core.atlas import Sheet, TableAtlas
 from gcscale.core.kernel_info import AxisRule
 from gcscale.core.rule import Rule
-from gcscale.core.sheets import Wanted, build_sheets, estimate_taps
+from gcscale.core.table_batches import TableRequest, build_batches, estimate_taps
+from gcscale.core.table_store import TableBatch, TableStore
 from gcscale.core.tables import greatest, least
 from gcscale.core.types import Array
 from gcscale.preprocess.geometry import centred
@@ -34,7 +34,7 @@ class Shelves:
     """An atlas, and a shelf for each use of a rule. The caller keeps threads apart."""
 
     def __init__(self) -> None:
-        self.atlas, self.size_bytes = TableAtlas(), 0
+        self.atlas, self.size_bytes = TableStore(), 0
         self._usual_bytes = 0
         self._shelves: list[Shelf] = []
         self._signatures: list[Any] = []
@@ -56,7 +56,7 @@ class Shelves:
         """For tables that have not been asked for."""
         return MAX_ATLAS_BYTES // 2 - self._usual_bytes
 
-    def add(self, sheet: Sheet, usual: bool) -> Array:
+    def add(self, sheet: TableBatch, usual: bool) -> Array:
         """The indices of the sheet's tables."""
         size_bytes = sheet.table.size_bytes + len(sheet) * _TABLE_OVERHEAD_BYTES
         self.size_bytes += size_bytes
@@ -67,7 +67,7 @@ class Shelves:
     def restart(self) -> None:
         """Start a new atlas, with the usual tables if they leave room. Running calls keep the old one."""
         keeps = self._usual_bytes < MAX_ATLAS_BYTES * 5 // 8
-        self.atlas, self.size_bytes, self._usual_bytes = TableAtlas(), 0, 0
+        self.atlas, self.size_bytes, self._usual_bytes = TableStore(), 0, 0
         for shelf in self._shelves:
             shelf.restart(self, keeps)
 
@@ -86,7 +86,7 @@ class Shelf:
 
         Args:
             scaled: None if all are the usual.
-            cut: `Wanted.shift` and `Wanted.inside`; None if no box overhangs.
+            cut: `TableRequest.shift` and `TableRequest.inside`; None if no box overhangs.
         """
         tables = self._by_length.take(lengths, mode="clip")
         if scaled is not None:
@@ -115,7 +115,7 @@ class Shelf:
 
     def _clear(self) -> None:
         self._by_length = np.full(1, -1, np.int32)  # its last entry, which longer lengths get, stays -1
-        self._usual: list[tuple[Sheet, Array]] = []
+        self._usual: list[tuple[TableBatch, Array]] = []
         self._others: dict[tuple[int, int, int, int], int] = {}  # by length, size, shift and inside
 
     def _build(self, shelves: Shelves, keys: set[tuple[int, int, int, int]]) -> None:
@@ -123,7 +123,7 @@ class Shelf:
         rule, _, size, packs = self._use
         usual = [key for key in keys if key[1] == size and not key[2] and key[0] == key[3] <= _LONGEST]
         if others := list(keys.difference(usual)):
-            for sheet, members in build_sheets(
+            for sheet, members in build_batches(
                 rule, self._wanted(*map(np.array, zip(*others, strict=True))), packs
             ):
                 found = zip(
@@ -139,15 +139,15 @@ class Shelf:
                 else asked
             )
             wanted = self._wanted(lengths, np.full_like(lengths, size), np.zeros_like(lengths), lengths)
-            for sheet, members in build_sheets(rule, wanted, packs):
+            for sheet, members in build_batches(rule, wanted, packs):
                 self._add_usual(shelves, sheet, lengths[members])
             self._others.update([(key, self._by_length.item(key[0])) for key in usual])
 
-    def _wanted(self, lengths: Array, sizes: Array, shifts: Array, insides: Array) -> Wanted:
+    def _wanted(self, lengths: Array, sizes: Array, shifts: Array, insides: Array) -> TableRequest:
         """Only the outputs that land in the model's input."""
         extent = self._use.extent
         firsts = np.maximum(-centred(extent - sizes), 0) if greatest(sizes) > extent else np.zeros_like(sizes)
-        return Wanted(lengths, sizes, firsts, np.minimum(sizes, extent), shifts, insides)
+        return TableRequest(lengths, sizes, firsts, np.minimum(sizes, extent), shifts, insides)
 
     def _band(self, rule: Rule, asked: Array, spare_bytes: int) -> Array:
         """The sorted `asked`, and missing lengths near them: the shortest first, as they cost the least."""
@@ -157,7 +157,7 @@ class Shelf:
         weights = self._use.usual * estimate_taps(rule, near, self._use.usual).cumsum()
         return np.union1d(asked, near[weights <= min(_BAND_WEIGHTS, spare_bytes // 8)])
 
-    def _add_usual(self, shelves: Shelves, sheet: Sheet, lengths: Array) -> None:
+    def _add_usual(self, shelves: Shelves, sheet: TableBatch, lengths: Array) -> None:
         if (more := greatest(lengths) + 2 - len(self._by_length)) > 0:
             self._by_length = np.concatenate([self._by_length, np.full(more, -1, np.int32)])
         self._by_length[lengths] = shelves.add(sheet, True)

@@ -1,7 +1,6 @@
 """Runs a plan on byte-swapped or unaligned arrays, which may be far larger than memory."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -61,10 +60,10 @@ def _bands(
         if first < last:
             part = y.part(first, last)
             top = plan.top + first - start
-            yield slice(start, end), slice(*part.span), replace(plan, y=part.rebased(), top=top)
+            yield slice(start, end), slice(*part.span), plan.replace(y=part.rebased(), top=top)
         else:
             nothing = identity(1, y.weights.dtype.type).part(0, 0)
-            yield slice(start, end), slice(0, 1), replace(plan, y=nothing, top=0)
+            yield slice(start, end), slice(0, 1), plan.replace(y=nothing, top=0)
 
 
 def _described(view: Array, like: TensorInfo) -> tuple[Array, TensorInfo]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy import empty, ndarray
 
-from gcscale.core.plan import Plan, RaggedPlan
+from gcscale.core.plan import Plan
 from gcscale.core.tensor_info import TensorInfo, as_nhwc
 from gcscale.core.types import Array, DataLayout
 from gcscale.cpu.job import Job
@@ -56,5 +56,5 @@ class NeonRaggedWorkload(RaggedWorkload):
     def __init__(self) -> None:
         self._kernel = RaggedKernel()
 
-    def run(self, plan: RaggedPlan, frames: Sequence[Array], dst: Array, layout: DataLayout) -> None:
+    def run(self, plan: Plan, frames: Sequence[Array], dst: Array, layout: DataLayout) -> None:
         self._kernel.run(plan, frames, as_nhwc(dst, layout))

@@ -10,7 +10,7 @@ import numpy as np
 
 from gcscale.core.errors import ArgumentError
 from gcscale.core.layout import parse_data_type
-from gcscale.core.plan import Plan, RaggedPlan
+from gcscale.core.plan import Plan
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import Array, DataLayout, DataType
 from gcscale.gles.device import Device, get_device
@@ -122,7 +122,7 @@ class GlesRaggedWorkload(RaggedWorkload):
     def __init__(self) -> None:
         self._resizer: RaggedResizer | None = None
 
-    def run(self, plan: RaggedPlan, frames: Sequence[Any], dst: Any, layout: DataLayout) -> None:
+    def run(self, plan: Plan, frames: Sequence[Any], dst: Any, layout: DataLayout) -> None:
         device, resizer = _device_of(dst), self._resizer
         if resizer is None or resizer.device is not device:
             resizer = self._resizer = RaggedResizer(device)
@@ -153,7 +153,7 @@ def _device_of(dst: Any) -> Device:
 
 
 def _run_on_tensors(
-    resizer: RaggedResizer, plan: RaggedPlan, frames: Sequence[GCTensor], dst: Any, layout: DataLayout
+    resizer: RaggedResizer, plan: Plan, frames: Sequence[GCTensor], dst: Any, layout: DataLayout
 ) -> None:
     if isinstance(dst, GCTensor) and dst.before_use is not None:
         _refuse_overlap(frames, dst)
@@ -163,7 +163,7 @@ def _run_on_tensors(
 
 
 def _run_staged(
-    resizer: RaggedResizer, plan: RaggedPlan, frames: Sequence[Array], dst: Any, layout: DataLayout
+    resizer: RaggedResizer, plan: Plan, frames: Sequence[Array], dst: Any, layout: DataLayout
 ) -> bool:
     """Whether all the frames lay in users' staging arrays, and so have been resized."""
     with staging.Reading(resizer.device) as reading:

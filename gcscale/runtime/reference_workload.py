@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gcscale.core.plan import RaggedPlan
-from gcscale.core.reference import run_plan, run_ragged
+from gcscale.core.plan import Plan
+from gcscale.core.reference import run_items, run_plan
 from gcscale.core.tensor_info import as_nhwc
 from gcscale.core.types import Array, DataLayout
 from gcscale.runtime.workload import RaggedWorkload, Workload
@@ -26,5 +26,5 @@ class RefRaggedWorkload(RaggedWorkload):
     backend = "reference"
     variant = "numpy"
 
-    def run(self, plan: RaggedPlan, frames: Sequence[Array], dst: Array, layout: DataLayout) -> None:
-        run_ragged(plan, frames, as_nhwc(dst, layout))
+    def run(self, plan: Plan, frames: Sequence[Array], dst: Array, layout: DataLayout) -> None:
+        run_items(plan, frames, as_nhwc(dst, layout))

@@ -10,7 +10,7 @@ import numpy as np
 
 from gcscale.core.errors import Status
 from gcscale.core.kernel_info import ScaleKernelInfo
-from gcscale.core.plan import Plan, RaggedPlan
+from gcscale.core.plan import Plan
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import DataLayout
 from gcscale.core.validation import check_gpu_scale, check_scale, status_of
@@ -125,12 +125,10 @@ class RaggedWorkload(ABC):
     variant: str = "ragged"
 
     @abstractmethod
-    def run(self, plan: RaggedPlan, frames: Sequence[Any], dst: Any, layout: DataLayout) -> None:
+    def run(self, plan: Plan, frames: Sequence[Any], dst: Any, layout: DataLayout) -> None:
         """Write the images of the 4-D `dst` that the plan names. Frames are (rows, columns, channels)."""
 
-    def __call__(
-        self, plans: Sequence[RaggedPlan], frames: Sequence[Any], dst: Any, layout: DataLayout
-    ) -> None:
+    def __call__(self, plans: Sequence[Plan], frames: Sequence[Any], dst: Any, layout: DataLayout) -> None:
         """`run` for each plan, where the profiler sees it."""
         if len(plans) > 1 and len(frames) == 1:
             frames = [self.held(frames[0], dst)]

@@ -64,7 +64,7 @@ def table(recipe, inputs, outputs, policy="bilinear", antialias=True, border="ex
 
 def plan_of(recipe, src_size, size, stages, **options):
     y, x = (table(recipe, inputs, outputs, **options) for inputs, outputs in zip(src_size, size, strict=True))
-    return Plan(x, y, RECIPES[recipe][0], stages)
+    return Plan.of(x, y, RECIPES[recipe][0], stages)
 
 
 def guarded(shape, dtype, at_end):

@@ -79,13 +79,13 @@ def test_every_tail_length_stays_inside_the_arrays(rng, recipe):
 def test_border_weights_and_fill_round_the_content(rng, recipe):
     stages = plain(U8, fill=(10, 200, 77))
     for src_size, size in SIZES[:3]:
-        plan = replace(plan_of(recipe, src_size, size, stages, border="constant"), top=2, left=5)
+        plan = plan_of(recipe, src_size, size, stages, border="constant").replace(top=2, left=5)
         check(rng, plan, 3, dst_shape=(size[0] + 3, size[1] + 9, 3))
 
 
 def test_empty_content_is_all_fill(rng):
     plan = plan_of("float", (4, 4), (4, 4), plain(U8, fill=(9,)))
-    assert check(rng, replace(plan, x=plan.x.part(0, 0)), 3, dst_shape=(4, 6, 3)) == "fill"
+    assert check(rng, plan.replace(x=plan.x.part(0, 0)), 3, dst_shape=(4, 6, 3)) == "fill"
 
 
 @pytest.mark.parametrize("recipe", ["copy", "q22", "q22-y"])
@@ -94,7 +94,7 @@ def test_tables_in_any_order(rng, recipe):
         plan = plan_of(recipe, src_size, size, plain(U8), mirrored=True)
         check(rng, plan, 3)
         x, y = (_shuffled(rng, table) for table in (plan.x, plan.y))
-        check(rng, replace(plan, x=x, y=y), 3)
+        check(rng, plan.replace(x=x, y=y), 3)
 
 
 def _shuffled(rng, table):
@@ -106,7 +106,7 @@ def test_both_halves_of_a_packed_weight_count(rng):
     plan = plan_of("shifted", (9, 90), (20, 70), plain(U8))
     weights = plan.y.weights.copy()
     weights[:3] = [700 | 1348 << 16, 0]
-    check(rng, replace(plan, y=replace(plan.y, weights=weights)), 3)
+    check(rng, plan.replace(y=replace(plan.y, weights=weights)), 3)
 
 
 @pytest.mark.parametrize(("recipe", "data_type"), [("q22", U8), ("float", U8), ("float", F32)])
@@ -122,7 +122,7 @@ def test_no_code_depends_on_a_large_channel_count(rng, recipe, data_type, layout
     compiled = []
     for channels in (131, 5003):
         stages = plain(data_type, alpha=True, fill=tuple(rng.integers(1, 64, channels).tolist()))
-        plan = replace(plan_of(recipe, (5, 4), (3, 7), stages, border="constant"), left=1)
+        plan = plan_of(recipe, (5, 4), (3, 7), stages, border="constant").replace(left=1)
         check(rng, plan, channels, src=layout, dst=layout, dst_shape=(3, 8, channels))
         compiled.append(loader._compiled.cache_info().currsize)
     assert compiled[0] == compiled[1]
@@ -137,7 +137,7 @@ def test_8_bit_alpha_is_exact_for_every_colour_and_opacity(rng):
 def test_yuv_from_any_column(rng, pixel_format):
     whole = plan_of("q22", (14, 150), (14, 150), plain(U8, pixel_format=pixel_format, yuv=BT601))
     for left, right in [(0, 150), (1, 149), (33, 100), (147, 150)]:
-        plan = replace(whole, x=whole.x.part(left, right), y=whole.y.part(3, 14))
+        plan = whole.replace(x=whole.x.part(left, right), y=whole.y.part(3, 14))
         for layout in ("dense", "padded", "flipped"):
             check(rng, plan, 3, src=layout)
 
@@ -155,7 +155,7 @@ def test_yuv_from_any_column(rng, pixel_format):
 )
 def test_store_stages(rng, stages, dst):
     for src_size, size in (SIZES[1], SIZES[4]):
-        plan = replace(plan_of("float", src_size, size, stages), top=1)
+        plan = plan_of("float", src_size, size, stages).replace(top=1)
         channels = len(stages.channel_order or "rgb")
         check(rng, plan, 3, dst=dst, dst_shape=(size[0] + 2, size[1] + 1, channels))
 
@@ -166,7 +166,7 @@ def test_zero_weights_never_touch_nan_or_inf(rng, channels, size):
     data[0, 40, 150], data[0, 3, 299], data[0, 79, 0] = np.nan, np.inf, -np.inf
     plan = plan_of("float", (80, 300), size, plain(F32))
     x, y = (replace(it, weights=it.weights * (rng.random(it.weights.shape) < 0.7)) for it in (plan.x, plan.y))
-    check(rng, replace(plan, x=x, y=y), channels, data=data)
+    check(rng, plan.replace(x=x, y=y), channels, data=data)
 
 
 @pytest.mark.parametrize("data_type", [U8, F32])
@@ -175,7 +175,7 @@ def test_a_mean_of_200_000(rng, data_type, shape):
     x, y = (AxisTable(n, np.zeros(1, np.int32), np.full((1, n), 1 / n)) for n in shape[::-1])
     src, dst = noise(rng, (1, *shape, 1), data_type), np.empty((1, 1, 1, 1), np.float32)
 
-    run(Plan(x, y, Arithmetic(), Stages(data_type, F32)), src, dst)
+    run(Plan.of(x, y, Arithmetic(), Stages(data_type, F32)), src, dst)
 
     assert dst.item() == pytest.approx(src.mean(dtype=np.float64), rel=2e-7)  # float32's last place
 
@@ -202,7 +202,7 @@ def test_8_bit_results_are_nearly_always_the_rounded_truth(rng, policy, size):
     plan = plan_of("float", (240, 320), size, plain(U8), policy=policy)
     src, actual = noise(rng, (1, 240, 320, 3), U8), np.empty((1, *size, 3), np.uint8)
     truth = np.empty(actual.shape)
-    reference.run_plan(replace(plan, stages=Stages(U8, DataType.F64)), src, truth)
+    reference.run_plan(plan.replace(stages=Stages(U8, DataType.F64)), src, truth)
 
     run(plan, src, actual)
 
@@ -226,7 +226,7 @@ def test_flat_stays_flat(level):
 
 
 def test_results_do_not_depend_on_the_window(rng):
-    plan = replace(plan_of("float", (200, 310), (90, 170), plain(U8), policy="lanczos"), top=4, left=3)
+    plan = plan_of("float", (200, 310), (90, 170), plain(U8), policy="lanczos").replace(top=4, left=3)
     src = noise(rng, (1, 200, 310, 3), U8)
     whole, pieces = np.zeros((2, 1, 99, 180, 3), np.uint8)
     run(plan, src, whole)
@@ -256,7 +256,7 @@ def test_every_float16_survives_and_overflow_is_infinite():
     src = np.arange(1 << 16, dtype=np.uint16).view(np.float16).reshape(1, 256, 256, 1)
     for gain in (1.0, 1.37):
         plan = plan_of("float", (256, 256), (256, 256), plain(DataType.F16))
-        plan = replace(plan, arithmetic=Arithmetic(Precision.STRICT, gain=gain))
+        plan = plan.replace(arithmetic=Arithmetic(Precision.STRICT, gain=gain))
         actual = np.empty_like(src)
 
         run(plan, src, actual)
@@ -273,7 +273,7 @@ def test_weights_that_do_not_sum_to_one(rng, factor):
         plan = plan_of("float", src_size, size, plain(U8), policy="lanczos")
         x, y = (replace(table, weights=table.weights * factor) for table in (plan.x, plan.y))
         stripes = 255 * rng.integers(0, 2, (1, *src_size, 3))  # the strongest overshoot
-        check(rng, replace(plan, x=x, y=y), 3, data=stripes)
+        check(rng, plan.replace(x=x, y=y), 3, data=stripes)
 
 
 def test_strict_float32_sums_of_float64(rng):

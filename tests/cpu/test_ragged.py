@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from gcscale.core import reference
-from gcscale.core.atlas import Sheet, TableAtlas
-from gcscale.core.plan import RaggedPlan, Stages
+from gcscale.core.plan import Item, Plan, Stages
+from gcscale.core.table_store import TableBatch, TableStore
 from gcscale.core.tables import AxisTable
 from gcscale.core.tensor_info import as_nhwc
 from gcscale.core.types import DataLayout, DataType
@@ -26,21 +26,23 @@ def test_crops_of_mixed_frames_while_the_atlas_grows(rng, recipe, stages, layout
     for shape, kind in [((90, 260), "dense"), ((200, 70), "padded"), ((64, 64), "reversed")]:
         frames.append(laid_out((1, *shape, 3), np.uint8, kind)[0][0])
         frames[-1][...] = noise(rng, frames[-1].shape, DataType.U8)
-    workload, atlas = NeonRaggedWorkload(), TableAtlas()
+    workload, atlas = NeonRaggedWorkload(), TableStore()
 
     for _ in range(3):
         items = []
         for slot in range(1, 20):  # slot 0 is not named, and must be left alone
             frame = int(rng.integers(3))
             src_size, size = rng.integers(1, frames[frame].shape[:2], endpoint=True), rng.integers(20, 41, 2)
-            x, y = (atlas.add(Sheet.of(table(recipe, int(src_size[at]), int(size[at])))) for at in (1, 0))
+            x, y = (
+                atlas.add(TableBatch.of(table(recipe, int(src_size[at]), int(size[at])))) for at in (1, 0)
+            )
             src_top, src_left = rng.integers(0, frames[frame].shape[:2] - src_size, endpoint=True)
             top, left = (40 - size) // 2
             items.append((frame, slot, x, y, src_left, src_top, left, top))
-        plan = RaggedPlan(atlas, np.array(items, np.int32), RECIPES[recipe][0], stages)
+        plan = Plan(atlas, np.array([Item(*item) for item in items], np.int32), RECIPES[recipe][0], stages)
         shape = (20, 3, 40, 40) if layout is DataLayout.NCHW else (20, 40, 40, 3)
         actual, expected = np.ones((2, *shape), stages.dst_type.dtype)
-        reference.run_ragged(plan, frames, as_nhwc(expected, layout))
+        reference.run_items(plan, frames, as_nhwc(expected, layout))
 
         workload.run(plan, frames, actual, layout)
 
@@ -58,12 +60,14 @@ def test_tables_of_any_width_in_one_sheet(rng, recipe, border):
             weights[len(starts), early : early + each.taps] = row
             starts.append(origin + start - early)
     outside = np.concatenate([each.outside for each in tables]) if border == "constant" else None
-    atlas = TableAtlas()
-    atlas.add(Sheet(AxisTable(inputs[-1], np.int32(starts), weights, outside), np.arange(5) * 20, inputs))
-    items = np.int32([(0, slot, slot, 3 - slot, 0, 0, 1, 0) for slot in range(4)])
-    plan = RaggedPlan(atlas, items, RECIPES[recipe][0], plain(DataType.U8, fill=(9, 99, 199)))
+    atlas = TableStore()
+    atlas.add(
+        TableBatch(AxisTable(inputs[-1], np.int32(starts), weights, outside), np.arange(5) * 20, inputs)
+    )
+    items = np.int32([(0, slot, slot, 3 - slot, 0, 0, 1, 0, 0) for slot in range(4)])
+    plan = Plan(atlas, items, RECIPES[recipe][0], plain(DataType.U8, fill=(9, 99, 199)))
     frame, (actual, expected) = noise(rng, (200, 200, 3), DataType.U8), np.ones((2, 4, 20, 22, 3), np.uint8)
-    reference.run_ragged(plan, [frame], expected)
+    reference.run_items(plan, [frame], expected)
 
     NeonRaggedWorkload().run(plan, [frame], actual, DataLayout.NHWC)
 

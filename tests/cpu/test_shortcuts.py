@@ -18,7 +18,7 @@ def test_single_whole_taps_are_copied_and_others_are_not(rng, recipe):
     plan = plan_of(recipe, (9, 80), (18, 200), plain(U8), policy="box")
     assert check(rng, plan, 3).startswith("nearest")
     dimmed = replace(plan.x, weights=(plan.x.weights / 2).astype(plan.x.weights.dtype))
-    assert not check(rng, replace(plan, x=dimmed), 3).startswith("nearest")
+    assert not check(rng, plan.replace(x=dimmed), 3).startswith("nearest")
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,7 @@ def test_halving_in_one_go_equals_two_passes(rng, recipe, name, channels, roundi
     stages = plain(DataType[name], rounding=Rounding(rounding))
     for size in [(5, 77), (2, 3)]:
         plan = plan_of(recipe, (2 * size[0], 2 * size[1]), size, stages, antialias=False)
-        assert check(rng, replace(plan, x=plan.x.part(1, size[1])), channels) == "halves"
+        assert check(rng, plan.replace(x=plan.x.part(1, size[1])), channels) == "halves"
         src = noise(rng, source_shape(plan, 1, channels), stages.src_type)
         fused, apart = np.empty((2, 1, *size, channels), src.dtype)
 
@@ -73,14 +73,14 @@ def test_four_by_four_corners(rng):
 def test_sparse_columns_of_rows_that_grow_are_gathered(rng, data_type, channels, policy):
     for width in (47, 48, 61):
         plan = plan_of("float", (9, 2000), (30, width), plain(data_type), policy=policy, antialias=False)
-        assert check(rng, replace(plan, x=plan.x.part(1, width)), channels, batch=2).startswith("runs")
+        assert check(rng, plan.replace(x=plan.x.part(1, width)), channels, batch=2).startswith("runs")
 
 
 def test_rows_go_first_where_an_exact_recipe_only_picks_columns(rng):
     plan = plan_of("q22", (90, 40), (11, 80), plain(U8), policy="box")
     assert check(rng, plan, 3).startswith("rows")
     dimmed = replace(plan.x, weights=plan.x.weights // 3)
-    assert not check(rng, replace(plan, x=dimmed), 3).startswith("rows")
+    assert not check(rng, plan.replace(x=dimmed), 3).startswith("rows")
 
 
 def test_corners_stop_at_the_last_pixel_and_skip_zero_weights(rng):
@@ -91,14 +91,14 @@ def test_corners_stop_at_the_last_pixel_and_skip_zero_weights(rng):
     data = noise(rng, (1, 9, 63, 3), F32)
     data[0, 4], data[0, :, 4] = np.nan, np.inf
     for layout in ("dense", "padded") * 4:
-        assert check(rng, Plan(x, y, Arithmetic(), plain(F32)), 3, src=layout, data=data) == "corners"
+        assert check(rng, Plan.of(x, y, Arithmetic(), plain(F32)), 3, src=layout, data=data) == "corners"
 
 
 @pytest.mark.parametrize("channels", [1, 3])
 def test_estimated_strict_sums_settle_every_near_tie(rng, channels):
     for src_size, size in [((200, 430), (23, 90)), ((96, 120), (16, 20)), ((900, 35), (17, 14))]:
         plan = plan_of("strict", src_size, size, plain(U8))
-        plan = replace(plan, arithmetic=Arithmetic(Precision.STRICT))
+        plan = plan.replace(arithmetic=Arithmetic(Precision.STRICT))
         # Stripes of two neighbouring levels average to a half, give or take float32's rounding.
         stripes = (np.arange(src_size[1]) % 2)[:, None] + rng.integers(0, 255, (2, 1, 1, channels))
         for data in (None, stripes):
@@ -107,5 +107,5 @@ def test_estimated_strict_sums_settle_every_near_tie(rng, channels):
 
 def test_strict_sums_of_whole_weights(rng):
     x, y = (AxisTable(6 * n, np.arange(n, dtype=np.int32) * 6, np.ones((n, 6))) for n in (90, 20))
-    plan = Plan(x, y, Arithmetic(Precision.STRICT, y_first=True, gain=1 / 36), plain(U8))
+    plan = Plan.of(x, y, Arithmetic(Precision.STRICT, y_first=True, gain=1 / 36), plain(U8))
     assert "pair" in check(rng, plan, 3)

@@ -1,7 +1,6 @@
 """WALK_TEAM against the NumPy definition, on rows long enough for several teams and short enough to share."""
 
 import random
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -82,7 +81,7 @@ def test_uneven_steps_narrow_the_teams_and_shorten_the_strips():
 
     x, y, limits = uneven(300), uneven(150), large_gpu()
     even = resize_job((1, y.src_size, x.src_size, 1), (150, 300), DataType.F32)
-    each = even._replace(plan=replace(even.plan, x=x, y=y))
+    each = even._replace(plan=even.plan.replace(x=x, y=y))
     access = find_addressing(each.task, View.of(each.src), View.of(each.dst))
     many = access._replace(dst=access.dst._replace(shape=access.dst.shape._replace(batch=4096)))
     choice = next(

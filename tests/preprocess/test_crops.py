@@ -119,7 +119,7 @@ def test_a_full_atlas_is_replaced(backend, rng, monkeypatch):
     monkeypatch.setattr(shelves, "MAX_ATLAS_BYTES", 30_000)
     atlases = []
     monkeypatch.setattr(
-        shelves, "TableAtlas", lambda made=shelves.TableAtlas: atlases.append(made()) or atlases[-1]
+        shelves, "TableStore", lambda made=shelves.TableStore: atlases.append(made()) or atlases[-1]
     )
     pre, frame = Preprocess(SIZE, mean=MEAN, std=STD, backend=backend), noise(rng, 90, 120, 3)
 

@@ -39,7 +39,7 @@ def test_a_stretching_pipeline_soon_builds_nothing(rng, plans):
 
     for _ in range(12):
         pre(frame, boxes_of(rng, 8, (20, 100)))
-        sheets.append(len(plans[-1].atlas.sheets))
+        sheets.append(len(plans[-1].tables.batches))
 
     assert sheets[3] == sheets[-1]
 
@@ -93,8 +93,8 @@ def test_a_new_atlas_keeps_the_long_sides_of_letterboxes(rng, plans, monkeypatch
         ]
         assert_array_equal(pre(frame, boxes)[0], expected)
 
-    first, last = plans[0].atlas, plans[-1].atlas
-    assert first is not last and set(first.sheets) & set(last.sheets)
+    first, last = plans[0].tables, plans[-1].tables
+    assert first is not last and set(first.batches) & set(last.batches)
 
 
 @pytest.mark.parametrize("convert", [np.asarray, gcscale.to_device], ids=["host", "device"])
@@ -170,7 +170,7 @@ def test_a_users_own_rules_are_joined_into_sheets(backend, rng, plans, fit):
 
     expected = [chains.FITS[fit](chains.unrounded_resize, chains.cropped(frame, b), (16, 16)) for b in boxes]
     assert_allclose(tensor, np.divide(expected, 255), **FILTERED)
-    assert len(plans[0].atlas.sheets) < 20
+    assert len(plans[0].tables.batches) < 20
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "int16", "uint8"])

@@ -159,7 +159,7 @@ class Work:
         for image, top in ((0, 0), (self.batch - 1, self.size[0] - count)):
             actual = result[image : image + 1, top : top + count]
             expected = np.empty_like(actual)
-            run_plan(replace(plan, y=plan.y.part(top, top + count)), src[image : image + 1], expected)
+            run_plan(plan.replace(y=plan.y.part(top, top + count)), src[image : image + 1], expected)
             if fault := mismatch(actual, expected, tolerance):
                 return fault
         return ""

@@ -129,4 +129,4 @@ def _preprocessing(draw: random.Random) -> Job:
     dst = laid_out(
         (2, size[0] + 2 * top, size[1] + 2 * left, len(order)), dst_type, draw.choice(list(DataLayout))
     )
-    return Job(Plan(plan.x, plan.y, arithmetic, stages, top, left), src, dst)
+    return Job(Plan.of(plan.x, plan.y, arithmetic, stages, top, left), src, dst)

@@ -24,7 +24,7 @@ _LARGEST_WHOLE = 1 << 30
 def list_sheet(
     tables: int, count: int, outputs: int, inputs: int, starts: int, weights: int, outside: int, taps: int
 ) -> int:
-    """Write a `Table` for each of a `Sheet`'s."""
+    """Write a `Table` for each of a `TableBatch`'s."""
     for index in range(count):
         table, begin = table_at(tables + index * TABLE_BYTES), int64s(outputs)[index]
         table.starts, table.weights = starts + 4 * begin, weights + 8 * taps * begin
@@ -50,7 +50,7 @@ def _survey(address: int) -> int:
 
 @compiled
 def _narrow(address: int, origin: int) -> int:
-    """What `Sheet.cut` does, on a copy."""
+    """What `TableBatch.cut` does, on a copy."""
     axis = axis_at(address)
     starts, count, firsts = int32s(axis.starts), axis.taps, take(axis.memory, 4 * axis.outputs)
     if not firsts:

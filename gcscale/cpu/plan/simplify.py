@@ -17,7 +17,7 @@ def simplified(plan: Plan) -> Plan:
     if (
         x.taps == 1 and y.size < y.src_size and y.taps > 1 and _keeps_bytes(x, arithmetic)
     ):  # then the order does not matter
-        return replace(plan, arithmetic=replace(arithmetic, y_first=True))
+        return plan.replace(arithmetic=replace(arithmetic, y_first=True))
     if x.taps > 1 or y.taps > 1 or arithmetic.precision is Precision.COPY or not (x.size and y.size):
         return plan
     kind = stages.src_type
@@ -29,11 +29,11 @@ def simplified(plan: Plan) -> Plan:
         levels = np.arange(256, dtype=np.uint8).view(kind.dtype).reshape(1, 1, 1, -1)
         result = np.empty_like(levels)
         one_x, one_y = (replace(identity(1), weights=table.weights[:1]) for table in (x, y))
-        run_plan(Plan(one_x, one_y, arithmetic, Stages(kind, kind)), levels, result)
+        run_plan(Plan.of(one_x, one_y, arithmetic, Stages(kind, kind)), levels, result)
         copies = np.array_equal(result, levels)
     else:
         copies = not arithmetic.ordered and x.weights[0, 0] == y.weights[0, 0] == 1
-    return replace(plan, arithmetic=_COPY) if copies else plan
+    return plan.replace(arithmetic=_COPY) if copies else plan
 
 
 def _keeps_bytes(table: AxisTable, arithmetic: Arithmetic) -> bool:

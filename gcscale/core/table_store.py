@@ -1,7 +1,8 @@
-"""Tables that outlive one call, kept in sheets so that hundreds are built and packed at once."""
+"""Tables that outlive one call, kept in batches so that hundreds are built and packed at once."""
 
 from bisect import bisect_right
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from gcscale.core.types import Array
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet:
+class TableBatch:
     """Tables end to end, as one table in which each has its own stretch of the inputs.
 
     They share the widest one's number of taps, and no tap leaves its own stretch.
@@ -21,8 +22,8 @@ class Sheet:
     inputs: Array  # likewise
 
     @staticmethod
-    def of(table: AxisTable) -> "Sheet":
-        return Sheet(table, np.array([0, table.size]), np.array([0, table.src_size]))
+    def of(table: AxisTable) -> "TableBatch":
+        return TableBatch(table, np.array([0, table.size]), np.array([0, table.src_size]))
 
     def __len__(self) -> int:
         return len(self.outputs) - 1
@@ -37,20 +38,24 @@ class Sheet:
         return AxisTable(end - start, starts, weights, part.outside)
 
 
-class TableAtlas:
-    """It only grows, so a backend may keep its own form of each sheet for as long as it is handed the
-    same atlas; the planner starts a new atlas when this one is large."""
+class TableStore:
+    """The tables that a plan's items name by index. It only grows; a full one is replaced.
+
+    A backend keeps its own form of the tables in `packed`, under a key of its choice, and there adds
+    the batches that it has not yet seen. So that form lasts as long as the store, and no longer.
+    """
 
     def __init__(self) -> None:
-        self.sheets: list[Sheet] = []
+        self.batches: list[TableBatch] = []
+        self.packed: dict[Any, Any] = {}
         self._firsts = [0]
 
-    def add(self, sheet: Sheet) -> int:
-        """The index of the sheet's first table. The others follow it."""
-        self.sheets.append(sheet)
-        self._firsts.append(self._firsts[-1] + len(sheet))
+    def add(self, batch: TableBatch) -> int:
+        """The index of the batch's first table. The others follow it."""
+        self.batches.append(batch)
+        self._firsts.append(self._firsts[-1] + len(batch))
         return self._firsts[-2]
 
     def table(self, index: int) -> AxisTable:
         at = bisect_right(self._firsts, index) - 1
-        return self.sheets[at].cut(index - self._firsts[at])
+        return self.batches[at].cut(index - self._firsts[at])

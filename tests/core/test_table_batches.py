@@ -1,4 +1,4 @@
-"""A table has the same weights in any sheet as it has alone."""
+"""A table has the same weights in any batch as it has alone."""
 
 import itertools
 
@@ -10,7 +10,7 @@ import gcscale
 from gcscale.conventions import NAMES, resolve
 from gcscale.conventions.onnx import CROP, TRANSFORMS, Axis, Onnx
 from gcscale.core.kernel_info import Request, Source
-from gcscale.core.sheets import Wanted, build_sheets
+from gcscale.core.table_batches import TableRequest, build_batches
 from gcscale.core.types import BorderMode, DataType, InterpolationPolicy, SamplingPolicy
 
 # Single pixels, equal lengths, whole ratios, and inputs shorter than their neighbours' taps.
@@ -61,14 +61,14 @@ def matrix(table):
 def built(rule, wanted):
     """The place in `wanted` of each table, and the table."""
     seen = []
-    for sheet, members in build_sheets(rule, wanted):
-        rows = np.diff(sheet.outputs)
-        assert sheet.table.ascending
+    for batch, members in build_batches(rule, wanted):
+        rows = np.diff(batch.outputs)
+        assert batch.table.ascending
         assert len(set(wanted.src_size[members] > wanted.size[members])) == 1
-        assert (sheet.table.starts >= sheet.inputs[:-1].repeat(rows)).all()
-        assert (sheet.table.starts + sheet.table.taps <= sheet.inputs[1:].repeat(rows)).all()
+        assert (batch.table.starts >= batch.inputs[:-1].repeat(rows)).all()
+        assert (batch.table.starts + batch.table.taps <= batch.inputs[1:].repeat(rows)).all()
         seen += members.tolist()
-        yield from zip(members.tolist(), map(sheet.cut, range(len(sheet))), strict=True)
+        yield from zip(members.tolist(), map(batch.cut, range(len(batch))), strict=True)
     assert sorted(seen) == list(range(len(wanted.size)))
 
 
@@ -77,13 +77,13 @@ def lengths(rng):
 
 
 @pytest.mark.parametrize("name", CONVENTIONS)
-def test_sheets_hold_the_single_tables_to_the_bit(rng, name):
+def test_batches_hold_the_single_tables_to_the_bit(rng, name):
     for rule in rules_of(CONVENTIONS[name]):
         src_sizes, sizes = lengths(rng)
         firsts = rng.integers(0, sizes) * (rng.random(len(sizes)) < 0.3)
         counts = np.where(firsts, rng.integers(1, sizes - firsts + 1), sizes)
 
-        for at, table in built(rule, Wanted(src_sizes, sizes, firsts, counts, 0 * sizes, src_sizes)):
+        for at, table in built(rule, TableRequest(src_sizes, sizes, firsts, counts, 0 * sizes, src_sizes)):
             alone = rule(int(src_sizes[at]), int(sizes[at])).part(firsts[at], firsts[at] + counts[at])
             assert table.weights.dtype == alone.weights.dtype
             assert np.array_equal(matrix(table), matrix(alone)), (rule, src_sizes[at], sizes[at])
@@ -97,7 +97,7 @@ def test_weights_that_miss_the_frame_go_to_the_border(rng, stacks, border):
     rule = convention.recipe(info, Source(50, 50, 3, DataType.U8, True), (7, 7)).x
     src_sizes, sizes = lengths(rng)
     shifts, insides = rng.integers(-src_sizes - 2, 3), rng.integers(1, src_sizes + 1)
-    wanted = Wanted(src_sizes, sizes, 0 * sizes, sizes, shifts, insides)
+    wanted = TableRequest(src_sizes, sizes, 0 * sizes, sizes, shifts, insides)
 
     for at, table in built(rule if stacks else lambda *pair: rule(*pair), wanted):
         whole = matrix(rule(int(src_sizes[at]), int(sizes[at])))
@@ -106,15 +106,17 @@ def test_weights_that_miss_the_frame_go_to_the_border(rng, stacks, border):
         assert_allclose(matrix(table)[:, -1], 1 - expected.sum(axis=1), atol=1e-14)  # float64 sums
 
 
-def test_sheets_are_few_and_add_little_padding():
+def test_batches_are_few_and_add_little_padding():
     convention = resolve(None)
     rule = convention.recipe(convention.kernel_info(Request()), Source(9, 9, 3, DataType.U8, True), (7, 7)).x
     src_sizes = np.arange(20, 420)
     sizes = np.full(400, 16)
 
-    sheets = list(build_sheets(rule, Wanted(src_sizes, sizes, 0 * sizes, sizes, 0 * sizes, src_sizes)))
+    batches = list(
+        build_batches(rule, TableRequest(src_sizes, sizes, 0 * sizes, sizes, 0 * sizes, src_sizes))
+    )
 
-    assert len(sheets) < 16
-    for sheet, members in sheets:
+    assert len(batches) < 16
+    for batch, members in batches:
         needed = -(-2 * src_sizes[members].min() // 16)  # a triangle is twice the ratio wide
-        assert sheet.table.taps <= max(needed + 3, needed * 1.25)
+        assert batch.table.taps <= max(needed + 3, needed * 1.25)

@@ -1,4 +1,4 @@
-"""Building many tables of one rule as a few sheets."""
+"""Building many tables of one rule as a few batches."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gcscale.core.atlas import Sheet
 from gcscale.core.kernel_info import AxisRule
 from gcscale.core.rule import Outputs, Rule
+from gcscale.core.table_store import TableBatch
 from gcscale.core.tables import AxisTable, Taps, least
 from gcscale.core.types import Array, BorderMode
 
-# Tables share a sheet if their taps lie between the same two of these, so padding adds a quarter at most.
+# Tables share a batch if their taps lie between the same two of these, so padding adds a quarter at most.
 _TAP_CLASSES = np.array([4, 8, 12, *(16 * 1.25 ** np.arange(64)).astype(np.int64)])
-_SHEET_WEIGHTS = 1 << 16  # so that the work on a sheet stays in the processor's cache
+_BATCH_WEIGHTS = 1 << 16  # so that the work on a batch stays in the processor's cache
 
 
-class Wanted(NamedTuple):
+class TableRequest(NamedTuple):
     """Arrays with an entry for each table."""
 
     src_size: Array
@@ -29,33 +29,35 @@ class Wanted(NamedTuple):
     shift: Array
     inside: Array
 
-    def select(self, members: Array) -> "Wanted":
-        return Wanted(*[part[members] for part in self])
+    def select(self, members: Array) -> "TableRequest":
+        return TableRequest(*[part[members] for part in self])
 
 
-def build_sheets(rule: AxisRule, wanted: Wanted, packs: bool = False) -> Iterator[tuple[Sheet, Array]]:
-    """Sheets, each with the places of its tables in `wanted`.
+def build_batches(
+    rule: AxisRule, request: TableRequest, paired: bool = False
+) -> Iterator[tuple[TableBatch, Array]]:
+    """Batches, each with the places of its tables in `request`.
 
-    `packs` says that a weight may hold two, as `Arithmetic.product_shift` allows.
+    `paired` says that a weight's low and high 16 bits are two weights (see `Arithmetic.product_shift`).
     """
     if isinstance(rule, Rule):
         taps, rows = (
-            estimate_taps(rule, wanted.src_size, wanted.size),
-            wanted.size if rule.whole else wanted.kept,
+            estimate_taps(rule, request.src_size, request.size),
+            request.size if rule.whole else request.kept,
         )
     else:
-        each = zip(*[part.tolist() for part in wanted[:4]], strict=True)
+        each = zip(*[part.tolist() for part in request[:4]], strict=True)
         tables = [rule(src_size, size).part(first, first + count) for src_size, size, first, count in each]
-        taps, rows = np.array([table.taps for table in tables]), wanted.kept
-    for members in _batches(wanted, taps, rows):
-        part = wanted if len(taps) == 1 else wanted.select(members)
+        taps, rows = np.array([table.taps for table in tables]), request.kept
+    for members in _groups(request, taps, rows):
+        part = request if len(taps) == 1 else request.select(members)
         stack = _stacked(rule, part) if isinstance(rule, Rule) else _joined([tables[at] for at in members])
         if not isinstance(rule, Rule) or np.count_nonzero(part.shift | (part.inside - part.src_size)):
             stack = _refolded(stack, part.shift.repeat(part.kept), part.inside.repeat(part.kept))
-        if packs and stack.outside is not None:
+        if paired and stack.outside is not None:
             # On a row of fill, the sum of the two weights gives the same byte as they do apart.
             stack = replace(stack, outside=(stack.outside & 0xFFFF) + (stack.outside >> 16))
-        yield from _sheets(stack, part.kept, part.inside, members)
+        yield from _as_batches(stack, part.kept, part.inside, members)
 
 
 def estimate_taps(rule: Rule, src_sizes: Array, sizes: Any) -> Array:
@@ -63,23 +65,23 @@ def estimate_taps(rule: Rule, src_sizes: Array, sizes: Any) -> Array:
     return taps
 
 
-def _batches(wanted: Wanted, taps: Array, rows: Array) -> list[Array]:
+def _groups(request: TableRequest, taps: Array, rows: Array) -> list[Array]:
     """Which tables to build together. Enlarging ones stay apart, since a GPU walks them another way."""
     if len(taps) == 1:
         return [np.zeros(1, np.intp)]
-    src_size, size = wanted[:2]
+    src_size, size = request[:2]
     classes = (_TAP_CLASSES.searchsorted(taps) + 1) * (src_size > size)
     classes[src_size == size] = -1
     order = np.lexsort((rows, taps, classes))
-    # The inputs count too, which keeps a sheet's starts within int32.
+    # The inputs count too, which keeps a batch's starts within int32.
     weights = (rows * taps + (src_size >> 4))[order].cumsum()
-    batches = classes[order] + np.floor(weights / _SHEET_WEIGHTS)
+    batches = classes[order] + np.floor(weights / _BATCH_WEIGHTS)
     (cuts,) = (batches[1:] != batches[:-1]).nonzero()
     return [order[start + 1 : end + 1] for start, end in pairwise([-1, *cuts.tolist(), len(order)])]
 
 
-def _stacked(rule: Rule, wanted: Wanted) -> AxisTable:
-    src_size, size, first, count = wanted[:4]
+def _stacked(rule: Rule, request: TableRequest) -> AxisTable:
+    src_size, size, first, count = request[:4]
     if not (rule.whole and np.count_nonzero(size - count)):
         return rule.build(*rule.options, Outputs.stacked(src_size, size, first, count))
     outputs = Outputs.stacked(src_size, size, 0, size)
@@ -110,15 +112,17 @@ def _refolded(table: AxisTable, shift: Any, inside: Any) -> AxisTable:
     return replace(moved, outside=table.outside if moved.outside is None else table.outside + moved.outside)
 
 
-def _sheets(stack: AxisTable, counts: Array, lengths: Array, members: Array) -> Iterator[tuple[Sheet, Array]]:
-    """Tables whose inputs are too short for the stack's taps go into narrower sheets, one for each length."""
+def _as_batches(
+    stack: AxisTable, counts: Array, lengths: Array, members: Array
+) -> Iterator[tuple[TableBatch, Array]]:
+    """Tables whose inputs are too short for the stack's taps go into a narrower batch for each length."""
     outputs = _bounds(counts)
     room = lengths - np.maximum.reduceat(stack.starts, outputs[:-1])
     if least(room) >= stack.taps:
         inputs = _bounds(lengths)
         starts = stack.starts + inputs[:-1].astype(np.int32).repeat(counts)
         yield (
-            Sheet(AxisTable(inputs.item(-1), starts, stack.weights, stack.outside), outputs, inputs),
+            TableBatch(AxisTable(inputs.item(-1), starts, stack.weights, stack.outside), outputs, inputs),
             members,
         )
         return
@@ -127,7 +131,7 @@ def _sheets(stack: AxisTable, counts: Array, lengths: Array, members: Array) -> 
         chosen = groups == length
         part = stack.select(chosen.repeat(counts).nonzero()[0])
         part = _refolded(part, 0, length) if length else part
-        yield from _sheets(part, counts[chosen], lengths[chosen], members[chosen])
+        yield from _as_batches(part, counts[chosen], lengths[chosen], members[chosen])
 
 
 def _bounds(lengths: Array) -> Array:

@@ -12,7 +12,7 @@
 
 // Some drivers' packHalf2x16 turns overflow into NaN, or lets it spill into the other half.
 int half_bits(float value) {
-#if SIZED_INTEGERS // NVIDIA's is right
+#if EXACT_HALF_PACKING
     return int(packHalf2x16(vec2(value, 0.0)));
 #else
     int bits = floatBitsToInt(value), magnitude = bits & 0x7FFFFFFF;

@@ -120,6 +120,12 @@
 #ifndef SIZED_INTEGERS
 #define SIZED_INTEGERS 0
 #endif
+#ifndef EXACT_HALF_PACKING
+#define EXACT_HALF_PACKING 0
+#endif
+#ifndef BARRIER_ORDERS_MEMORY
+#define BARRIER_ORDERS_MEMORY 0
+#endif
 #ifndef RAGGED
 #define RAGGED 0
 #endif

@@ -21,7 +21,7 @@ Output outputs[TEAM_OUTPUTS];
 bool upwards;
 
 void group_barrier() {
-#if !SIZED_INTEGERS // NVIDIA's barrier orders workgroup memory by itself
+#if !BARRIER_ORDERS_MEMORY
     memoryBarrierShared();
 #endif
     barrier();

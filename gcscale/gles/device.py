@@ -24,6 +24,7 @@ from gcscale.gles.registry import Registry
 from gcscale.gles.slabs import Part, Slabs
 from gcscale.gles.timeline import Timeline
 from gcscale.gpu.plan.limits import Limits
+from gcscale.gpu.plan.profile import is_software
 
 if TYPE_CHECKING:
     from gcscale.gpu.library import GCKernelLibrary
@@ -97,7 +98,7 @@ class Device:
             self._drain_errors()  # moderngl's set-up makes desktop-only calls
         finally:
             binding.leave()
-        self.info = DeviceInfo(label, renderer, version, self.limits.software, self.limits)
+        self.info = DeviceInfo(label, renderer, version, is_software(renderer), self.limits)
         self._barrier_bits = functions.SHADER_STORAGE_BARRIER
         if self.limits.software:  # where sources are read as textures
             self._barrier_bits |= functions.TEXTURE_FETCH_BARRIER

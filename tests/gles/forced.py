@@ -9,11 +9,12 @@ from gcscale.conventions import resolve
 from gcscale.core.kernel_info import Request
 from gcscale.core.planner import make_plan
 from gcscale.gles.device import get_device
+from gcscale.gpu.plan.profile import shipped_profile
 
 
 def large_gpu(**changes):
     own = get_device().limits
-    return replace(own, software=False, invocations=1024, shared_bytes=16 << 10, **changes)
+    return replace(own, profile=shipped_profile("nvidia"), invocations=1024, shared_bytes=16 << 10, **changes)
 
 
 def resize_job(shape, size, data_type, layout=DataLayout.NHWC, policy="bicubic", border=None):

@@ -22,6 +22,7 @@ from gcscale.core.view import View
 from gcscale.gles.device import get_device
 from gcscale.gles.launch import Launch
 from gcscale.gpu.plan.limits import MARGIN_BYTES
+from gcscale.gpu.plan.profile import shipped_profile
 from gcscale.gpu.plan.schedule import Schedule
 from gcscale.gpu.plan.tuning import addressing_for, candidates, plainest
 from gcscale.gpu.plan.variant import Math, Variant, Walk
@@ -34,8 +35,10 @@ SEEDS = range(150)
 def limits_for(seed):
     """This device as it is, as a large GPU, or with nothing beyond ES 3.1."""
     own = get_device().limits
-    large = replace(own, software=False, invocations=max(own.invocations, 128))
-    return (own, large, replace(large, invocations=128, sized_integers=False))[seed % 3]
+    large = replace(own, profile=shipped_profile("nvidia"), invocations=max(own.invocations, 128))
+    return (own, large, replace(large, profile=FLOOR.profile, invocations=128, sized_integers=False))[
+        seed % 3
+    ]
 
 
 @cache
@@ -143,6 +146,7 @@ def test_those_variants_reach_every_option():
     assert used["load_bytes"] == {4, 8, 16}
     # Ragged runs, teams, skew and identity passes have their own tests; the others depend on the device.
     elsewhere = {"ragged", "x_held", "x_identity", "src_texture", "sized_integers", "local_size_x"}
+    elsewhere |= {"exact_half_packing", "barrier_orders_memory"}
     elsewhere |= {"dst_skew", "extra_columns", *(name for name in used if name.startswith("team_"))}
     assert [name for name, values in used.items() if len(values) < 2 and name not in elsewhere] == []
 
@@ -215,7 +219,9 @@ def test_crops_that_shrink_and_grow_agree_with_the_definition(rng, like_a_gpu, l
     expected = gcscale.Preprocess((27, 19), backend="reference", **options)(frame, boxes)[0]
     own = get_device().limits
 
-    with limited(replace(own, software=False, texture_buffers=False) if like_a_gpu else own):
+    with limited(
+        replace(own, profile=shipped_profile("nvidia"), texture_buffers=False) if like_a_gpu else own
+    ):
         pre = gcscale.Preprocess((27, 19), backend="gles", **options)
         pre(frame, boxes[:1])  # tables of one tap, which say nothing of the rows that later ones keep open
         actual = pre(frame, boxes)[0]

@@ -8,11 +8,12 @@ import pytest
 import gcscale
 from gcscale import DataLayout, DataType, GCScaleKernel, GCTensor, TensorInfo
 from gcscale.core.view import View
+from gcscale.gpu.plan.profile import shipped_profile
 from gcscale.gpu.plan.schedule import SCRATCH_BYTES, instruction_budget
 from tests.gles.limited import FLOOR, TINY, limited
 
 # Software limits keep to the variants that serve any size, so few are compiled.
-SMALL = replace(TINY, software=True, persistent_mapping=True, texture_buffers=True)
+SMALL = replace(TINY, profile=shipped_profile("software"), persistent_mapping=True, texture_buffers=True)
 FLOAT_ERROR = 255e-5  # 1e-5 of the range
 
 

@@ -10,12 +10,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gcscale
 from gcscale import DataType, GCKernelLibrary, GCTensor, Preprocess, TensorInfo
 from gcscale.gles.device import get_device
+from gcscale.gpu.plan.profile import shipped_profile
 from tests.gles.limited import FLOOR, limited
 from tests.preprocess import chains
 from tests.preprocess.chains import FILTERED, MEAN, PIXELS, STD, noise, normalized
 from tests.preprocess.test_crops import AWKWARD, PAD, SIZE, random_boxes
 
-LARGE = replace(FLOOR, invocations=1024, sized_integers=True)
+LARGE = replace(FLOOR, invocations=1024, sized_integers=True, profile=shipped_profile("nvidia"))
 
 
 @pytest.fixture(params=[FLOOR, LARGE], ids=["small", "large"])

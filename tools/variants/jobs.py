@@ -13,20 +13,15 @@ from gcscale.core.tensor_info import PaddingSize, TensorInfo
 from gcscale.core.types import BorderMode, DataLayout, DataType, InterpolationPolicy, QuantizationInfo
 from gcscale.core.validation import check_gpu_scale
 from gcscale.core.view import aligned_padding
-from gcscale.gpu.plan.limits import Limits
+from gcscale.gpu.plan.limits import Limits, described_limits
+from gcscale.gpu.plan.profile import GPU_KINDS, shipped_profile
 from gcscale.gpu.plan.task import Task
 
-DEVICES = {
-    "minimum": Limits(),
-    "nvidia": Limits(
-        invocations=1024,
-        shared_bytes=48 << 10,
-        storage_block_bytes=2**31 - 256,
-        sized_integers=True,
-        shuffles=True,
-    ),
-    "llvmpipe": Limits(invocations=1024, bind_alignment_bytes=16, software=True, texture_buffers=True),
-}
+DEVICES = {name: described_limits(name) for name in GPU_KINDS}
+DEVICES["nvidia"] = replace(DEVICES["nvidia"], storage_block_bytes=2**31 - 256)
+DEVICES["llvmpipe"] = Limits(
+    invocations=1024, bind_alignment_bytes=16, texture_buffers=True, profile=shipped_profile("software")
+)
 
 _TYPES = [DataType[name] for name in ("S8", "U16", "S16", "F16", "BF16", "F32", "F32", "QASYMM8", "S64")]
 _LIKES = (None, None, None, None, "pillow", "opencv", "torch", "tflite", "armnn")

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gcscale.gpu.plan.addressing import Addressing
-from gcscale.gpu.plan.machine import Machine
+from gcscale.gpu.plan.profile import Profile
 from gcscale.gpu.plan.variant import Math, Variant, Walk
 
 _YUV_PIXEL = 17  # instructions that convert one
@@ -30,7 +30,7 @@ class SourceRow(NamedTuple):
     words: int  # of fetched pixels, likewise
 
 
-def source_row(variant: Variant, access: Addressing, shape: TableStats, machine: Machine) -> SourceRow:
+def source_row(variant: Variant, access: Addressing, shape: TableStats, machine: Profile) -> SourceRow:
     """Loading one source row of a unit, and filtering it across."""
     columns, channels, load = variant.columns, variant.channels, variant.load_bytes
     yuv = variant.format != "FORMAT_PLAIN"
@@ -50,7 +50,9 @@ def source_row(variant: Variant, access: Addressing, shape: TableStats, machine:
     shifts += (variant.src_align < 4) * (0.5 if variant.sized_integers else 1.5)
     converts = variant.src_type in SMALL_INTEGERS and variant.math in (Math.FLOAT, Math.STRICT)
     decode = channels * ((access.element_bytes < 4) + converts + variant.premultiply) + _YUV_PIXEL * yuv
-    run = 6 + vectors * machine.vector_cost + words * (machine.word_cost + shifts) + pixels * decode
+    run = (
+        6 + vectors * machine.costs.vector_cost + words * (machine.costs.word_cost + shifts) + pixels * decode
+    )
 
     picks = variant.math is Math.COPY and not variant.x_shared
     weights = 0 if variant.x_identity or picks else columns * taps
@@ -58,7 +60,7 @@ def source_row(variant: Variant, access: Addressing, shape: TableStats, machine:
     reloads = 0 if variant.x_taps else weights / 4
     held = words * (runs if variant.x_taps and not variant.by_pixel else min(runs, 4))
     rows_held = variant.burst or 1 + variant.prefetch
-    instructions = chunks * (runs * run + products + reloads * (machine.access_cost + 12))
+    instructions = chunks * (runs * run + products + reloads * (machine.costs.access_cost + 12))
     ahead = 11 if variant.prefetch else 1  # the filtering hides most of the wait
     lines = min(_apart(variant, access, shape, pixel_bytes) / 4 + load / 8, 87)
     waits = (1 if variant.x_taps else 2.5 * chunks) / (variant.burst or ahead)
@@ -86,24 +88,24 @@ def store_lines(variant: Variant, access: Addressing, units: int) -> float:
 
 
 def output_row(
-    variant: Variant, access: Addressing, shape: TableStats, machine: Machine, units: int
+    variant: Variant, access: Addressing, shape: TableStats, machine: Profile, units: int
 ) -> float:
     """Finishing one output row of a unit, and storing it."""
     lanes, size = variant.columns * variant.channels, variant.own_columns * access.piece_bytes
     if variant.dst_skew:  # the lanes beside a row's ends wait for those
-        ends = 13 + size + (0 if variant.sized_integers else 4 * machine.atomic_cost)
-        piece = 17 + size / 4 * (machine.access_cost + 2) + ends * min(32 / units, 1)
+        ends = 13 + size + (0 if variant.sized_integers else 4 * machine.costs.atomic_cost)
+        piece = 17 + size / 4 * (machine.costs.access_cost + 2) + ends * min(32 / units, 1)
     elif variant.store_bytes:
         stores = size / variant.store_bytes
-        piece = stores * machine.access_cost
+        piece = stores * machine.costs.access_cost
         if variant.store_bytes < 4:  # each touches all the sectors that the piece does
-            piece += stores * size * machine.line_cost * 0.42
+            piece += stores * size * machine.costs.line_cost * 0.42
     else:
-        piece = 2 * (size // 4 + 2) * machine.atomic_cost
+        piece = 2 * (size // 4 + 2) * machine.costs.atomic_cost
     if variant.walk.scatters:
-        down = variant.y_taps * lanes + machine.access_cost
+        down = variant.y_taps * lanes + machine.costs.access_cost
     else:
         table_vectors = (variant.y_taps + 5) // 4
-        down = (variant.walk is Walk.RING) * shape.y_taps * lanes + table_vectors * machine.access_cost
+        down = (variant.walk is Walk.RING) * shape.y_taps * lanes + table_vectors * machine.costs.access_cost
     encode = variant.columns * access.dst_channels * (access.dst_element_bytes < 4)
     return 10 + down + encode + (access.dst_channels if access.dst_planar else 1) * piece

@@ -16,8 +16,6 @@ from gcscale.gpu.plan.team_ranking import team_variants
 from gcscale.gpu.plan.teams import Teams
 from gcscale.gpu.plan.variant import Math, Variant, Walk
 
-_MAX_X_TAPS = 32  # in registers; Mesa unrolls no longer loop
-_MAX_NVIDIA_X_TAPS = 48
 _MAX_SOFTWARE_SUMS = 48  # llvmpipe slows fivefold with 72 values live round a loop
 _SKEWED_PIECES = (8, 12, 16, 24)  # bytes
 _BURSTS, _BURST_WORDS = (2, 4, 8), 48  # rows, and what they may hold
@@ -61,7 +59,7 @@ def _ranked(
     def load_cost(variant: Variant) -> float:
         row = source_row(variant, access, shape, machine)
         crowding = 64 + row.weights + row.words  # more registers leave room for fewer invocations
-        return math.hypot(row.instructions + 20, row.lines * machine.line_cost) * crowding
+        return math.hypot(row.instructions + 20, row.lines * machine.costs.line_cost) * crowding
 
     for loads in _ways_across(plain, access, shape, allowed, limits):
         across = min(loads, key=load_cost) if len(loads) > 1 else loads[0]
@@ -126,7 +124,7 @@ def _ways_across(
         for way in ways:
             if columns <= 4 or plain.x_identity or taps == 1:
                 yield way
-            if shares and (shared := [run for each in way if (run := _sharing(each, access, shape))]):
+            if shares and (shared := [run for each in way if (run := _sharing(each, access, shape, limits))]):
                 yield shared
 
 
@@ -140,7 +138,7 @@ def _skewed(variant: Variant, access: Addressing, limits: Limits) -> Variant:
     )
 
 
-def _sharing(variant: Variant, access: Addressing, shape: TableStats) -> Variant | None:
+def _sharing(variant: Variant, access: Addressing, shape: TableStats, limits: Limits) -> Variant | None:
     """`variant` with one run for all its columns, if that would gain anything, and fits."""
     multiple = run_multiple(variant.load_bytes, access)
     if variant.columns == multiple == 1:
@@ -153,7 +151,7 @@ def _sharing(variant: Variant, access: Addressing, shape: TableStats) -> Variant
         x_step=round(16 * shape.x_step / grain) * grain,
         src_align=access.alignment(access.src, variant.load_bytes, access.src.strides.width * multiple),
     )
-    return shared if run_fits(shared, access) else None
+    return shared if run_fits(shared, access, limits) else None
 
 
 def shaped(
@@ -174,14 +172,14 @@ def shaped(
     )
 
 
-def most_taps(access: Addressing, nvidia: bool) -> int:
+def most_taps(access: Addressing, limits: Limits) -> int:
     """The longest run: loops over its pixels, and over its words, must both unroll."""
-    taps = _MAX_NVIDIA_X_TAPS if nvidia else _MAX_X_TAPS
+    taps = limits.unrolled_taps
     return min(taps, (4 * taps - 16) // (access.channels * access.element_bytes))
 
 
-def run_fits(variant: Variant, access: Addressing) -> bool:
-    return variant.run_pixels <= most_taps(access, variant.sized_integers)
+def run_fits(variant: Variant, access: Addressing, limits: Limits) -> bool:
+    return variant.run_pixels <= most_taps(access, limits)
 
 
 def step_grain(columns: int) -> int:

@@ -113,7 +113,7 @@ class Schedule:
         machine, src, dst = machine_of(self.limits), access.src, access.dst
         if not fused.wasteful:
             return None
-        floor = machine.call_seconds + least_seconds(access, measure_tables(task, access), machine)
+        floor = machine.costs.call_seconds + least_seconds(access, measure_tables(task, access), machine)
         if fused.cost.seconds < 1.5 * floor:
             return None
         if not task.is_one_pass:
@@ -282,5 +282,5 @@ def _scratch_axis(task: Task, scratch: Axes, dst: View) -> int | None:
 
 
 def instruction_budget(limits: Limits) -> float:
-    """Instructions in one dispatch: about 0.2 s on a phone's GPU or on two cores, well inside a watchdog."""
-    return 4e9 if limits.software else 1.6e10
+    """The most that one dispatch may take."""
+    return limits.profile.instruction_budget

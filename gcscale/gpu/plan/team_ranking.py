@@ -12,7 +12,8 @@ from gcscale.gpu.plan.addressing import Addressing, store_options
 from gcscale.gpu.plan.cost import Cost
 from gcscale.gpu.plan.instructions import SMALL_INTEGERS, TableStats
 from gcscale.gpu.plan.limits import Limits
-from gcscale.gpu.plan.machine import Machine, machine_of
+from gcscale.gpu.plan.machine import machine_of
+from gcscale.gpu.plan.profile import Profile
 from gcscale.gpu.plan.teams import Teams, evenly, staged_vectors
 from gcscale.gpu.plan.traffic import moved_bytes
 from gcscale.gpu.plan.variant import Math, Variant, Walk
@@ -22,7 +23,6 @@ _GROUPS = (128, 256, 512)
 _LOADS = {1: ((4, 8), (8, 6)), 2: ((4, 8), (8, 4)), 4: ((4, 4), (4, 6))}
 _DECODING = {1: 1.7, 2: 1.5, 4: 0.0}  # instructions
 _MAX_OUTPUTS = 4
-_CORE_REGISTERS, _CORE_SHARED_BYTES = 1 << 16, 48 << 10
 _REGISTERS = (64, 80, 128)
 _STRIPS = (1, 2, 4, 8, 12, 16, 24, 32, 48)
 
@@ -33,13 +33,13 @@ def team_variants(
     machine = machine_of(limits)
     for group, (unit, burst) in product(_GROUPS, _LOADS[access.element_bytes]):
         teams = evenly(access, shape.x_taps, shape.x_step, group, unit)
-        if teams is None or teams.outputs(access) > _MAX_OUTPUTS * group:
+        if group > limits.invocations or teams is None or teams.outputs(access) > _MAX_OUTPUTS * group:
             continue
         variant = _variant(plain, access, unit, limits)._replace(
             y_taps=open_rows, burst=burst, local_size_x=group, team_outputs=-(-teams.outputs(access) // group)
         )
         for sized, resident in _sized(variant, shape.x_taps, limits):
-            if cost := _Model(sized, teams, access, shape, machine.team_cores * resident, machine).best():
+            if cost := _Model(sized, teams, access, shape, machine.cores * resident, machine).best():
                 yield sized, cost, teams
 
 
@@ -61,6 +61,7 @@ def _variant(plain: Variant, access: Addressing, unit: int, limits: Limits) -> V
         dst_tail=tail,
         dst_channels=1,
         team_channels=access.pixel_elements,
+        barrier_orders_memory=limits.barrier_orders_memory,
     )
 
 
@@ -75,9 +76,9 @@ def _sized(variant: Variant, x_taps: int, limits: Limits) -> Iterator[tuple[Vari
         variant.load_bytes // 4 * (2 - (variant.src_align == variant.load_bytes)),
     )
     needed = 14 + 4 * variant.columns * variant.y_taps + variant.burst * words + 3 * variant.team_outputs
-    budgets = {_CORE_REGISTERS // (registers * group): registers for registers in _REGISTERS}
+    budgets = {limits.profile.core_registers // (registers * group): registers for registers in _REGISTERS}
     for resident, registers in budgets.items():
-        shared_bytes = _CORE_SHARED_BYTES // resident
+        shared_bytes = limits.profile.core_shared_bytes // resident
         if needed > registers or shared_bytes > limits.shared_bytes:
             continue
         held = needed + variant.team_outputs * x_taps <= registers
@@ -87,7 +88,7 @@ def _sized(variant: Variant, x_taps: int, limits: Limits) -> Iterator[tuple[Vari
 
 
 class _Model:
-    """Its plain numbers were fitted to timings of an H100. A wait is `Machine.wait_seconds`."""
+    """Its plain numbers were fitted to timings of an H100. A wait is `Costs.wait_seconds`."""
 
     def __init__(
         self,
@@ -96,7 +97,7 @@ class _Model:
         access: Addressing,
         shape: TableStats,
         resident: int,
-        machine: Machine,
+        machine: Profile,
     ) -> None:
         unit, group = 4 * variant.columns, variant.local_size_x
         self._variant, self._shape, self._machine, self._resident = variant, shape, machine, resident
@@ -108,7 +109,7 @@ class _Model:
         self._row = (unit + guards) * variant.y_taps + decoding + queueing
         filtering = 7.0 + shape.x_taps * (2 if variant.team_taps else 12)
         if not variant.store_bytes:  # two atomics, which wait for those of the neighbours in the word
-            filtering += 2 * machine.atomic_cost * 4 / access.dst_element_bytes
+            filtering += 2 * machine.costs.atomic_cost * 4 / access.dst_element_bytes
         self._output = unit * variant.y_taps + filtering * 32 * -(-teams.outputs(access) // 32) / group
         self._row_waits = 1.1 / variant.burst + 0.0092 * self._row
         self._output_waits = 1.8 + 0.0032 * variant.team_outputs * filtering
@@ -133,10 +134,12 @@ class _Model:
         instructions = groups * group * (73 + rows * self._row + strip * self._output)
         waits = (2.9 + rows * self._row_waits + strip * self._output_waits) * (0.7 + 0.17 * group / 128)
         busy = (
-            instructions / machine.instructions_per_second + waves * waits * machine.wait_seconds
+            instructions / machine.costs.instructions_per_second + waves * waits * machine.costs.wait_seconds
         ) * ending
-        moving = self._moved / machine.bytes_per_second * (0.84 + 0.037 * math.log(rows)) * (1 + ending) / 2
-        seconds = machine.call_seconds + 6 * machine.wait_seconds + math.hypot(busy, moving)
+        moving = (
+            self._moved / machine.costs.bytes_per_second * (0.84 + 0.037 * math.log(rows)) * (1 + ending) / 2
+        )
+        seconds = machine.costs.call_seconds + 6 * machine.costs.wait_seconds + math.hypot(busy, moving)
         loops = rows * (self._variant.burst + 20) + strip * self._variant.team_outputs * 2 * shape.x_taps
         return Cost(
             seconds, instructions, loops, 0, -(-self._height // strips), False, rows / strip / shape.y_step

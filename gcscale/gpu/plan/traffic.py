@@ -8,7 +8,8 @@ import math
 from gcscale.core.view import SECTOR_BYTES
 from gcscale.gpu.plan.addressing import Addressing
 from gcscale.gpu.plan.instructions import TableStats
-from gcscale.gpu.plan.machine import Machine, overlapped
+from gcscale.gpu.plan.machine import overlapped
+from gcscale.gpu.plan.profile import Profile
 from gcscale.gpu.plan.variant import Variant, Walk
 
 _CACHED_BYTES = 16e6
@@ -24,11 +25,11 @@ def moved_bytes(access: Addressing, shape: TableStats) -> tuple[float, float]:
 
 
 class Traffic:
-    def __init__(self, variant: Variant, access: Addressing, shape: TableStats, machine: Machine) -> None:
+    def __init__(self, variant: Variant, access: Addressing, shape: TableStats, machine: Profile) -> None:
         self._read, written = moved_bytes(access, shape)
-        self._rate, self._disorder, self._tapered_spread = machine.bytes_per_second, 0.0, 0.0
+        self._rate, self._disorder, self._tapered_spread = machine.costs.bytes_per_second, 0.0, 0.0
         self._written, self._colliding, self._passed_on, self._parted = written, 0.0, 0.0, 0.0
-        if not machine.wait_seconds:
+        if not machine.costs.wait_seconds:
             return
         row_bytes = access.dst.strides.height
         self._disorder = 1 + 62 / row_bytes

@@ -118,10 +118,11 @@ def plainest(task: Task, access: Addressing, limits: Limits, *, counted: bool) -
     variant = variant._replace(
         math=Math.MIXED if mixed else variant.math,
         walk=Walk.Y_FIRST if task.arithmetic.ordered and task.arithmetic.y_first else Walk.DIRECT,
-        x_taps=task.x.taps if counted and task.x.taps <= most_taps(access, limits.sized_integers) else 0,
+        x_taps=task.x.taps if counted and task.x.taps <= most_taps(access, limits) else 0,
         y_taps=task.y.taps if counted and task.y.taps <= _MAX_Y_TAPS * (2 if task.x.taps <= 8 else 1) else 0,
         src_texture=limits.software and limits.texture_buffers,
         sized_integers=limits.sized_integers,
+        exact_half_packing=limits.exact_half_packing and variant.dst_type == "TYPE_F16",
         local_size_x=group if limits.divergent_loops else 1,
     )
     needs_whole_words = access.dst_contiguous and not limits.sized_integers
@@ -143,7 +144,7 @@ def _candidates(task: Task, access: Addressing, shape: TableStats, limits: Limit
         doubling = doubling._replace(local_size_x=min(256, limits.invocations))
         yield Choice(doubling, Cost(least_seconds(access, shape, machine), 0, rows, 0, rows))
 
-    allowed, scatter = _find_allowed(plain, task, access, shape, teams=machine.team_cores > 0)
+    allowed, scatter = _find_allowed(plain, task, access, shape, teams=machine.cores > 0)
     for variant, cost, teams in ranked(plain, access, shape, allowed, limits):
         if teams and scatter:
             if rows := fitted_strip(scatter.firsts, scatter.ends, variant, cost.strip_rows):
@@ -155,7 +156,7 @@ def _candidates(task: Task, access: Addressing, shape: TableStats, limits: Limit
             continue
         runs = _narrowest_runs(x, variant, access)
         shared = variant._replace(x_taps=runs.taps, x_step=runs.step)
-        if runs.taps <= variant.x_taps + 1 and run_fits(shared, access):
+        if runs.taps <= variant.x_taps + 1 and run_fits(shared, access, limits):
             yield Choice(shared, cost, scatter, runs)
     yield Choice(plain, estimate(plain, access, shape, machine))
 

@@ -62,7 +62,9 @@ class Variant(NamedTuple):
     dst_planar: bool = False
     dst_channels: int = 0  # 0: as `channels`
     dst_order: str = "xyzw"
-    sized_integers: bool = False
+    sized_integers: bool = False  # this and the next two: see Limits
+    exact_half_packing: bool = False
+    barrier_orders_memory: bool = False
     ragged: bool = False  # each image has its own tables and place
     border: bool = False
     premultiply: bool = False

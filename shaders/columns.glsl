@@ -42,7 +42,7 @@ int content_x(int c) { return clamp(place_of(c).x - item.left, 0, item.width - 1
 
 #if X_IDENTITY
 void read_taps() {
-    for (int c = 0; c < COLUMNS; ++c) columns[c].start = content_x(c) + item.src_left;
+    UNROLL for (int c = 0; c < COLUMNS; ++c) columns[c].start = content_x(c) + item.src_left;
 }
 
 #elif BY_UNIT
@@ -58,31 +58,31 @@ void read_taps() {
 void read_taps() {
     // Stored by vector and then by unit, so that neighbouring invocations read neighbouring words.
     ivec4 vectors[UNIT_VECTORS];
-    for (int v = 0; v < UNIT_VECTORS; ++v) vectors[v] = tables[item.x_table + v * params.units.value + unit];
-    for (int c = 0; c < COLUMNS; ++c) {
+    UNROLL for (int v = 0; v < UNIT_VECTORS; ++v) vectors[v] = tables[item.x_table + v * params.units.value + unit];
+    UNROLL for (int c = 0; c < COLUMNS; ++c) {
         columns[c].start = RECORD(c % STARTS);
 #if BORDER && !X_SHARED
         columns[c].outside = RECORD(STARTS + c);
 #endif
 #if WEIGHS
-        for (int tap = 0; tap < X_TAPS; ++tap) columns[c].weights[tap] = RECORD(WEIGHTS_AT + c * X_TAPS + tap);
+        UNROLL for (int tap = 0; tap < X_TAPS; ++tap) columns[c].weights[tap] = RECORD(WEIGHTS_AT + c * X_TAPS + tap);
 #endif
     }
 }
 
 #else
 void read_taps() {
-    for (int c = 0; c < COLUMNS; ++c) {
+    UNROLL for (int c = 0; c < COLUMNS; ++c) {
 #if X_TAPS
         int line = item.x_table + content_x(c) * TABLE_VECTORS(X_TAPS);
         ivec4 header = tables[line], vectors[TABLE_VECTORS(X_TAPS)];
-        for (int v = 0; v < TABLE_VECTORS(X_TAPS); ++v) vectors[v] = v == 0 ? header : tables[line + v];
-        for (int tap = 0; tap < X_TAPS; ++tap) columns[c].weights[tap] = vectors[(tap + 2) / 4][(tap + 2) % 4];
+        UNROLL for (int v = 0; v < TABLE_VECTORS(X_TAPS); ++v) vectors[v] = v == 0 ? header : tables[line + v];
+        UNROLL for (int tap = 0; tap < X_TAPS; ++tap) columns[c].weights[tap] = vectors[(tap + 2) / 4][(tap + 2) % 4];
 #else
         // Long lines are read again for each row, so they too are stored by vector.
         int line = item.x_table + content_x(c);
         ivec4 header = tables[line], four = tables[line + header.z];
-        for (int tap = 0; tap < 4; ++tap) columns[c].weights[tap] = four[tap];
+        UNROLL for (int tap = 0; tap < 4; ++tap) columns[c].weights[tap] = four[tap];
         columns[c].line = line;
         columns[c].line_stride = header.z;
 #endif
@@ -93,9 +93,9 @@ void read_taps() {
 #endif
 
 void open_columns() {
-    for (int c = 0; c < COLUMNS; ++c) columns[c].outside = 0;
+    UNROLL for (int c = 0; c < COLUMNS; ++c) columns[c].outside = 0;
     read_taps();
-    for (int c = 0; c < COLUMNS; ++c) {
+    UNROLL for (int c = 0; c < COLUMNS; ++c) {
         ivec2 place = place_of(c);
         columns[c].offset = item.src_offset + columns[c].start * params.src_pixel_stride + place.y * SRC_BYTES;
         columns[c].inside = content_x(c) == place.x - item.left;

@@ -15,12 +15,12 @@
 layout(binding = 0) uniform highp usamplerBuffer src;
 LoadVector load_vector(int index) { return LoadVector(texelFetch(src, index)); }
 #else
-layout(std430, binding = 1) readonly restrict buffer Src { LoadVector src[]; };
+SOURCE_BUFFER(1, Src, LoadVector, src);
 LoadVector load_vector(int index) { return src[index]; }
 #endif
 
 uvec4 widened(uint vector) { return uvec4(vector); }
-uvec4 widened(uvec2 vector) { return vector.xyxy; }
+uvec4 widened(uvec2 vector) { return uvec4(vector.x, vector.y, vector.x, vector.y); }
 uvec4 widened(uvec4 vector) { return vector; }
 
 #define SEMI_PLANAR (FORMAT == FORMAT_NV12 || FORMAT == FORMAT_NV21)
@@ -55,9 +55,9 @@ struct Words {
 Words fetch_words(int offset) {
     Words run;
     int first = vector_index(offset, LOAD_BYTES);
-    for (int v = 0; v < RUN_VECTORS; ++v) {
+    UNROLL for (int v = 0; v < RUN_VECTORS; ++v) {
         uvec4 vector = widened(load_vector(first + v));
-        for (int w = 0; w < LOAD_WORDS; ++w) run.words[v * LOAD_WORDS + w] = vector[w];
+        UNROLL for (int w = 0; w < LOAD_WORDS; ++w) run.words[v * LOAD_WORDS + w] = vector[w];
     }
     return run;
 }
@@ -73,14 +73,14 @@ uint funnel(uint low, uint high, uint bits) {
 // Moves the byte at `offset` to the front.
 Words align_words(Words run, int offset) {
 #if LOAD_BYTES > 8 && SRC_ALIGN <= 8
-    for (int w = 0; w < RUN_WORDS - 2; ++w) run.words[w] = (offset & 8) != 0 ? run.words[w + 2] : run.words[w];
+    UNROLL for (int w = 0; w < RUN_WORDS - 2; ++w) run.words[w] = (offset & 8) != 0 ? run.words[w + 2] : run.words[w];
 #endif
 #if LOAD_BYTES > 4 && SRC_ALIGN <= 4
-    for (int w = 0; w < RUN_WORDS - 1; ++w) run.words[w] = (offset & 4) != 0 ? run.words[w + 1] : run.words[w];
+    UNROLL for (int w = 0; w < RUN_WORDS - 1; ++w) run.words[w] = (offset & 4) != 0 ? run.words[w + 1] : run.words[w];
 #endif
 #if SRC_ALIGN < 4
     uint bits = uint(offset & 3) * 8u;
-    for (int w = 0; w < RUN_WORDS - 1; ++w) run.words[w] = funnel(run.words[w], run.words[w + 1], bits);
+    UNROLL for (int w = 0; w < RUN_WORDS - 1; ++w) run.words[w] = funnel(run.words[w], run.words[w + 1], bits);
     run.words[RUN_WORDS - 1] >>= bits;
 #endif
     return run;
@@ -106,7 +106,7 @@ First decode(ivec4 bits) {
     return intBitsToFloat(bits << 16);
 #elif SRC_TYPE == TYPE_F16
     vec4 value; // highp: unpackHalf2x16 gives mediump, which would spread to the arithmetic
-    for (int lane = 0; lane < 4; ++lane) value[lane] = unpackHalf2x16(uint(bits[lane])).x;
+    UNROLL for (int lane = 0; lane < 4; ++lane) value[lane] = unpackHalf2x16(uint(bits[lane])).x;
     return value;
 #else
     return vec4(bits);
@@ -148,7 +148,7 @@ First load_pixel(Column column, int tap, int row) {
     int offset = column.offset + row * item.src_row_stride + tap * params.src_pixel_stride;
 #if SRC_PLANAR
     First pixel = First(0);
-    for (int lane = 0; lane < CHANNELS; ++lane) pixel[lane] = load_element(offset + lane * params.src_channel_stride).x;
+    UNROLL for (int lane = 0; lane < CHANNELS; ++lane) pixel[lane] = load_element(offset + lane * params.src_channel_stride).x;
 #else
     Run run = align_words(fetch_words(offset), offset);
     First pixel = RUN_PIXEL(run, 0);
@@ -174,14 +174,14 @@ struct Chunk {
 Chunk load_chunk(Column column, int first_tap, int row) {
     Chunk chunk;
 #if BY_PIXEL
-    for (int tap = 0; tap < CHUNK_TAPS; ++tap) {
+    UNROLL for (int tap = 0; tap < CHUNK_TAPS; ++tap) {
         int kept = X_TAPS > 0 && RAGGED == 0 ? tap : min(first_tap + tap, item.x_taps - 1);
         chunk.pixels[tap] = premultiply(load_pixel(column, kept, row), column);
     }
 #else
     int start = column.offset + first_tap * PIXEL_BYTES;
     Run run = align_run(fetch_run(start, row), start, row);
-    for (int tap = 0; tap < CHUNK_TAPS; ++tap) chunk.pixels[tap] = premultiply(RUN_PIXEL(run, tap), column);
+    UNROLL for (int tap = 0; tap < CHUNK_TAPS; ++tap) chunk.pixels[tap] = premultiply(RUN_PIXEL(run, tap), column);
 #endif
     return chunk;
 }

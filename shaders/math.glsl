@@ -35,7 +35,7 @@ vec4 second_from_bits(ivec4 bits) { return intBitsToFloat(bits); }
 // ES 3.1 has no `precise`. No compiler can fuse or reorder across an XOR with a uniform.
 vec4 rounded(vec4 value) { return intBitsToFloat(floatBitsToInt(value) ^ params.zero); }
 
-void add_tap(inout ivec4 sum, int weight, ivec4 value) {
+void add_tap(INOUT(ivec4) sum, int weight, ivec4 value) {
 #if MATH == MATH_COPY
     sum = X_SHARED == 0 ? value : sum | weight & value; // in a shared run, weights are masks
 #else
@@ -43,10 +43,10 @@ void add_tap(inout ivec4 sum, int weight, ivec4 value) {
 #endif
 }
 
-void add_tap(inout vec4 sum, int weight_bits, vec4 value) {
+void add_tap(INOUT(vec4) sum, int weight_bits, vec4 value) {
     float weight = intBitsToFloat(weight_bits);
 #if SRC_IS_FLOAT
-    if (weight == 0.0) return; // zero times NaN or Inf would be NaN
+    if (weight == 0.0f) return; // zero times NaN or Inf would be NaN
 #endif
 #if MATH == MATH_STRICT
     sum = rounded(sum + rounded(weight * value));
@@ -55,7 +55,7 @@ void add_tap(inout vec4 sum, int weight_bits, vec4 value) {
 #endif
 }
 
-void add_second_tap(inout Second sum, int weight, Second value) {
+void add_second_tap(INOUT(Second) sum, int weight, Second value) {
 #if MATH == MATH_COPY
     sum = value;
 #elif PRODUCT_SHIFT
@@ -80,7 +80,7 @@ vec4 narrow(vec4 value) { return clamp(value, float(params.lowest), float(params
 vec4 round_to_whole(vec4 value) {
 #if ROUND_AWAY
     vec4 whole = trunc(value);
-    return whole + trunc(2.0 * (value - whole));
+    return whole + trunc(2.0f * (value - whole));
 #else
     return roundEven(value);
 #endif
@@ -92,7 +92,7 @@ Second end_first_pass(First sum) {
 #elif MATH == MATH_FIXED
     return sum >> params.first_shift;
 #elif NARROW_BETWEEN
-    return narrow(floor(rounded(sum) + 0.5));
+    return narrow(floor(rounded(sum) + 0.5f));
 #else
     return Second(sum);
 #endif
@@ -122,4 +122,4 @@ vec4 times_alpha(vec4 colour, float alpha) { return colour * alpha; }
 ivec4 over_alpha(ivec4 colour, int alpha) {
     return alpha == 0 ? colour : ivec4(min(uvec4(255 * colour) / uint(max(alpha, 1)), 255u));
 }
-vec4 over_alpha(vec4 colour, float alpha) { return alpha <= 0.0 ? vec4(0.0) : colour / alpha; }
+vec4 over_alpha(vec4 colour, float alpha) { return alpha <= 0.0f ? vec4(0.0f) : colour / alpha; }

@@ -20,7 +20,7 @@ struct Divisor {
     int shift;
 };
 
-layout(std140, binding = 0) uniform shader_params {
+PARAMS_BLOCK {
     Item item;
     Divisor units, sections, columns_per_pixel, planes, team_size, team_elements;
     int images_per_layer, images, strip_rows, taper;
@@ -35,12 +35,12 @@ layout(std140, binding = 0) uniform shader_params {
     float sum_gain;
     int zero_point, section_rows;
     int teams, team_width, team_images;
-} params;
+} PARAMS_NAME;
 
-layout(std430, binding = 3) readonly restrict buffer Tables { ivec4 tables[]; };
+INPUT_BUFFER(3, Tables, ivec4, tables);
 
 #if RAGGED
-layout(std430, binding = 0) readonly restrict buffer Items { ivec4 items[]; };
+INPUT_BUFFER(0, Items, ivec4, items);
 #endif
 
 #define vector_index(offset, vector_bytes) ((offset) >> (vector_bytes == 16 ? 4 : vector_bytes == 8 ? 3 : vector_bytes / 2))

@@ -16,7 +16,7 @@ bool fill_rows() {
 #if BORDER
     bool inside = false;
     ivec4 pixels[COLUMNS];
-    for (int c = 0; c < COLUMNS; ++c) {
+    UNROLL for (int c = 0; c < COLUMNS; ++c) {
         inside = inside || columns[c].inside;
         pixels[c] = columns[c].stored_fill;
     }

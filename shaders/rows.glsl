@@ -6,12 +6,12 @@ struct Row {
 
 Row zero_row() {
     Row row;
-    for (int c = 0; c < COLUMNS; ++c) row.pixels[c] = SECOND_START;
+    UNROLL for (int c = 0; c < COLUMNS; ++c) row.pixels[c] = SECOND_START;
     return row;
 }
 
-void add_row(inout Row sum, int weight, Row row) {
-    for (int c = 0; c < COLUMNS; ++c) add_second_tap(sum.pixels[c], weight, row.pixels[c]);
+void add_row(INOUT(Row) sum, int weight, Row row) {
+    UNROLL for (int c = 0; c < COLUMNS; ++c) add_second_tap(sum.pixels[c], weight, row.pixels[c]);
 }
 
 First start_first_pass(Column column, int outside) {
@@ -22,28 +22,37 @@ First start_first_pass(Column column, int outside) {
     return sum;
 }
 
+struct Weights {
+    int bits[CHUNK_TAPS];
+};
+
 #if X_TAPS
 #define X_COUNT X_TAPS
-#define CHUNK_WEIGHTS(column, first_tap) column.weights
+
+Weights chunk_weights(Column column, int first_tap) {
+    Weights weights;
+    UNROLL for (int tap = 0; tap < X_TAPS; ++tap) weights.bits[tap] = column.weights[tap];
+    return weights;
+}
 #else
 #define X_COUNT item.x_taps
-#define CHUNK_WEIGHTS(column, first_tap) chunk_weights(column, first_tap)
-int[X_CHUNK] chunk_weights(Column column, int first_tap) {
-    int weights[X_CHUNK];
-    for (int v = 0; v < X_CHUNK / 4; ++v) {
+
+Weights chunk_weights(Column column, int first_tap) {
+    Weights weights;
+    UNROLL for (int v = 0; v < X_CHUNK / 4; ++v) {
         ivec4 four = ivec4(column.weights[0], column.weights[1], column.weights[2], column.weights[3]);
         if (X_HELD == 1 || first_tap + v > 0) four = tables[column.line + (1 + v + (first_tap >> 2)) * column.line_stride];
-        for (int lane = 0; lane < 4; ++lane) weights[4 * v + lane] = four[lane];
+        UNROLL for (int lane = 0; lane < 4; ++lane) weights.bits[4 * v + lane] = four[lane];
     }
     return weights;
 }
 #endif
 
 First add_taps(First sum, Column column, int from_tap, int row) {
-    for (int first_tap = from_tap; first_tap < X_COUNT; first_tap += CHUNK_TAPS) {
-        int weights[CHUNK_TAPS] = CHUNK_WEIGHTS(column, first_tap);
+    ROLLED for (int first_tap = from_tap; first_tap < X_COUNT; first_tap += CHUNK_TAPS) {
+        Weights weights = chunk_weights(column, first_tap);
         Chunk chunk = load_chunk(column, first_tap, row);
-        for (int tap = 0; tap < CHUNK_TAPS; ++tap) add_tap(sum, weights[tap], chunk.pixels[tap]);
+        UNROLL for (int tap = 0; tap < CHUNK_TAPS; ++tap) add_tap(sum, weights.bits[tap], chunk.pixels[tap]);
     }
     return sum;
 }
@@ -62,27 +71,27 @@ struct Fetched {
 
 Fetched fetch_row(int row) {
     Fetched fetched;
-    for (int r = 0; r < RUNS; ++r) fetched.runs[r] = fetch_run(columns[r].offset, row);
+    UNROLL for (int r = 0; r < RUNS; ++r) fetched.runs[r] = fetch_run(columns[r].offset, row);
     return fetched;
 }
 
 Row filter_fetched(Fetched fetched, int row) {
     Row result;
-    for (int r = 0; r < RUNS; ++r) {
+    UNROLL for (int r = 0; r < RUNS; ++r) {
         Run run = align_run(fetched.runs[r], columns[r].offset, row);
 #if X_IDENTITY
-        for (int c = 0; c < COLUMNS; ++c) result.pixels[c] = Second(premultiply(RUN_PIXEL(run, c), columns[c]));
+        UNROLL for (int c = 0; c < COLUMNS; ++c) result.pixels[c] = Second(premultiply(RUN_PIXEL(run, c), columns[c]));
 #elif X_SHARED
         First pixels[RUN_PIXELS];
-        for (int p = 0; p < RUN_PIXELS; ++p) pixels[p] = premultiply(RUN_PIXEL(run, p), columns[0]);
-        for (int c = 0; c < COLUMNS; ++c) {
+        UNROLL for (int p = 0; p < RUN_PIXELS; ++p) pixels[p] = premultiply(RUN_PIXEL(run, p), columns[0]);
+        UNROLL for (int c = 0; c < COLUMNS; ++c) {
             First sum = FIRST_START;
-            for (int tap = 0; tap < X_TAPS; ++tap) add_tap(sum, columns[c].weights[tap], pixels[SHARED_FIRST_TAP(c) + tap]);
+            UNROLL for (int tap = 0; tap < X_TAPS; ++tap) add_tap(sum, columns[c].weights[tap], pixels[SHARED_FIRST_TAP(c) + tap]);
             result.pixels[c] = end_first_pass(sum);
         }
 #else
         First sum = start_first_pass(columns[r], columns[r].outside);
-        for (int tap = 0; tap < CHUNK_TAPS; ++tap) {
+        UNROLL for (int tap = 0; tap < CHUNK_TAPS; ++tap) {
             add_tap(sum, columns[r].weights[tap], premultiply(RUN_PIXEL(run, tap), columns[r]));
         }
 #if X_HELD
@@ -102,7 +111,7 @@ Fetched fetch_row(int row) { return 0; }
 
 Row filter_fetched(Fetched fetched, int row) {
     Row result;
-    for (int c = 0; c < COLUMNS; ++c) {
+    UNROLL for (int c = 0; c < COLUMNS; ++c) {
         First sum = start_first_pass(columns[c], columns[c].outside);
         result.pixels[c] = end_first_pass(add_taps(sum, columns[c], 0, row));
     }
@@ -122,7 +131,7 @@ Fetched queue[BURST];
 int queued;
 
 void fetch_burst(int row) {
-    for (int k = 0; k < BURST; ++k) queue[k] = fetch_row(min(row + k, last_row));
+    UNROLL for (int k = 0; k < BURST; ++k) queue[k] = fetch_row(min(row + k, last_row));
     queued = BURST;
 }
 
@@ -130,7 +139,7 @@ void start_fetching() { fetch_burst(next_row); }
 
 Fetched take_fetched() {
     Fetched fetched = queue[0];
-    for (int k = 1; k < BURST; ++k) queue[k - 1] = queue[k];
+    UNROLL for (int k = 1; k < BURST; ++k) queue[k - 1] = queue[k];
     if (--queued == 0 && next_row < last_row) fetch_burst(next_row + 1);
     return fetched;
 }

@@ -11,16 +11,16 @@ void store_end(int offset, uint word, int size) {
     atomicOr(dst[offset >> 2], (word & low_bytes(size)) << bits);
 }
 #elif DST_SKEW == 2
-layout(std430, binding = 2) restrict buffer DstHalves { uint16_t dst_halves[]; };
+OUTPUT_BUFFER(2, DstHalves, uint16_t, dst_halves);
 
 void store_end(int offset, uint word, int size) {
     if (size > 0) dst_halves[offset >> 1] = uint16_t(word);
 }
 #else
-layout(std430, binding = 2) restrict buffer DstBytes { uint8_t dst_bytes[]; };
+OUTPUT_BUFFER(2, DstBytes, uint8_t, dst_bytes);
 
 void store_end(int offset, uint word, int size) {
-    for (int at = 0; at < 3; ++at) {
+    UNROLL for (int at = 0; at < 3; ++at) {
         if (at < size) dst_bytes[offset + at] = uint8_t(word >> 8 * at);
     }
 }
@@ -28,11 +28,11 @@ void store_end(int offset, uint word, int size) {
 
 Piece skip_bytes(Piece piece, int count) {
 #if SHUFFLES
-    uint next = subgroupShuffleDown(piece.words[0], 1u);
+    uint next = from_next_lane(piece.words[0]);
 #else
     uint next = piece.words[OWN_WORDS];
 #endif
-    for (int w = 0; w < OWN_WORDS; ++w) {
+    UNROLL for (int w = 0; w < OWN_WORDS; ++w) {
         uint high = w < OWN_WORDS - 1 ? piece.words[(w + 1) % OWN_WORDS] : next;
         piece.words[w] = funnel(piece.words[w], high, uint(8 * count));
     }
@@ -49,7 +49,7 @@ void store_piece(int offset, Piece piece, int size) {
     if (stores && (unit == 0 || !whole)) {
         int left = whole ? 0 : size - skipped;
         uint last = moved.words[0];
-        for (int w = 0; w < OWN_WORDS; ++w) {
+        UNROLL for (int w = 0; w < OWN_WORDS; ++w) {
             if (left >= 4 * w + 4) dst[first + w] = moved.words[w];
             if (w > 0 && left >= 4 * w) last = moved.words[w];
         }

@@ -28,7 +28,7 @@
 #define StoreVector uint
 #endif
 
-layout(std430, binding = 2) restrict buffer Dst { StoreVector dst[]; };
+OUTPUT_BUFFER(2, Dst, StoreVector, dst);
 
 struct Piece {
     uint words[PIECE_WORDS];
@@ -41,7 +41,7 @@ uint low_bytes(int count) { return count >= 4 ? ~0u : (1u << (8 * max(count, 0))
 int together(Piece piece) {
 #if OWN_BYTES > STORE_BYTES && OWN_WORDS > 1
     uint zero = uint(params.zero);
-    for (int w = 0; w < OWN_WORDS; ++w) zero &= piece.words[w];
+    UNROLL for (int w = 0; w < OWN_WORDS; ++w) zero &= piece.words[w];
     return int(zero);
 #else
     return 0;
@@ -59,7 +59,7 @@ int together(Piece piece) {
 #if STORE_BYTES
 void store_vectors(int offset, Piece piece) {
     int first = vector_index(offset + together(piece), STORE_BYTES);
-    for (int at = 0; at < OWN_BYTES; at += STORE_BYTES) dst[first + at / STORE_BYTES] = PIECE_VECTOR(at);
+    UNROLL for (int at = 0; at < OWN_BYTES; at += STORE_BYTES) dst[first + at / STORE_BYTES] = PIECE_VECTOR(at);
 }
 #endif
 
@@ -70,7 +70,7 @@ void store_vectors(int offset, Piece piece) {
 void store_piece(int offset, Piece piece, int size) {
     int skipped = offset & 3;
     uint previous = 0u;
-    for (int w = 0; w <= PIECE_WORDS; ++w) {
+    UNROLL for (int w = 0; w <= PIECE_WORDS; ++w) {
         uint next = w < PIECE_WORDS ? piece.words[w % PIECE_WORDS] : 0u;
         uint word = next << (8 * skipped) | previous >> 1 >> (31 - 8 * skipped);
         uint mask = low_bytes(skipped + size - 4 * w) & ~low_bytes(skipped - 4 * w);
@@ -98,9 +98,9 @@ void store_unit(int row, ivec4 pixels[COLUMNS]) {
 #else
     const int size = PIECE_BYTES;
 #endif
-    for (int plane = 0; plane < DST_CHANNELS / PIECE_CHANNELS; ++plane) {
+    UNROLL for (int plane = 0; plane < DST_CHANNELS / PIECE_CHANNELS; ++plane) {
         Piece piece;
-        for (int e = 0; e < PIECE_ELEMENTS; ++e) {
+        UNROLL for (int e = 0; e < PIECE_ELEMENTS; ++e) {
             uint bits = uint(pixels[e / PIECE_CHANNELS][plane + e % PIECE_CHANNELS]);
             int w = e * DST_BYTES / 4, shift = e * DST_BYTES % 4 * 8;
             piece.words[w] = shift == 0 ? bits : bitfieldInsert(piece.words[w], bits, shift, DST_BYTES * 8);

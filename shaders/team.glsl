@@ -7,7 +7,7 @@
 #define SHARED_ROW (UNIT * LOCAL_SIZE_X)
 // With two rows, one barrier serves for each: the next is written while this one is read.
 #define SHARED_ROWS (COLUMNS == 1 ? 2 : 1)
-shared float shared_rows[SHARED_ROWS * SHARED_ROW];
+SHARED_ARRAY(float, shared_rows, SHARED_ROWS * SHARED_ROW);
 
 // One element of each output row.
 struct Output {
@@ -39,7 +39,7 @@ ivec2 open_team() {
     columns[0].offset = item.src_offset + min(place.x, teams - 1) * params.src_image_stride
         + min(first_unit + place.y, last_unit) * UNIT * SRC_BYTES;
 
-    for (int o = 0; o < TEAM_OUTPUTS; ++o) {
+    UNROLL for (int o = 0; o < TEAM_OUTPUTS; ++o) {
         place = divide(lane + o * LOCAL_SIZE_X, params.team_elements);
         int x = left + int(uint(place.y) / uint(TEAM_CHANNELS)), channel = int(uint(place.y) % uint(TEAM_CHANNELS));
         int line = item.x_table + min(x, right - 1);
@@ -49,8 +49,8 @@ ivec2 open_team() {
         outputs[o].dst_offset = item.dst_offset + place.x * params.dst_image_stride + (left * TEAM_CHANNELS + place.y) * DST_BYTES;
 #if TEAM_TAPS
         ivec4 vectors[(TEAM_TAPS + 3) / 4];
-        for (int v = 0; v < (TEAM_TAPS + 3) / 4; ++v) vectors[v] = tables[line + (v + 1) * item.width];
-        for (int tap = 0; tap < TEAM_TAPS; ++tap) outputs[o].weights[tap] = vectors[tap / 4][tap % 4];
+        UNROLL for (int v = 0; v < (TEAM_TAPS + 3) / 4; ++v) vectors[v] = tables[line + (v + 1) * item.width];
+        UNROLL for (int tap = 0; tap < TEAM_TAPS; ++tap) outputs[o].weights[tap] = vectors[tap / 4][tap % 4];
 #endif
     }
 
@@ -65,7 +65,7 @@ ivec2 open_team() {
 }
 
 // Loads return in order, so one from the table would wait for the rows that were asked for before it.
-shared ivec4 staged[TEAM_STAGED];
+SHARED_ARRAY(ivec4, staged, TEAM_STAGED);
 
 // Copies vectors `first` to `end` of a table to `at`, and says where the table now starts.
 int stage(int table, int first, int end, int at) {
@@ -74,18 +74,18 @@ int stage(int table, int first, int end, int at) {
 }
 
 float filter_shared(Output each, int row) {
-    float sum = 0.0;
+    float sum = 0.0f;
     int at = row + each.first_tap;
 #if TEAM_TAPS
-    for (int tap = 0; tap < TEAM_TAPS; ++tap) {
+    UNROLL for (int tap = 0; tap < TEAM_TAPS; ++tap) {
         float weight = intBitsToFloat(each.weights[tap]), value = shared_rows[at + tap * TEAM_CHANNELS];
-        if (!SRC_IS_FLOAT || weight != 0.0) sum += weight * value;
+        if (!SRC_IS_FLOAT || weight != 0.0f) sum += weight * value;
     }
 #else
     for (int tap = 0; tap < item.x_taps; tap += 4) {
         vec4 weights = intBitsToFloat(tables[each.line + ((tap >> 2) + 1) * item.width]);
-        for (int lane = 0; lane < 4; ++lane) {
-            if (weights[lane] != 0.0) sum += weights[lane] * shared_rows[at + (tap + lane) * TEAM_CHANNELS];
+        UNROLL for (int lane = 0; lane < 4; ++lane) {
+            if (weights[lane] != 0.0f) sum += weights[lane] * shared_rows[at + (tap + lane) * TEAM_CHANNELS];
         }
     }
 #endif
@@ -95,13 +95,13 @@ float filter_shared(Output each, int row) {
 void store_row(int y, Row sum, int outside) {
     int row = (y & SHARED_ROWS - 1) * SHARED_ROW;
     if (SHARED_ROWS == 1) group_barrier();
-    for (int e = 0; e < UNIT; ++e) shared_rows[row + UNIT * int(gl_LocalInvocationID.x) + e] = sum.pixels[e / 4][e % 4];
+    UNROLL for (int e = 0; e < UNIT; ++e) shared_rows[row + UNIT * int(gl_LocalInvocationID.x) + e] = sum.pixels[e / 4][e % 4];
     group_barrier();
-    for (int o = 0; o < TEAM_OUTPUTS; ++o) {
+    UNROLL for (int o = 0; o < TEAM_OUTPUTS; ++o) {
         if (!outputs[o].wanted) continue;
         dst_unit_offset = outputs[o].dst_offset;
         ivec4 pixels[COLUMNS];
-        for (int c = 0; c < COLUMNS; ++c) pixels[c] = finish_pixel(vec4(filter_shared(outputs[o], row)), columns[0]);
+        UNROLL for (int c = 0; c < COLUMNS; ++c) pixels[c] = finish_pixel(vec4(filter_shared(outputs[o], row)), columns[0]);
         store_unit(upwards ? item.height - 1 - y : y, pixels);
     }
 }

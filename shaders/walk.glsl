@@ -4,7 +4,7 @@
 // `outside` is the border's weight in the second pass.
 void store_row(int y, Row sum, int outside) {
     ivec4 pixels[COLUMNS];
-    for (int c = 0; c < COLUMNS; ++c) {
+    UNROLL for (int c = 0; c < COLUMNS; ++c) {
 #if BORDER && MATH != MATH_COPY
         add_second_tap(sum.pixels[c], WALK == WALK_Y_FIRST ? columns[c].outside : outside, columns[c].second_fill);
 #endif
@@ -30,11 +30,11 @@ struct Taps {
 
 Taps load_taps(int y) {
     ivec4 vectors[TABLE_VECTORS(Y_TAPS)];
-    for (int v = 0; v < TABLE_VECTORS(Y_TAPS); ++v) vectors[v] = tables[item.y_table + y * TABLE_VECTORS(Y_TAPS) + v];
+    UNROLL for (int v = 0; v < TABLE_VECTORS(Y_TAPS); ++v) vectors[v] = tables[item.y_table + y * TABLE_VECTORS(Y_TAPS) + v];
     Taps taps;
     taps.start = vectors[0].x + item.src_top;
     taps.outside = vectors[0].y;
-    for (int tap = 0; tap < Y_TAPS; ++tap) taps.weights[tap] = vectors[(tap + 2) / 4][(tap + 2) % 4];
+    UNROLL for (int tap = 0; tap < Y_TAPS; ++tap) taps.weights[tap] = vectors[(tap + 2) / 4][(tap + 2) % 4];
     return taps;
 }
 #else
@@ -42,14 +42,18 @@ Taps load_taps(int y) {
 #define Y_WEIGHT(taps, tap) lane_of(tables[taps.at + (tap >> 2)], tap)
 
 int lane_of(ivec4 vector, int index) {
-    ivec2 pair = (index & 2) == 0 ? vector.xy : vector.zw;
+    ivec2 pair = (index & 2) == 0 ? ivec2(vector.x, vector.y) : ivec2(vector.z, vector.w);
     return (index & 1) == 0 ? pair.x : pair.y;
 }
 
 Taps load_taps(int y) {
     int at = item.y_table + y * ((item.y_taps + 7) >> 2);
     ivec4 header = tables[at];
-    return Taps(header.x + item.src_top, header.y, at + 1);
+    Taps taps;
+    taps.start = header.x + item.src_top;
+    taps.outside = header.y;
+    taps.at = at + 1;
+    return taps;
 }
 #endif
 
@@ -62,7 +66,7 @@ void walk(int first, int end) {
     for (int y = first; y < end; ++y) {
         Taps taps = load_taps(y);
         Row sum = zero_row();
-        for (int tap = 0; tap < Y_COUNT; ++tap) add_row(sum, Y_WEIGHT(taps, tap), filter_row(ROW_OF(taps, tap)));
+        UNROLL for (int tap = 0; tap < Y_COUNT; ++tap) add_row(sum, Y_WEIGHT(taps, tap), filter_row(ROW_OF(taps, tap)));
         store_row(y, sum, taps.outside);
     }
 }
@@ -71,7 +75,7 @@ void walk(int first, int end) {
 // Enlarging: keep the last Y_TAPS filtered rows, and gather each output row from them.
 void walk_ring(int first, int end) {
     Row ring[Y_TAPS];
-    for (int tap = 0; tap < Y_TAPS; ++tap) ring[tap] = zero_row();
+    UNROLL for (int tap = 0; tap < Y_TAPS; ++tap) ring[tap] = zero_row();
     start_rows(load_taps(first).start, load_taps(end - 1).start + item.y_taps - 1);
     for (int y = first; y < end; ++y) {
         Taps taps = load_taps(y);
@@ -79,11 +83,11 @@ void walk_ring(int first, int end) {
         if (taps.start > next_row) start_rows(taps.start, last_row); // without antialiasing, rows are skipped
 #endif
         while (next_row < taps.start + Y_TAPS) {
-            for (int tap = 1; tap < Y_TAPS; ++tap) ring[tap - 1] = ring[tap];
+            UNROLL for (int tap = 1; tap < Y_TAPS; ++tap) ring[tap - 1] = ring[tap];
             ring[Y_TAPS - 1] = filter_next_row();
         }
         Row sum = zero_row();
-        for (int tap = 0; tap < Y_TAPS; ++tap) add_row(sum, taps.weights[tap], ring[tap]);
+        UNROLL for (int tap = 0; tap < Y_TAPS; ++tap) add_row(sum, taps.weights[tap], ring[tap]);
         store_row(y, sum, taps.outside);
     }
 }
@@ -100,7 +104,7 @@ void walk_ring(int first, int end) {
 
 void walk_scatter(int first, int end) {
     Row sums[Y_TAPS];
-    for (int open = 0; open < Y_TAPS; ++open) sums[open] = zero_row();
+    UNROLL for (int open = 0; open < Y_TAPS; ++open) sums[open] = zero_row();
     ivec4 top = tables[item.y_table + first];
     int row_weights = item.y_table + first + top.w - item.src_top * ROW_VECTORS;
     start_rows(item.src_top + top.x, item.src_top + max(tables[item.y_table + end - 1].y - 1, 0));
@@ -115,12 +119,12 @@ void walk_scatter(int first, int end) {
         ivec4 header = SCATTER_TABLE[headers + y];
         while (next_row < item.src_top + header.y) {
             ivec4 weights[ROW_VECTORS];
-            for (int v = 0; v < ROW_VECTORS; ++v) weights[v] = SCATTER_TABLE[row_weights + next_row * ROW_VECTORS + v];
+            UNROLL for (int v = 0; v < ROW_VECTORS; ++v) weights[v] = SCATTER_TABLE[row_weights + next_row * ROW_VECTORS + v];
             Row row = filter_next_row();
-            for (int open = 0; open < Y_TAPS; ++open) add_row(sums[open], weights[open / 4][open % 4], row);
+            UNROLL for (int open = 0; open < Y_TAPS; ++open) add_row(sums[open], weights[open / 4][open % 4], row);
         }
         if (y >= first) store_row(y, sums[0], header.z);
-        for (int open = 1; open < Y_TAPS; ++open) sums[open - 1] = sums[open];
+        UNROLL for (int open = 1; open < Y_TAPS; ++open) sums[open - 1] = sums[open];
         sums[Y_TAPS - 1] = zero_row();
     }
 }
@@ -138,16 +142,16 @@ void walk(int first, int end) {
 // For recipes that round after a vertical first pass: each output filters its own taps downwards.
 Second filter_down_then_across(Column column, Taps taps) {
     Second sum = SECOND_START;
-    for (int first_tap = 0; first_tap < X_COUNT; first_tap += CHUNK_TAPS) {
+    UNROLL for (int first_tap = 0; first_tap < X_COUNT; first_tap += CHUNK_TAPS) {
         Chunk sums;
-        for (int x = 0; x < CHUNK_TAPS; ++x) sums.pixels[x] = start_first_pass(column, taps.outside);
-        for (int tap = 0; tap < Y_COUNT; ++tap) {
+        UNROLL for (int x = 0; x < CHUNK_TAPS; ++x) sums.pixels[x] = start_first_pass(column, taps.outside);
+        UNROLL for (int tap = 0; tap < Y_COUNT; ++tap) {
             int weight = Y_WEIGHT(taps, tap);
             Chunk chunk = load_chunk(column, first_tap, ROW_OF(taps, tap));
-            for (int x = 0; x < CHUNK_TAPS; ++x) add_tap(sums.pixels[x], weight, chunk.pixels[x]);
+            UNROLL for (int x = 0; x < CHUNK_TAPS; ++x) add_tap(sums.pixels[x], weight, chunk.pixels[x]);
         }
-        int weights[CHUNK_TAPS] = CHUNK_WEIGHTS(column, first_tap);
-        for (int x = 0; x < CHUNK_TAPS; ++x) add_second_tap(sum, weights[x], end_first_pass(sums.pixels[x]));
+        Weights weights = chunk_weights(column, first_tap);
+        UNROLL for (int x = 0; x < CHUNK_TAPS; ++x) add_second_tap(sum, weights.bits[x], end_first_pass(sums.pixels[x]));
     }
     return sum;
 }
@@ -156,7 +160,7 @@ void walk(int first, int end) {
     for (int y = first; y < end; ++y) {
         Taps taps = load_taps(y);
         Row sum;
-        for (int c = 0; c < COLUMNS; ++c) sum.pixels[c] = filter_down_then_across(columns[c], taps);
+        UNROLL for (int c = 0; c < COLUMNS; ++c) sum.pixels[c] = filter_down_then_across(columns[c], taps);
         store_row(y, sum, 0);
     }
 }

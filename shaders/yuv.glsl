@@ -3,10 +3,10 @@
 // `chroma` is U and V, less 128.
 First to_rgb(int luma, ivec2 chroma) {
     ivec3 rgb = ivec3(max(luma, params.yuv_offset) * params.yuv_y + ((1 << 19) - params.yuv_offset * params.yuv_y));
-    rgb.r += params.yuv_r_v * chroma.y;
-    rgb.g += params.yuv_g_u * chroma.x;
-    rgb.g += params.yuv_g_v * chroma.y;
-    rgb.b += params.yuv_b_u * chroma.x;
+    rgb.x += params.yuv_r_v * chroma.y;
+    rgb.y += params.yuv_g_u * chroma.x;
+    rgb.y += params.yuv_g_v * chroma.y;
+    rgb.z += params.yuv_b_u * chroma.x;
     return First(clamp(rgb >> 20, 0, 255), 0);
 }
 
@@ -21,16 +21,18 @@ int chroma_offset(int start, int row) {
 }
 
 Run fetch_run(int start, int row) {
-    Words chroma = fetch_words(chroma_offset(start, row));
-    return Run(fetch_words(start + row * item.src_row_stride), chroma, chroma);
+    Run run;
+    run.chroma = run.later = fetch_words(chroma_offset(start, row));
+    run.luma = fetch_words(start + row * item.src_row_stride);
+    return run;
 }
 
 Run align_run(Run run, int start, int row) {
     run.luma = align_words(run.luma, start + row * item.src_row_stride);
     run.chroma = align_words(run.chroma, chroma_offset(start, row));
-    for (int w = 0; w < RUN_WORDS; ++w) run.chroma.words[w] ^= 0x80808080u;
+    UNROLL for (int w = 0; w < RUN_WORDS; ++w) run.chroma.words[w] ^= 0x80808080u;
     uint bits = uint((start - item.src_offset) & 1) * 16u;
-    for (int w = 0; w < RUN_WORDS; ++w) {
+    UNROLL for (int w = 0; w < RUN_WORDS; ++w) {
         run.later.words[w] = funnel(run.chroma.words[w], run.chroma.words[min(w + 1, RUN_WORDS - 1)], bits);
     }
     return run;
@@ -38,7 +40,7 @@ Run align_run(Run run, int start, int row) {
 
 ivec2 chroma_pair(uint word, int pixel) {
     ivec2 pair = ivec2(bitfieldExtract(int(word), (pixel & 2) * 8, 8), bitfieldExtract(int(word), (pixel & 2) * 8 + 8, 8));
-    return FORMAT == FORMAT_NV12 ? pair : pair.yx;
+    return FORMAT == FORMAT_NV12 ? pair : ivec2(pair.y, pair.x);
 }
 
 #define CHROMA_WORD(run, p) ((p) % 2 == 0 ? run.chroma.words[(p) / 4] : run.later.words[(p) / 4])
@@ -82,12 +84,12 @@ ivec3 load_yuv(int x, int row) {
     return ivec3(load_byte(offset_of(x, row)), load_i420(x, row >> 1), load_i420(x, (row + item.src_height) >> 1));
 #else
     ivec2 pair = load_pair(offset_of(x & ~1, item.src_height + (row >> 1)), X_BYTES);
-    return ivec3(load_byte(offset_of(x, row)), FORMAT == FORMAT_NV12 ? pair : pair.yx);
+    return ivec3(load_byte(offset_of(x, row)), FORMAT == FORMAT_NV12 ? pair : ivec2(pair.y, pair.x));
 #endif
 }
 
 First load_pixel(Column column, int tap, int row) {
     ivec3 yuv = load_yuv(column.start + tap, row);
-    return to_rgb(yuv.x, yuv.yz - 128);
+    return to_rgb(yuv.x, ivec2(yuv.y, yuv.z) - 128);
 }
 #endif

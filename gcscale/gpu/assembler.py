@@ -7,6 +7,7 @@ from functools import cache
 from importlib import resources
 
 from gcscale.core.errors import ArgumentError
+from gcscale.gpu.plan.variant import Variant
 
 KERNEL_FILES = {"scale": "scale.comp", "scale_nearest_neighbour": "scale_nearest_neighbour.comp"}
 
@@ -62,7 +63,18 @@ def assemble(file: str, options: Iterable[str], es: bool = True) -> ShaderSource
     )
 
 
+def _declarations() -> str:
+    """What Python describes and the shaders need too: the default of each build option."""
+    lines = []
+    for name, default in Variant._field_defaults.items():
+        value = int(default) if isinstance(default, bool) else default
+        lines += f"#ifndef {name.upper()}", f"#define {name.upper()} {value}", "#endif"
+    return "\n".join(lines) + "\n"
+
+
 def read_shader(file: str) -> str:
+    if file == "declarations.glsl":
+        return _declarations()
     path = resources.files("gcscale") / "shaders" / file
     if not path.is_file():
         raise ArgumentError(f"there is no shader file {file!r} in the package")

@@ -136,7 +136,7 @@ def stage_options(task: Task, access: Addressing) -> Variant:
     """The variant with its types and stages set, and its schedule still the plainest."""
     arithmetic, stages = task.arithmetic, task.stages
     copies, fixed = arithmetic.precision is Precision.COPY, arithmetic.precision is Precision.FIXED
-    order = "".join("xyzw"[lane] for lane in stages.channel_order or range(4))
+    order = stages.channel_order or ()
     rounds_twice = stages.round_to_source and not task.pixel_type.is_float
     return Variant(
         src_type=_COPIED_AS[access.element_bytes] if copies else _type_name(stages.src_type),
@@ -148,7 +148,7 @@ def stage_options(task: Task, access: Addressing) -> Variant:
         src_planar=access.src_planar,
         dst_planar=access.dst_planar,
         dst_channels=0 if access.dst_channels == access.channels else access.dst_channels,
-        dst_order=order + "xyzw"[len(order) :],
+        dst_order=", ".join(map(str, (*order, *range(len(order), 4)))),
         border=task.fills is not None,
         premultiply=stages.alpha and task.loads,
         unpremultiply=stages.alpha and task.stores,

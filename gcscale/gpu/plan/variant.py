@@ -1,4 +1,4 @@
-"""The build options of the resize shaders. shaders/options.glsl has the same defaults."""
+"""The build options of the resize shaders. Each field is a macro, whose default the assembler supplies."""
 
 from enum import StrEnum
 from functools import lru_cache
@@ -61,7 +61,7 @@ class Variant(NamedTuple):
     dst_tail: bool = False  # the last unit would pass the row and its padding: see `steps_back`
     dst_planar: bool = False
     dst_channels: int = 0  # 0: as `channels`
-    dst_order: str = "xyzw"
+    dst_order: str = "0, 1, 2, 3"  # the loaded channel behind each stored one
     sized_integers: bool = False  # this and the next two: see Limits
     exact_half_packing: bool = False
     barrier_orders_memory: bool = False

@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from gcscale import compat as compat
     from gcscale.api import resize as resize
     from gcscale.api import to_device as to_device
+    from gcscale.compat.identification import Match as Match
+    from gcscale.compat.identification import identify as identify
     from gcscale.core.access import AccessWindowHorizontal as AccessWindowHorizontal
     from gcscale.core.access import AccessWindowStatic as AccessWindowStatic
     from gcscale.core.access import update_window_and_padding as update_window_and_padding
@@ -45,8 +47,6 @@ if TYPE_CHECKING:
     from gcscale.gpu.scale import GCScale as GCScale
     from gcscale.gpu.scale_kernel import GCScaleKernel as GCScaleKernel
     from gcscale.gpu.tensor import GCTensor as GCTensor
-    from gcscale.identification import Match as Match
-    from gcscale.identification import identify as identify
     from gcscale.preprocess import Preprocess as Preprocess
     from gcscale.runtime.descriptor import LayerValidationError as LayerValidationError
     from gcscale.runtime.descriptor import ResizeDescriptor as ResizeDescriptor
@@ -73,7 +73,7 @@ _NAMES_IN = {
     "gpu.scale": "GCScale",
     "gpu.scale_kernel": "GCScaleKernel",
     "gpu.tensor": "GCTensor",
-    "identification": "identify Match",
+    "compat.identification": "identify Match",
     "preprocess": "Preprocess",
     "runtime.descriptor": "LayerValidationError ResizeDescriptor ResizeMethod",
     "runtime.layer": "ResizeLayer",

@@ -7,8 +7,8 @@ import numpy as np
 
 from gcscale import containers, image_calls
 from gcscale.calls import LAYOUT, run
+from gcscale.core.convention import Convention
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
-from gcscale.core.kernel_info import Convention
 from gcscale.core.layout import parse_layout
 from gcscale.core.types import DataLayout, DataType, InterpolationPolicy
 from gcscale.runtime.operands import is_device_tensor

@@ -6,8 +6,8 @@ import numpy as np
 
 from gcscale import calls
 from gcscale.conventions import resolve
+from gcscale.core.convention import Convention
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
-from gcscale.core.kernel_info import Convention
 from gcscale.core.types import Array, BorderMode, DataType, InterpolationPolicy
 from gcscale.core.validation import check_box
 from gcscale.options import Options, parse_filter

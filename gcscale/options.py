@@ -10,8 +10,9 @@ from numbers import Real
 from typing import Any, NamedTuple, TypeVar
 
 from gcscale.core.cache import remembered
+from gcscale.core.convention import Convention
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
-from gcscale.core.kernel_info import Convention, Request
+from gcscale.core.kernel_info import Request
 from gcscale.core.types import BorderMode, InterpolationPolicy, QuantizationInfo, SamplingPolicy, Size
 from gcscale.core.validation import MAX_SIDE, check_box
 

@@ -13,8 +13,8 @@ from gcscale.cli.formats import NPY, format_of
 from gcscale.cli.messages import Refusal, describe
 from gcscale.cli.reading import Picture, open_picture, pixel_limit
 from gcscale.cli.writing import expanded
+from gcscale.compat.identification import Match, identify
 from gcscale.core.types import Array
-from gcscale.identification import Match, identify
 
 _CONVERTIBLE = ("L", "LA", "RGB", "RGBA", "CMYK")
 

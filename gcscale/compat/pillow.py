@@ -8,8 +8,8 @@ from gcscale.api import resize
 from gcscale.compat.arguments import look_up, width_and_height
 from gcscale.containers import is_pillow_image
 from gcscale.conventions.pillow import Pillow
+from gcscale.core.convention import Convention
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
-from gcscale.core.kernel_info import Convention
 
 _MODES: dict[int | None, tuple[str | Convention, str]] = {
     None: ("pillow", "bicubic"),

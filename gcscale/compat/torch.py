@@ -8,8 +8,8 @@ from typing import Any
 from gcscale.api import resize
 from gcscale.compat.arguments import look_up
 from gcscale.conventions.torch import Torch
+from gcscale.core.convention import Convention
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
-from gcscale.core.kernel_info import Convention
 from gcscale.options import frozen
 
 _FILTERS = {name: name for name in ("nearest", "bilinear", "bicubic", "lanczos", "area")}

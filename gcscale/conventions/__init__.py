@@ -4,14 +4,14 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
+from gcscale.conventions.exact import Exact
+from gcscale.core.convention import Convention
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
-from gcscale.core.exact import Exact
-from gcscale.core.kernel_info import Convention
 
 # Module, class and fields. A module is imported when it is first asked for, to keep start-up quick.
 _CONVENTIONS: dict[str, tuple[str, str, dict[str, Any]]] = {
-    "armnn": ("core.arm", "ArmNN", {}),
-    "acl": ("core.arm", "ACL", {}),
+    "armnn": ("conventions.arm", "ArmNN", {}),
+    "acl": ("conventions.arm", "ACL", {}),
     "opencv": ("conventions.opencv", "OpenCV", {}),
     "opencv-exact": ("conventions.opencv", "OpenCV", {"exact": True}),
     "opencv-4": ("conventions.opencv", "OpenCV", {"release": 4}),

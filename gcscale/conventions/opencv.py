@@ -10,7 +10,8 @@ from gcscale.conventions import opencv_area, rules
 from gcscale.conventions.opencv_area import step_of
 from gcscale.core import filters, tables
 from gcscale.core.cache import remembered
-from gcscale.core.kernel_info import Convention, Recipe, Request, ScaleKernelInfo, Source
+from gcscale.core.convention import Convention, Recipe, Source
+from gcscale.core.kernel_info import Request, ScaleKernelInfo
 from gcscale.core.plan import Arithmetic, Descale, Precision
 from gcscale.core.rule import Outputs, Rule
 from gcscale.core.tables import AxisTable, Taps

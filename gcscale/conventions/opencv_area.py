@@ -12,7 +12,7 @@ import numpy as np
 
 from gcscale.conventions import rules
 from gcscale.core import tables
-from gcscale.core.kernel_info import Recipe, Source
+from gcscale.core.convention import Recipe, Source
 from gcscale.core.plan import Arithmetic, Descale, Precision
 from gcscale.core.rule import Outputs, Rule
 from gcscale.core.tables import AxisTable, Taps

@@ -9,8 +9,9 @@ import numpy as np
 from gcscale.conventions import rules
 from gcscale.core import filters, tables
 from gcscale.core.cache import remembered
+from gcscale.core.convention import Convention, Recipe, Source
 from gcscale.core.filters import Filter
-from gcscale.core.kernel_info import Box, Convention, Edges, Recipe, Request, ScaleKernelInfo, Source
+from gcscale.core.kernel_info import Box, Edges, Request, ScaleKernelInfo
 from gcscale.core.plan import Arithmetic, Rounding
 from gcscale.core.rule import Outputs, Rule
 from gcscale.core.tables import AxisTable

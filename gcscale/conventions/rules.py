@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from gcscale.core import tables
+from gcscale.core.convention import Convention, Recipe, Source
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.filters import Filter
-from gcscale.core.kernel_info import Convention, Recipe, Request, ScaleKernelInfo, Source
+from gcscale.core.kernel_info import Request, ScaleKernelInfo
 from gcscale.core.plan import Arithmetic, Descale, Precision
 from gcscale.core.rule import Outputs, Rule
 from gcscale.core.tables import AxisTable, Taps

@@ -8,7 +8,8 @@ import numpy as np
 from gcscale.conventions import rules
 from gcscale.core import filters, tables
 from gcscale.core.cache import remembered
-from gcscale.core.kernel_info import Convention, Recipe, Request, Sampling, ScaleKernelInfo, Source
+from gcscale.core.convention import Convention, Recipe, Source
+from gcscale.core.kernel_info import Request, Sampling, ScaleKernelInfo
 from gcscale.core.rule import Outputs, Rule
 from gcscale.core.tables import AxisTable, Taps
 from gcscale.core.types import Array, BorderMode, DataType, InterpolationPolicy, Size

@@ -1,14 +1,12 @@
-"""The options of one resize, and the interface of a convention that turns them into tables."""
+"""The options of one resize: as a user gave them, and complete."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
-from gcscale.core.plan import Arithmetic, Rounding
-from gcscale.core.tables import AxisTable
-from gcscale.core.types import BorderMode, DataType, InterpolationPolicy, SamplingPolicy, Size
+from gcscale.core.convention import Convention as Convention
+from gcscale.core.convention import Recipe as Recipe
+from gcscale.core.types import BorderMode, InterpolationPolicy, SamplingPolicy
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom
 Edges = tuple[float, float] | None  # where a box starts and ends on one axis
@@ -46,7 +44,7 @@ class ScaleKernelInfo:
     # The (y, x) factors that the size came from, for libraries that sample by them.
     scale: tuple[float, float] | None = None
     # None gives Compute Library's numbers where it defines them, and gcscale's own elsewhere.
-    convention: "Convention | None" = None
+    convention: Convention | None = None
 
     @cached_property
     def sampling(self) -> Sampling:
@@ -77,7 +75,7 @@ class Request:
     scale: tuple[float, float] | None = None
 
     def completed(
-        self, convention: "Convention", *, antialias: bool, sampling: SamplingPolicy, border: BorderMode
+        self, convention: Convention, *, antialias: bool, sampling: SamplingPolicy, border: BorderMode
     ) -> ScaleKernelInfo:
         """This request, with the given defaults where it is silent."""
         return ScaleKernelInfo(
@@ -92,61 +90,3 @@ class Request:
             scale=self.scale,
             convention=convention,
         )
-
-
-@dataclass(slots=True)
-class Source:
-    """What a convention may know about the input."""
-
-    height: int
-    width: int
-    channels: int
-    data_type: DataType
-    channels_last: bool
-    # Start and end of the valid rows and columns, where they are not all valid.
-    valid_y: tuple[int, int] | None = None
-    valid_x: tuple[int, int] | None = None
-
-
-AxisRule = Callable[[int, int], AxisTable]  # (inputs, outputs) to a table. A `Rule` builds many at once
-
-
-@dataclass(slots=True, eq=False)
-class Recipe:
-    x: AxisRule
-    y: AxisRule
-    arithmetic: Arithmetic
-    rounding: Rounding = Rounding.HALF_EVEN
-
-
-@dataclass(frozen=True)
-class Convention(ABC):
-    """One library's way to resize. Instances are values: hashable and picklable."""
-
-    name: ClassVar[str]
-    default_filter: ClassVar[InterpolationPolicy] = InterpolationPolicy.BILINEAR  # what filter=None means
-    requantizes: ClassVar[bool] = False  # whether the result may have another scale and zero point
-
-    @abstractmethod
-    def kernel_info(self, request: Request) -> ScaleKernelInfo:
-        """Fill in the library's defaults. Raise ArgumentError for what it cannot do."""
-
-    @abstractmethod
-    def recipe(self, info: ScaleKernelInfo, source: Source, size: Size) -> Recipe:
-        """The rules for this input. Cheap: the rules build the tables. Raise for a dtype it lacks."""
-
-    def scaled_size(self, size: Size, scale: tuple[float, float]) -> Size:
-        """The output size for a pair of factors."""
-        return max(1, int(size[0] * scale[0] + 0.5)), max(1, int(size[1] * scale[1] + 0.5))
-
-    def regime(self, info: ScaleKernelInfo, src_size: tuple[Any, Any], size: tuple[Any, Any]) -> Any:
-        """A small integer for sizes, or an array of them for arrays of sizes.
-
-        Sizes in one regime share a recipe, so that hundreds of crops are planned without a call
-        each. A convention whose recipe depends on the sizes overrides this.
-        """
-        return 0
-
-    def common_recipe(self, info: ScaleKernelInfo, source: Source) -> Recipe | None:
-        """A recipe that gives every regime's results for sources of this type and channels, if one does."""
-        return None

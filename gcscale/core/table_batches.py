@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gcscale.core.kernel_info import AxisRule
+from gcscale.core.convention import AxisRule
 from gcscale.core.rule import Outputs, Rule
 from gcscale.core.table_store import TableBatch
 from gcscale.core.tables import AxisTable, Taps, least

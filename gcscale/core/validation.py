@@ -7,7 +7,6 @@ import numpy as np
 
 from gcscale.core.errors import ArgumentError, ArgumentTypeError, GCScaleError, Status, check_kind
 from gcscale.core.kernel_info import Box, ScaleKernelInfo
-from gcscale.core.planner import make_recipe
 from gcscale.core.tensor_info import Axes, TensorInfo
 from gcscale.core.types import BorderMode, DataType, InterpolationPolicy, QuantizationInfo, SamplingPolicy
 
@@ -28,12 +27,8 @@ def status_of(check: Callable[[], object]) -> Status:
     return _VALID
 
 
-def validate_scale(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> Status:
-    return status_of(lambda: check_scale(src, dst, info))
-
-
-def check_scale(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> None:
-    """Raise what `validate_scale` reports."""
+def check_descriptions(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> None:
+    """Refuse tensors and options that no convention could resize."""
     check_kind("src", src, TensorInfo)
     check_kind("dst", dst, TensorInfo)
     check_kind("info", info, ScaleKernelInfo)
@@ -71,16 +66,6 @@ def check_scale(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> None
     _check_options(info, src.data_type, before.channels)
     if info.box is not None:
         check_box(info.box, before.height, before.width)
-    make_recipe(src, (after.height, after.width), info)  # a convention refuses what its library lacks
-
-
-def check_gpu_scale(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> None:
-    """`check_scale`, and what shaders cannot do."""
-    check_scale(src, dst, info)
-    if filters_float64(src, info):
-        raise ArgumentTypeError(
-            "the gles backend cannot filter float64; convert to float32, or use backend='cpu' or 'reference'"
-        )
 
 
 def filters_float64(src: TensorInfo, info: ScaleKernelInfo) -> bool:

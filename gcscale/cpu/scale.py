@@ -4,16 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gcscale.core.arm import source_positions
+from gcscale.conventions.arm import source_positions
+from gcscale.conventions.planner import check_scale, make_plan, validate_scale
 from gcscale.core.errors import ArgumentError, ArgumentTypeError, BackendUnavailableError, Status
 from gcscale.core.kernel_info import ScaleKernelInfo
 from gcscale.core.layout import parse_data_type, parse_layout
 from gcscale.core.plan import Plan
-from gcscale.core.planner import make_plan
 from gcscale.core.tensor_info import DIMENSION_OF, BorderSize, TensorInfo, ValidRegion
 from gcscale.core.types import Array, BorderMode, DataLayout, InterpolationPolicy
 from gcscale.core.valid_region import calculate_valid_region_scale
-from gcscale.core.validation import check_scale, validate_scale
 from gcscale.core.window import Window, output_window
 
 try:

@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Iterator
 
+from gcscale.conventions.planner import check_gpu_scale, make_plan
 from gcscale.core.access import (
     AccessWindow,
     AccessWindowHorizontal,
@@ -14,7 +15,6 @@ from gcscale.core.cache import BoundedCache
 from gcscale.core.errors import ArgumentError, ArgumentTypeError, GCScaleError, Status
 from gcscale.core.kernel_info import ScaleKernelInfo
 from gcscale.core.plan import Plan
-from gcscale.core.planner import make_plan
 from gcscale.core.tensor_info import (
     DIMENSION_OF,
     BorderSize,
@@ -24,7 +24,7 @@ from gcscale.core.tensor_info import (
 )
 from gcscale.core.types import Array, BorderMode, DataLayout, DataType, InterpolationPolicy
 from gcscale.core.valid_region import calculate_valid_region_scale
-from gcscale.core.validation import check_gpu_scale, status_of
+from gcscale.core.validation import status_of
 from gcscale.core.view import Slices, View, aligned_padding
 from gcscale.core.window import Window, output_window
 from gcscale.gles.device import Device

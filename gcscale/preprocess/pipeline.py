@@ -10,8 +10,9 @@ import numpy as np
 
 from gcscale import containers
 from gcscale.conventions import resolve
+from gcscale.core.convention import Convention
 from gcscale.core.errors import ArgumentError, ArgumentTypeError, DeviceError
-from gcscale.core.kernel_info import Convention, Request
+from gcscale.core.kernel_info import Request
 from gcscale.core.types import DataLayout
 from gcscale.options import frozen, parse_choice, parse_filter, parse_quantization
 from gcscale.preprocess.calls import Call, Calls

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gcscale.core.kernel_info import AxisRule, Recipe, Source
+from gcscale.core.convention import AxisRule, Recipe, Source
 from gcscale.core.plan import COLUMN, Arithmetic, Plan, Precision, Stages
 from gcscale.core.table_store import TableStore
 from gcscale.core.tables import AxisTable

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gcscale import containers
+from gcscale.conventions.exact import Exact
 from gcscale.core.cache import BoundedCache
+from gcscale.core.convention import AxisRule, Source
 from gcscale.core.errors import ArgumentError, DeviceError
-from gcscale.core.exact import Exact
-from gcscale.core.kernel_info import AxisRule, ScaleKernelInfo, Source
+from gcscale.core.kernel_info import ScaleKernelInfo
 from gcscale.core.layout import parse_data_type, parse_layout, resized_shape
 from gcscale.core.plan import Plan, Stages
 from gcscale.core.tables import AxisTable

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from gcscale.conventions.exact import Exact
+from gcscale.core.convention import Convention
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
-from gcscale.core.exact import Exact
-from gcscale.core.kernel_info import Convention, ScaleKernelInfo
+from gcscale.core.kernel_info import ScaleKernelInfo
 from gcscale.core.plan import Rounding, Stages, YuvMatrix
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import DataLayout, DataType, QuantizationInfo

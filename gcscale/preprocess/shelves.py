@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gcscale.core.kernel_info import AxisRule
+from gcscale.core.convention import AxisRule
 from gcscale.core.rule import Rule
 from gcscale.core.table_batches import TableRequest, build_batches, estimate_taps
 from gcscale.core.table_store import TableBatch, TableStore

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum
 
-from gcscale.core.arm import ArmNN
+from gcscale.conventions.arm import ArmNN
 from gcscale.core.errors import ArgumentError, ArgumentTypeError, check_kind
 from gcscale.core.kernel_info import ScaleKernelInfo
 from gcscale.core.layout import resized_shape

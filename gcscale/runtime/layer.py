@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from gcscale.conventions.planner import make_plan
 from gcscale.core.errors import Status, check_kind
-from gcscale.core.planner import make_plan
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.validation import filters_float64, status_of
 from gcscale.runtime import backends

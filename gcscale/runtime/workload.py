@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from gcscale.conventions.planner import check_gpu_scale, check_scale
 from gcscale.core.errors import Status
 from gcscale.core.kernel_info import ScaleKernelInfo
 from gcscale.core.plan import Plan
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import DataLayout
-from gcscale.core.validation import check_gpu_scale, check_scale, status_of
+from gcscale.core.validation import status_of
 from gcscale.runtime import bands
 from gcscale.runtime.descriptor import ResizeDescriptor
 from gcscale.runtime.operands import check_writable, checked, is_clean

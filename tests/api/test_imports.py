@@ -14,13 +14,14 @@ PACKAGE = Path(gcscale.__file__).parent
 TIERS = [
     "version",
     "core",
+    "conventions",
     "gpu gles cpu",
-    "runtime conventions",
+    "runtime",
     "containers options pillow_images",
     "calls",
     "image_calls",
     "api",
-    "compat identification preprocess",
+    "compat preprocess",
     "cli",
     "__init__ __main__",
 ]

@@ -9,7 +9,8 @@ import pytest
 
 import gcscale
 from gcscale.conventions import NAMES, resolve
-from gcscale.core.kernel_info import Request, Source
+from gcscale.core.convention import Source
+from gcscale.core.kernel_info import Request
 from gcscale.core.types import DataType, InterpolationPolicy
 from tests.conventions.samples import shapes
 

@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gcscale
 from gcscale.conventions import NAMES, resolve
 from gcscale.conventions.onnx import CROP, TRANSFORMS, Axis, Onnx
-from gcscale.core.kernel_info import Request, Source
+from gcscale.core.convention import Source
+from gcscale.core.kernel_info import Request
 from gcscale.core.table_batches import TableRequest, build_batches
 from gcscale.core.types import BorderMode, DataType, InterpolationPolicy, SamplingPolicy
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gcscale
 from gcscale import BorderMode, Preprocess, SamplingPolicy
 from gcscale.core import filters, tables
-from gcscale.core.kernel_info import Convention, Recipe
+from gcscale.core.convention import Convention, Recipe
 from gcscale.core.plan import Arithmetic
 from gcscale.preprocess import shelves
 from gcscale.runtime.workload import RaggedWorkload

@@ -9,9 +9,9 @@ import numpy as np
 
 import gcscale
 from gcscale.conventions import resolve
+from gcscale.conventions.planner import make_plan
 from gcscale.core.kernel_info import Request, ScaleKernelInfo
 from gcscale.core.plan import Plan, Precision
-from gcscale.core.planner import make_plan
 from gcscale.core.reference import run_plan
 from gcscale.core.tensor_info import TensorInfo, as_nhwc
 from gcscale.core.types import Array, DataLayout, DataType, InterpolationPolicy, Size

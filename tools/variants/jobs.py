@@ -5,13 +5,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gcscale.conventions import resolve
+from gcscale.conventions.planner import check_gpu_scale, make_plan
 from gcscale.core.errors import GCScaleError
 from gcscale.core.kernel_info import Request
 from gcscale.core.plan import Arithmetic, PixelFormat, Plan, Precision, YuvMatrix
-from gcscale.core.planner import make_plan
 from gcscale.core.tensor_info import PaddingSize, TensorInfo
 from gcscale.core.types import BorderMode, DataLayout, DataType, InterpolationPolicy, QuantizationInfo
-from gcscale.core.validation import check_gpu_scale
 from gcscale.core.view import aligned_padding
 from gcscale.gpu.plan.limits import Limits, described_limits
 from gcscale.gpu.plan.profile import GPU_KINDS, shipped_profile

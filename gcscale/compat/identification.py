@@ -15,16 +15,16 @@ import numpy as np
 from gcscale import containers
 from gcscale.api import resize
 from gcscale.conventions import NAMES, resolve
+from gcscale.conventions.planner import check_scale, make_plan
 from gcscale.core import reference
+from gcscale.core.convention import Convention
 from gcscale.core.errors import ArgumentError, ArgumentTypeError, GCScaleError
-from gcscale.core.kernel_info import Convention
 from gcscale.core.layout import parse_data_type, parse_layout
 from gcscale.core.plan import Plan
-from gcscale.core.planner import make_plan
 from gcscale.core.tables import AxisTable
 from gcscale.core.tensor_info import TensorInfo, as_nhwc
 from gcscale.core.types import Array, DataLayout, InterpolationPolicy, Size
-from gcscale.core.validation import check_scale, check_tensor
+from gcscale.core.validation import check_tensor
 from gcscale.options import FILTERS, SAMPLINGS, Options
 from gcscale.runtime.operands import is_device_tensor
 

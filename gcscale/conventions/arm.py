@@ -7,8 +7,9 @@ import numpy as np
 
 from gcscale.core import tables
 from gcscale.core.cache import remembered
+from gcscale.core.convention import Convention, Recipe, Source
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
-from gcscale.core.kernel_info import Convention, Recipe, Request, Sampling, ScaleKernelInfo, Source
+from gcscale.core.kernel_info import Request, Sampling, ScaleKernelInfo
 from gcscale.core.plan import Arithmetic, Precision, Rounding
 from gcscale.core.rule import Outputs, Rule
 from gcscale.core.tables import AxisTable

@@ -6,8 +6,9 @@ import numpy as np
 
 from gcscale.core import tables
 from gcscale.core.cache import remembered
+from gcscale.core.convention import Convention, Recipe, Source
 from gcscale.core.filters import FILTERS
-from gcscale.core.kernel_info import Convention, Edges, Recipe, Request, Sampling, ScaleKernelInfo, Source
+from gcscale.core.kernel_info import Edges, Request, Sampling, ScaleKernelInfo
 from gcscale.core.plan import Arithmetic, Precision
 from gcscale.core.rule import Outputs, Rule
 from gcscale.core.tables import AxisTable

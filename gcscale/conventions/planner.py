@@ -2,14 +2,36 @@
 
 import numpy as np
 
-from gcscale.core.arm import acl_defines, acl_recipe
+from gcscale.conventions.arm import acl_defines, acl_recipe
+from gcscale.conventions.exact import Exact
 from gcscale.core.cache import remembered
-from gcscale.core.exact import Exact
-from gcscale.core.kernel_info import Recipe, ScaleKernelInfo, Source
+from gcscale.core.convention import Recipe, Source
+from gcscale.core.errors import ArgumentTypeError, Status
+from gcscale.core.kernel_info import ScaleKernelInfo
 from gcscale.core.plan import Arithmetic, Plan, Precision, Rounding, Stages
 from gcscale.core.tables import AxisTable
 from gcscale.core.tensor_info import DIMENSION_OF, TensorInfo
 from gcscale.core.types import DataLayout, DataType, QuantizationInfo, Size
+from gcscale.core.validation import check_descriptions, filters_float64, status_of
+
+
+def validate_scale(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> Status:
+    return status_of(lambda: check_scale(src, dst, info))
+
+
+def check_scale(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> None:
+    """Raise what `validate_scale` reports."""
+    check_descriptions(src, dst, info)
+    make_recipe(src, (dst.axes.height, dst.axes.width), info)  # a convention refuses what its library lacks
+
+
+def check_gpu_scale(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> None:
+    """`check_scale`, and what shaders cannot do."""
+    check_scale(src, dst, info)
+    if filters_float64(src, info):
+        raise ArgumentTypeError(
+            "the gles backend cannot filter float64; convert to float32, or use backend='cpu' or 'reference'"
+        )
 
 
 def make_plan(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> Plan:

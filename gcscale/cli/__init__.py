@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import logging
 import os
 import signal
 import sys
@@ -32,6 +33,7 @@ def _run(argv: Sequence[str]) -> int:
         args = build_parser().parse_args(argv)
         # Pillow warns of oddities that it has read past; what it cannot read raises.
         warnings.filterwarnings("ignore", module=r"PIL\.")
+        logging.getLogger("imagecodecs").disabled = True
         try:
             # Each command imports only what it needs.
             status: int = importlib.import_module(f"gcscale.cli.{args.command}").run(args)

@@ -1,5 +1,6 @@
 """Writing a file so that it appears whole or not at all."""
 
+import io
 import os
 import shutil
 import threading
@@ -38,7 +39,9 @@ def writing(path: Path, overwrite: bool) -> Iterator[BinaryIO]:
             if replacing:
                 with suppress(PermissionError):  # FAT has no permissions
                     shutil.copymode(final, temporary)
-            yield file
+            # Encoders that are given a real file write to its descriptor, and overlook a short write.
+            yield (buffer := io.BytesIO())
+            file.write(buffer.getbuffer())
             if replacing:  # a power cut must not take both versions
                 file.flush()
                 os.fsync(file.fileno())

@@ -3,6 +3,7 @@
 Everyday files need no NumPy, so they can be decoded while it loads.
 """
 
+import io
 import stat
 import struct
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from typing import Any, BinaryIO
 
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from gcscale.cli.cut_files import check_whole
 from gcscale.cli.formats import FOREIGN_SUFFIXES, FORMATS, NPY, Format, suffix_of
 from gcscale.cli.messages import Refusal, describe
 from gcscale.cli.metadata import Metadata, read_metadata, read_orientation
@@ -91,7 +93,13 @@ class PictureFile:
         with _decoding(self._max_pixels):
             if image.format == "TIFF":
                 image.tile = list(map(_in_native_order, image.tile))
+            start = self._file.tell() if image.format == "JPEG" else 0
+            self._file.seek(0)
+            data = self._file.read() if image.format != "TIFF" else b""
+            if image.format == "JPEG":  # one that lacks only its end marker is whole
+                image.fp = io.BytesIO(data + b"\xff\xd9")
             image.load()
+            check_whole(image, data, start)
             oriented = read_orientation(image) in range(2, 9)
             if upright:
                 ImageOps.exif_transpose(image, in_place=True)

@@ -1,7 +1,6 @@
 """The `gcscale` command."""
 
 import gc
-import importlib
 import logging
 import os
 import signal
@@ -13,7 +12,7 @@ from contextlib import contextmanager
 from types import FrameType
 
 from gcscale.cli import atomic
-from gcscale.cli.arguments import build_parser
+from gcscale.cli.arguments import parse
 from gcscale.cli.messages import FAILED, USAGE, Refusal, report
 from gcscale.core.errors import ArgumentError, GCScaleError
 
@@ -30,13 +29,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(argv: Sequence[str]) -> int:
     with _clean_interrupts(), warnings.catch_warnings():
-        args = build_parser().parse_args(argv)
         # Pillow warns of oddities that it has read past; what it cannot read raises.
         warnings.filterwarnings("ignore", module=r"PIL\.")
         logging.getLogger("imagecodecs").disabled = True
         try:
-            # Each command imports only what it needs.
-            status: int = importlib.import_module(f"gcscale.cli.{args.command}").run(args)
+            args = parse(argv)
+            status: int = args.run(args)
             sys.stdout.flush()
         except BrokenPipeError:
             # Otherwise the interpreter fails again when it flushes at exit.

@@ -3,6 +3,7 @@
 import argparse
 import math
 import re
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
@@ -10,43 +11,33 @@ from gcscale.cli.formats import BY_SUFFIX
 from gcscale.version import __version__
 
 MAX_PIXELS = 300_000_000  # above the 200 megapixels of the largest phone cameras
-_CHOICES = {
-    "filter": ("gcscale.options", "FILTERS"),
-    "like": ("gcscale.conventions", "NAMES"),
-    "sampling": ("gcscale.options", "SAMPLINGS"),
-}
 
 
-class _Help(argparse.HelpFormatter):
-    """Lists the library's own choices. The library checks them too, so parsing need not wait for NumPy."""
-
-    def _get_help_string(self, action: argparse.Action) -> str | None:
-        if action.dest not in _CHOICES:
-            return action.help
-        module, name = _CHOICES[action.dest]
-        return f"{', '.join(getattr(import_module(module), name))}; {action.help}"
-
-
-def build_parser() -> argparse.ArgumentParser:
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """The options, with the command's own function as `run`. Only the chosen command is imported."""
     parser = argparse.ArgumentParser(
         prog="gcscale", description="Resize images and tensors with the numbers your model was trained with."
     )
     parser.add_argument("--version", action="version", version=f"gcscale {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
-    _add_resize(
-        commands.add_parser(
-            "resize",
-            help="resize files or folders",
-            usage="%(prog)s IN... -o OUT (--size WxH | --width W | --height H | --scale F) [options]",
-            formatter_class=_Help,
-        )
-    )
-    commands.add_parser("devices", help="list the GL devices, with their versions and limits")
-    _add_identify(commands.add_parser("identify", help="find out which library's resize made a picture"))
-    return parser
+
+    def command(name: str, module: str, summary: str) -> argparse.ArgumentParser:
+        """`module` has `run(args)`, which returns the exit status, and may have `add_options(parser)`."""
+        options = commands.add_parser(name, help=summary, description=summary)
+        if name in argv[:1]:
+            options.set_defaults(run=import_module(module).run)
+            if add_options := getattr(import_module(module), "add_options", None):
+                add_options(options)
+        return options
+
+    _add_resize(command("resize", "gcscale.cli.resize", "resize files or folders"))
+    _add_identify(command("identify", "gcscale.cli.identify", "find which library's resize made a picture"))
+    command("devices", "gcscale.cli.devices", "list the GL devices, with their versions and limits")
+    return parser.parse_args(argv)
 
 
 def _add_resize(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s IN... -o OUT (--size WxH | --width W | --height H | --scale F) [options]"
     add = parser.add_argument
     add("inputs", nargs="+", metavar="IN", help="pictures, .npy arrays, or folders of them")
     add("-o", "--output", required=True, metavar="OUT", help="a file for one input, or a folder")
@@ -58,10 +49,18 @@ def _add_resize(parser: argparse.ArgumentParser) -> None:
     size("--scale", type=_factor, metavar="F", help="a factor, such as 0.5")
 
     add = parser.add_argument_group("resampling").add_argument
-    add("--filter", default="bilinear", help="default: %(default)s")
-    add("--like", metavar="LIBRARY", help="give that library's numbers")
+    add(
+        "--filter",
+        default="bilinear",
+        help="nearest, bilinear (default), bicubic, lanczos, area, box or hamming",
+    )
+    add(
+        "--like",
+        metavar="LIBRARY",
+        help="give the numbers of pillow, opencv, torch, tflite, onnx, armnn or acl",
+    )
     add("--antialias", action=argparse.BooleanOptionalAction, help="default: on, or as the library does")
-    add("--sampling", help="default: center, or the library's")
+    add("--sampling", help="center, top_left or align_corners; default: center, or the library's")
     add(
         "--backend", choices=["auto", "gles", "cpu", "reference"], default="auto", help="default: %(default)s"
     )

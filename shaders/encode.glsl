@@ -10,14 +10,19 @@
 #define DST_LIMITS -32768, 32767
 #endif
 
-// Some drivers' packHalf2x16 turns overflow into NaN, or lets it spill into the other half.
+// Rounds to the nearest float16, ties to even. packHalf2x16 may round any way: AMD's rounds toward
+// zero, and ANGLE's turns overflow into NaN.
 int half_bits(float value) {
 #if EXACT_HALF_PACKING
     return int(packHalf2x16(vec2(value, 0.0f)));
 #else
     int bits = floatBitsToInt(value), magnitude = bits & 0x7FFFFFFF;
-    int special = (bits >> 16 & 0x8000) | (magnitude > 0x7F800000 ? 0x7E00 : 0x7C00);
-    return magnitude >= 0x477FF000 ? special : int(packHalf2x16(vec2(value, 0.0f))); // from 65520 up
+    // The exponent's bias goes from 127 to 15, and 13 bits are rounded off. From 65520 up it is infinite.
+    int normal = min((magnitude - 0x38000000 + 0xFFF + (magnitude >> 13 & 1)) >> 13, 0x7C00);
+    // Below 2^-14 a float16 counts steps of 2^-24, which is the last place of a float just over 0.5.
+    int subnormal = floatBitsToInt(abs(value) + 0.5f) - 0x3F000000;
+    int rounded = magnitude < 0x38800000 ? subnormal : normal;
+    return (bits >> 16 & 0x8000) | (magnitude > 0x7F800000 ? 0x7E00 : rounded);
 #endif
 }
 

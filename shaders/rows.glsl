@@ -138,7 +138,11 @@ void fetch_burst(int row) {
 void start_fetching() { fetch_burst(next_row); }
 
 Fetched take_fetched() {
-    Fetched fetched = queue[0];
+    // The condition always holds, and compilers drop it. Without it Mesa 25 and 26 read `queue[0]` in
+    // place of the copy, even after the shift: they forward a copy out of an array that a loop
+    // indexes past a later write to that array. No copy is forwarded out of a branch.
+    Fetched fetched;
+    if (queued > 0) fetched = queue[0];
     UNROLL for (int k = 1; k < BURST; ++k) queue[k - 1] = queue[k];
     if (--queued == 0 && next_row < last_row) fetch_burst(next_row + 1);
     return fetched;

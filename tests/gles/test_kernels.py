@@ -200,6 +200,22 @@ def test_float16_overflows_as_numpy_does(value):
         np.testing.assert_array_equal(pre(frame)[0][0], frame.astype(np.float16))
 
 
+def test_float16_rounds_as_numpy_does():
+    """Every finite float16, every tie between two of them, and the float32 on either side of each."""
+    halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float32)
+    ties = halves + np.diff(halves, append=np.float32(65536)) / 2
+    values = np.stack(
+        [halves[1:], *(np.nextafter(ties, toward)[1:] for toward in (0 * ties, ties, 2 * ties))]
+    )
+    frame = np.concatenate([values, -values])[..., None]
+    pre = gcscale.Preprocess(
+        frame.shape[:2], source="gray", rescale=1, dtype="float16", layout="NHWC", backend="gles"
+    )
+
+    with np.errstate(over="ignore"):
+        np.testing.assert_array_equal(pre(frame)[0][0], frame.astype(np.float16))
+
+
 @pytest.mark.parametrize("like_a_gpu", [False, True])
 @pytest.mark.parametrize(
     ("like", "filter"),

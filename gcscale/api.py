@@ -1,5 +1,6 @@
 """`resize`: any kind of image or tensor in, the same kind out."""
 
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from gcscale.core.convention import Convention
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.layout import parse_layout
 from gcscale.core.types import DataLayout, DataType, InterpolationPolicy
+from gcscale.options import Options, check_real
 from gcscale.runtime.operands import is_device_tensor
 
 if TYPE_CHECKING:
@@ -57,6 +59,15 @@ def resize(
         out: where to write the result, which is then returned.
         backend: auto, gles, cpu or reference.
     """
+    if scale is not None:
+        check_real("scale", scale)
+    if box is not None:
+        check_real("box", box)
+    if type(border_value) is not int:
+        check_real("border_value", border_value)
+    if quantization is not None or out_quantization is not None:
+        check_real("quantization", quantization)
+        check_real("out_quantization", out_quantization)
     # In the order of Options, which costs too much to build on every call.
     options = (
         size, scale, filter, antialias, like, layout, sampling, border, border_value, box, alpha,
@@ -72,6 +83,8 @@ def resize(
             raise ArgumentError("out cannot be used with a Pillow image; drop it, or pass np.asarray(image)")
         src.load()
         return run(src, None, options, None, image_calls.plan)
+    elif kind := containers.torchvision_kind(src):
+        return _resize_torchvision(src, kind, Options._make(options), out)
     source = containers.unwrap(src)
     target = None if out is None else _unwrap_out(out, source)
     if out is None and type(source.data) is np.ndarray:
@@ -103,6 +116,18 @@ def to_device(array: Any, layout: str | DataLayout | None = None, *, context: An
     if device not in (None, result.device):
         raise ArgumentError(f"{result!r} is in another context's memory; pass its .numpy()")
     return result
+
+
+def _resize_torchvision(src: Any, kind: str, options: Options, out: Any) -> Any:
+    """A `tv_tensors` class says what its numbers mean, and that height and width are the last two axes."""
+    if kind not in ("Image", "Video", "Mask"):
+        raise ArgumentTypeError(f"src is a tv_tensors.{kind}, which holds coordinates, not pixels")
+    if kind == "Mask" and options.filter not in ("nearest", InterpolationPolicy.NEAREST_NEIGHBOR):
+        options = options._replace(filter="nearest", antialias=None)  # labels cannot be averaged
+    if options.layout is None and src.ndim in (3, 4):
+        options = options._replace(layout="NCHW"[-src.ndim :])
+    result = resize(src.as_subclass(sys.modules["torch"].Tensor), out=out, **options._asdict())
+    return result.as_subclass(type(src)) if out is None else out
 
 
 def _resize_foreign(src: "Foreign", out: Any, options: tuple[Any, ...]) -> Any:

@@ -55,6 +55,16 @@ def is_pillow_image(value: object) -> bool:
     return "PIL.Image" in sys.modules and isinstance(value, getattr(sys.modules["PIL.Image"], "Image", ()))
 
 
+def torchvision_kind(value: object) -> str | None:
+    """The name of its class in `torchvision.tv_tensors`, such as Mask, without importing torchvision."""
+    module = sys.modules.get("torchvision.tv_tensors")
+    if module is None or not isinstance(value, getattr(module, "TVTensor", ())):
+        return None
+    kinds = (each for each in type(value).__mro__ if each.__module__.startswith(module.__name__))
+    kind = next(kinds).__name__
+    return None if kind == "TVTensor" else kind
+
+
 def is_foreign(data: object) -> "TypeGuard[Foreign]":
     """Whether unwrapped data is device memory of CUDA's or of a user's context. It imports no GL."""
     return isinstance(data, getattr(sys.modules.get("gcscale.gles.interop.foreign"), "Foreign", ()))

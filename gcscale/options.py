@@ -6,7 +6,7 @@ because the cache of calls cannot tell them apart.
 
 import math
 from collections.abc import Mapping
-from numbers import Real
+from numbers import Number, Real
 from typing import Any, NamedTuple, TypeVar
 
 from gcscale.core.cache import remembered
@@ -109,6 +109,16 @@ def frozen(value: Any) -> Any:
     if isinstance(value, (tuple, list)):
         return tuple(map(frozen, value))
     return frozen(value.tolist()) if hasattr(value, "tolist") else value
+
+
+def check_real(name: str, value: Any) -> None:
+    """Refuse a complex or decimal number, which a cache would take for the real one that it equals."""
+    for each in value if type(value) is tuple else (value,):
+        if type(each) not in _PLAIN:
+            numbers = frozen(each)
+            for number in numbers if isinstance(numbers, tuple) else (numbers,):
+                if isinstance(number, Number) and not isinstance(number, Real):
+                    raise _MalformedError(f"{name} is {value!r}; give integers or floats")
 
 
 def parse_choice(name: str, value: Any, choices: Mapping[str, T]) -> T:

@@ -58,6 +58,8 @@ def torch_interpolate(
 
     torch: Any = sys.modules.get("torch")
     is_tensor = torch is not None and isinstance(input, torch.Tensor)
+    if is_tensor and type(input) is not torch.Tensor:
+        input = input.as_subclass(torch.Tensor)  # torch filters a torchvision Mask like any other tensor
     like: str | Convention = "torch"
     if is_tensor and filter == "nearest" and shape[1] > 3:
         like = Torch(channels_last=input.is_contiguous(memory_format=torch.channels_last))

@@ -17,6 +17,7 @@ _CONVENTIONS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "opencv-4": ("conventions.opencv", "OpenCV", {"release": 4}),
     "opencv-4-exact": ("conventions.opencv", "OpenCV", {"release": 4, "exact": True}),
     "pillow": ("conventions.pillow", "Pillow", {}),
+    "pillow-12": ("conventions.pillow", "Pillow", {"release": 12}),
     "pillow-10": ("conventions.pillow", "Pillow", {"release": 10}),
     "torch": ("conventions.torch", "Torch", {}),
     "torch-exact": ("conventions.torch", "Torch", {"exact": True}),

@@ -30,7 +30,8 @@ _BYTE_PASSES = {False: rules.BYTE_PASSES, True: replace(rules.BYTE_PASSES, y_fir
 
 @dataclass(frozen=True)
 class Pillow(Convention):
-    """From release 13, rows are filtered first if they shrink much more than columns.
+    """Columns are filtered first. From release 13, rows go first if they shrink much more than columns;
+    in release 12 (12.2 and 12.3), if they shrink at all in an image over 100 times as tall as it is wide.
 
     `magic_kernel`, 2013 or 2021, puts that Magic Kernel Sharp in the filter's place.
     """
@@ -56,10 +57,15 @@ class Pillow(Convention):
         return max(1, round(size[0] * scale[0])), max(1, round(size[1] * scale[1]))  # as ImageOps.scale
 
     def regime(self, info: ScaleKernelInfo, src_size: tuple[Any, Any], size: tuple[Any, Any]) -> Any:
-        if info.interpolation_policy is _NEAREST or not (self.release >= 13 or info.alpha):
+        if info.interpolation_policy is _NEAREST or not (self.release >= 12 or info.alpha):
             return _X_FIRST
         lost_rows, lost_columns = src_size[0] - size[0], src_size[1] - size[1]
-        regime = _Y_FIRST * (self.release >= 13 and (lost_rows > 0) & (lost_rows > 2 * lost_columns))
+        rows_first = False
+        if self.release >= 13:
+            rows_first = (lost_rows > 0) & (lost_rows > 2 * lost_columns)
+        elif self.release == 12:
+            rows_first = (lost_rows > 0) & (src_size[0] > 100 * src_size[1])
+        regime = _Y_FIRST * rows_first
         if not info.alpha:
             return regime
         # Premultiplying loses bits, and Pillow skips it when there is nothing else to do.
@@ -94,6 +100,14 @@ class Pillow(Convention):
         if data_type is DataType.U16:
             return Recipe(x, y, Arithmetic(y_first=y_first, narrow_between=True), Rounding.HALF_AWAY)
         return Recipe(x, y, rules.FLOAT)
+
+
+def release_of(version: str) -> int:
+    """The `Pillow.release` that gives the bytes of this `PIL.__version__`."""
+    major, minor = map(int, version.split(".")[:2])
+    if major >= 13:
+        return 13
+    return 12 if (major, minor) >= (12, 2) else 10
 
 
 @cache

@@ -54,7 +54,10 @@ def stored_fill(stages: Stages) -> Array:
 
 def loaded_fill(stages: Stages, precision: Precision, channels: int) -> Array:
     """`stages.fill` as the first pass sees it, for each loaded channel."""
-    fill = np.broadcast_to(np.array(stages.fill), channels).astype(_WORKING_TYPE[precision])
+    fill = np.broadcast_to(np.array(stages.fill), channels)
+    if stages.round_to_source:  # a separate call would have been handed a pixel of the source's type
+        fill = np.rint(fill)
+    fill = fill.astype(_WORKING_TYPE[precision])
     return _premultiply(fill) if stages.alpha else fill
 
 

@@ -15,6 +15,7 @@ from gcscale.core.errors import ArgumentError, ArgumentTypeError, DeviceError
 from gcscale.core.kernel_info import Request
 from gcscale.core.types import DataLayout
 from gcscale.options import frozen, parse_choice, parse_filter, parse_quantization
+from gcscale.preprocess.ambiguity import refuse_ambiguous
 from gcscale.preprocess.calls import Call, Calls
 from gcscale.preprocess.frames import Frames, read_frames
 from gcscale.preprocess.placement import Placements
@@ -38,6 +39,7 @@ class Preprocess:
         antialias: as in `resize`.
         like: as in `resize`. The result then equals that library's separate calls, with their rounding.
         pad_value: the pixel round a letterbox and under an overhanging box: one value, or three in `order`.
+            Unset, it is 114 for 8-bit frames.
         source: rgb, bgr, rgba, bgra, gray, nv12, nv21, i420 or yuyv. Alpha is dropped.
         matrix: bt601 or bt709, for YUV.
         full_range: whether YUV uses 0 to 255 rather than 16 to 235.
@@ -60,7 +62,7 @@ class Preprocess:
         filter: str | None = "bilinear",
         antialias: bool | None = None,
         like: str | Convention | None = None,
-        pad_value: float | Sequence[float] = 114,
+        pad_value: float | Sequence[float] | None = None,
         source: str = "rgb",
         matrix: str = "bt601",
         full_range: bool = False,
@@ -83,7 +85,7 @@ class Preprocess:
             parse_choice("source", source, SOURCES),
             yuv_matrix(parse_choice("matrix", matrix, LUMA_WEIGHTS), parse_flag("full_range", full_range)),
             parse_choice("order", order, {"rgb": "rgb", "bgr": "bgr"}),
-            parse_numbers("pad_value", pad_value),
+            None if pad_value is None else parse_numbers("pad_value", pad_value),
             parse_numbers("rescale", rescale, 1)[0],
             parse_numbers("mean", mean),
             parse_numbers("std", std),
@@ -102,7 +104,7 @@ class Preprocess:
             boxes: (N, 4) left, top, right, bottom: an image for each, from the one frame.
             out: an array, tensor or GCTensor to write into, which is then returned.
         """
-        given = read_frames(frames, self._settings.source)
+        given = self._read(frames)
         if out is None:
             return self._run(self._calls.find(given, boxes, None), given, None)
         plain = type(out) is np.ndarray or is_device_tensor(out)
@@ -140,6 +142,12 @@ class Preprocess:
     def _reset(self) -> None:
         self._calls = Calls(self._settings)
 
+    def _read(self, frames: Any) -> Frames:
+        settings = self._settings
+        if type(frames) is not np.ndarray or settings.source.name == "i420":
+            refuse_ambiguous(frames, settings.source, settings.info.interpolation_policy)
+        return read_frames(frames, settings.source)
+
     def _run(self, call: Call, frames: Frames, out: Any) -> Result:
         try:
             tensor = call.run(frames.data, out)
@@ -158,7 +166,7 @@ class Preprocess:
                 raise ArgumentError(
                     f"frame {index} has no boxes; give an array, perhaps empty, for every frame"
                 )
-            given = read_frames(frame, self._settings.source)
+            given = self._read(frame)
             call = self._calls.find(given, own, None)
             # The CPU kernel has nothing to overlap, and calls on GCTensors only queue their work.
             overlaps = call.backend == "gles" and not given.on_device

@@ -49,6 +49,8 @@ class Planner:
         """The plan for whole frames of one size."""
         geometry, lengths = self._settings.geometry, pieces.lengths[:, 0].tolist()
         scaled, (left, top) = geometry.locate(pieces, 0)
+        if left > 0 or top > 0 or scaled[0] < geometry.size[1] or scaled[1] < geometry.size[0]:
+            self._settings.check_padding(self._src_type)
         recipe = self._recipe(lengths, scaled)
         x = _visible(recipe.x, lengths[0], scaled[0], left, geometry.size[1])
         y = _visible(recipe.y, lengths[1], scaled[1], top, geometry.size[0])
@@ -56,6 +58,9 @@ class Planner:
 
     def ragged(self, pieces: Pieces) -> list[Plan]:
         """A plan for each kind of arithmetic among the pieces, of which there is at least one."""
+        extent = self._settings.geometry.extent
+        if pieces.overhang or (pieces.scaled is not None and (pieces.scaled < extent).any()):
+            self._settings.check_padding(self._src_type)
         with self._lock:
             try:
                 return self._ragged(pieces)

@@ -19,6 +19,7 @@ from gcscale.options import frozen, parse_choice, parse_size
 from gcscale.preprocess.geometry import Fit, Geometry
 from gcscale.preprocess.sources import SourceFormat
 
+_GRAY = 114.0  # what YOLO pads with
 _OUTPUT_TYPES = {name: DataType(name) for name in ("float32", "float16", "uint8", "int8", "uint16", "int16")}
 
 
@@ -32,7 +33,7 @@ class Settings:
     source: SourceFormat
     yuv: YuvMatrix
     order: str
-    pad: tuple[float, ...]
+    pad: tuple[float, ...] | None
     rescale: float
     mean: tuple[float, ...]
     std: tuple[float, ...]
@@ -44,7 +45,7 @@ class Settings:
     def __post_init__(self) -> None:
         if not all(self.std):
             raise ArgumentError(f"std is {self.std}; it divides, so it cannot be zero")
-        if self.source.loaded == "y" and len(self.pad) > 1:
+        if self.source.loaded == "y" and self.pad and len(self.pad) > 1:
             raise ArgumentError(f"pad_value is {self.pad} but the source is gray; give one value")
         if (
             not (self.data_type.is_float or self.quantization)
@@ -71,15 +72,22 @@ class Settings:
     def output_info(self, count: int) -> TensorInfo:
         return TensorInfo(self.output_shape(count), self.data_type, self.layout, self.quantization)
 
+    def check_padding(self, src_type: DataType) -> None:
+        """Refuse to pad frames whose range is not known to be 0 to 255 with the default."""
+        if self.pad is None and src_type.size_bytes > 1 and self.rescale != 1 / 255:
+            raise ArgumentError(
+                f"these {src_type.value} frames need padding, and the default of {_GRAY:.0f} is gray only in "
+                f"8 bits; give pad_value in the frames' own units: {_GRAY:.0f} if white is 255, "
+                f"{_GRAY / 255:.3f} if it is 1"
+            )
+
     def stages(self, source: SourceFormat, src_type: DataType, rounding: Rounding) -> Stages:
         # A library's resize hands on pixels of the frame's own type.
         rounds = not src_type.is_float and not isinstance(self.convention, Exact)
         low, high = src_type.limits
-        if not all(low <= value <= high for value in self.pad):
-            raise ArgumentError(
-                f"pad_value {self.pad} is not a {src_type.value} pixel; keep it in {low}..{high}"
-            )
-        fill = self.pad
+        fill = self.pad or (_GRAY,)
+        if not all(low <= value <= high for value in fill):
+            raise ArgumentError(f"pad_value {fill} is not a {src_type.value} pixel; keep it in {low}..{high}")
         if len(fill) > 1:
             fill = tuple(
                 fill[self.order.index(name)] if name in self.order else 0.0 for name in source.loaded
@@ -92,7 +100,7 @@ class Settings:
             self.data_type,
             source.pixel_format,
             self.yuv if source.is_yuv else None,
-            fill=tuple(float(round(value)) for value in fill) if rounds else fill,
+            fill=fill,
             round_to_source=rounds,
             channel_order=None if order == tuple(range(len(source.loaded))) else order,
             gain=tuple((self.rescale / std).tolist()),

@@ -1,5 +1,7 @@
 """Repeated calls skip planning, and never at the price of a stale answer."""
 
+from decimal import Decimal
+
 import numpy as np
 import pytest
 
@@ -81,3 +83,21 @@ def test_arrays_unlike_the_latest_ones_are_checked_again(rng):
     for other, place in [(src[::-1], out), (src.T, out), (src, out.T), (src, memory[16:20].reshape(8, 8))]:
         pick(src, out)
         np.testing.assert_array_equal(pick(other, place), other[1::2, 1::2])
+
+
+@pytest.mark.parametrize("one", [1 + 0j, Decimal(1), np.complex64(1)], ids=repr)
+@pytest.mark.parametrize(
+    "options",
+    [
+        lambda one: {"scale": one},
+        lambda one: {"scale": (one, 2)},
+        lambda one: {"size": (2, 2), "box": [0, 0, one, 4]},
+        lambda one: {"size": (2, 2), "border": "constant", "border_value": one},
+        lambda one: {"size": (2, 2), "quantization": (one, 0)},
+    ],
+)
+def test_a_number_that_merely_equals_a_cached_one_is_refused(options, one):
+    resize(RAMP.astype(np.uint8), **options(1))
+
+    with pytest.raises(gcscale.GCScaleError, match="integers or floats"):
+        resize(RAMP.astype(np.uint8), **options(one))

@@ -9,7 +9,8 @@ from gcscale.compat import pil_resize
 from tests.conventions.samples import FLOAT_TOLERANCE, assert_agree, noise, photograph, shapes
 
 FILTERS = ("nearest", "box", "bilinear", "hamming", "bicubic", "lanczos")
-CURRENT = "pillow" if int(Image.__version__.split(".")[0]) >= 13 else "pillow-10"
+RELEASE = tuple(map(int, Image.__version__.split(".")[:2]))
+CURRENT = "pillow" if RELEASE >= (13, 0) else "pillow-12" if RELEASE >= (12, 2) else "pillow-10"
 # Dtype, channels, tolerance. Pillow sums 16-bit pixels in float64, so a float32 sum can fall across a half.
 MODES = {
     "L": ("uint8", (), 0),
@@ -135,10 +136,38 @@ def test_magic_kernels(rng, resample):
         ({"size": (0, 4)}, "positive"),
         ({"box": (0, 0, 9, 4)}, "box"),
         ({"box": "all"}, "box"),
-        ({"reducing_gap": 2.0}, "reducing_gap"),
+        ({"reducing_gap": 0.5}, "reducing_gap"),
         ({"image": np.zeros((8, 8))}, "Pillow image"),
     ],
 )
 def test_pil_resize_refuses(arguments, message):
     with pytest.raises(gcscale.GCScaleError, match=message):
         pil_resize(**{"image": Image.new("L", (8, 8)), "size": (4, 4)} | arguments)
+
+
+@pytest.mark.parametrize("name", ["tall", "wide"])
+def test_pil_resize_stands_in_for_the_installed_release(monkeypatch, name):
+    """Recorded from Pillow 12.3.0: `Image.fromarray(src).resize(size)`."""
+    recorded = np.load(Path(__file__).with_name("pillow-12.3.npz"))
+    image, expected = Image.fromarray(recorded[name]), recorded[f"{name}_result"]
+
+    def resized_as(version):
+        monkeypatch.setattr("PIL.__version__", version)
+        return np.asarray(pil_resize(image, expected.shape[::-1], backend="reference"))
+
+    np.testing.assert_array_equal(resized_as("12.3.0"), expected)
+    assert (resized_as("12.1.1" if name == "tall" else "13.0.0") != expected).any()
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "RGBA", "LA", "P", "CMYK"])
+def test_reducing_gap(rng, mode):
+    image = Image.frombytes(mode, (200, 150), noise(rng, 200 * 150 * Image.getmodebands(mode)).tobytes())
+    calls = [
+        ((32, 24), 3, None, 2.0),
+        ((9, 70), 1, (20.5, 3, 171.25, 140), 1.5),
+        ((17, 5), 4, (50, 40, 120, 100), 1),
+        ((150, 100), 2, None, 3.0),
+        ((10, 10), 0, None, 2.0),
+    ]
+
+    assert_agree((pil_resize(image, *call, backend="reference"), image.resize(*call), call) for call in calls)

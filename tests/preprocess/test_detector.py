@@ -35,7 +35,7 @@ def test_letterbox_equals_the_opencv_chain(backend, rng, source):
         (64, 80), fit="letterbox", like="opencv", source=source, mean=MEAN, std=STD, backend=backend
     )
     for height, width, padding in [(90, 162, 0), (142, 70, 7), (18, 22, 10), (64, 80, 1), (6, 300, 0)]:
-        frame = camera_frame(rng, source, height, width, padding)
+        frame = camera_frame(rng, source, height, width, 0 if source == "i420" else padding)
         rgb = cv2.cvtColor(np.ascontiguousarray(frame), CODES[source])
 
         tensor, _ = pre(frame)

@@ -22,6 +22,7 @@ TIERS = [
     "image_calls",
     "api",
     "compat preprocess",
+    "tools",
     "cli",
     "__init__ __main__",
 ]

@@ -1,5 +1,6 @@
 """Arrays in staging memory, and GCTensors through DLPack."""
 
+import ctypes
 import dataclasses
 import gc
 import subprocess
@@ -108,6 +109,15 @@ def test_without_persistent_mapping_it_is_a_plain_array(monkeypatch, rng):
 def test_a_bad_array_is_refused(shape, dtype, words):
     with pytest.raises(gcscale.GCScaleError, match=words):
         gcscale.staging_array(shape, dtype)
+
+
+def test_a_host_export_is_flagged_as_a_copy(frames):
+    capsule = gcscale.to_device(frames).__dlpack__(max_version=(1, 0), dl_device=(1, 0))
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    # In dlpack.h the flags follow the version and two pointers, and DLPACK_FLAG_BITMASK_IS_COPIED is 2.
+    assert ctypes.c_uint64.from_address(pointer_of(capsule, b"dltensor_versioned") + 24).value == 2
 
 
 def test_a_gctensor_gives_a_host_copy_by_dlpack(frames):

@@ -15,7 +15,7 @@ CPU, CUDA = 1, 2
 _BFLOAT = 4
 _KINDS = {0: "int", 1: "uint", 2: "float", _BFLOAT: "bfloat", 5: "complex"}
 _TYPES = {each.value: each for each in DataType if not each.is_quantized}
-_VERSIONED_HEADER_BYTES = 32
+_IS_COPIED = 2  # among the flags of a versioned capsule
 
 _capsule_name = ctypes.PYFUNCTYPE(c_char_p, py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, py_object, c_char_p)(
@@ -53,7 +53,7 @@ class Strided(NamedTuple):
 
 class _Tensor(ctypes.Structure):
     _fields_ = (
-        ("data", c_uint64),
+        ("data", ctypes.c_size_t),
         ("device_type", c_int32),
         ("device_id", c_int32),
         ("ndim", c_int32),
@@ -63,6 +63,16 @@ class _Tensor(ctypes.Structure):
         ("shape", ctypes.POINTER(c_int64)),
         ("strides", ctypes.POINTER(c_int64)),
         ("byte_offset", c_uint64),
+    )
+
+
+class _VersionedTensor(ctypes.Structure):
+    _fields_ = (
+        ("version", ctypes.c_uint32 * 2),
+        ("manager", c_void_p),
+        ("deleter", c_void_p),
+        ("flags", c_uint64),
+        ("tensor", _Tensor),
     )
 
 
@@ -122,7 +132,21 @@ def export_array(
     return capsule
 
 
-def _contents(capsule: Any) -> _Tensor:
+def flag_as_copy(capsule: Any) -> Any:
+    """Tell the consumer that the memory is its own. Only a versioned capsule has room for that."""
+    if (versioned := _versioned(capsule)) is not None:
+        versioned.flags |= _IS_COPIED
+    return capsule
+
+
+def _versioned(capsule: Any) -> _VersionedTensor | None:
     name = _capsule_name(capsule)
-    header_bytes = _VERSIONED_HEADER_BYTES if name == b"dltensor_versioned" else 0
-    return _Tensor.from_address(_capsule_pointer(capsule, name) + header_bytes)
+    if name != b"dltensor_versioned":
+        return None
+    return _VersionedTensor.from_address(_capsule_pointer(capsule, name))
+
+
+def _contents(capsule: Any) -> Any:
+    if (versioned := _versioned(capsule)) is not None:
+        return versioned.tensor
+    return _Tensor.from_address(_capsule_pointer(capsule, _capsule_name(capsule)))

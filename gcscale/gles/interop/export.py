@@ -29,7 +29,7 @@ def capsule_of(
     if device[0] == CPU:
         if copy is False:
             raise ExportError("a GCTensor is in device memory, so reading it copies; drop copy=False")
-        return dlpack.export_array(tensor.numpy(), tensor.info.data_type, max_version)
+        return dlpack.flag_as_copy(dlpack.export_array(tensor.numpy(), tensor.info.data_type, max_version))
     from gcscale.gles.interop.cuda_bridge import bridge_of
 
     bridge = bridge_of(tensor.device)
@@ -37,4 +37,5 @@ def capsule_of(
         original, tensor = tensor, GCTensor(tensor.info.clone(), tensor.device)
         with tensor.device:
             tensor.device.memory.copy(original.buffer, 0, tensor.buffer, 0, tensor.info.total_size_bytes)
+        return dlpack.flag_as_copy(bridge.export(tensor, max_version))
     return bridge.export(tensor, max_version)

@@ -1,0 +1,69 @@
+"""Everyday jobs at their real sizes, which get the variants that users' calls get.
+
+Each takes the name of a backend and gives its result. The pixels are the same noise every time.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import gcscale
+from gcscale.core.types import Array, Size
+
+_HD, _NV12_HD = (1080, 1920, 3), (1620, 1920)
+
+
+def _noise(shape: tuple[int, ...]) -> Array:
+    return np.random.default_rng(1).integers(0, 256, shape, np.uint8)
+
+
+def _resize(
+    shape: tuple[int, ...], size: Size, dtype: str = "uint8", **options: Any
+) -> Callable[[str], Array]:
+    return lambda backend: gcscale.resize(_noise(shape).astype(dtype), size, backend=backend, **options)
+
+
+def _resize_resident_batch(backend: str) -> Array:
+    frames: Any = _noise((8, *_HD))
+    if backend != "gles":
+        return np.asarray(gcscale.resize(frames, (224, 224), backend=backend))
+    return gcscale.resize(gcscale.to_device(frames), (224, 224), backend=backend).numpy()
+
+
+def _preprocess(shape: tuple[int, ...], size: Size, crops: int = 0, **options: Any) -> Callable[[str], Array]:
+    def run(backend: str) -> Array:
+        rng = np.random.default_rng(0)
+        corners = rng.uniform(0, 700, (crops, 2))
+        boxes = np.hstack([corners, corners + rng.uniform(30, 380, (crops, 2))]) if crops else None
+        return np.asarray(gcscale.Preprocess(size, backend=backend, **options)(_noise(shape), boxes)[0])
+
+    return run
+
+
+EVERYDAY_JOBS: dict[str, Callable[[str], Array]] = {
+    "thumbnail": _resize(_HD, (224, 224), antialias=True),
+    "thumbnail-batch": _resize_resident_batch,
+    "lanczos-4k": _resize((2160, 3840, 3), (1080, 1920), filter="lanczos"),
+    "bicubic-enlarge": _resize((720, 1280, 3), (1080, 1920), filter="bicubic"),
+    "plain-bilinear": _resize(_HD, (416, 736), antialias=False),
+    "nv12-letterbox": _preprocess(_NV12_HD, (640, 640), fit="letterbox", source="nv12"),
+    "nv12-opencv-int8": _preprocess(
+        _NV12_HD,
+        (640, 640),
+        fit="letterbox",
+        source="nv12",
+        like="opencv",
+        dtype="int8",
+        quantization=(1 / 255, -128),
+        layout="NHWC",
+    ),
+    "crops": _preprocess(_HD, (224, 224), 100, mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225)),
+    "float-planes": _resize((1, 21, 128, 128), (512, 512), "float32", layout="NCHW"),
+    "odd-sizes": _resize((767, 1023, 3), (333, 517), filter="bicubic"),
+    "pillow-bicubic": _resize(_HD, (224, 224), filter="bicubic", like="pillow"),
+    "opencv-bilinear": _resize(_HD, (360, 641), like="opencv"),
+    "opencv-area": _resize(_HD, (224, 224), filter="area", like="opencv"),
+    "alpha-lanczos": _resize((1080, 1920, 4), (450, 800), filter="lanczos", alpha=True),
+    "nearest-mask": _resize((160, 160), (1080, 1920), filter="nearest"),
+}

@@ -5,12 +5,8 @@ from gcscale.gpu.plan.limits import Limits, with_profile
 from gcscale.gpu.plan.profile import kind_of
 
 
-def extensions(gl: Functions) -> set[str]:
-    return {gl.get_indexed_string(0x1F03, index).decode() for index in range(gl.integer(0x821D))}
-
-
 def query_limits(gl: Functions) -> Limits:
-    offered = extensions(gl)
+    offered = gl.extensions
     # Shaders hold byte offsets in 32 bits, and moderngl passes some sizes as C ints.
     block_bytes = min(gl.integer(0x90DE) % 2**32, 2**31 - 256)
     textures = "GL_EXT_texture_buffer" in offered and 4 * gl.integer(0x8C2B) >= block_bytes

@@ -56,6 +56,10 @@ class OwnContext:
         if not os.environ.get("DISPLAY"):
             with suppress(BackendUnavailableError):
                 self._home = egl.create_context(display, api, self._roaming)
+        # A surface too is current on one thread at a time, so each context has its own.
+        self._surfaces = {
+            each: egl.create_surface(display, api) for each in (self._roaming, self._home) if each
+        }
         self._current_context = egl.current_context
         self._last_used: int | None = None
         self._undo: list[Callable[[], Any]] = []
@@ -68,7 +72,7 @@ class OwnContext:
     def enter(self) -> bool:
         current, wanted = self._current_context(), self._home
         if current != wanted or wanted is None:
-            # The first block only opens the device, which may not be the one that gets used.
+            # The first entry only opens the device, which may not be the one that gets used.
             may_stay = current is None and self._last_used and get_ident() == main_thread().ident
             wanted = wanted if wanted and may_stay else self._roaming
             self._bind(wanted)
@@ -83,21 +87,22 @@ class OwnContext:
             del self._undo[0]
 
     def close(self) -> None:
-        if self._home is not None:
-            if self._current_context() == self._home:
-                self._egl.make_current(self._display, None, None, None)
-            self._egl.destroy_context(self._display, self._home)
-        self._egl.destroy_context(self._display, self._roaming)
+        if self._home is not None and self._current_context() == self._home:
+            self._egl.make_current(self._display, None, None, None)
+        for context, surface in self._surfaces.items():
+            self._egl.destroy_context(self._display, context)
+            if surface:
+                self._egl.destroy_surface(self._display, surface)
 
     def _bind(self, context: int) -> None:
         """Make `context` current. Each step's undoing is noted before the step is taken."""
-        egl = self._egl
+        egl, surface = self._egl, self._surfaces[context]
         saved = egl.current() if self._current_context() else (self._display, None, None, None)
         self._undo.append(partial(self._restore, saved))
-        if egl.make_current(self._display, None, None, context):
+        if egl.make_current(self._display, surface, surface, context):
             return
         error = egl.error()
-        if self._unbind_glx() and egl.make_current(self._display, None, None, context):
+        if self._unbind_glx() and egl.make_current(self._display, surface, surface, context):
             return
         if error == CONTEXT_LOST:
             raise ContextLostError

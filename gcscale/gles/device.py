@@ -217,6 +217,12 @@ class Device:
     def check(self) -> None:
         """Raise for any GL error so far. moderngl reports none by itself."""
         code = self.gl.get_error()
+        if self.timeline.waited:
+            # Most of Mesa's drivers tell of a reset only when asked. Asking is a system call, so it is
+            # done only where a result is about to be read.
+            self.timeline.waited = False
+            if self.gl.reset_status():
+                code = functions.CONTEXT_LOST
         if not code:
             if self._unreported and (error := self._unreported.pop(get_ident(), None)):
                 raise error
@@ -325,12 +331,9 @@ def devices() -> list[DeviceInfo]:
 
 
 def has_gpu() -> bool:
-    """Whether the default device is hardware. Where EGL lists only software, no context is opened."""
+    """Whether the default device is hardware. Only its name tells: EGL lists WSL2's GPU as software."""
     try:
-        _, displays = _registry.displays()
-        return (
-            not all(each.label.startswith("software") for each in displays) and not get_device().info.software
-        )
+        return not get_device().info.software
     except BackendUnavailableError:
         return False
 

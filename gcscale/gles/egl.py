@@ -5,9 +5,12 @@ glcontext makes desktop GL only, so ES contexts are made here and handed to mode
 
 import ctypes
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from ctypes import byref, c_char_p, c_int, c_uint, c_void_p
 from dataclasses import dataclass
+from functools import cache
+from glob import glob
 from typing import Any
 
 import glcontext
@@ -21,10 +24,10 @@ INSTALL_HINT = (
 )
 
 _NONE, _EXTENSIONS, _DRAW, _READ = 0x3038, 0x3055, 0x3059, 0x305A
-_SURFACE_TYPE, _RENDERABLE_TYPE = 0x3033, 0x3040
+_SURFACE_TYPE, _PBUFFER_BIT, _RENDERABLE_TYPE, _WIDTH, _HEIGHT = 0x3033, 0x1, 0x3040, 0x3057, 0x3056
 _MAJOR, _MINOR, _PROFILE = 0x3098, 0x30FB, 0x30FD
 _RESET_STRATEGY, _LOSE_CONTEXT_ON_RESET = 0x3138, 0x31BF
-_PLATFORM_DEVICE, _PLATFORM_SURFACELESS, _PLATFORM_ANGLE = 0x313F, 0x31DD, 0x3202
+_PLATFORM_DEVICE, _PLATFORM_SURFACELESS, _PLATFORM_GBM, _PLATFORM_ANGLE = 0x313F, 0x31DD, 0x31D7, 0x3202
 _ANGLE_VULKAN_ON_SWIFTSHADER = (0x3203, 0x3450, 0x3209, 0x3487)
 CONTEXT_LOST = 0x300E
 
@@ -51,6 +54,25 @@ def _attributes(*values: int) -> Any:
     return (c_int * (len(values) + 1))(*values, _NONE)
 
 
+def render_nodes() -> list[str]:
+    """The files of the GPUs that have a DRM kernel driver."""
+    return sorted(glob("/dev/dri/renderD*"))
+
+
+@cache
+def _open_gbm_device(node: str) -> int | None:
+    """It stays open for the life of the process, as its display does."""
+    try:
+        create = ctypes.CFUNCTYPE(c_void_p, c_int)(("gbm_create_device", ctypes.CDLL("libgbm.so.1")))
+        descriptor = os.open(node, os.O_RDWR)
+    except OSError:
+        return None
+    device: int | None = create(descriptor)
+    if not device:
+        os.close(descriptor)
+    return device
+
+
 class EGL:
     """The EGL library named by GCSCALE_EGL_LIBRARY, or the system's."""
 
@@ -74,14 +96,22 @@ class EGL:
         self._create = bind("eglCreateContext", *[c_void_p] * 5)
         self._current_display = bind("eglGetCurrentDisplay", c_void_p)
         self._current_surface = bind("eglGetCurrentSurface", c_void_p, c_int)
+        self._create_pbuffer = bind("eglCreatePbufferSurface", *[c_void_p] * 4)
+        self.destroy_surface = bind("eglDestroySurface", c_uint, c_void_p, c_void_p)
         self.error = bind("eglGetError", c_int)
         self.destroy_context = bind("eglDestroyContext", c_uint, c_void_p, c_void_p)
         self.make_current = bind("eglMakeCurrent", c_uint, *[c_void_p] * 4)
         self.current_context = ctypes.PYFUNCTYPE(c_void_p)(("eglGetCurrentContext", library))
 
     def address(self, name: str) -> int:
-        """Of any EGL or GL function. Found does not mean supported."""
-        return int(self._address(name.encode()) or 0)
+        """Of any EGL or GL function, or 0. Found does not mean supported."""
+        if found := self._address(name.encode()):
+            return int(found)
+        # Before EGL 1.5 only extensions need be found that way. The others are symbols of a library.
+        for path in (self.path, os.path.join(os.path.dirname(self.path), "libGLESv2.so.2")):
+            with suppress(OSError, AttributeError):
+                return int(ctypes.cast(ctypes.CDLL(path)[name], c_void_p).value or 0)
+        return 0
 
     def current(self) -> tuple[Any, ...]:
         """The arguments of `make_current` that restore this thread's present context."""
@@ -89,43 +119,51 @@ class EGL:
         return self._current_display(), *surfaces, self.current_context()
 
     def displays(self) -> list[Display]:
-        """Hardware devices, then software ones, then the platforms that name no device."""
-        client = (self._query(None, _EXTENSIONS) or b"").split()
-        if b"EGL_EXT_platform_base" not in client:
-            return [Display("default", self._default_display(None))]
-        display = self._extension("eglGetPlatformDisplayEXT", c_void_p, c_uint, c_void_p, c_void_p)
+        """The devices that EGL lists, hardware first."""
+        client = self._extensions_of(None)
         if b"EGL_ANGLE_platform_angle_device_type_swiftshader" in client:
             swiftshader = _attributes(*_ANGLE_VULKAN_ON_SWIFTSHADER)
-            return [Display("swiftshader", display(_PLATFORM_ANGLE, None, swiftshader))]
-        found = []
-        if b"EGL_EXT_platform_device" in client:
-            handles, count = (c_void_p * 64)(), c_int()
-            self._extension("eglQueryDevicesEXT", c_uint, c_int, c_void_p, c_void_p)(
-                64, handles, byref(count)
-            )
-            describe = self._extension("eglQueryDeviceStringEXT", c_char_p, c_void_p, c_int)
-            for index, handle in enumerate(handles[: count.value]):
-                software = b"EGL_MESA_device_software" in (describe(handle, _EXTENSIONS) or b"")
-                label = f"{'software' if software else 'gpu'}:{index}"
-                found.append(Display(label, display(_PLATFORM_DEVICE, handle, None), index))
-            found.sort(key=lambda each: each.label.startswith("software"))
-        if not found and b"EGL_MESA_platform_surfaceless" in client:
-            found.append(Display("surfaceless", display(_PLATFORM_SURFACELESS, None, None)))
-        return found or [Display("default", self._default_display(None))]
+            return [Display("swiftshader", self._platform_display(_PLATFORM_ANGLE, None, swiftshader))]
+        if b"EGL_EXT_platform_device" not in client:
+            return []
+        found, handles, count = [], (c_void_p * 64)(), c_int()
+        self._extension("eglQueryDevicesEXT", c_uint, c_int, c_void_p, c_void_p)(64, handles, byref(count))
+        describe = self._extension("eglQueryDeviceStringEXT", c_char_p, c_void_p, c_int)
+        for index, handle in enumerate(handles[: count.value]):
+            software = b"EGL_MESA_device_software" in (describe(handle, _EXTENSIONS) or b"")
+            label = f"{'software' if software else 'gpu'}:{index}"
+            found.append(Display(label, self._platform_display(_PLATFORM_DEVICE, handle), index))
+        return sorted(found, key=lambda each: each.label.startswith("software"))
+
+    def unlisted_displays(self) -> Iterator[Display]:
+        """The other ways to a GPU, for stacks that list none, as boards' own drivers do."""
+        client = self._extensions_of(None)
+        if client & {b"EGL_KHR_platform_gbm", b"EGL_MESA_platform_gbm"}:
+            for index, node in enumerate(render_nodes()):
+                if device := _open_gbm_device(node):
+                    yield Display(f"gbm:{index}", self._platform_display(_PLATFORM_GBM, device))
+        if b"EGL_MESA_platform_surfaceless" in client:
+            yield Display("surfaceless", self._platform_display(_PLATFORM_SURFACELESS, None))
+        yield Display("default", self._default_display(None))
 
     def is_initialized(self, display: Display) -> bool:
         return self._query(display.handle, _EXTENSIONS) is not None
 
+    def create_surface(self, display: Display, api: Api) -> int | None:
+        """What a context is made current on: nothing, or one pixel where the driver insists."""
+        if not self._needs_surface(display):
+            return None
+        size = _attributes(_WIDTH, 1, _HEIGHT, 1)
+        surface = self._create_pbuffer(display.handle, self._configuration(display, api), size)
+        return int(self._check(surface, "eglCreatePbufferSurface"))
+
     def create_context(self, display: Display, api: Api, share: int | None = None) -> int:
-        llvm_guard.install()
         # Never eglTerminate: the display is shared with the whole process.
         self._check(self._initialize(display.handle, None, None), "eglInitialize")
-        config, count = c_void_p(), c_int()
-        wanted = _attributes(_SURFACE_TYPE, 0, _RENDERABLE_TYPE, api.renderable_bit)
-        self._check(self._choose(display.handle, wanted, byref(config), 1, byref(count)), "eglChooseConfig")
-        self._check(count.value, "finding a configuration")
+        llvm_guard.install_if_needed()
+        config = self._configuration(display, api)
         # Without a reset strategy, a context that has been reset goes on returning garbage.
-        offered = self._query(display.handle, _EXTENSIONS) or b""
+        offered = self._extensions_of(display.handle)
         reports_resets = api is ES_3_1 and b"EGL_EXT_create_context_robustness" in offered
         extras = [(_RESET_STRATEGY, _LOSE_CONTEXT_ON_RESET), ()] if reports_resets else [()]
         previous = self._bound_api()
@@ -140,12 +178,14 @@ class EGL:
 
     def create_desktop_context(self, display: Display) -> int:
         """A GL 4.3 context from glcontext, for drivers that offer no ES."""
+        if display.device_index is None:  # glcontext would make it on another display
+            raise BackendUnavailableError("no OpenGL ES 3.1")
         saved, api = self.current(), self._bound_api()
         try:
             glcontext.get_backend_by_name("egl")(
                 mode="standalone",
                 glversion=430,
-                device_index=display.device_index or 0,
+                device_index=display.device_index,
                 libegl=self.path,
                 libgl="libGL.so.1",
             )
@@ -155,6 +195,25 @@ class EGL:
         finally:
             self.make_current(saved[0] or display.handle, *saved[1:])
             self._bind_api(api)
+
+    def _extensions_of(self, display: int | None) -> set[bytes]:
+        """Those of a display, or of the library itself."""
+        return set((self._query(display, _EXTENSIONS) or b"").split())
+
+    def _platform_display(self, platform: int, native: int | None, attributes: Any = None) -> int:
+        get_display = self._extension("eglGetPlatformDisplayEXT", c_void_p, c_uint, c_void_p, c_void_p)
+        return int(get_display(platform, native, attributes) or 0)
+
+    def _needs_surface(self, display: Display) -> bool:
+        return b"EGL_KHR_surfaceless_context" not in self._extensions_of(display.handle)
+
+    def _configuration(self, display: Display, api: Api) -> c_void_p:
+        config, count = c_void_p(), c_int()
+        surfaces = _PBUFFER_BIT if self._needs_surface(display) else 0
+        wanted = _attributes(_SURFACE_TYPE, surfaces, _RENDERABLE_TYPE, api.renderable_bit)
+        self._check(self._choose(display.handle, wanted, byref(config), 1, byref(count)), "eglChooseConfig")
+        self._check(count.value, "finding a configuration")
+        return config
 
     def _extension(self, name: str, *types: Any) -> Callable[..., Any]:
         return ctypes.CFUNCTYPE(*types)(self._check(self.address(name), f"finding {name}"))

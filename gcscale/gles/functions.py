@@ -5,6 +5,8 @@ from collections.abc import Callable
 from ctypes import c_char_p, c_int, c_ssize_t, c_uint, c_uint64, c_void_p
 from typing import Any
 
+from gcscale.core.errors import BackendUnavailableError
+
 VENDOR, RENDERER, VERSION, TEXTURE0, CURRENT_PROGRAM = 0x1F00, 0x1F01, 0x1F02, 0x84C0, 0x8B8D
 OUT_OF_MEMORY, CONTEXT_LOST = 0x0505, 0x0507
 COPY_READ_BUFFER, COPY_WRITE_BUFFER, TEXTURE_BUFFER = 0x8F36, 0x8F37, 0x8C2A
@@ -13,6 +15,14 @@ TEXTURE_FETCH_BARRIER, BUFFER_UPDATE_BARRIER = 0x8, 0x200
 SHADER_STORAGE_BARRIER, CLIENT_MAPPED_BARRIER = 0x2000, 0x4000
 COMMANDS_COMPLETE, TIMEOUT_EXPIRED, TIMEOUT_IGNORED = 0x9117, 0x911B, 2**64 - 1
 UNSIGNED_FORMATS = {4: 0x8236, 8: 0x823C, 16: 0x8D70}  # R32UI, RG32UI, RGBA32UI by size in bytes
+_EXTENSIONS, _EXTENSION_COUNT = 0x1F03, 0x821D
+
+
+def require(address: Callable[[str], int], name: str) -> int:
+    """A function's address. Calling a null one would crash the process."""
+    if found := address(name):
+        return found
+    raise BackendUnavailableError(f"the driver has no {name}, so it does not offer OpenGL ES 3.1")
 
 
 class Functions:
@@ -20,10 +30,10 @@ class Functions:
 
     def __init__(self, address: Callable[[str], int]) -> None:
         def quick(name: str, *types: Any) -> Callable[..., Any]:
-            return ctypes.PYFUNCTYPE(*types)(address(name))
+            return ctypes.PYFUNCTYPE(*types)(require(address, name))
 
         def slow(name: str, *types: Any) -> Callable[..., Any]:
-            return ctypes.CFUNCTYPE(*types)(address(name))
+            return ctypes.CFUNCTYPE(*types)(require(address, name))
 
         self.address = address
         self.get_error = quick("glGetError", c_uint)
@@ -48,12 +58,22 @@ class Functions:
         self.active_texture = quick("glActiveTexture", None, c_uint)
         self.bind_texture = quick("glBindTexture", None, c_uint, c_uint)
         self.is_es = (self.get_string(VERSION) or b"").startswith(b"OpenGL ES")
-        # These two belong to extensions: call them only where `Limits` says that they exist.
+        self.extensions = {
+            self.get_indexed_string(_EXTENSIONS, index).decode()
+            for index in range(self.integer(_EXTENSION_COUNT))
+        }
+        # The rest belong to extensions. Call the first two only where `Limits` says that they exist.
         suffix = "EXT" if self.is_es else ""
-        self.buffer_storage = slow("glBufferStorage" + suffix, None, c_uint, c_ssize_t, c_void_p, c_uint)
-        self.texture_range = quick(
-            "glTexBufferRange" + suffix, None, c_uint, c_uint, c_uint, c_ssize_t, c_ssize_t
-        )
+        if self.extensions & {"GL_EXT_buffer_storage", "GL_ARB_buffer_storage"}:
+            self.buffer_storage = slow("glBufferStorage" + suffix, None, c_uint, c_ssize_t, c_void_p, c_uint)
+        if "GL_EXT_texture_buffer" in self.extensions:
+            self.texture_range = quick(
+                "glTexBufferRange" + suffix, None, c_uint, c_uint, c_uint, c_ssize_t, c_ssize_t
+            )
+        self.reset_status: Callable[[], int] = lambda: 0
+        for vendor in ("KHR", "EXT"):
+            if self.is_es and f"GL_{vendor}_robustness" in self.extensions:
+                self.reset_status = quick(f"glGetGraphicsResetStatus{vendor}", c_uint)
 
     def integer(self, name: int) -> int:
         value = ctypes.c_int64()

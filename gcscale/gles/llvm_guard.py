@@ -20,7 +20,7 @@ class _Guard:
     """An import hook that finds nothing. It only loads the library first, bound to its own symbols."""
 
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> None:
-        if name != _EXTENSION or not hasattr(ctypes.CDLL(None), "LLVMContextCreate"):
+        if name != _EXTENSION:
             return
         spec = PathFinder.find_spec(name, path)
         if spec and spec.origin:
@@ -31,6 +31,8 @@ class _Guard:
 _GUARD = _Guard()
 
 
-def install() -> None:
-    if hasattr(os, "RTLD_DEEPBIND") and _EXTENSION not in sys.modules and _GUARD not in sys.meta_path:
+def install_if_needed() -> None:
+    """Call it once a driver has loaded. One that keeps its LLVM to itself, or has none, needs no hook."""
+    exposed = hasattr(os, "RTLD_DEEPBIND") and hasattr(ctypes.CDLL(None), "LLVMContextCreate")
+    if exposed and _EXTENSION not in sys.modules and _GUARD not in sys.meta_path:
         sys.meta_path.insert(0, _GUARD)

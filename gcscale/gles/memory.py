@@ -86,6 +86,7 @@ class Staging(Buffer):
     def fetch(self, size_bytes: int) -> None:
         """Wait for the commands before `mark_busy`, and show the host what they wrote."""
         functions = self.memory.device.gl
+        self.memory.device.timeline.waited = True
         self.memory.device.context.memory_barrier(gl.BUFFER_UPDATE_BARRIER)
         functions.bind_buffer(gl.COPY_READ_BUFFER, self.handle.glo)
         address = functions.map_range(gl.COPY_READ_BUFFER, MARGIN_BYTES, size_bytes, gl.MAP_READ)

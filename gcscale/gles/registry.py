@@ -4,14 +4,14 @@ import ctypes
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gcscale.core.errors import BackendUnavailableError, DeviceError
 from gcscale.core.processors import available_processors
 from gcscale.gles.current_context import Binding, OwnContext
-from gcscale.gles.egl import EGL, INSTALL_HINT, Display
+from gcscale.gles.egl import EGL, INSTALL_HINT, Display, render_nodes
 
 if TYPE_CHECKING:
     from gcscale.gles.device import Device
@@ -21,6 +21,7 @@ _FORKED = (
     "(for a DataLoader, multiprocessing_context='spawn'), or install gcscale[cpu]"
 )
 _FORKED_WITHOUT_EXEC = 0x40  # among a Linux process's flags
+_EXIT_SAFELY_AFTER_FORK = ("llvmpipe", "softpipe", "V3D", "Mali")  # renderers whose exit handlers do no harm
 
 
 class Registry:
@@ -32,25 +33,20 @@ class Registry:
         self.default: Device | None = None
         self._make_device = make_device
         self._every: weakref.WeakSet[Device] = weakref.WeakSet()
-        self._started = self._forked = False
+        self._started = self._exit_is_unsafe = self._forked = False
 
     def add(self, device: "Device") -> None:
         """Every device comes here, also one on a user's context."""
         self._started = True
+        self._exit_is_unsafe |= not device.info.renderer.startswith(_EXIT_SAFELY_AFTER_FORK)
         self._every.add(device)
 
     def after_fork(self) -> None:
         self.lock, self._forked = threading.RLock(), self._started
         for device in self._every:
             device.failure = BackendUnavailableError(_FORKED)
-        if self._started:
+        if self._exit_is_unsafe:
             _skip_native_exit_handlers()
-
-    def displays(self) -> tuple[EGL, list[Display]]:
-        if self._forked:
-            raise BackendUnavailableError(_FORKED)
-        egl = EGL()
-        return egl, egl.displays()
 
     def choose(self, wanted: str) -> "Device":
         """`wanted` is a position among the working devices, a label, or part of a renderer's name."""
@@ -65,26 +61,42 @@ class Registry:
 
     def working(self, label: str = "") -> Iterator["Device"]:
         """Hardware first, each opened only when it is asked for. If one has `label`, that one alone."""
-        egl, displays = self.displays()
-        displays = [display for display in displays if display.label == label] or displays
-        reasons, software = [], []
+        if self._forked:
+            raise BackendUnavailableError(_FORKED)
+        egl = EGL()
+        listed = egl.displays()
+        named = [display for display in listed if display.label == label]
+        reasons: list[str] = []
+        software, found_gpu = [], False
+        for device in self._open_each(egl, named or listed, reasons):
+            if device.info.software:  # also a display adapter that Mesa has no 3D driver for
+                software.append(device)
+            else:
+                found_gpu = True
+                yield device
+        # Look further only if nothing works, or if the machine has a GPU that EGL did not list.
+        if not (named or found_gpu) and (render_nodes() or not software):
+            for device in self._open_each(egl, egl.unlisted_displays(), reasons):
+                if not device.info.software:
+                    found_gpu = True
+                    yield device
+                    break  # the later displays lead to the same GPU
+                software = software or [device]
+        yield from software
+        if not (found_gpu or software):
+            raise BackendUnavailableError(
+                f"no OpenGL ES 3.1 or GL 4.3 device ({'; '.join(reasons)}); {INSTALL_HINT}"
+            )
+
+    def _open_each(self, egl: EGL, displays: Iterable[Display], reasons: list[str]) -> Iterator["Device"]:
+        """Those that work. Why the others do not is added to `reasons`."""
         for display in displays:
             try:
-                device = self.open(egl, display)
+                yield self.open(egl, display)
             except (BackendUnavailableError, DeviceError) as error:
                 if str(error) == _FORKED:
                     raise
                 reasons.append(f"{display.label}: {error}")
-                continue
-            if device.info.software:  # also a display adapter that Mesa has no 3D driver for
-                software.append(device)
-            else:
-                yield device
-        yield from software
-        if len(reasons) == len(displays):
-            raise BackendUnavailableError(
-                f"no OpenGL ES 3.1 or GL 4.3 device ({'; '.join(reasons)}); {INSTALL_HINT}"
-            )
 
     def open(self, egl: EGL, display: Display) -> "Device":
         label = display.label
@@ -102,7 +114,8 @@ def _skip_native_exit_handlers() -> None:
     """Make this child's `exit` flush its streams and end, once Python has shut down.
 
     NVIDIA's handlers would tear down what the child shares with its parent: one or the other then
-    hangs or crashes as it exits. Handlers run last first, so these two come before the driver's.
+    hangs or crashes as it exits. Those of Mesa's drivers with thread pools, such as radeonsi and zink,
+    crash on joining threads that the child lacks. Handlers run last first, so these two come before them.
     """
     libc = ctypes.CDLL(None)
     if hasattr(libc, "on_exit"):

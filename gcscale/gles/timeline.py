@@ -10,10 +10,11 @@ _KEPT_FENCES = 16
 
 
 class Timeline:
-    """A mark stands for the commands before it. Use it inside the device's block."""
+    """A mark stands for the commands before it. Use it with the device locked."""
 
     def __init__(self, gl: Functions) -> None:
         self.dirty = False  # commands have been given since the last fence
+        self.waited = False  # the host has waited for results since the device last asked about resets
         self._gl = gl
         self._fences: deque[tuple[int, int]] = deque()  # mark and fence, oldest first
         self._published = self._finished = 0
@@ -46,5 +47,5 @@ class Timeline:
         while fence and self._gl.wait_on_host(fence, 0, _WAIT_NS * block) == functions.TIMEOUT_EXPIRED:
             if not block:
                 return False
-        self._finished = reached
+        self._finished, self.waited = reached, True
         return True

@@ -15,7 +15,7 @@ from gcscale import DataType, GCTensor, TensorInfo, calls
 from gcscale.core.errors import BackendUnavailableError, DeviceError
 from gcscale.gles import functions
 from gcscale.gles.device import get_device
-from gcscale.gles.egl import CONTEXT_LOST, EGL, ES_3_1
+from gcscale.gles.egl import CONTEXT_LOST, EGL, ES_3_1, Display
 from gcscale.gles.launch import Launch
 from tests.gles.support import (
     assert_works,
@@ -53,6 +53,33 @@ def test_gcscale_device_chooses(new_devices, monkeypatch, by):
 def test_an_unknown_device_is_refused_with_the_known_ones(device, new_devices, monkeypatch, name):
     monkeypatch.setenv("GCSCALE_DEVICE", name)
     with pytest.raises(BackendUnavailableError, match=f"={name} matches no device.*{device.info.label}"):
+        get_device()
+
+
+@pytest.mark.mesa
+def test_a_stack_that_lists_no_working_device_is_reached_another_way(new_devices, monkeypatch):
+    monkeypatch.setattr(EGL, "displays", lambda _: [Display("gpu:0", 0)])
+    assert_works()
+    assert get_device().info.label in ("surfaceless", "gbm:0")
+
+
+def test_a_stack_with_no_surfaceless_contexts_gets_a_pbuffer(new_devices, monkeypatch):
+    offered = EGL._extensions_of
+    monkeypatch.setattr(
+        EGL, "_extensions_of", lambda *args: offered(*args) - {b"EGL_KHR_surfaceless_context"}
+    )
+    assert_works()
+    on_another_thread(assert_works)
+    with get_device():
+        assert all(EGL().current())  # a display, two surfaces and a context
+
+
+def test_a_missing_gl_function_is_named(new_devices, monkeypatch):
+    address = EGL.address
+    monkeypatch.setattr(
+        EGL, "address", lambda egl, name: 0 if name == "glDispatchCompute" else address(egl, name)
+    )
+    with pytest.raises(BackendUnavailableError, match="has no glDispatchCompute"):
         get_device()
 
 
@@ -112,7 +139,7 @@ def test_a_failure_of_queued_work_reaches_its_caller(device, monkeypatch, finder
     assert_works()
 
 
-@pytest.mark.parametrize("reporter", ["gl", "egl"])
+@pytest.mark.parametrize("reporter", ["gl", "egl", "poll"])
 def test_a_lost_context_raises_and_the_next_call_works(new_devices, reporter):
     assert_works()
     tensor, pre = gcscale.to_device(picture()), gcscale.Preprocess((4, 4), source="rgba", backend="gles")
@@ -120,6 +147,8 @@ def test_a_lost_context_raises_and_the_next_call_works(new_devices, reporter):
     lost = weakref.ref(get_device())
     if reporter == "gl":
         reset = reporting(lost(), functions.CONTEXT_LOST)
+    elif reporter == "poll":
+        reset = mock.patch.object(lost().gl, "reset_status", lambda: 0x8253)  # GUILTY_CONTEXT_RESET
     else:
         reset = mock.patch.multiple(
             lost()._binding._egl, make_current=lambda *_: 0, error=lambda: CONTEXT_LOST

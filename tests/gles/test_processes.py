@@ -7,6 +7,7 @@ from importlib.util import find_spec
 
 import pytest
 
+from gcscale.gles.device import get_device
 from tests.gles.support import run_script
 
 FORK = """
@@ -49,19 +50,29 @@ def test_a_child_forked_in_mid_call_refuses_gl_and_exits():
     assert chosen == "cpu"
 
 
-def test_a_forked_child_keeps_its_status_but_runs_no_native_exit_handler():
+def test_a_forked_child_keeps_its_status_and_skips_native_exit_handlers_only_where_it_must():
     finished = run_script("""
+        from dataclasses import replace
+        from gcscale.gles.device import _registry, get_device
+
+        def fork():
+            if not os.fork():
+                libc.puts(b"child")
+                sys.exit(3)
+            assert os.waitstatus_to_exitcode(os.wait()[1]) == 3
+
         assert_works()
-        libc = ctypes.CDLL(None)
+        libc, device = ctypes.CDLL(None), get_device()
         libc.strdup.restype = ctypes.c_void_p
         libc["__cxa_atexit"](libc.puts, ctypes.c_void_p(libc.strdup(b"handler")), None)
-        child = os.fork()
-        if not child:
-            libc.puts(b"child")
-            sys.exit(3)
-        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 3
+        if device.info.renderer.startswith("llvmpipe"):
+            fork()
+            device.info = replace(device.info, renderer="NVIDIA H100")
+            _registry.add(device)
+        fork()
     """)
-    assert finished.stdout.split() == ["child", "handler"]
+    on_llvmpipe = ["child", "handler"] if get_device().info.renderer.startswith("llvmpipe") else []
+    assert finished.stdout.split() == [*on_llvmpipe, "child", "handler"]
 
 
 def test_a_child_forked_before_gl_started_can_use_it():
@@ -200,6 +211,27 @@ def x_display():
 def test_a_users_glx_context_is_left_as_it_was(x_display, when):
     options = {"libgl": "libGL.so.1", "libx11": "libX11.so.6"}
     run_script(USER_CONTEXT.format(options=options), WHEN=when, DISPLAY=x_display)
+
+
+def test_an_import_hook_is_added_only_for_a_driver_that_exposes_its_llvm():
+    run_script("""
+        import gcscale.gles.device
+        before = len(sys.meta_path)
+        assert_works()
+        assert len(sys.meta_path) - before == hasattr(ctypes.CDLL(None), "LLVMContextCreate")
+    """)
+
+
+def test_with_no_moderngl_the_error_says_so():
+    script = """
+        sys.modules["moderngl"] = sys.modules["numba"] = None
+        for call in (lambda: gcscale.resize(picture(), (2, 2)), assert_works, lambda: gcscale.devices()):
+            try:
+                call()
+            except gcscale.GCScaleError as error:
+                print(error)
+    """
+    assert run_script(script).stdout.count("pip install moderngl") == 3
 
 
 @pytest.mark.skipif(find_spec("triton") is None, reason="torch brings Triton only on some platforms")

@@ -3,7 +3,6 @@
 from ctypes import CFUNCTYPE, byref, c_int, c_ssize_t, c_ubyte, c_uint, c_uint64, c_void_p
 from typing import Any
 
-from gcscale.gles.capabilities import extensions
 from gcscale.gles.device import Device
 from gcscale.gles.functions import COPY_WRITE_BUFFER
 from gcscale.gles.interop.cuda_driver import check, cu, uuids
@@ -64,7 +63,7 @@ def ordinal_of(device: Device) -> int | None:
 
 def uuid_of(device: Device) -> bytes | None:
     """None if the device cannot import memory. Call it inside the device's block."""
-    if "GL_EXT_memory_object_fd" not in extensions(device.gl):
+    if "GL_EXT_memory_object_fd" not in device.gl.extensions:
         return None
     uuid = (c_ubyte * 16)()
     CFUNCTYPE(None, c_uint, c_uint, c_void_p)(device.gl.address("glGetUnsignedBytei_vEXT"))(

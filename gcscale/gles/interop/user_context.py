@@ -14,7 +14,6 @@ import moderngl
 
 from gcscale.core.errors import ArgumentError, ArgumentTypeError, BackendUnavailableError, DeviceError
 from gcscale.gles import functions
-from gcscale.gles.capabilities import extensions
 from gcscale.gles.device import Device, _registry
 from gcscale.gles.egl import EGL
 from gcscale.gles.functions import Functions
@@ -52,7 +51,7 @@ class UserContext:
                 f"the context is {gl.get_string(functions.VERSION).decode()}; create it with require=430, "
                 "or as OpenGL ES 3.1"
             )
-        self._has_buffer_textures = not gl.is_es or "GL_EXT_texture_buffer" in extensions(gl)
+        self._has_buffer_textures = not gl.is_es or "GL_EXT_texture_buffer" in gl.extensions
         self._is_program = self.function("glIsProgram", c_uint, result=c_ubyte)
         self._get_indexed = self.function("glGetInteger64i_v", c_uint, c_uint, c_void_p)
         self._bind_base = self.function("glBindBufferBase", c_uint, c_uint, c_uint)

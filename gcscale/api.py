@@ -4,19 +4,21 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
+from numpy import ndarray
 
-from gcscale import containers, image_calls
-from gcscale.calls import LAYOUT, run
+from gcscale.calls import find_call, resize_image
 from gcscale.core.convention import Convention
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.layout import parse_layout
-from gcscale.core.types import DataLayout, DataType, InterpolationPolicy
-from gcscale.options import Options, check_real
-from gcscale.runtime.operands import is_device_tensor
+from gcscale.core.types import DataLayout, InterpolationPolicy
+from gcscale.operands import kinds
+from gcscale.operands.device import is_device_tensor
+from gcscale.operands.host import HostArray
+from gcscale.options import Options, check_real, parse_size
+from gcscale.runtime import backends
+from gcscale.runtime.bind import call
 
 if TYPE_CHECKING:
-    from gcscale.gles.interop.foreign import Foreign
     from gcscale.gpu.tensor import GCTensor
 
 
@@ -68,33 +70,39 @@ def resize(
     if quantization is not None or out_quantization is not None:
         check_real("quantization", quantization)
         check_real("out_quantization", out_quantization)
+    # (2.0, 2.0) and (True, 1) equal sizes that may be in the cache, but are refused.
+    if size is not None and not (
+        type(size) is tuple and len(size) == 2 and type(size[0]) is int is type(size[1])
+    ):
+        size = parse_size(size)
     # In the order of Options, which costs too much to build on every call.
     options = (
         size, scale, filter, antialias, like, layout, sampling, border, border_value, box, alpha,
         quantization, out_quantization, backend,
     )  # fmt: skip
-    if type(src) is np.ndarray:
-        if src.dtype.kind != "V" and (out is None or type(out) is np.ndarray):
-            return run(src, out, options)
-    elif (out is None or type(out) is type(src)) and is_device_tensor(src):
-        return run(src, out, options)
-    elif containers.is_pillow_image(src):
+    if type(src) is ndarray and out is None and (dtype := src.dtype).kind != "V":
+        return call(((src.shape, dtype, src.strides), None, options), src, None, find_call)
+    src_key = kinds.quick_signature(src)
+    out_key = None if out is None else kinds.quick_signature(out)
+    if src_key is not None and (out is None or out_key is not None):
+        return call((src_key, out_key, options), src, out, find_call)
+    return _resize_opened(src, out, options)
+
+
+def _resize_opened(src: Any, out: Any, options: tuple[Any, ...]) -> Any:
+    """For tensors whose signatures come from their kinds."""
+    if kinds.is_pillow_image(src):
         if out is not None:
             raise ArgumentError("out cannot be used with a Pillow image; drop it, or pass np.asarray(image)")
-        src.load()
-        return run(src, None, options, None, image_calls.plan)
-    elif kind := containers.torchvision_kind(src):
+        return resize_image(src, options)
+    if kind := kinds.torchvision_kind(src):
         return _resize_torchvision(src, kind, Options._make(options), out)
-    source = containers.unwrap(src)
-    target = None if out is None else _unwrap_out(out, source)
-    if out is None and type(source.data) is np.ndarray:
-        return source.wrap(run(source.data, None, options, source.data_type))
-    if containers.is_foreign(source.data):
-        result = _resize_foreign(source.data, target, options)
-    else:
-        result = _resize_into(source.data, target, options, source.data_type)
-        result = source.wrap(result) if out is None else None
-    return result if out is None else out
+    source = kinds.open_tensor(src)
+    if out is None:
+        return call((source.signature, None, options), source, None, find_call)
+    target = kinds.open_tensor(out, "out")
+    call((source.signature, target.signature, options), source, target, find_call)
+    return out
 
 
 def to_device(array: Any, layout: str | DataLayout | None = None, *, context: Any = None) -> "GCTensor":
@@ -104,15 +112,14 @@ def to_device(array: Any, layout: str | DataLayout | None = None, *, context: An
         layout: as for `resize`.
         context: a moderngl context for host data to go to, in place of gcscale's own.
     """
-    from gcscale.gles.interop.user_context import device_of
-    from gcscale.gpu import tensor
-
-    device, data_type = None if context is None else device_of(context), None
-    if hasattr(array, "__dlpack__") or containers.is_gl_object(array):
-        array, _, data_type = containers.unwrap(array, "array")
-    if containers.is_foreign(array):
-        array = array.keep(parse_layout(layout, array.shape))
-    result = tensor.to_device(array, layout, device, data_type)
+    tensors = backends.load("gpu.tensor")
+    device = None if context is None else backends.load("gles.interop.user_context").device_of(context)
+    if is_device_tensor(array) or not (hasattr(array, "__dlpack__") or kinds.is_gl_object(array)):
+        result: GCTensor = tensors.to_device(array, layout, device)
+    elif isinstance(source := kinds.open_tensor(array, "array"), HostArray):
+        result = tensors.to_device(source.array, layout, device, source.data_type)
+    else:
+        result = source.keep(parse_layout(layout, source.shape))
     if device not in (None, result.device):
         raise ArgumentError(f"{result!r} is in another context's memory; pass its .numpy()")
     return result
@@ -128,36 +135,3 @@ def _resize_torchvision(src: Any, kind: str, options: Options, out: Any) -> Any:
         options = options._replace(layout="NCHW"[-src.ndim :])
     result = resize(src.as_subclass(sys.modules["torch"].Tensor), out=out, **options._asdict())
     return result.as_subclass(type(src)) if out is None else out
-
-
-def _resize_foreign(src: "Foreign", out: Any, options: tuple[Any, ...]) -> Any:
-    """A CUDA tensor or a moderngl object: read on its device, and given back in kind if there is no `out`."""
-    layout = parse_layout(options[LAYOUT], src.shape)
-    if layout is DataLayout.NCHW and (moved := src.channels_last()):
-        moved_out = out.channels_last() if containers.is_foreign(out) else None
-        if out is None or moved_out:
-            src, out, layout = moved, moved_out, DataLayout.NHWC
-            options = (*options[:LAYOUT], None, *options[LAYOUT + 1 :])
-    with src.block():
-        result = _resize_into(src.read(layout), out, options, None)
-        if out is None:
-            return src.wrap(result)
-        src.done()
-    return None
-
-
-def _resize_into(src: Any, out: Any, options: tuple[Any, ...], data_type: DataType | None) -> Any:
-    """`src` is a plain array or a GCTensor, and `out` may be foreign."""
-    if not containers.is_foreign(out):
-        return run(src, out, options, data_type)
-    layout = src.info.data_layout if is_device_tensor(src) else parse_layout(options[LAYOUT], src.shape)
-    return out.commit(run(src, out.target(layout, src.ndim), options, data_type))
-
-
-def _unwrap_out(out: Any, source: containers.Unwrapped) -> Any:
-    if containers.is_pillow_image(out):
-        raise ArgumentTypeError("out is a Pillow image; pass an array or a tensor")
-    target = containers.unwrap(out, "out")
-    if target.data_type is not source.data_type and type(target.data) is np.ndarray:
-        raise ArgumentTypeError(f"out has dtype {out.dtype}; give it the dtype of src")
-    return target.data

@@ -1,166 +1,210 @@
-"""From the arguments of `resize` to a workload, and the cache that makes a repeated call one look-up."""
+"""From the arguments of `resize` to a call that the binder keeps.
 
-import os
+A data loader brings a new size with every image, so the work is in two parts. A `Resizer` is the options,
+parsed and checked once for a kind of tensor. It then plans each size with nothing more than a look at the
+limits.
+"""
+
+import math
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import Any
 
-from numpy import ndarray
+import numpy as np
 
 from gcscale.conventions import resolve
+from gcscale.conventions.planner import make_plan
 from gcscale.core.cache import BoundedCache
-from gcscale.core.errors import ArgumentError, DeviceError
-from gcscale.core.layout import parse_data_type, parse_layout
+from gcscale.core.convention import Convention
+from gcscale.core.errors import ArgumentError, ArgumentTypeError
+from gcscale.core.layout import parse_layout, resized_shape
+from gcscale.core.plan import Plan
 from gcscale.core.tensor_info import TensorInfo
-from gcscale.core.types import Array, DataLayout, DataType
-from gcscale.options import Options, frozen, parse_quantization, parse_size
-from gcscale.runtime import backends
-from gcscale.runtime.backends import auto_setting
+from gcscale.core.types import Array, BorderMode, DataLayout, DataType, InterpolationPolicy
+from gcscale.core.valid_region import result_region
+from gcscale.core.validation import MAX_SIDE, MAX_TENSOR_BYTES, check_box
+from gcscale.operands.container import Container
+from gcscale.operands.kinds import open_tensor
+from gcscale.options import Options, frozen, parse_filter, parse_quantization
+from gcscale.runtime import backends, bind
 from gcscale.runtime.descriptor import ResizeDescriptor
-from gcscale.runtime.layer import ResizeLayer
-from gcscale.runtime.operands import checked, is_device_tensor
-from gcscale.runtime.workload import Workload
+from gcscale.runtime.workload import Call, check_workload
 
-Call = Callable[[Any, Any], Any]  # (src, out) to the result
-Planner = Callable[[Any, Any, Options, DataType | None], tuple[Call, Workload | None]]
+# The signatures of `src` and `out`, and the fields of `Options`.
+Key = tuple[Hashable, Hashable, tuple[Any, ...]]
+_ImageResizer = Callable[[Any, Any], Any]  # from a Pillow image and a size
 
-LAYOUT = Options._fields.index("layout")
+_NEAREST = InterpolationPolicy.NEAREST_NEIGHBOR
+_LAYOUT = Options._fields.index("layout")
 _QUANTIZED = {data_type.plain: data_type for data_type in DataType if data_type.is_quantized}
-cache: BoundedCache[Hashable, Call] = BoundedCache(max_entries=256, max_bytes=64 << 20)
-os.register_at_fork(after_in_child=cache.clear)  # a child cannot use its parent's GL device
+_resizers: "BoundedCache[Hashable, Resizer]" = BoundedCache(max_entries=64)
+_image_resizers: BoundedCache[Hashable, _ImageResizer] = BoundedCache(max_entries=64)
 
 
-def run(
-    src: Any,
-    out: Any,
-    options: tuple[Any, ...],
-    data_type: DataType | None = None,
-    planner: Planner | None = None,
-) -> Any:
-    """`src` and `out` are plain arrays or GCTensors. A Pillow image comes with its own `planner`."""
-    if type(src) is ndarray:
-        source: Hashable = (src.shape, src.dtype, options[LAYOUT] is None or src.strides, data_type)
-    else:
-        source = _identity(src.info) if planner is None else (src.mode, src.size)
-    target = None if out is None or type(out) is ndarray else _identity(out.info)
-    size = options[0]
-    call = None
-    # (2.0, 2.0) and (True, 1) equal sizes that may be cached, but are refused.
-    if size is None or (type(size) is tuple and len(size) == 2 and type(size[0]) is int is type(size[1])):
-        try:  # noqa: SIM105 - contextlib.suppress would add a third to this path
-            call = cache.get((source, target, options, auto_setting()))
-        except TypeError:  # a list or an array among the options
-            pass
-    if call is None:
-        call = _find_call(src, out, options, data_type, (source, target), planner or plan_call)
-    try:
-        return call(src, out)
-    except DeviceError:
-        cache.clear()  # the workloads may hold objects of a lost context
-        raise
+class Resizer:
+    """Every option but the size, for sources of one type, layout, number of channels and quantisation."""
 
-
-def _identity(info: TensorInfo) -> Hashable:
-    region = info.valid_region  # by its fields, because a dataclass is hashed in Python
-    return (
-        info.shape,
-        info.data_type,
-        info.data_layout,
-        info.padding,
-        info.quantization,
-        region.anchor,
-        region.shape,
-    )
-
-
-def _find_call(
-    src: Any,
-    out: Any,
-    given: tuple[Any, ...],
-    data_type: DataType | None,
-    tensors: tuple[Hashable, Hashable],
-    planner: Planner,
-) -> Call:
-    """Only frozen options are stored, so no key changes when a caller's list or tensor does."""
-    options = Options._make(map(frozen, given))
-    if options.size is not None:
-        parse_size(options.size)
-    key = (*tensors, tuple(options), auto_setting())
-    try:
-        call = cache.get(key)
-    except TypeError:  # an unhashable option, which planning will name
-        return planner(src, out, options, data_type)[0]
-    if call is not None:
-        return call
-    call, workload = planner(src, out, options, data_type)
-    return cache.put(
-        key, call, 0 if workload is None else workload.plan.x.size_bytes + workload.plan.y.size_bytes
-    )
-
-
-def plan_call(src: Any, out: Any, options: Options, data_type: DataType | None) -> tuple[Call, Workload]:
-    on_device = is_device_tensor(src) or is_device_tensor(out)
-    if type(src) is ndarray:
-        layout = parse_layout(options.layout, src.shape)
-        info = TensorInfo(src.shape, data_type or parse_data_type(src.dtype), layout)
-        if layout is DataLayout.NCHW and not on_device and _is_channels_last(src):
-            return _plan_channels_last(info, options)
-    else:
-        info = src.info.clone()
-        if options.layout is not None and parse_layout(options.layout, info.shape) is not info.data_layout:
-            raise ArgumentError(
-                f"layout is {options.layout!r} but the GCTensor is {info.data_layout.value}; "
-                "give the layout to to_device"
-            )
-    target = out.info if is_device_tensor(out) else None
-    workload = _create_workload(info, target, options, on_device)
-    return workload.execute, workload
-
-
-def _is_channels_last(array: Array) -> bool:
-    """Whether a (..., channels, height, width) view has each pixel's channels side by side."""
-    if array.ndim < 3 or array.shape[-3] == 1 or array.flags.c_contiguous:
-        return False
-    channel, row, column = map(abs, array.strides[-3:])
-    return channel == array.itemsize and channel < min(row, column)
-
-
-def _plan_channels_last(info: TensorInfo, options: Options) -> tuple[Call, Workload]:
-    """Run as NHWC, where the memory lies. The result is channels-last in memory too."""
-    there, back = ((1, 2, 0), (2, 0, 1)) if len(info.shape) == 3 else ((0, 2, 3, 1), (0, 3, 1, 2))
-    moved = TensorInfo(tuple(info.shape[axis] for axis in there), info.data_type, DataLayout.NHWC)
-    workload = _create_workload(moved, None, options, False)
-    declared = TensorInfo(tuple(workload.dst.shape[axis] for axis in back), info.data_type)
-
-    def call(src: Array, out: Array | None) -> Any:
-        if out is None:
-            return workload.execute(src.transpose(there)).transpose(back)
-        workload.execute(src.transpose(there), checked(out, declared, "out").transpose(there))
-        return out
-
-    return call, workload
-
-
-def _create_workload(src: TensorInfo, out: TensorInfo | None, options: Options, on_device: bool) -> Workload:
-    """Descriptor, layer, workload. `out` describes a GCTensor that is to take the result."""
-    convention, axes = resolve(options.like), src.axes
-    request = options.request(convention)
-    height, width = options.output_size(request, convention, axes.height, axes.width)
-    src.quantization = parse_quantization("quantization", options.quantization) or src.quantization
-    if src.quantization is not None:
-        src.data_type = _QUANTIZED.get(src.data_type, src.data_type)
-    layer = ResizeLayer(
-        ResizeDescriptor(
-            width, height, data_layout=src.data_layout, kernel_info=convention.kernel_info(request)
-        )
-    )
-    dst = layer.output_info(src)
-    quantization = parse_quantization("out_quantization", options.out_quantization)
-    if out is not None:
-        dst.padding, quantization = out.padding, quantization or out.quantization
-    if quantization is not None:
-        if src.quantization is None:
+    def __init__(self, options: Options, src: TensorInfo, out: TensorInfo | None) -> None:
+        """`out` describes a GCTensor that is to take the result."""
+        self._options, self._convention = options, resolve(options.like)
+        self._request = options.request(self._convention)
+        self._info = self._convention.kernel_info(self._request)
+        self._before = parse_quantization("quantization", options.quantization) or src.quantization
+        after = parse_quantization("out_quantization", options.out_quantization) or (out and out.quantization)
+        if after is not None and self._before is None:
             raise ArgumentError(
                 "out_quantization needs the source's too; pass quantization=(scale, zero_point)"
             )
-        dst.quantization = quantization
-    return layer.create_workload(src, dst, backends.requested(options.backend, on_device=on_device))
+        self._after = after or self._before
+        self._data_type = _QUANTIZED.get(src.data_type, src.data_type) if self._before else src.data_type
+        self._checked_for: set[str] = set()  # the backends on which the options have passed
+
+    def bind(
+        self, size: Any, src: TensorInfo, layout: DataLayout, source: Container, out: Container | None
+    ) -> tuple[Call, Plan]:
+        """`src` is `source`'s own description, and is changed."""
+        info, axes = self._info, src.axes
+        if size is None or self._request.scale is not None:
+            options = self._options._replace(size=size)
+            size = options.output_size(self._request, self._convention, axes.height, axes.width)
+        src.data_type, src.quantization = self._data_type, self._before
+        dst = TensorInfo(
+            resized_shape(src.shape, src.data_layout, size), self._data_type, src.data_layout, self._after
+        )
+        device = source.device or (out.device if out is not None else None)
+        float64 = self._data_type is DataType.F64 and self._request.policy is not _NEAREST
+        backend = backends.select(self._options.backend, device, float64=float64)
+        if backend not in self._checked_for or info.box or not (_is_ordinary(src) and _is_ordinary(dst)):
+            descriptor = ResizeDescriptor(size[1], size[0], data_layout=src.data_layout, kernel_info=info)
+            check_workload(backend, src, dst, descriptor)
+            self._checked_for.add(backend)
+        plan = make_plan(src, dst, info)
+        if out is not None:
+            dst = bind.laid_out(dst, out.describe(layout).data_layout if out.layout is None else layout)
+        if device is not None:
+            dst.valid_region = result_region(src, dst, info, plan)
+        workload = bind.create_workload(plan, src, dst, source, out, backend)
+        return workload.bind(source, out, layout, layout), plan
+
+
+def _is_ordinary(info: TensorInfo) -> bool:
+    """Whether a tensor is plainly within the limits. Any other gets the whole check."""
+    shape = info.shape
+    fits = 0 < math.prod(shape) * info.data_type.size_bytes <= MAX_TENSOR_BYTES and max(shape) <= MAX_SIDE
+    return fits and info.all_valid
+
+
+def find_call(key: Key, src: Any, out: Any) -> Call:
+    """The call for arguments that the binder's cache did not have as they were given."""
+    source, target = open_tensor(src), None if out is None else open_tensor(out, "out")
+    src_key, out_key, given = key
+    layout = _layout_of(source, given[_LAYOUT])
+    info = source.describe(layout)
+    out_info = None if target is None or target.layout is None else target.describe(layout)
+    kind = (
+        info.data_type,
+        info.data_layout,
+        info.axes.channels,
+        info.quantization,
+        out_info and out_info.quantization,
+    )
+    try:
+        resizer = _resizers.get((kind, given[1:]))
+    except TypeError:  # a list or an array among the options
+        resizer = None
+    if resizer is None:
+        # Only frozen options are kept, so that no key changes when a caller's list or tensor does.
+        options = Options._make(map(frozen, given))
+        key = src_key, out_key, tuple(options)
+        try:
+            if found := bind.cache.get(key):
+                return found
+        except TypeError:  # an option that cannot be hashed even so, which parsing will name
+            return Resizer(options, info, out_info).bind(given[0], info, layout, source, target)[0]
+        resizer = _resizers.get_or_create((kind, options[1:]), lambda: Resizer(options, info, out_info))
+    return bind.keep(key, *resizer.bind(given[0], info, layout, source, target))
+
+
+def _layout_of(source: Container, given: Any) -> DataLayout:
+    if source.layout is None:
+        return parse_layout(given, source.shape)
+    if given is not None and parse_layout(given, source.shape) is not source.layout:
+        raise ArgumentError(
+            f"layout is {given!r} but the GCTensor is {source.layout.value}; give the layout to to_device"
+        )
+    return source.layout
+
+
+def resize_image(image: Any, options: tuple[Any, ...]) -> Any:
+    """A Pillow image is resized as an array, with the options that its mode calls for."""
+    image.load()  # which may change its mode
+    key, size = (image.mode, options[1:]), options[0]
+    try:
+        found = _image_resizers.get(key)
+    except TypeError:  # a list or an array among the options
+        found = None
+    if found is None:
+        parsed = Options._make(map(frozen, options))
+        found = _resizer_for_mode(image, parsed)
+        with suppress(TypeError):
+            _image_resizers.put((image.mode, parsed[1:]), found)
+    return found(image, size)
+
+
+def _resizer_for_mode(image: Any, options: Options) -> _ImageResizer:
+    from gcscale.operands import pillow  # it imports Pillow
+
+    mode, convention = image.mode, resolve(options.like)
+    if options.layout not in (None, "HW", "HWC"):
+        raise ArgumentError(f"layout is {options.layout!r} but a Pillow image is HW or HWC; drop layout")
+    if options.alpha and mode not in (*pillow.ALPHA_MODES, "PA"):
+        raise ArgumentError(f"alpha=True but mode {mode} has no straight alpha; drop alpha")
+    filters = parse_filter(options.filter, convention) is not _NEAREST
+    if filters and mode in pillow.INDEXED_MODES:
+        filters, options = False, options._replace(filter="nearest", antialias=None)
+    options = options._replace(layout=None, alpha=filters and mode in pillow.ALPHA_MODES)
+    like = convention.name
+    knows_images = like.startswith(("gcscale", "pillow"))
+    if options.alpha and not knows_images:
+        raise ArgumentError(
+            f"like={like!r} cannot premultiply the alpha of mode {mode}; "
+            "pass np.asarray(image) to filter it as one more channel"
+        )
+    # Pillow's own four bytes a pixel are quickest. But a constant has one value a band, and other libraries'
+    # rules may depend on the number of channels.
+    constant = options.border in ("constant", BorderMode.CONSTANT) or options.border_value
+    padded, others = knows_images and not constant, options[1:]
+
+    def resize(image: Any, size: Any) -> Any:
+        pixels = pillow.to_array(image, padded=padded)
+        if filters and mode == "I":
+            return pillow.from_array(_filter_int32(pixels, options._replace(size=size), convention), image)
+        return pillow.from_array(_resize_array(pixels, (size, *others)), image)
+
+    return resize
+
+
+def _resize_array(array: Array, options: tuple[Any, ...]) -> Any:
+    return bind.call(((array.shape, array.dtype, array.strides), None, options), array, None, find_call)
+
+
+def _filter_int32(pixels: Array, options: Options, convention: Convention) -> Array:
+    """In float64, which holds every int32. Pillow rounds after each pass, halves away from zero."""
+    from gcscale.conventions.pillow import Pillow  # like every convention, imported when first used
+
+    if backends.requested(options.backend) not in ("auto", "cpu", "reference"):
+        raise ArgumentTypeError(
+            "the gles backend cannot filter mode I; convert the image to F or I;16, or use another backend"
+        )
+    values, limits = pixels.astype(np.float64), DataType.S32.limits
+    if not isinstance(convention, Pillow):
+        result: Array = np.clip(np.rint(_resize_array(values, options)), *limits)
+        return result
+    (height, width), request = pixels.shape, options.request(convention)
+    if request.box is not None:
+        check_box(request.box, height, width)
+    final_size = options.output_size(request, convention, height, width)
+    for size, box in convention.passes((height, width), final_size, request.box):
+        values = _resize_array(values, options._replace(size=size, scale=None, box=box))
+        values = np.clip(np.trunc(values + np.copysign(0.5, values)), *limits)
+    return values

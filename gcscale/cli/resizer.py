@@ -24,8 +24,8 @@ from gcscale.conventions import resolve
 from gcscale.core.errors import ArgumentError, BackendUnavailableError
 from gcscale.core.kernel_info import Request
 from gcscale.core.types import Size
+from gcscale.operands.pillow import ALPHA_MODES
 from gcscale.options import FILTERS, SAMPLINGS, parse_choice
-from gcscale.pillow_images import ALPHA_MODES
 from gcscale.runtime import backends
 
 BUDGET_BYTES = 2 << 30
@@ -47,10 +47,7 @@ class FileResizer:
         self._args, self._head_start = args, head_start
         self._budget = MemoryBudget(BUDGET_BYTES)
         self._convention = resolve(args.like)
-        # Opening a GPU takes longer than it could ever save beside the decoding.
         self._backend = backends.requested(args.backend)
-        if self._backend == "auto" and backends.has_numba():
-            self._backend = "cpu"
         # A filter that the library lacks is one mistake, not one for each file.
         policy, corners = parse_choice("--filter", args.filter, FILTERS), args.sampling == "align_corners"
         sampling = None if args.sampling is None else parse_choice("--sampling", args.sampling, SAMPLINGS)

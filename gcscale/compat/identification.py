@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gcscale import containers
-from gcscale.api import resize
+from gcscale.api import resize, to_device
 from gcscale.conventions import NAMES, resolve
 from gcscale.conventions.planner import check_scale, make_plan
 from gcscale.core import reference
@@ -23,10 +22,11 @@ from gcscale.core.layout import parse_data_type, parse_layout
 from gcscale.core.plan import Plan
 from gcscale.core.tables import AxisTable
 from gcscale.core.tensor_info import TensorInfo, as_nhwc
-from gcscale.core.types import Array, DataLayout, InterpolationPolicy, Size
+from gcscale.core.types import Array, DataLayout, DataType, InterpolationPolicy, Size
 from gcscale.core.validation import check_tensor
+from gcscale.operands.host import HostArray
+from gcscale.operands.kinds import is_pillow_image, open_tensor
 from gcscale.options import FILTERS, SAMPLINGS, Options
-from gcscale.runtime.operands import is_device_tensor
 
 # Equal errors are listed in this order: the libraries most often trained with, then their variants.
 _COMMON = ("pillow", "opencv", "torch", "tflite", "onnx", None)
@@ -121,13 +121,12 @@ def identify(src: Any, result: Any, *, layout: str | None = None, backend: str =
 
 
 def _array(value: Any, role: str) -> Array:
-    if containers.is_pillow_image(value):
+    if is_pillow_image(value):
         array = np.asarray(value)
     else:
-        source = containers.unwrap(value, role)
-        data: Any = source.data.read(DataLayout.NCHW) if containers.is_foreign(source.data) else source.data
-        array = data.numpy() if is_device_tensor(data) else data
-        if source.data_type is not None:  # the bits of bfloat16
+        source = open_tensor(value, role)
+        array = source.array if isinstance(source, HostArray) else to_device(value, DataLayout.NCHW).numpy()
+        if source.data_type is DataType.BF16:
             array = (array.astype(np.uint32) << 16).view(np.float32)
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 

@@ -10,7 +10,7 @@ from gcscale.compat.arguments import as_signed
 from gcscale.compat.onnx_node import Node, parse_node
 from gcscale.core.errors import ArgumentError
 from gcscale.core.types import Array
-from gcscale.runtime.operands import is_device_tensor
+from gcscale.operands.device import is_device_tensor
 
 _DIRECT_LAYOUTS = {(2, 3): "NCHW", (1, 2): "NHWC"}
 

@@ -9,7 +9,7 @@ from gcscale.compat.arguments import as_signed, look_up, width_and_height
 from gcscale.conventions import resolve
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.types import Array
-from gcscale.runtime.operands import is_device_tensor
+from gcscale.operands.device import is_device_tensor
 
 _MODES = {
     0: ("opencv", "nearest"),

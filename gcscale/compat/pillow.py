@@ -10,10 +10,10 @@ import numpy as np
 
 from gcscale.api import resize
 from gcscale.compat.arguments import look_up, width_and_height
-from gcscale.containers import is_pillow_image
 from gcscale.conventions.pillow import Pillow, release_of
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.validation import check_box
+from gcscale.operands.kinds import is_pillow_image
 from gcscale.options import parse_size
 
 
@@ -73,11 +73,11 @@ def pil_resize(
     if filter == "nearest" or image.mode != "PA":
         return resize(image, size, filter=filter, like=like, box=box, backend=backend)
 
-    from gcscale import pillow_images
+    from gcscale.operands import pillow  # it imports Pillow
 
     # Pillow filters these indices, though not those of mode P.
-    pixels = resize(pillow_images.to_array(image), size, filter=filter, like=like, box=box, backend=backend)
-    return pillow_images.from_array(pixels, image)
+    pixels = resize(pillow.to_array(image), size, filter=filter, like=like, box=box, backend=backend)
+    return pillow.from_array(pixels, image)
 
 
 @cache

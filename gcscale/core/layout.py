@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
+from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import DataLayout, DataType, Size
 
 _LAYOUTS = {
@@ -57,6 +58,16 @@ def parse_data_type(dtype: np.dtype[Any]) -> DataType:
         names = ", ".join(dict.fromkeys(known.value for known in _DATA_TYPES.values()))
         raise ArgumentTypeError(f"unsupported dtype {dtype}; convert to one of {names}")
     return data_type
+
+
+def shape_in(layout: DataLayout, info: TensorInfo) -> tuple[int, ...]:
+    """The shape of a view of the tensor whose axes are in `layout`'s order."""
+    shape = info.shape
+    if layout is info.data_layout or len(shape) < 3:
+        return shape
+    if layout is DataLayout.NHWC:
+        return (*shape[:-3], *shape[-2:], shape[-3])
+    return (*shape[:-3], shape[-1], *shape[-3:-1])
 
 
 def resized_shape(shape: Sequence[int], layout: DataLayout, size: Size) -> tuple[int, ...]:

@@ -1,7 +1,10 @@
 """What a workload reads or writes: the caller's data, described once, whatever library it came from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+from numpy.lib.stride_tricks import as_strided
 
 from gcscale.core.tensor_info import Axes
 from gcscale.core.types import Array, DataType
@@ -22,6 +25,10 @@ class DevicePlane(NamedTuple):
     def strides(self) -> Axes:
         return self.view.strides
 
+    def overlaps(self, other: "DevicePlane") -> bool:
+        mine, theirs = self.view, other.view
+        return self.buffer is other.buffer and mine.offset < theirs.end and theirs.offset < mine.end
+
 
 # (batch, height, width, channels), with any strides. On the host it is a NumPy view of the caller's memory.
 Plane = Array | DevicePlane
@@ -34,3 +41,19 @@ class Operand:
     planes: tuple[Any, ...]  # each a `Plane`: one, or those that the plan's pixel format names
     data_type: DataType  # plain, never quantised
     device: Any = None  # the `gpu.device.Device` that holds the planes; None for host memory
+    owner: Any = None  # the GCTensor whose memory it is
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(batch, height, width, channels) of the first plane."""
+        shape: tuple[int, ...] = self.planes[0].shape
+        return shape
+
+    def restrided(self, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> "Operand":
+        """The one plane's memory as other images, `offset` bytes on. The caller keeps them within it."""
+        (plane,) = self.planes
+        if self.device is None:
+            first = as_strided(plane, (2,), (offset,))[1:] if offset else plane
+            return Operand((as_strided(first, shape, strides),), self.data_type)
+        view = View(plane.view.offset + offset, Axes(*shape), Axes(*strides), plane.view.element_bytes)
+        return Operand((DevicePlane(plane.buffer, view),), self.data_type, self.device, self.owner)

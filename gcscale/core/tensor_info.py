@@ -44,11 +44,18 @@ _NO_PADDING = PaddingSize()
 
 @dataclass(frozen=True)
 class ValidRegion:
+    """The part of a tensor that holds the picture.
+
+    A resize reads only this part, and puts its border round it, unless the rest is `filled`: written on
+    purpose, as a letterbox's padding is, and so read like any other pixels.
+    """
+
     anchor: tuple[int, ...]
     shape: tuple[int, ...]
+    filled: bool = field(default=False, compare=False, repr=False)
 
-    def __init__(self, anchor: Sequence[int], shape: Sequence[int]) -> None:
-        vars(self).update(anchor=tuple(anchor), shape=tuple(shape))
+    def __init__(self, anchor: Sequence[int], shape: Sequence[int], filled: bool = False) -> None:
+        vars(self).update(anchor=tuple(anchor), shape=tuple(shape), filled=filled)
 
     def span(self, dimension: int) -> tuple[int, int]:
         """Start and end along one dimension."""
@@ -109,9 +116,9 @@ class TensorInfo:
 
     @property
     def all_valid(self) -> bool:
-        """Quickly, whether the valid region is the one that this shape has by default."""
+        """Whether every element may be read."""
         region = self.valid_region
-        return region.shape == self.dimensions and not any(region.anchor)
+        return region.filled or (region.shape == self.dimensions and not any(region.anchor))
 
     @property
     def rank(self) -> int:

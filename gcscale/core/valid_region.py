@@ -6,8 +6,38 @@ from collections.abc import Sequence
 import numpy as np
 
 from gcscale.core.filters import FILTERS
+from gcscale.core.kernel_info import ScaleKernelInfo
+from gcscale.core.plan import Plan
 from gcscale.core.tensor_info import DIMENSION_OF, TensorInfo, ValidRegion
-from gcscale.core.types import InterpolationPolicy, SamplingPolicy
+from gcscale.core.types import BorderMode, InterpolationPolicy, SamplingPolicy
+
+
+def result_region(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo, plan: Plan) -> ValidRegion:
+    """The valid region of a resize's result: the plan's content, less what depends on undefined input."""
+    undefined = info.border_mode is BorderMode.UNDEFINED
+    content = content_region(dst, plan)
+    if src.all_valid and not undefined:
+        return content
+    if src.valid_region.filled:
+        src = TensorInfo(src.shape, src.data_type, src.data_layout)
+    defined = calculate_valid_region_scale(
+        src, dst, info.interpolation_policy, info.sampling_policy, undefined
+    )
+    anchor, shape = list(defined.anchor), list(defined.shape)
+    for dimension in range(len(shape)):
+        starts, ends = zip(defined.span(dimension), content.span(dimension), strict=True)
+        anchor[dimension], shape[dimension] = max(starts), max(min(ends) - max(starts), 0)
+    return ValidRegion(anchor, shape)
+
+
+def content_region(dst: TensorInfo, plan: Plan) -> ValidRegion:
+    """Where a uniform plan puts the picture. It writes its fill everywhere else."""
+    shape, at = list(dst.dimensions), DIMENSION_OF[dst.data_layout]
+    anchor = [0] * len(shape)
+    filled = (shape[at.width], shape[at.height]) != (plan.x.size, plan.y.size)
+    anchor[at.width], shape[at.width] = plan.left, plan.x.size
+    anchor[at.height], shape[at.height] = plan.top, plan.y.size
+    return ValidRegion(anchor, shape, filled)
 
 
 def calculate_valid_region_scale(

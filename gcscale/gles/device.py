@@ -74,6 +74,8 @@ class _Passive:
 class Device:
     """`with device as context:` locks it and makes it current. GL errors raise when the block ends."""
 
+    backend = "gles"
+
     def __init__(self, binding: Binding, label: str) -> None:
         self._binding, self.gl = binding, binding.gl
         self.timeline, self.passive = Timeline(self.gl), _Passive(self)

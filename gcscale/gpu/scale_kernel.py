@@ -23,7 +23,7 @@ from gcscale.core.tensor_info import (
     ceil_to_multiple,
 )
 from gcscale.core.types import Array, BorderMode, DataLayout, DataType, InterpolationPolicy
-from gcscale.core.valid_region import calculate_valid_region_scale
+from gcscale.core.valid_region import result_region
 from gcscale.core.validation import status_of
 from gcscale.core.view import Slices, View, aligned_padding
 from gcscale.core.window import Window, output_window
@@ -80,15 +80,13 @@ class GCScaleKernel:
         tensors = (src, dst) if isinstance(src, GCTensor) and isinstance(dst, GCTensor) else None
         src, dst = _info_of(src), _info_of(dst)
         check_gpu_scale(src, dst, info)
-        self.configure_plan(src, dst, make_plan(src, dst, info))
+        plan = make_plan(src, dst, info)
+        self.configure_plan(src, dst, plan)
         self._tensors = tensors
         step, accesses = _accesses(src, dst, info)
         self._window = output_window(dst, step, info.alpha)
         update_window_and_padding(self._window, *(access for access in accesses if access.info.is_resizable))
-        undefined = info.border_mode is BorderMode.UNDEFINED
-        dst.valid_region = calculate_valid_region_scale(
-            src, dst, info.interpolation_policy, info.sampling_policy, undefined
-        )
+        dst.valid_region = result_region(src, dst, info, plan)
 
     def configure_plan(self, src: TensorInfo, dst: TensorInfo, plan: Plan) -> None:
         """Configure from a finished plan, leaving the descriptions as they are."""

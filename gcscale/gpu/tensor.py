@@ -10,6 +10,7 @@ import numpy as np
 
 from gcscale.core.errors import ArgumentError, ArgumentTypeError, GCScaleError, check_kind
 from gcscale.core.layout import parse_data_type, parse_layout
+from gcscale.core.operand import DevicePlane, Operand
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import Array, DataLayout, DataType
 from gcscale.core.validation import check_tensor
@@ -161,6 +162,11 @@ class GCTensor:
         return Frame(
             self.view(DataLayout.NCHW if self.ndim == 2 else DataLayout.NHWC), buffer.whole, buffer.origin
         )
+
+    @property
+    def operand(self) -> Operand:
+        plane = DevicePlane(self.unordered_buffer, self.view())
+        return Operand((plane,), self.info.data_type.plain, self.device, self)
 
     def close(self) -> None:
         buffer, self._buffer, self._closed = self._buffer, None, True

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gcscale import containers
 from gcscale.core.errors import ArgumentError
 from gcscale.core.types import InterpolationPolicy
+from gcscale.operands import kinds
 from gcscale.preprocess.sources import SourceFormat
 
 
@@ -67,14 +67,14 @@ def _refuse_padded_i420(frame: Any) -> None:
 
 
 def _refuse_labels(frame: Any, nearest: bool) -> None:
-    if nearest and containers.is_pillow_image(frame) and frame.mode in ("P", "PA"):
+    if nearest and kinds.is_pillow_image(frame) and frame.mode in ("P", "PA"):
         palette = np.array(frame.getpalette() or (), np.int64).reshape(-1, 3)
         if (palette != np.arange(len(palette))[:, None]).any():  # else both readings agree
             raise ArgumentError(
                 f"a mode {frame.mode} image may hold labels or colours; for its indices pass "
                 "np.asarray(image), and for its colours' gray levels pass image.convert('L')"
             )
-    elif not nearest and containers.torchvision_kind(frame) == "Mask":
+    elif not nearest and kinds.torchvision_kind(frame) == "Mask":
         raise ArgumentError(
             "a tv_tensors.Mask holds labels, which this filter would blend; use filter='nearest', "
             "or if it holds intensities pass mask.as_subclass(torch.Tensor)"

@@ -1,29 +1,27 @@
 """`Preprocess`: colour conversion, crop or letterbox, resize and normalisation in one pass."""
 
-import os
-import weakref
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Generator, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from gcscale import containers
 from gcscale.conventions import resolve
 from gcscale.core.convention import Convention
-from gcscale.core.errors import ArgumentError, ArgumentTypeError, DeviceError
+from gcscale.core.errors import ArgumentError
 from gcscale.core.kernel_info import Request
 from gcscale.core.types import DataLayout
+from gcscale.operands.host import HostArray
+from gcscale.operands.kinds import open_tensor, quick_signature
 from gcscale.options import frozen, parse_choice, parse_filter, parse_quantization
 from gcscale.preprocess.ambiguity import refuse_ambiguous
-from gcscale.preprocess.calls import Call, Calls
+from gcscale.preprocess.calls import Calls, PlannedCall
 from gcscale.preprocess.frames import Frames, read_frames
 from gcscale.preprocess.placement import Placements
 from gcscale.preprocess.settings import Settings, parse_flag, parse_geometry, parse_numbers, parse_output_type
 from gcscale.preprocess.sources import LUMA_WEIGHTS, SOURCES, yuv_matrix
 from gcscale.preprocess.stream import Pending, in_order
-from gcscale.runtime import backends
-from gcscale.runtime.operands import is_device_tensor
+from gcscale.runtime import backends, bind
+from gcscale.runtime.workload import Call
 
 Result = tuple[Any, Placements]
 
@@ -77,7 +75,7 @@ class Preprocess:
     ) -> None:
         convention = resolve(like)
         antialias = None if antialias is None else parse_flag("antialias", antialias)
-        backends.requested(backend, on_device=True)
+        backends.check_name(backend)
         settings = Settings(
             parse_geometry(size, fit, short_side),
             convention,
@@ -104,17 +102,12 @@ class Preprocess:
             boxes: (N, 4) left, top, right, bottom: an image for each, from the one frame.
             out: an array, tensor or GCTensor to write into, which is then returned.
         """
-        given = self._read(frames)
-        if out is None:
-            return self._run(self._calls.find(given, boxes, None), given, None)
-        plain = type(out) is np.ndarray or is_device_tensor(out)
-        target = out if plain else _unwrap_out(out)
-        if plain or not containers.is_foreign(target):
-            return out, self._run(self._calls.find(given, boxes, target), given, target)[1]
-        tensor = target.target(self._settings.layout, 4)
-        placements = self._run(self._calls.find(given, boxes, tensor), given, tensor)[1]
-        target.commit(tensor)
-        return out, placements
+        key = quick_signature(frames) if boxes is None else None
+        out_key = None if out is None else quick_signature(out)
+        if key is None or (out is not None and out_key is None):
+            return self._run(frames, out, boxes)
+        result: Result = bind.call((self._calls.token, key, out_key), frames, out, self._bind)
+        return result
 
     def stream(
         self, frames: Iterable[Any], boxes: Iterable[Any] | None = None, *, window: int = 3
@@ -135,12 +128,7 @@ class Preprocess:
         return self._settings
 
     def __setstate__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._reset()
-        _instances.add(self)
-
-    def _reset(self) -> None:
-        self._calls = Calls(self._settings)
+        self._settings, self._calls = settings, Calls(settings)
 
     def _read(self, frames: Any) -> Frames:
         settings = self._settings
@@ -148,16 +136,20 @@ class Preprocess:
             refuse_ambiguous(frames, settings.source, settings.info.interpolation_policy)
         return read_frames(frames, settings.source)
 
-    def _run(self, call: Call, frames: Frames, out: Any) -> Result:
-        try:
-            tensor = call.run(frames.data, out)
-        except DeviceError:
-            self._reset()  # the workloads may hold objects of a lost context
-            raise
-        result = frames.wrap(tensor) if frames.wrap and out is None else tensor
-        for foreign in frames.foreign:
-            foreign.done()
-        return result, call.placements
+    def _run(self, frames: Any, out: Any, boxes: Any = None) -> Result:
+        given, target = self._read(frames), None if out is None else open_tensor(out, "out")
+        tensor, placements = self._calls.find(given, boxes, target)(given, target)
+        return tensor if out is None else out, placements
+
+    def _bind(self, key: Hashable, frames: Any, out: Any) -> Call:
+        """For a batch that has a quick signature: a call that need not read its like again."""
+        given, target = self._read(frames), None if out is None else open_tensor(out, "out")
+        if given.layout is None:
+            return self._run
+        planned = self._calls.plan_batch(given, target)
+        (workload,), placements = planned.workloads, planned.placements
+        execute = workload.bind(given.containers[0], target, given.layout, self._settings.layout)
+        return bind.keep(key, lambda src, out: (execute(src, out), placements), workload.plan)
 
     def _jobs(self, frames: Iterator[Any], boxes: Iterator[Any] | None) -> Iterator[Result | Pending[Result]]:
         for index, frame in enumerate(frames):
@@ -169,37 +161,19 @@ class Preprocess:
             given = self._read(frame)
             call = self._calls.find(given, own, None)
             # The CPU kernel has nothing to overlap, and calls on GCTensors only queue their work.
-            overlaps = call.backend == "gles" and not given.on_device
-            yield self._start(call, given) if overlaps else self._run(call, given, None)
-
-    def _start(self, call: Call, frames: Frames) -> Result | Pending[Result]:
-        """Hand the frames to the device, and leave the result to be collected."""
-        from gcscale.gles.interop.download import Download
-
-        info = self._settings.output_info(len(call.placements))
-        if not Download.fits(info):
-            return self._run(call, frames, None)
-        download = Download(info, partial(self._run, call, frames))
-        wrap, placements = frames.wrap, call.placements
-        return Pending(
-            download.wait, lambda: (wrap(download.copy()) if wrap else download.copy(), placements)
-        )
+            on_gles = bool(call.workloads) and call.workloads[0].backend == "gles"
+            overlaps = on_gles and given.containers[0].device is None
+            yield _start(call, given) if overlaps else call(given, None)
 
 
-def _unwrap_out(out: Any) -> Any:
-    data, _, data_type = containers.unwrap(out, "out")
-    if data_type is not None:
-        raise ArgumentTypeError(f"out is {data_type.value}; give it the dtype that Preprocess was made with")
-    return data
+def _start(call: PlannedCall, frames: Frames) -> Result | Pending[Result]:
+    """Hand frames in host memory to the device, and leave the result to be collected."""
+    from gcscale.gles.interop.download import Download  # it loads the driver
 
-
-_instances: "weakref.WeakSet[Preprocess]" = weakref.WeakSet()
-
-
-def _reset_after_fork() -> None:
-    """A child cannot use its parent's GL device, nor a lock that another thread held."""
-    for instance in _instances:
-        instance._reset()
-
-
-os.register_at_fork(after_in_child=_reset_after_fork)
+    info, first = call.dst, frames.containers[0]
+    if not Download.fits(info):
+        return call(frames, None)
+    download = Download(info, lambda tensor: call(frames, open_tensor(tensor)))
+    assert isinstance(first, HostArray)
+    wrap = first.wrap  # not the frame, which the producer may want back
+    return Pending(download.wait, lambda: (wrap(download.copy(), info.data_type.plain), call.placements))

@@ -1,32 +1,24 @@
 """A model's mask, resized back over the frame that it came from."""
 
 import math
-import os
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from gcscale import containers
 from gcscale.conventions.exact import Exact
-from gcscale.core.cache import BoundedCache
 from gcscale.core.convention import AxisRule, Source
-from gcscale.core.errors import ArgumentError, DeviceError
+from gcscale.core.errors import ArgumentError
 from gcscale.core.kernel_info import ScaleKernelInfo
-from gcscale.core.layout import parse_data_type, parse_layout, resized_shape
+from gcscale.core.layout import parse_layout, resized_shape
 from gcscale.core.plan import Plan, Stages
 from gcscale.core.tables import AxisTable
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import BorderMode, DataLayout, InterpolationPolicy, Size
 from gcscale.core.validation import check_border_value, filters_float64
+from gcscale.operands.kinds import open_tensor
 from gcscale.options import FILTERS, frozen, parse_choice
-from gcscale.runtime import backends
-from gcscale.runtime.operands import is_device_tensor
-from gcscale.runtime.workload import Workload, check_workload
-
-_workloads: BoundedCache[Hashable, Workload] = BoundedCache(max_entries=32)
-os.register_at_fork(after_in_child=_workloads.clear)
+from gcscale.runtime import backends, bind
+from gcscale.runtime.workload import Call, check_workload
 
 
 class Mapping(NamedTuple):
@@ -63,33 +55,32 @@ class Mapping(NamedTuple):
 def restore(
     mask: Any, y: Mapping, x: Mapping, layout: Any, usual: DataLayout, filter: Any, fill: Any, backend: str
 ) -> Any:
-    data, wrap, data_type = containers.unwrap(mask, "mask")
-    if not is_device_tensor(data):
-        found = _guess_layout(data.shape, (y.extent, x.extent), usual) if layout is None else layout
-        layout = parse_layout(found, data.shape)
-        if containers.is_foreign(data):
-            data = data.read(layout)
-    on_device = is_device_tensor(data)
-    if not on_device and _no_masks(data.shape, layout):
-        return wrap(np.empty(resized_shape(data.shape, layout, (y.frame, x.frame)), data.dtype))
-    src = (
-        data.info.clone()
-        if on_device
-        else TensorInfo(data.shape, data_type or parse_data_type(data.dtype), layout)
-    )
+    source = open_tensor(mask, "mask")
+    if source.layout is not None:
+        layout = source.layout
+    else:
+        found = _guess_layout(source.shape, (y.extent, x.extent), usual) if layout is None else layout
+        layout = parse_layout(found, source.shape)
+    src = source.describe(layout)
+    shape = resized_shape(src.shape, src.data_layout, (y.frame, x.frame))
+    dst = TensorInfo(shape, src.data_type, src.data_layout, src.quantization)
+    if _no_masks(source.shape, layout):
+        return source.new_result(dst, layout).finish()
     kind = "bilinear" if src.data_type.is_float or src.quantization else "nearest"
     policy: InterpolationPolicy = parse_choice("filter", kind if filter is None else filter, FILTERS)
     info = ScaleKernelInfo(policy, BorderMode.CONSTANT, frozen(fill), antialias=True, convention=Exact())
-    backend = backends.requested(backend, on_device=on_device)
-    if backend == "gles" and not on_device and filters_float64(src, info):
+    backend = backends.requested(backend, source.device)
+    if backend == "gles" and source.device is None and filters_float64(src, info):
         backend = "cpu" if backends.has_numba() else "reference"  # `restore` has no backend to change
-    key = (src.shape, src.data_type, src.data_layout, src.padding, src.quantization, y, x, info, backend)
-    workload = _workloads.get_or_create(key, lambda: _create_workload(src, y, x, info, backend))
-    try:
-        return wrap(workload.execute(data))
-    except DeviceError:
-        _workloads.clear()  # they may hold objects of a lost context
-        raise
+
+    def find(key: Hashable, *_: Any) -> Call:
+        check_border_value("fill", info, src.data_type, src.axes.channels)
+        check_workload(backend, src, dst, info)
+        plan = _plan(src, y, x, info)
+        workload = bind.create_workload(plan, src, dst, source, None, backend)
+        return bind.keep(key, workload.bind(source, None, layout, layout), plan)
+
+    return bind.call((source.signature, layout, y, x, info, backend), source, None, find)
 
 
 def _no_masks(shape: tuple[int, ...], layout: DataLayout) -> bool:
@@ -113,13 +104,7 @@ def _guess_layout(shape: tuple[int, ...], size: Size, usual: DataLayout) -> Data
     return fitting[0] if len(fitting) == 1 else usual
 
 
-def _create_workload(
-    src: TensorInfo, y: Mapping, x: Mapping, info: ScaleKernelInfo, backend: str
-) -> Workload:
-    shape = resized_shape(src.shape, src.data_layout, (y.frame, x.frame))
-    dst = TensorInfo(shape, src.data_type, src.data_layout, src.quantization)
-    check_border_value("fill", info, src.data_type, src.axes.channels)
-    check_workload(backend, src, dst, info)
+def _plan(src: TensorInfo, y: Mapping, x: Mapping, info: ScaleKernelInfo) -> Plan:
     _, height, width, channels = src.axes
     (top, bottom), (left, right) = y.edges(height), x.edges(width)
     source = Source(height, width, channels, src.data_type, True, y.content(height), x.content(width))
@@ -128,6 +113,4 @@ def _create_workload(
     (first_row, rows), (first_column, columns) = y.table(recipe.y, height), x.table(recipe.x, width)
     fill, plain = info.constant_border_value, src.data_type.plain
     stages = Stages(plain, plain, fill=fill if isinstance(fill, tuple) else (fill,))
-    plan = Plan.of(columns, rows, recipe.arithmetic, stages, first_row, first_column)
-    backend = backends.select(backend, backends.Work.of(src, dst, plan), float64=filters_float64(src, info))
-    return backends.workload_class(backend if src.axes.batch else "reference")(src, dst, plan)
+    return Plan.of(columns, rows, recipe.arithmetic, stages, first_row, first_column)

@@ -1,54 +1,39 @@
-"""Runs a plan on byte-swapped or unaligned arrays, which may be far larger than memory."""
+"""Runs a plan on byte-swapped or unaligned arrays, which may be far larger than memory, a band at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-import numpy as np
-
-from gcscale.core.plan import PixelFormat, Plan
+from gcscale.core.operand import Operand
+from gcscale.core.plan import Plan
 from gcscale.core.tables import identity
-from gcscale.core.tensor_info import TensorInfo, as_nhwc
+from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import Array, DataLayout
-from gcscale.runtime.operands import is_clean
+from gcscale.operands.host import is_clean
 
 BAND_BYTES = 32 << 20
 
-Run = Callable[[Array, Array | None], Array]
+
+def needs_bands(plan: Plan, src: Operand, dst: Operand) -> bool:
+    """Whether clean copies of the operands would be large, and the plan can be cut."""
+    if not plan.uniform or plan.stages.yuv is not None or src.device is not None or dst.device is not None:
+        return False
+    return sum(array.nbytes for array in (*src.planes, *dst.planes) if not is_clean(array)) > BAND_BYTES
 
 
-def run_on_copies(run: Run, src: Array, dst: Array | None) -> Array:
-    """`run`, with a clean copy in place of each array that needs one."""
-    if not is_clean(src):
-        src = src.astype(src.dtype.newbyteorder("="))
-    if dst is None or is_clean(dst):
-        return run(src, dst)
-    dst[...] = run(src, None)
-    return dst
-
-
-def needs_bands(plan: Plan, src: Array, dst: Array | None) -> bool:
-    copied = sum(array.nbytes for array in (src, dst) if array is not None and not is_clean(array))
-    return copied > BAND_BYTES and plan.stages.pixel_format is PixelFormat.PLAIN
-
-
-def run_in_bands(
-    create: Callable[[TensorInfo, TensorInfo, Plan], Run],
-    src_info: TensorInfo,
-    dst_info: TensorInfo,
-    plan: Plan,
-    src: Array,
-    dst: Array,
-) -> None:
-    """Copy and resize a few images, or a few rows of one, at a time."""
-    src, dst = as_nhwc(src, src_info.data_layout), as_nhwc(dst, dst_info.data_layout)
+def cut_bands(plan: Plan, src: Array, dst: Array) -> Iterator[tuple[Plan, Array, Array]]:
+    """A few images, or a few rows of one: a plan, and the parts of the two planes that it joins."""
     images = max(1, BAND_BYTES // (src[0].nbytes + dst[0].nbytes))
-    for rows, src_rows, part in _bands(plan, src[0, 0].nbytes, dst[0, 0].nbytes, dst.shape[1]):
+    for rows, src_rows, part in _cut_rows(plan, src[0, 0].nbytes, dst[0, 0].nbytes, dst.shape[1]):
         for first in range(0, len(src), images):
-            source, before = _described(src[first : first + images, src_rows], src_info)
-            target, after = _described(dst[first : first + images, rows], dst_info)
-            run_on_copies(create(before, after, part), source, target)
+            yield part, src[first : first + images, src_rows], dst[first : first + images, rows]
 
 
-def _bands(
+def describe_band(plane: Array, whole: TensorInfo) -> TensorInfo:
+    batch, height, width, channels = plane.shape
+    shape = plane.shape if whole.data_layout is DataLayout.NHWC else (batch, channels, height, width)
+    return TensorInfo(shape, whole.data_type, whole.data_layout, whole.quantization)
+
+
+def _cut_rows(
     plan: Plan, src_row_bytes: int, dst_row_bytes: int, height: int
 ) -> Iterator[tuple[slice, slice, Plan]]:
     """Rows of the destination, the source rows that they read, and the plan between the two."""
@@ -64,9 +49,3 @@ def _bands(
         else:
             nothing = identity(1, y.weights.dtype.type).part(0, 0)
             yield slice(start, end), slice(0, 1), plan.replace(y=nothing, top=0)
-
-
-def _described(view: Array, like: TensorInfo) -> tuple[Array, TensorInfo]:
-    if like.data_layout is DataLayout.NCHW:
-        view = np.moveaxis(view, 3, 1)
-    return view, TensorInfo(view.shape, like.data_type, like.data_layout, like.quantization)

@@ -5,14 +5,15 @@ from typing import Any
 
 from numpy import empty, ndarray
 
+from gcscale.core.operand import Operand
 from gcscale.core.plan import Plan
-from gcscale.core.tensor_info import TensorInfo, as_nhwc
-from gcscale.core.types import Array, DataLayout
+from gcscale.core.tensor_info import TensorInfo
+from gcscale.core.types import DataLayout
 from gcscale.cpu.job import Job
 from gcscale.cpu.kernel import Kernel
 from gcscale.cpu.ragged import RaggedKernel
 from gcscale.runtime.profiler import active as profiling
-from gcscale.runtime.workload import RaggedWorkload, Workload
+from gcscale.runtime.workload import Workload
 
 
 class NeonResizeWorkload(Workload):
@@ -23,6 +24,8 @@ class NeonResizeWorkload(Workload):
     def __init__(self, src: TensorInfo, dst: TensorInfo, plan: Plan) -> None:
         super().__init__(src, dst, plan)
         self._kernel = Kernel(plan, src.data_layout, dst.data_layout)
+        self._planes = Kernel(plan, DataLayout.NHWC, DataLayout.NHWC)
+        self._src_shape, self._src_dtype = src.shape, src.data_type.dtype
         self._dst_shape, self._dst_dtype = dst.shape, dst.data_type.dtype
         self._latest: Job | None = None
 
@@ -30,11 +33,13 @@ class NeonResizeWorkload(Workload):
     def variant(self) -> str:  # type: ignore[override]
         return "vector" if self._latest is None else self._latest.variant
 
-    def run(self, src: Array, dst: Array | None = None) -> Array:
-        if dst is None:
-            dst = empty(self._dst_shape, self._dst_dtype)
-        self._latest = self._kernel.run(src, dst)
-        return dst
+    def run(self, sources: Sequence[Operand], dst: Operand) -> None:
+        plan = self.plan
+        if plan.uniform:
+            self._latest = self._planes.run(sources[0].planes[0], dst.planes[0])
+        else:
+            frames = [image for source in sources for image in source.planes[0]]
+            plan.tables.packed.setdefault("cpu", RaggedKernel()).run(plan, frames, dst.planes[0])
 
     def execute(self, src: Any, out: Any = None) -> Any:
         """Everyday arrays are checked by the job itself, which is ten times quicker."""
@@ -48,13 +53,3 @@ class NeonResizeWorkload(Workload):
                 if job.run_if_alike(src, dst):
                     return dst
         return super().execute(src, out)
-
-
-class NeonRaggedWorkload(RaggedWorkload):
-    backend = "cpu"
-
-    def __init__(self) -> None:
-        self._kernel = RaggedKernel()
-
-    def run(self, plan: Plan, frames: Sequence[Array], dst: Array, layout: DataLayout) -> None:
-        self._kernel.run(plan, frames, as_nhwc(dst, layout))

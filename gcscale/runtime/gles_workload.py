@@ -10,6 +10,7 @@ import numpy as np
 
 from gcscale.core.errors import ArgumentError
 from gcscale.core.layout import parse_data_type
+from gcscale.core.operand import Operand
 from gcscale.core.plan import Plan
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import Array, DataLayout, DataType
@@ -23,7 +24,7 @@ from gcscale.gpu.tensor import GCTensor, aligned, to_device
 from gcscale.runtime import backends
 from gcscale.runtime.profiler import active as profiling
 from gcscale.runtime.profiler import stopwatch
-from gcscale.runtime.workload import RaggedWorkload, Workload
+from gcscale.runtime.workload import Workload
 
 _HELD_BYTES = 256 << 20
 _kind = attrgetter("info.shape", "info.data_type", "info.data_layout", "info.padding", "_device")
@@ -38,7 +39,7 @@ def _row_copier(shape: tuple[int, ...]) -> Workload:
 
 
 def _copy_rows(dst: Array, src: Array) -> None:
-    _row_copier(dst.shape).run(src, dst)
+    _row_copier(dst.shape).execute(src, dst)
 
 
 @cache
@@ -54,11 +55,13 @@ class GlesResizeWorkload(Workload):
     """It opens the device on its first run, and follows its tensors to theirs."""
 
     backend = "gles"
+    reads_devices = True
 
     def __init__(self, src: TensorInfo, dst: TensorInfo, plan: Plan) -> None:
         super().__init__(src, dst, plan)
         self.kernel = GCScaleKernel()
-        self.kernel.configure_plan(src, dst, plan)
+        if plan.uniform:
+            self.kernel.configure_plan(src, dst, plan)
         self._last: tuple[object, Launch] | None = None
 
     def execute(self, src: Any, out: Any = None) -> Any:
@@ -69,13 +72,50 @@ class GlesResizeWorkload(Workload):
             out = src.new_result(self.dst, self._padded_dst)
         last, kinds = self._last, (_kind(src), _kind(out))
         if last and last[0] == kinds and src is not out and out.before_use is None:
+            out.info.valid_region = self.dst.valid_region
             submit(last[1], src, out)
             return out
         super().execute(src, out)
         self._last = (_kind(src), _kind(out)), self.kernel.prepare(src, out)
         return out
 
-    def run(self, src: Any, dst: Any = None) -> Any:
+    def run(self, sources: Sequence[Operand], dst: Operand) -> None:
+        target = dst.owner
+        if target is None:
+            target = _in_layout(dst.planes[0], self.dst.data_layout)
+        on_host = dst.device is None
+        if sources[0].device is not None and on_host:
+            made = GCTensor(aligned(self.dst), sources[0].device)
+            if not self.plan.uniform:
+                made.write(target)
+            self.run(sources, made.operand)
+            target[...] = made.numpy()
+        elif self.plan.uniform:
+            plane, src = sources[0].planes[0], sources[0].owner
+            if src is None:
+                src = _in_layout(plane, self.src.data_layout)
+            elif src.shape != self.src.shape:
+                src = GCTensor.over(self.src.clone(), plane.buffer, src)
+            self._run(src, target)
+        else:
+            frames = [
+                each.planes[0][0] if each.owner is None else _interleaved(each.owner) for each in sources
+            ]
+            runner = self.plan.tables.packed.setdefault("gles", _Items())
+            runner.run(self.plan, frames, target, self.dst.data_layout)
+            self.variant = runner.variant
+
+    def stage(self, source: Operand, dst: Operand) -> Operand:
+        """Uploaded once, unless it is so large that it has to go in parts."""
+        device, frame = dst.device or get_device(), source.planes[0]
+        if source.device is not None or frame.nbytes > min(
+            device.limits.storage_block_bytes // 2, _HELD_BYTES
+        ):
+            return source
+        _share_cpu_threads(device.info.software)
+        return to_device(frame, DataLayout.NHWC, device).operand
+
+    def _run(self, src: Any, dst: Any) -> Any:
         kernel = self.kernel
         if isinstance(src, GCTensor):
             if dst is None:
@@ -110,14 +150,16 @@ class GlesResizeWorkload(Workload):
         with staging.Reading(device) as reading:
             tensor = reading.tensor(src, self.src.data_type, self.src.data_layout)
             if tensor is not None and on_host:
-                self.run(tensor, GCTensor(self._padded_dst.clone(), device)).numpy(dst)
+                self._run(tensor, GCTensor(self._padded_dst.clone(), device)).numpy(
+                    dst[(0,) * (4 - len(self.dst.shape))]
+                )
             elif tensor is not None:
-                self.run(tensor, dst)
+                self._run(tensor, dst)
         return tensor is not None
 
 
-class GlesRaggedWorkload(RaggedWorkload):
-    backend = "gles"
+class _Items:
+    variant = ""
 
     def __init__(self) -> None:
         self._resizer: RaggedResizer | None = None
@@ -137,15 +179,22 @@ class GlesRaggedWorkload(RaggedWorkload):
             device.synchronize()
         self.variant = resizer.variant
 
-    def held(self, frame: Any, dst: Any) -> Any:
-        """Uploaded once, unless it is so large that it has to go in parts."""
-        if isinstance(frame, GCTensor):
-            return frame
-        device = _device_of(dst)
-        if frame.nbytes > min(device.limits.storage_block_bytes // 2, _HELD_BYTES):
-            return frame
-        _share_cpu_threads(device.info.software)
-        return to_device(frame, DataLayout.NHWC, device)
+
+def _in_layout(plane: Array, layout: DataLayout) -> Array:
+    return plane if layout is DataLayout.NHWC else plane.transpose(0, 3, 1, 2)
+
+
+def _interleaved(tensor: GCTensor) -> GCTensor:
+    """A tensor with each pixel's channels side by side, as the shaders read the frames of items."""
+    info = tensor.info
+    if info.data_layout is DataLayout.NHWC or len(info.shape) == 2:
+        return tensor
+    *batch, channels, rows, columns = info.shape
+    dst = TensorInfo((*batch, rows, columns, channels), info.data_type, DataLayout.NHWC)
+    result: GCTensor = GlesResizeWorkload(
+        info, dst, Plan.copying(columns, rows, info.data_type.plain)
+    ).execute(tensor)
+    return result
 
 
 def _device_of(dst: Any) -> Device:

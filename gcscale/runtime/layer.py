@@ -1,11 +1,15 @@
 """Arm NN's Resize layer. Every resize becomes a workload here."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from gcscale.conventions.planner import make_plan
 from gcscale.core.errors import Status, check_kind
+from gcscale.core.plan import Plan, Precision
 from gcscale.core.tensor_info import TensorInfo
-from gcscale.core.validation import filters_float64, status_of
+from gcscale.core.types import DataType
+from gcscale.core.valid_region import result_region
+from gcscale.core.validation import status_of
 from gcscale.runtime import backends
 from gcscale.runtime.descriptor import LayerValidationError, ResizeDescriptor
 from gcscale.runtime.workload import Workload, check_workload
@@ -51,9 +55,17 @@ class ResizeLayer:
         """Plan the resize. Declare `dst` to have it checked, or to give it another quantisation."""
         backend, dst = backends.requested(backend), dst or self.output_info(src)
         info = check_workload(backend, src, dst, self.descriptor)
-        plan = make_plan(src, dst, info)
-        if backend == "auto":
-            backend = backends.quickest(backends.Work.of(src, dst, plan), filters_float64(src, info))
-        if 0 in src.shape:  # an empty batch leaves a kernel nothing to do
+        plan, dst = make_plan(src, dst, info), dst.clone()
+        dst.valid_region = result_region(src, dst, info, plan)
+        return self.workload_for(plan, src.clone(), dst, backend)
+
+    @staticmethod
+    def workload_for(
+        plan: Plan, src: TensorInfo, dst: TensorInfo, backend: str, device: Any = None
+    ) -> Workload:
+        """For a finished plan, which is not checked. `device` holds the tensors, if any does."""
+        float64 = plan.stages.src_type is DataType.F64 and plan.arithmetic.precision is not Precision.COPY
+        backend = backends.select(backend, device, float64=float64)
+        if 0 in dst.shape:  # an empty batch leaves a kernel nothing to do
             backend = "reference"
-        return backends.workload_class(backend)(src.clone(), dst.clone(), plan)
+        return backends.workload_class(backend)(src, dst, plan)

@@ -1,9 +1,9 @@
-"""A planned resize, bound to one backend."""
+"""A plan, bound to one backend."""
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -11,18 +11,30 @@ import numpy as np
 from gcscale.conventions.planner import check_gpu_scale, check_scale
 from gcscale.core.errors import Status
 from gcscale.core.kernel_info import ScaleKernelInfo
+from gcscale.core.operand import Operand
 from gcscale.core.plan import Plan
-from gcscale.core.tensor_info import TensorInfo
-from gcscale.core.types import DataLayout
+from gcscale.core.tensor_info import TensorInfo, as_nhwc
+from gcscale.core.types import Array, DataLayout, DataType
 from gcscale.core.validation import status_of
+from gcscale.operands.container import Container
+from gcscale.operands.host import (
+    TO_CHANNELS_FIRST,
+    TO_CHANNELS_LAST,
+    HostArray,
+    check_apart,
+    is_clean,
+    wrap_numpy,
+)
+from gcscale.operands.kinds import open_tensor
 from gcscale.runtime import bands
 from gcscale.runtime.descriptor import ResizeDescriptor
-from gcscale.runtime.operands import check_writable, checked, is_clean
 from gcscale.runtime.profiler import active as profiling
 from gcscale.runtime.profiler import timed
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
+
+Call = Callable[[Any, Any], Any]  # from `src` and `out` to the result
 
 
 def check_workload(
@@ -32,19 +44,23 @@ def check_workload(
     if isinstance(options, ResizeDescriptor):
         options.check(src, dst)
         options = options.to_kernel_info()
-    (check_gpu_scale if backend == "gles" else check_scale)(src, dst, options)
+    (check_scale if backend in ("auto", "cpu", "reference") else check_gpu_scale)(src, dst, options)
     return options
 
 
 class Workload(ABC):
-    """Subclasses set `backend` and `variant`, and implement `run`."""
+    """Subclasses set `backend` and `variant`, and implement `run`.
+
+    One for a plan with items is made for every call, so making it must be cheap: what is worth keeping goes
+    in the plan's `tables.packed`. Its `src` describes the first frame.
+    """
 
     backend: ClassVar[str]
+    reads_devices: ClassVar[bool] = False  # whether `run` takes operands in a device's memory
     variant: str = ""
 
     def __init__(self, src: TensorInfo, dst: TensorInfo, plan: Plan) -> None:
         self.src, self.dst, self.plan = src, dst, plan
-        self._src_shape, self._src_dtype = src.shape, src.data_type.dtype
 
     @classmethod
     def validate(
@@ -54,94 +70,147 @@ class Workload(ABC):
         return status_of(lambda: check_workload(cls.backend, src, dst, options))
 
     @abstractmethod
-    def run(self, src: Any, dst: Any = None) -> Any:
-        """Resize with no checks, safely from any thread; return `dst`, allocated in C order if None.
+    def run(self, sources: Sequence[Operand], dst: Operand) -> None:
+        """Resize with no checks, safely from any thread.
 
-        Host arrays have the infos' shapes, native byte order, aligned elements and any strides.
+        A uniform plan has one source, the batch. An item's `frame` counts the images of the one source or,
+        if there are several, the sources. Host planes are aligned and in native byte order, with any strides.
         """
 
-    def __call__(self, src: Any, dst: Any = None) -> Any:
-        """`run`, where the profiler sees it."""
-        return timed(self, self.run, src, dst) if profiling else self.run(src, dst)
+    def stage(self, source: Operand, dst: Operand) -> Operand:
+        """The form in which several workloads should read one source."""
+        return source if self._can_use(source) else _copy_to_host(source)
+
+    def __call__(self, sources: Sequence[Operand], dst: Operand) -> None:
+        """`run` on any operands, where the profiler sees it. Those that it cannot use are copied."""
+        if not (self._can_use(dst) and all(map(self._can_use, sources))):
+            self._run_on_copies(sources, dst)
+        elif profiling:
+            timed(self, self.run, sources, dst)
+        else:
+            self.run(sources, dst)
 
     def execute(self, src: Any, out: Any = None) -> Any:
-        """Resize a NumPy array or a GCTensor into `out`, or into a new one of the same kind."""
-        if (
-            out is None
-            and type(src) is np.ndarray
-            and src.dtype is self._src_dtype
-            and src.shape == self._src_shape
-            and src.flags.aligned
-            and not profiling
-        ):
-            return self.run(src)
-        given, src, dst = src, checked(src, self.src, "src"), None
-        if out is not None:
-            dst = checked(out, self.dst, "out")
-            check_writable(dst, src)
-        if type(src) is np.ndarray and (dst is None or type(dst) is np.ndarray):
-            result = self._execute_on_host(src, dst)
-        else:
-            result = self._execute_with_device(src, dst)
-        if out is not None:
-            return out
-        return result.view(given.dtype) if given.dtype.kind == "V" else result  # ml_dtypes' bfloat16
+        """Resize a NumPy array or a GCTensor into `out`, or into a new one of the same kind.
+
+        A NumPy array of uint16 may stand for bfloat16, and its result is then one too.
+        """
+        return self._execute_in(self.src.data_layout, self.dst.data_layout, src, out)
 
     def execute_async(self, src: Any, out: Any = None) -> "Future[Any]":
         """`execute` on another thread. Leave both tensors alone until the future is done."""
         return _executor().submit(self.execute, src, out)
 
-    def _execute_on_host(self, src: Any, dst: Any) -> Any:
-        if is_clean(src) and (dst is None or is_clean(dst)):
-            return self(src, dst)
-        if not bands.needs_bands(self.plan, src, dst):
-            return bands.run_on_copies(self, src, dst)
-        if dst is None:
-            dst = np.empty(self.dst.shape, self.dst.data_type.dtype)
-        bands.run_in_bands(type(self), self.src, self.dst, self.plan, src, dst)
-        return dst
+    def bind(
+        self, source: Container, out: Container | None, src_layout: DataLayout, dst_layout: DataLayout
+    ) -> Call:
+        """`execute` for tensors with the signatures of these, whose axes are in the order of these layouts.
 
-    def _execute_with_device(self, src: Any, dst: Any) -> Any:
-        """At least one of the two is a GCTensor."""
-        on_host = type(src) is np.ndarray
-        if self.backend == "gles" and (not on_host or is_clean(src)):
-            if type(dst) is not np.ndarray:
-                return self(src, dst)
-            result = self(src).numpy()
-        else:
-            result = self._execute_on_host(src if on_host else src.numpy(), None)
-        if type(dst) is np.ndarray:
-            dst[...] = result
-            return dst
-        if dst is None:
-            dst = type(src)(self.dst.clone(), src.device)
-        dst.write(result)
-        return dst
+        The call is given each tensor as the caller's own object if that has a quick signature, and otherwise
+        as its container. A subclass overrides this to skip whatever equal signatures make needless.
+        """
+        src_moves, dst_moves = src_layout is not self.src.data_layout, dst_layout is not self.dst.data_layout
+        if type(source) is not HostArray or out is not None:
+            return (
+                partial(self._execute_in, src_layout, dst_layout) if src_moves or dst_moves else self.execute
+            )
+        execute, data_type = self.execute, self.dst.data_type.plain
+        if not (src_moves or dst_moves or source.wrap is not wrap_numpy or data_type is DataType.BF16):
+            return execute
+        there = TO_CHANNELS_LAST[len(self.src.shape)] if src_moves else None
+        back = TO_CHANNELS_FIRST[len(self.dst.shape)] if dst_moves else None
 
+        def call(src: Any, out: None) -> Any:
+            array, wrap = (src.array, src.wrap) if type(src) is HostArray else (src, wrap_numpy)
+            result = execute(array.transpose(there) if there else array)
+            return wrap(result.transpose(back) if back else result, data_type)
 
-class RaggedWorkload(ABC):
-    """Runs ragged plans. Its owner keeps it, so it may cache its own form of an atlas's tables."""
+        return call
 
-    backend: ClassVar[str]
-    variant: str = "ragged"
+    def _execute_in(self, src_layout: DataLayout, dst_layout: DataLayout, src: Any, out: Any) -> Any:
+        source = _open(src, self.src, "src")
+        source.check(self.src, src_layout, "src")
+        sources = [source.operand(src_layout)]
+        given = None if out is None else _open(out, self.dst, "out")
+        target, dst = open_destination(self.dst, dst_layout, sources, source, given)
+        self(sources, dst)
+        result = target.finish()
+        return result if out is None else out
 
-    @abstractmethod
-    def run(self, plan: Plan, frames: Sequence[Any], dst: Any, layout: DataLayout) -> None:
-        """Write the images of the 4-D `dst` that the plan names. Frames are (rows, columns, channels)."""
+    def _can_use(self, operand: Operand) -> bool:
+        return all(map(is_clean, operand.planes)) if operand.device is None else self.reads_devices
 
-    def __call__(self, plans: Sequence[Plan], frames: Sequence[Any], dst: Any, layout: DataLayout) -> None:
-        """`run` for each plan, where the profiler sees it."""
-        if len(plans) > 1 and len(frames) == 1:
-            frames = [self.held(frames[0], dst)]
-        for plan in plans:
-            if profiling:
-                timed(self, self.run, plan, frames, dst, layout)
+    def _run_on_copies(self, sources: Sequence[Operand], dst: Operand) -> None:
+        if not bands.needs_bands(self.plan, sources[0], dst):
+            self._run_whole_on_copies(sources, dst)
+            return
+        for part, src_band, dst_band in bands.cut_bands(self.plan, sources[0].planes[0], dst.planes[0]):
+            workload = type(self)(
+                bands.describe_band(src_band, self.src), bands.describe_band(dst_band, self.dst), part
+            )
+            workload._run_whole_on_copies(
+                [Operand((src_band,), sources[0].data_type)], Operand((dst_band,), dst.data_type)
+            )
+
+    def _run_whole_on_copies(self, sources: Sequence[Operand], dst: Operand) -> None:
+        sources = [source if self._can_use(source) else _copy_to_host(source) for source in sources]
+        if self._can_use(dst):
+            self(sources, dst)
+            return
+        if self.plan.uniform:
+            copy = Operand(
+                tuple(np.empty(plane.shape, dst.data_type.dtype) for plane in dst.planes), dst.data_type
+            )
+        else:  # images that no item names must stay as they are
+            copy = _copy_to_host(dst)
+        self(sources, copy)
+        for plane, written in zip(dst.planes, copy.planes, strict=True):
+            if dst.device is None:
+                plane[...] = written
             else:
-                self.run(plan, frames, dst, layout)
+                _upload(dst, written)
 
-    def held(self, frame: Any, dst: Any) -> Any:
-        """The form in which several plans should read one frame."""
-        return frame
+
+def open_destination(
+    info: TensorInfo, layout: DataLayout, sources: Sequence[Operand], like: Container, out: Container | None
+) -> tuple[Container, Operand]:
+    """`out` if it can take the result that `info` describes or, if it is None, a new tensor like `like`."""
+    if out is None:
+        made = like.new_result(info, layout)
+        return made, made.operand(layout)
+    dst = out.writable(info, layout)
+    check_apart(sources, dst)
+    return out, dst
+
+
+def _open(value: Any, info: TensorInfo, role: str) -> Container:
+    if type(value) is not np.ndarray or value.dtype.kind == "V":
+        return open_tensor(value, role)
+    holds_bfloat16 = info.data_type is DataType.BF16 and value.dtype.newbyteorder("=") == np.uint16
+    return HostArray(value, _keep_bits, DataType.BF16 if holds_bfloat16 else None)
+
+
+def _keep_bits(array: Array, data_type: DataType) -> Array:
+    return array
+
+
+def _copy_to_host(operand: Operand) -> Operand:
+    """With aligned elements in native byte order."""
+    if operand.device is not None:
+        owner = operand.owner
+        array = owner.numpy()
+        if array.shape[-1] == 1 or array.ndim != 3 or operand.planes[0].shape[0] == 1:
+            return Operand((as_nhwc(array, owner.info.data_layout),), operand.data_type)
+        return Operand((array[..., None],), operand.data_type)
+    return Operand(
+        tuple(plane.astype(operand.data_type.dtype) for plane in operand.planes), operand.data_type
+    )
+
+
+def _upload(operand: Operand, plane: Array) -> None:
+    owner = operand.owner
+    array = plane if owner.info.data_layout is DataLayout.NHWC else plane.transpose(0, 3, 1, 2)
+    owner.write(array.reshape(owner.shape))
 
 
 @cache

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gcscale
-from gcscale import calls
+from gcscale.runtime import bind
 
 RAMP = np.arange(64, dtype=np.float32).reshape(8, 8)
 
@@ -17,7 +17,7 @@ def resize(src=RAMP, *size, **options):
 
 def test_a_repeated_call_plans_nothing_however_its_size_is_spelt(monkeypatch):
     expected = resize(RAMP, (3, 5), box=(0, 0, 4, 4))
-    monkeypatch.setattr(calls, "plan_call", None)
+    monkeypatch.setattr(gcscale.ResizeLayer, "workload_for", None)
 
     for size in ((3, 5), [3, 5], np.array([3, 5]), (np.int32(3), np.uint8(5))):
         np.testing.assert_array_equal(resize(RAMP, size, box=[0, 0, 4, 4]), expected)
@@ -42,15 +42,15 @@ def test_a_box_changed_in_place_is_read_again():
 
 
 def test_the_cache_is_bounded_in_count_and_bytes():
-    for width in range(1, calls.cache.max_entries + 20):
+    for width in range(1, bind.cache.max_entries + 20):
         resize(RAMP, (1, width), filter="nearest")
-    assert len(calls.cache) == calls.cache.max_entries
+    assert len(bind.cache) == bind.cache.max_entries
 
     for width in range(1_000_000, 999_993, -1):  # 12 MB of tables each
         resize(np.empty((0, 1, 1, 1), np.uint8), (1, width), filter="nearest")
 
-    assert 0 < calls.cache.size_bytes <= calls.cache.max_bytes
-    calls.cache.clear()
+    assert 0 < bind.cache.size_bytes <= bind.cache.max_bytes
+    bind.cache.clear()
 
 
 def test_a_device_error_drops_the_cached_workloads(monkeypatch):
@@ -63,7 +63,7 @@ def test_a_device_error_drops_the_cached_workloads(monkeypatch):
     with pytest.raises(gcscale.DeviceError):
         resize(RAMP, (2, 2))
 
-    assert len(calls.cache) == 0
+    assert len(bind.cache) == 0
 
 
 def test_arrays_unlike_the_latest_ones_are_checked_again(rng):

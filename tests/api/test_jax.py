@@ -6,14 +6,14 @@ import pytest
 # JAX's threads make it unsafe for later tests to fork, so it gets a process of its own.
 SCRIPT = """
 import jax, jax.numpy as jnp, numpy as np, gcscale
-from gcscale import containers
+from gcscale.operands.kinds import open_tensor
 
 for dtype in (jnp.uint8, jnp.float32, jnp.bfloat16):
     row = jax.device_put(np.array([[0, 100]], dtype), jax.devices("cpu")[0])
     result = gcscale.resize(row, (1, 4), backend="reference")
     assert isinstance(result, jax.Array) and result.dtype == dtype, result
     assert result.tolist() == [[0, 25, 75, 100]], result
-    assert containers.unwrap(row).data.ctypes.data == row.unsafe_buffer_pointer()
+    assert open_tensor(row).array.ctypes.data == row.unsafe_buffer_pointer()
 
 array = gcscale.resize(np.asarray(row), (1, 4), backend="reference")
 assert array.dtype == jnp.bfloat16 and array.tolist() == [[0, 25, 75, 100]], array

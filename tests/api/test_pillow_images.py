@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import gcscale
-from gcscale import pillow_images
+from gcscale.operands import pillow
 from tests import oracle
 
 EIGHT_BIT = ("L", "RGB", "RGBX", "RGBa", "La", "CMYK", "YCbCr", "HSV", "LAB")
@@ -123,15 +123,15 @@ def test_the_result_is_an_ordinary_writable_image(rng):
 def test_pixels_are_read_wherever_pillow_keeps_them(rng):
     array = oracle.noise(rng, (300, 200, 4), "uint8")
     mapped = Image.frombuffer("RGBA", (100, 300), array, "raw", "RGBA", 800, -1)
-    np.testing.assert_array_equal(pillow_images.to_array(mapped), array[::-1, :100])
+    np.testing.assert_array_equal(pillow.to_array(mapped), array[::-1, :100])
 
     large = Image.fromarray(array[..., :3]).resize((2400, 2100), Image.NEAREST)  # more than one block
-    np.testing.assert_array_equal(pillow_images.to_array(large), np.asarray(large))
+    np.testing.assert_array_equal(pillow.to_array(large), np.asarray(large))
 
 
 def test_pixels_outlive_their_image(rng):
     image = noise_image(rng, "RGB", (300, 300))
-    expected, pixels = np.asarray(image), pillow_images.to_array(image)
+    expected, pixels = np.asarray(image), pillow.to_array(image)
 
     image.close()
     del image

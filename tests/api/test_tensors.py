@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import gcscale
-from gcscale import containers
+from gcscale.operands.kinds import open_tensor
 from tests import oracle
 
 SIZE = (9, 14)
@@ -31,7 +31,7 @@ def test_a_torch_tensor_keeps_its_memory_format(backend, image, memory_format):
 
     actual = gcscale.resize(tensor, SIZE, layout="NCHW", backend=backend)
 
-    assert containers.unwrap(tensor).data.ctypes.data == tensor.data_ptr()
+    assert open_tensor(tensor).array.ctypes.data == tensor.data_ptr()
     assert actual.is_contiguous(memory_format=memory_format)
     oracle.assert_close(actual[1].permute(1, 2, 0).numpy(), oracle.resize(image, SIZE))
 
@@ -61,7 +61,7 @@ def test_a_torch_tensor_can_be_out(image):
 def test_gradients_are_refused_unless_switched_off(image):
     tensor = torch.from_numpy(image).requires_grad_()
 
-    with pytest.raises(gcscale.GCScaleError, match=r"gradients.*detach"):
+    with pytest.raises(gcscale.GCScaleError, match=r"gradients.*no_grad"):
         gcscale.resize(tensor, SIZE)
     with torch.no_grad():
         assert gcscale.resize(tensor, SIZE, backend="reference").shape == (*SIZE, 3)
@@ -83,7 +83,7 @@ def test_an_unusable_tensor_is_refused(src, out, words):
 
 
 def test_a_library_that_cannot_import_dlpack_gets_an_array(image):
-    assert np.shares_memory(containers.unwrap(Foreign(image)).data, image)
+    assert np.shares_memory(open_tensor(Foreign(image)).array, image)
     oracle.assert_close(gcscale.resize(Foreign(image), SIZE, backend="reference"), oracle.resize(image, SIZE))
 
 

@@ -2,15 +2,27 @@ import numpy as np
 import pytest
 
 from gcscale.core import reference
+from gcscale.core.operand import Operand
 from gcscale.core.plan import Item, Plan, Stages
 from gcscale.core.table_store import TableBatch, TableStore
 from gcscale.core.tables import AxisTable
-from gcscale.core.tensor_info import as_nhwc
+from gcscale.core.tensor_info import TensorInfo, as_nhwc
 from gcscale.core.types import DataLayout, DataType
-from gcscale.runtime.cpu_workload import NeonRaggedWorkload
+from gcscale.runtime.cpu_workload import NeonResizeWorkload
 from tests.cpu.plans import RECIPES, assert_agree, laid_out, noise, plain, table
 
 NORMALISED = Stages(DataType.U8, DataType.F32, channel_order=(2, 1, 0), gain=(0.01, 0.02, 0.03), fill=(114,))
+
+
+def run_on_cpu(plan, frames, dst):
+    src_type, dst_type = plan.stages.src_type, plan.stages.dst_type
+    infos = (
+        TensorInfo(frames[0].shape, src_type, DataLayout.NHWC),
+        TensorInfo(dst.shape, dst_type, DataLayout.NHWC),
+    )
+    NeonResizeWorkload(*infos, plan)(
+        [Operand((frame[None],), src_type) for frame in frames], Operand((dst,), dst_type)
+    )
 
 
 @pytest.mark.parametrize(
@@ -26,7 +38,7 @@ def test_crops_of_mixed_frames_while_the_atlas_grows(rng, recipe, stages, layout
     for shape, kind in [((90, 260), "dense"), ((200, 70), "padded"), ((64, 64), "reversed")]:
         frames.append(laid_out((1, *shape, 3), np.uint8, kind)[0][0])
         frames[-1][...] = noise(rng, frames[-1].shape, DataType.U8)
-    workload, atlas = NeonRaggedWorkload(), TableStore()
+    atlas = TableStore()
 
     for _ in range(3):
         items = []
@@ -44,7 +56,7 @@ def test_crops_of_mixed_frames_while_the_atlas_grows(rng, recipe, stages, layout
         actual, expected = np.ones((2, *shape), stages.dst_type.dtype)
         reference.run_items(plan, frames, as_nhwc(expected, layout))
 
-        workload.run(plan, frames, actual, layout)
+        run_on_cpu(plan, frames, as_nhwc(actual, layout))
 
         assert_agree(actual, expected, plan)
 
@@ -69,6 +81,6 @@ def test_tables_of_any_width_in_one_sheet(rng, recipe, border):
     frame, (actual, expected) = noise(rng, (200, 200, 3), DataType.U8), np.ones((2, 4, 20, 22, 3), np.uint8)
     reference.run_items(plan, [frame], expected)
 
-    NeonRaggedWorkload().run(plan, [frame], actual, DataLayout.NHWC)
+    run_on_cpu(plan, [frame], actual)
 
     assert_agree(actual, expected, plan)

@@ -1,8 +1,8 @@
 import pytest
 
-from gcscale import calls
 from gcscale.gles import device as device_module
 from gcscale.gles.registry import Registry
+from gcscale.runtime import bind
 
 
 @pytest.fixture
@@ -14,8 +14,8 @@ def device():
 def new_devices(monkeypatch):
     """While the test runs, `get_device` opens devices that no other test sees."""
     monkeypatch.setattr(device_module, "_registry", registry := Registry(device_module.Device))
-    calls.cache.clear()
+    bind.cache.clear()
     yield
-    calls.cache.clear()
+    bind.cache.clear()
     for opened in registry.opened.values():
         opened.close()

@@ -4,12 +4,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from unittest import mock
 
-from gcscale import calls
 from gcscale.gles.device import get_device
 from gcscale.gles.launch import Pipeline
 from gcscale.gles.memory import Memory
 from gcscale.gles.slabs import Slabs
 from gcscale.gpu.plan.limits import MARGIN_BYTES, Limits
+from gcscale.runtime import bind
 
 FLOOR = Limits()  # a phone's GPU with no extension
 TINY = Limits(storage_block_bytes=16 << 10, groups=5)
@@ -43,7 +43,7 @@ def limited(limits):
     def note_size(_, size_bytes):
         usage.largest_buffer_bytes = max(usage.largest_buffer_bytes, size_bytes)
 
-    calls.cache.clear()  # what is cached was planned for other limits
+    bind.cache.clear()  # what is cached was planned for other limits
     device.synchronize()  # which also takes back the dropped tensors
     try:
         with (
@@ -55,7 +55,7 @@ def limited(limits):
             yield usage
             device.synchronize()
     finally:
-        calls.cache.clear()
+        bind.cache.clear()
 
 
 def watching(owner, **watchers):

@@ -11,12 +11,13 @@ import numpy as np
 import pytest
 
 import gcscale
-from gcscale import DataType, GCTensor, TensorInfo, calls
+from gcscale import DataType, GCTensor, TensorInfo
 from gcscale.core.errors import BackendUnavailableError, DeviceError
 from gcscale.gles import functions
 from gcscale.gles.device import get_device
 from gcscale.gles.egl import CONTEXT_LOST, EGL, ES_3_1, Display
 from gcscale.gles.launch import Launch
+from gcscale.runtime import bind
 from tests.gles.support import (
     assert_works,
     count_objects,
@@ -227,7 +228,7 @@ def test_calls_of_varying_sizes_leave_objects_and_memory_flat(new_devices, rng):
             array = np.zeros((h, w, 4), np.uint8)
             src = gcscale.to_device(array) if index % 2 else array
             gcscale.resize(src, (height, width), filter="nearest", backend="gles")
-        calls.cache.clear()
+        bind.cache.clear()
         gc.collect()
         device.synchronize()
         with device.passive:
@@ -261,7 +262,7 @@ def test_barriers_separate_shader_writes_from_every_other_access(device, monkeyp
     record(device.context, "memory_barrier", effect=lift)
     record(device.context, "copy_buffer", functions.BUFFER_UPDATE_BARRIER)
     record(moderngl.Buffer, "write", functions.BUFFER_UPDATE_BARRIER)
-    calls.cache.clear()
+    bind.cache.clear()
     assert np.array_equal(double(double(gcscale.to_device(picture()))), doubled(doubled(picture())))
 
 

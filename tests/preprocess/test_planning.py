@@ -13,18 +13,16 @@ from gcscale.core import filters, tables
 from gcscale.core.convention import Convention, Recipe
 from gcscale.core.plan import Arithmetic
 from gcscale.preprocess import shelves
-from gcscale.runtime.workload import RaggedWorkload
+from gcscale.runtime.workload import Workload
 from tests.preprocess import chains
 from tests.preprocess.chains import FILTERED, PIXELS, noise
 
 
 @pytest.fixture
 def plans(monkeypatch):
-    """Every ragged plan that is run."""
-    seen, run = [], RaggedWorkload.__call__
-    monkeypatch.setattr(
-        RaggedWorkload, "__call__", lambda self, own, *rest: seen.extend(own) or run(self, own, *rest)
-    )
+    """Every plan that is run."""
+    seen, run = [], Workload.__call__
+    monkeypatch.setattr(Workload, "__call__", lambda self, *rest: seen.append(self.plan) or run(self, *rest))
     return seen
 
 

@@ -7,21 +7,17 @@ import numpy as np
 import pytest
 
 import gcscale
-from gcscale import calls
-from gcscale.runtime import backends
-from gcscale.runtime.backends import Work
+from gcscale.runtime import backends, bind
 
-HEAVY = Work(moved_bytes=1 << 20, multiply_adds=1 << 40)
-LIGHT = Work(moved_bytes=1 << 20, multiply_adds=1 << 10)
 IMAGE = np.zeros((8, 8, 3), np.uint8)
 
 
 @pytest.fixture(autouse=True)
 def undecided(monkeypatch):
     monkeypatch.delenv("GCSCALE_BACKEND", raising=False)
-    calls.cache.clear()
+    bind.cache.clear()
     yield
-    calls.cache.clear()
+    bind.cache.clear()
 
 
 def backend_for(array):
@@ -30,34 +26,19 @@ def backend_for(array):
     return profile.records[0].backend
 
 
-@pytest.mark.parametrize(
-    ("numba", "gpu", "options", "expected"),
-    [
-        (True, True, {"work": HEAVY}, "gles"),
-        (True, False, {"work": HEAVY}, "cpu"),
-        (True, None, {"work": LIGHT}, "cpu"),
-        (True, None, {"work": HEAVY, "float64": True}, "cpu"),
-        (True, None, {"work": LIGHT, "on_device": True}, "gles"),
-        (False, None, {"work": LIGHT}, "gles"),
-        (False, None, {"work": HEAVY, "float64": True}, "reference"),
-    ],
-)
-def test_auto(monkeypatch, numba, gpu, options, expected):
-    monkeypatch.setattr(backends, "has_numba", lambda: numba)
-    monkeypatch.setattr(backends, "has_gpu", lambda: pytest.fail("opened a device") if gpu is None else gpu)
-
-    assert backends.select("auto", **options) == expected
+def test_host_data_of_any_size_goes_to_the_cpu_kernel():
+    assert backend_for(IMAGE) == backend_for(np.broadcast_to(IMAGE[:1, :1], (3000, 3000, 3))) == "cpu"
 
 
-def test_the_environment_is_read_on_every_call(monkeypatch):
+def test_the_environment_is_read_when_a_call_is_planned(monkeypatch):
     assert backend_for(IMAGE) == "cpu"
-    for name in ("reference", "gles", "cpu"):
+    for height, name in enumerate(("reference", "gles", "cpu"), 5):
         monkeypatch.setenv("GCSCALE_BACKEND", name)
-        assert backend_for(IMAGE) == name
+        assert (backend_for(IMAGE[:height]), backend_for(IMAGE)) == (name, "cpu")
 
     monkeypatch.setenv("GCSCALE_BACKEND", "vulkan")
     with pytest.raises(gcscale.GCScaleError, match="GCSCALE_BACKEND 'vulkan'"):
-        backend_for(IMAGE)
+        backend_for(IMAGE[:1])
 
 
 def test_without_numba_cpu_names_the_extra_and_float64_still_works(monkeypatch):
@@ -92,7 +73,6 @@ workload = layer.create_workload(gcscale.TensorInfo((1, 1, 1, 1), gcscale.DataTy
 later = lambda: workload.execute_async(np.ones((1, 1, 1, 1), np.float32)).result().item()
 later()
 
-backends.CPU_CALL_SECONDS = 1e9  # a GPU would always win
 real, backends.has_numba = backends.has_numba, lambda: False
 print(used(), flush=True)
 in_child(used)

@@ -1,19 +1,22 @@
 """Device memory that another API owns, as an operand."""
 
 import copy
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from contextlib import AbstractContextManager
 from functools import lru_cache
 from typing import Any
 
+from gcscale.core.operand import Operand
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import DataLayout, DataType
 from gcscale.core.validation import check_tensor
 from gcscale.gles.device import Device
 from gcscale.gpu.tensor import GCTensor
+from gcscale.operands.container import Container
+from gcscale.operands.device import DeviceTensor
 
 
-class Foreign(ABC):
+class Foreign(Container):
     """It lasts for one call.
 
     A source is `read`; after the work is queued, it either `wrap`s the result or is `done`.
@@ -35,6 +38,20 @@ class Foreign(ABC):
     @abstractmethod
     def commit(self, target: GCTensor) -> None: ...
 
+    def operand(self, layout: DataLayout) -> Operand:
+        self._held = self.read(layout)
+        return self._held.operand
+
+    def writable(self, info: TensorInfo, layout: DataLayout) -> Operand:
+        self._held = self.target(layout, len(info.shape))
+        return DeviceTensor(self._held).writable(info, layout)
+
+    def new_result(self, info: TensorInfo, layout: DataLayout) -> Container:
+        return _Result(GCTensor(info.clone(), self.device), self)
+
+    def finish(self) -> None:
+        self.commit(self._held)
+
     def block(self) -> AbstractContextManager[Any]:
         """Steps inside one block share the cost of making contexts current."""
         return self.device.passive
@@ -47,7 +64,7 @@ class Foreign(ABC):
         """`read`, for a tensor that outlasts the call."""
         return self.read(layout)
 
-    def done(self) -> None:  # noqa: B027 - only memory that is read in place needs it
+    def done(self) -> None:
         """The owner may write again, once the work queued so far has read it."""
 
     def channels_last(self) -> "Foreign | None":
@@ -56,6 +73,17 @@ class Foreign(ABC):
 
     def _info(self, layout: DataLayout, shape: tuple[int, ...] | None = None) -> TensorInfo:
         return copy.copy(_checked_info(shape or self.shape, self.data_type, layout))
+
+
+class _Result(DeviceTensor):
+    """A result on its way to becoming the kind of object that `source` is."""
+
+    def __init__(self, tensor: GCTensor, source: Foreign) -> None:
+        super().__init__(tensor)
+        self._source = source
+
+    def finish(self) -> Any:
+        return self._source.wrap(self.tensor)
 
 
 @lru_cache(1024)

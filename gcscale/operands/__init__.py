@@ -1,0 +1,1 @@
+"""Any library's tensor becomes a `Container`, which gives kernels an `Operand` and makes results."""

@@ -1,0 +1,68 @@
+"""gcscale's own device tensors. Nothing here loads a driver."""
+
+import sys
+from collections.abc import Hashable
+from typing import Any
+
+from gcscale.core.layout import shape_in
+from gcscale.core.operand import Operand
+from gcscale.core.tensor_info import TensorInfo
+from gcscale.core.types import DataLayout
+from gcscale.core.view import aligned_padding
+from gcscale.operands.container import Container
+
+
+def is_device_tensor(value: object) -> bool:
+    """Whether `value` is a GCTensor. There can be none before their module has been imported."""
+    return isinstance(value, getattr(sys.modules.get("gcscale.gpu.tensor"), "GCTensor", ()))
+
+
+def signature_of(tensor: Any) -> Hashable:
+    info = tensor.info
+    region = info.valid_region  # by its fields, because a dataclass is hashed in Python
+    return (
+        info.shape,
+        info.data_type,
+        info.data_layout,
+        info.padding,
+        info.quantization,
+        region.anchor,
+        region.shape,
+        region.filled,
+        tensor.device,
+    )
+
+
+class DeviceTensor(Container):
+    """A GCTensor, which carries its own layout, padding, quantisation and valid region."""
+
+    def __init__(self, tensor: Any) -> None:
+        info = tensor.info
+        self.tensor, self.device = tensor, tensor.device
+        self.shape, self.data_type, self.layout = info.shape, info.data_type.plain, info.data_layout
+
+    @property
+    def signature(self) -> Hashable:
+        return DeviceTensor, signature_of(self.tensor)
+
+    def describe(self, layout: DataLayout) -> TensorInfo:
+        info: TensorInfo = self.tensor.info.clone()
+        return info
+
+    def operand(self, layout: DataLayout) -> Operand:
+        operand: Operand = self.tensor.operand
+        return operand
+
+    def writable(self, info: TensorInfo, layout: DataLayout) -> Operand:
+        operand = super().writable(info, layout)
+        self.tensor.info.valid_region = info.valid_region
+        return operand
+
+    def new_result(self, info: TensorInfo, layout: DataLayout) -> Container:
+        assert shape_in(layout, info) == info.shape, "a GCTensor is never a view in another layout"
+        info = info.clone()
+        info.padding = aligned_padding(info)
+        return DeviceTensor(type(self.tensor)(info, self.device))
+
+    def finish(self) -> Any:
+        return self.tensor

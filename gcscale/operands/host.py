@@ -1,0 +1,114 @@
+"""Tensors in host memory, seen as NumPy arrays."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gcscale.core.errors import ArgumentError, ArgumentTypeError
+from gcscale.core.layout import parse_data_type
+from gcscale.core.operand import Operand
+from gcscale.core.tensor_info import TensorInfo, as_nhwc
+from gcscale.core.types import Array, DataLayout, DataType
+from gcscale.operands.container import Container
+
+# Deciding overlap exactly can take exponential time; past this much work, assume the worst.
+_OVERLAP_WORK = 100_000
+TO_CHANNELS_LAST = {3: (1, 2, 0), 4: (0, 2, 3, 1)}  # by rank, as `transpose` takes them
+TO_CHANNELS_FIRST = {3: (2, 0, 1), 4: (0, 3, 1, 2)}
+
+# Turns an array that holds a type into a library's tensor. Bfloat16 is held as its bits, in uint16.
+Wrap = Callable[[Array, DataType], Any]
+
+
+def wrap_numpy(array: Array, data_type: DataType) -> Any:
+    """NumPy's own bfloat16 is that of ml_dtypes, which JAX brings."""
+    if data_type is not DataType.BF16:
+        return array
+    try:
+        import ml_dtypes
+    except ImportError as error:
+        raise ArgumentTypeError("NumPy has no bfloat16; pass torch tensors, or install ml_dtypes") from error
+    return array.view(ml_dtypes.bfloat16)
+
+
+class HostArray(Container):
+    """`array` is a plain view of the caller's memory."""
+
+    __slots__ = ("array", "data_type", "shape", "wrap")
+
+    def __init__(self, array: Array, wrap: Wrap = wrap_numpy, data_type: DataType | None = None) -> None:
+        self.array, self.shape, self.wrap = array, array.shape, wrap
+        self.data_type = data_type or parse_data_type(array.dtype)
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return self.array.strides
+
+    @property
+    def signature(self) -> Hashable:
+        return self.data_type, self.shape, self.array.strides
+
+    def operand(self, layout: DataLayout) -> Operand:
+        return Operand((as_nhwc(self.array, layout),), self.data_type)
+
+    def writable(self, info: TensorInfo, layout: DataLayout) -> Operand:
+        operand, array = super().writable(info, layout), self.array
+        flags = array.flags
+        if not flags.writeable:
+            raise ArgumentError("out is read-only; pass a writable array")
+        if not flags.c_contiguous and _repeats_elements(array):
+            raise ArgumentError(
+                f"out has strides {array.strides}, so its elements overlap; pass a copy of it"
+            )
+        return operand
+
+    def new_result(self, info: TensorInfo, layout: DataLayout) -> Container:
+        array = np.empty(info.shape, info.data_type.dtype)
+        if layout is not info.data_layout:
+            array = array.transpose(TO_CHANNELS_FIRST[array.ndim])
+        return HostArray(array, self.wrap, info.data_type.plain)
+
+    def finish(self) -> Any:
+        return self.wrap(self.array, self.data_type)
+
+
+def is_clean(array: Array) -> bool:
+    """Whether a kernel can use the array where it lies."""
+    return array.flags.aligned and array.dtype.isnative
+
+
+def plain_array(array: Array) -> Array:
+    """A view of a subclass, such as a memory map, as an ndarray."""
+    if type(array) is np.ndarray:
+        return array
+    if hasattr(array, "mask") and hasattr(array, "filled"):
+        raise ArgumentTypeError("a masked array would lose its mask; pass array.filled(value)")
+    return np.asarray(array)
+
+
+def check_apart(sources: Sequence[Operand], dst: Operand) -> None:
+    """Refuse an `out` that shares memory with what is read."""
+    for written in dst.planes:
+        for source in sources:
+            if source.device is not dst.device:
+                continue
+            for read in source.planes:
+                if _overlap(read, written) if dst.device is None else read.overlaps(written):
+                    raise ArgumentError("out overlaps src; pass an array or a tensor with its own memory")
+
+
+def _overlap(first: Array, second: Array) -> bool:
+    try:
+        return bool(np.shares_memory(first, second, _OVERLAP_WORK))  # type: ignore[arg-type, unused-ignore]
+    except np.exceptions.TooHardError:
+        return True
+
+
+def _repeats_elements(array: Array) -> bool:
+    """Two elements that coincide first differ on some axis; slide them to index 0 and 1 or more on it."""
+    for axis in range(array.ndim - 1):
+        rest = array[(0,) * axis]
+        if _overlap(rest[:1], rest[1:]):
+            return True
+    return array.shape[-1] > 1 and abs(array.strides[-1]) < array.itemsize

@@ -46,6 +46,12 @@ class AxisTable:
         return self.starts.nbytes + self.weights.nbytes + (0 if self.outside is None else self.outside.nbytes)
 
     @cached_property
+    def packed(self) -> dict[Any, Any]:
+        """Where a backend keeps its own form of this table, under a key of its choice. Tables outlive forks
+        and devices, so only what is in host memory goes here."""
+        return {}
+
+    @cached_property
     def ascending(self) -> bool:
         """Whether starts never step back. Only a mirrored crop makes them."""
         return not np.count_nonzero(self.starts[1:] < self.starts[:-1])

@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 
-from variants.jobs import Job, laid_out
-
 from gcscale import DataLayout, InterpolationPolicy
 from gcscale.conventions import resolve
 from gcscale.conventions.planner import make_plan
 from gcscale.core.kernel_info import Request
 from gcscale.gles.device import get_device
 from gcscale.gpu.plan.profile import shipped_profile
+from gcscale.tools.seeded import Job, laid_out
 
 
 def large_gpu(**changes):

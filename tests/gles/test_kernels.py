@@ -11,7 +11,6 @@ from itertools import islice
 
 import numpy as np
 import pytest
-from variants.jobs import job
 
 import gcscale
 from gcscale.core import reference
@@ -27,6 +26,7 @@ from gcscale.gpu.plan.schedule import Schedule
 from gcscale.gpu.plan.tuning import addressing_for, candidates, plainest
 from gcscale.gpu.plan.variant import Math, Variant, Walk
 from gcscale.gpu.tensor import GCTensor
+from gcscale.tools.seeded import job
 from tests.gles.limited import FLOOR, limited
 
 SEEDS = range(150)

@@ -3,14 +3,14 @@
 import dump_shaders
 import numpy as np
 import pytest
-from variants.jobs import DEVICES
-from variants.survey import covering, survey
 
 from gcscale import DataLayout, DataType, GCScaleKernel, InterpolationPolicy, TensorInfo
 from gcscale.conventions import resolve
 from gcscale.core.kernel_info import Request
 from gcscale.core.view import View
 from gcscale.gpu.plan.variant import Walk
+from gcscale.tools.seeded import DEVICES
+from gcscale.tools.survey import covering, survey
 
 
 def dispatches(shape, size, policy="bilinear", device="nvidia", antialias=None, data_type=DataType.U8):

@@ -10,7 +10,7 @@ from gcscale.gpu.plan.limits import Limits
 from gcscale.gpu.plan.task import Task
 from gcscale.gpu.plan.tuning import addressing_for, candidates, plainest, ragged_variant
 from gcscale.gpu.plan.variant import Variant
-from variants.jobs import DEVICES, Job, job
+from gcscale.tools.seeded import DEVICES, Job, job
 
 
 def survey(jobs: int) -> list[Variant]:

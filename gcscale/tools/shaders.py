@@ -11,9 +11,6 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from variants.jobs import DEVICES
-from variants.survey import covering, identifier, survey
-
 from gcscale.conventions import NAMES, resolve
 from gcscale.core.errors import ArgumentError, GCScaleError
 from gcscale.core.kernel_info import Request
@@ -24,6 +21,8 @@ from gcscale.core.view import View
 from gcscale.gpu.assembler import assemble, kernel_file
 from gcscale.gpu.plan.variant import Variant
 from gcscale.gpu.scale_kernel import GCScaleKernel
+from gcscale.tools.seeded import DEVICES
+from gcscale.tools.survey import covering, identifier, survey
 
 # Most builds of glslang do not know NVIDIA's extension. This one gives them the same types and functions.
 _SIZED_INTEGERS = "GL_NV_gpu_shader5", "GL_EXT_shader_explicit_arithmetic_types"

@@ -1,1 +1,0 @@
-"""Finding, checking and explaining the shader variants, with no GPU."""

@@ -33,6 +33,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     _add_resize(command("resize", "gcscale.cli.resize", "resize files or folders"))
     _add_identify(command("identify", "gcscale.cli.identify", "find which library's resize made a picture"))
     command("devices", "gcscale.cli.devices", "list the GL devices, with their versions and limits")
+    command("check", "gcscale.tools.check", "qualify a driver: compare its resizes with the reference")
+    command("shaders", "gcscale.tools.shaders", "list, write out, validate or explain the shader variants")
     return parser.parse_args(argv)
 
 

@@ -1,104 +1,87 @@
-"""Qualify a driver: render test cards offscreen, resize them every way, and compare with the reference.
+"""`gcscale check`: qualify a driver by comparing its resizes with the NumPy reference.
 
-Writes a contact sheet of the results and their difference maps. The exit status is 1 on a mismatch.
+Test cards go through every filter, and into a contact sheet. Everyday jobs add what small cards cannot
+reach: the variants for large images, YUV, crops and other libraries' recipes.
 """
 
 import argparse
-import ctypes
 import itertools
-import sys
-from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
 
 import gcscale
-from gcscale.core.errors import DeviceError, GCScaleError
-from gcscale.core.types import Array, InterpolationPolicy, Size
+from gcscale.core.types import Array, InterpolationPolicy
 from gcscale.gles.device import get_device
+from gcscale.gpu.plan.profile import GPU_KINDS
+from gcscale.tools.cards import CARDS, SIZES, Comparison, contact_sheet, render_cards
+from gcscale.tools.everyday import EVERYDAY_JOBS
 
-SHADERS = Path(__file__).with_name("cards")
-CARDS = ("zone-plate", "ramps", "checkerboard", "lines", "alpha-edges")
 FILTERS = tuple(policy.value for policy in InterpolationPolicy)
-# Odd sizes in no simple ratio, so that rows are unaligned and every phase of a filter occurs.
-CARD_SIZE = (191, 253)
-SIZES = {"shrink": (85, 113), "enlarge": (227, 301)}
 # In levels of 255. Rounding a float sum may fall either side of a tie; float32 is held to 1e-5 of the range.
 TOLERANCES = {"uint8": 1.0, "float32": 255e-5}
 
-GL_FRAMEBUFFER, GL_RGBA, GL_UNSIGNED_BYTE = 0x8D40, 0x1908, 0x1401
 
-TILE = SIZES["shrink"][::-1]
-GAP, TEXT = 6, 15
-PAPER, INK, RED, BLUE = (245, 245, 245), (20, 20, 20), (230, 0, 0), (70, 130, 255)
-
-
-@dataclass(frozen=True)
-class Comparison:
-    card: str
-    size: str
-    backend: str
-    filter: str
-    picture: Array
-    excess: Array  # for each pixel, the worst error as a multiple of its tolerance
-    errors: dict[str, float]  # the worst error for each dtype, in levels of 255
-
-    @property
-    def passed(self) -> bool:
-        return bool(self.excess.max() <= 1)
-
-
-def render_cards(names: Sequence[str] = CARDS, size: Size = CARD_SIZE) -> dict[str, Array]:
-    """Draw each card into a framebuffer and read it back: RGBA for alpha-edges, otherwise RGB."""
-    height, width = size
-    cards, device = {}, get_device()
-
-    def gl(name: str, *arguments: int | ctypes.c_void_p) -> None:
-        """moderngl binds and reads framebuffers with calls that ES 3.1 lacks, which crashes ANGLE."""
-        ctypes.CFUNCTYPE(None)(device.gl.address(name))(*arguments)
-
-    with device as context, ExitStack() as stack:
-
-        def owned(resource: Any) -> Any:
-            stack.callback(resource.release)
-            return resource
-
-        program = owned(
-            context.program((SHADERS / "cover.vert").read_text(), (SHADERS / "cards.frag").read_text())
+def add_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-o", "--output", type=Path, default=Path("contact-sheet.png"), help="default: %(default)s")
+    installed = ["gles", "cpu"] if find_spec("numba") else ["gles"]
+    add("--backends", nargs="+", choices=["gles", "cpu"], default=installed, help="default: those installed")
+    for name, choices in {"cards": CARDS, "jobs": EVERYDAY_JOBS}.items():
+        names = list(choices)
+        add(
+            f"--{name}",
+            nargs="*",
+            choices=names,
+            default=names,
+            metavar="NAME",
+            help=f"of {', '.join(names)}",
         )
-        corners = owned(context.buffer(np.array([-1, -1, 3, -1, -1, 3], np.float32)))
-        triangle = owned(context.vertex_array(program, [(corners, "2f", "corner")]))
-        framebuffer = owned(context.framebuffer(owned(context.renderbuffer((width, height)))))
-        gl("glBindFramebuffer", GL_FRAMEBUFFER, framebuffer.glo)
-        gl("glViewport", 0, 0, width, height)
-        program["size"].value = width, height
-        for name in names:
-            program["card"].value = CARDS.index(name)
-            triangle.render()
-            pixels = np.empty((height, width, 4), np.uint8)
-            gl(
-                "glReadPixels",
-                0,
-                0,
-                width,
-                height,
-                GL_RGBA,
-                GL_UNSIGNED_BYTE,
-                ctypes.c_void_p(pixels.ctypes.data),
-            )
-            cards[name] = pixels if name == "alpha-edges" else pixels[..., :3].copy()
-    for name, pixels in cards.items():
-        if np.ptp(pixels[..., 0]) < 250:  # a blank card would agree with everything
-            raise DeviceError(f"the driver did not draw the {name} card")
-    return cards
+    for name, choices in {"filters": FILTERS, "sizes": SIZES, "dtypes": TOLERANCES}.items():
+        add(f"--{name}", nargs="+", choices=list(choices), default=list(choices), help="for the cards")
+    add(
+        "--profiles",
+        nargs="*",
+        choices=GPU_KINDS,
+        help="also run the jobs as planned for these GPUs; default: on a software driver, v3d and nvidia",
+    )
 
 
-def compare(
+def run(args: argparse.Namespace) -> int:
+    device = get_device().info
+    print(f"{device.renderer}, {device.version}", flush=True)
+    profiles = args.profiles
+    if profiles is None:
+        profiles = ["v3d", "nvidia"] if device.limits.software else []
+    mismatches = _check_cards(args) if args.cards else 0
+    if args.jobs:
+        mismatches += _check_jobs(args.jobs, args.backends, profiles if "gles" in args.backends else [])
+    return 1 if mismatches else 0
+
+
+def _check_cards(args: argparse.Namespace) -> int:
+    """Write the contact sheet, and return the number of mismatches."""
+    cards, device = render_cards(args.cards), get_device().info
+    cases = itertools.product(*map(dict.fromkeys, (args.cards, args.sizes, args.backends, args.filters)))
+    comparisons = [
+        _compare_card(card, cards[card], size, backend, filter, args.dtypes)
+        for card, size, backend, filter in cases
+    ]
+    contact_sheet(cards, comparisons, f"{device.renderer}, {device.version}").save(args.output, "PNG")
+    failures = [each for each in comparisons if not each.passed]
+    for each in failures:
+        errors = ", ".join(f"{error:.3g} in {dtype}" for dtype, error in each.errors.items())
+        print(f"MISMATCH {each.card}, {each.backend} {each.filter} {each.size}: off by {errors}")
+    matches = len(comparisons) - len(failures)
+    print(f"{matches} of {len(comparisons)} resized cards match; see {args.output}", flush=True)
+    return len(failures)
+
+
+def _compare_card(
     card: str, pixels: Array, size: str, backend: str, filter: str, dtypes: Sequence[str]
 ) -> Comparison:
     alpha = pixels.shape[-1] == 4
@@ -123,87 +106,38 @@ def compare(
     return Comparison(card, size, backend, filter, picture, excess, errors)
 
 
-def picture_tile(pixels: Array) -> Image.Image:
-    """The middle of a picture, pixel for pixel, over dark grey."""
-    image = Image.fromarray(pixels).convert("RGBA")
-    left, top = (image.width - TILE[0]) // 2, (image.height - TILE[1]) // 2
-    image = image.crop((left, top, left + TILE[0], top + TILE[1]))
-    return Image.alpha_composite(Image.new("RGBA", TILE, (60, 60, 60)), image)
+def _check_jobs(names: Sequence[str], backends: Sequence[str], profiles: Sequence[str]) -> int:
+    """Return the number of mismatches."""
+    expected = {name: EVERYDAY_JOBS[name]("reference") for name in names}
+    mismatches = sum(_compare_jobs(expected, backend) for backend in backends)
+    for profile in profiles:
+        with _planned_for(profile):
+            mismatches += _compare_jobs(expected, "gles")
+    return mismatches
 
 
-def difference_tile(excess: Array) -> Image.Image:
-    """The whole result. Each pixel shows the worst of those that it covers, so that none is hidden."""
-    for axis, side in enumerate(TILE[::-1]):
-        excess = np.maximum.reduceat(excess, np.arange(side) * excess.shape[axis] // side, axis)
-    shade = np.minimum(excess, 1)[..., None] * BLUE
-    return Image.fromarray(np.where(excess[..., None] > 1, RED, shade).astype(np.uint8))
+def _compare_jobs(expected: dict[str, Array], backend: str) -> int:
+    where = f"gles, profile {get_device().limits.profile.name}" if backend == "gles" else backend
+    mismatches = 0
+    for name, wanted in expected.items():
+        job = EVERYDAY_JOBS[name]
+        error = np.abs(np.subtract(job(backend), wanted, dtype=np.float32)).max()
+        tolerance = 1e-5 * np.ptp(wanted) if wanted.dtype.kind == "f" else 1
+        if not error <= (0 if job.exact else tolerance):  # NaN fails too
+            print(f"MISMATCH {name}, {where}: off by {error:.3g}")
+            mismatches += 1
+    print(f"{len(expected) - mismatches} of {len(expected)} everyday jobs match on {where}", flush=True)
+    return mismatches
 
 
-def contact_sheet(cards: dict[str, Array], comparisons: Sequence[Comparison], title: str) -> Image.Image:
-    """A row for each card, size and backend; a result and its difference map for each filter."""
-    rows = [list(row) for _, row in itertools.groupby(comparisons, lambda c: (c.card, c.size, c.backend))]
-    first_left, cell_width = TILE[0] + 4 * GAP, 2 * TILE[0] + 2 + GAP
-    header, row_height = 2 * TEXT + 2 * GAP, TEXT + TILE[1] + GAP
-    legend = (
-        "Left: the middle of the card. Each result is beside its difference from the reference: "
-        "black is none, blue is within tolerance, red is a mismatch."
-    )
-    font = ImageFont.load_default(11)
-    width = max(
-        first_left + len(rows[0]) * cell_width, *(2 * GAP + int(font.getlength(t)) for t in (title, legend))
-    )
-    sheet = Image.new("RGB", (width, header + len(rows) * row_height), PAPER)
-    draw = ImageDraw.Draw(sheet)
-    draw.text((GAP, GAP), title, INK, font)
-    draw.text((GAP, GAP + TEXT), legend, INK, font)
-    for index, row in enumerate(rows):
-        top = header + index * row_height
-        draw.text((GAP, top), row[0].card, INK, font)
-        sheet.paste(picture_tile(cards[row[0].card]), (GAP, top + TEXT))
-        for column, each in enumerate(row):
-            left, ink = first_left + column * cell_width, INK if each.passed else RED
-            verdict = f"{'ok' if each.passed else 'MISMATCH'}, max {max(each.errors.values()):.2g}"
-            draw.text((left, top), f"{each.backend} {each.filter} {each.size}", ink, font)
-            draw.text((left + 2 * TILE[0], top), verdict, ink, font, anchor="ra")
-            sheet.paste(picture_tile(each.picture), (left, top + TEXT))
-            sheet.paste(difference_tile(each.excess), (left + TILE[0] + 2, top + TEXT))
-    return sheet
-
-
-def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "-o", "--output", type=Path, default=Path("contact-sheet.png"), help="default: %(default)s"
-    )
-    installed = ["gles", "cpu"] if find_spec("numba") else ["gles"]
-    parser.add_argument("--backends", nargs="+", choices=["gles", "cpu"], default=installed)
-    for name, choices in {"cards": CARDS, "filters": FILTERS, "sizes": SIZES, "dtypes": TOLERANCES}.items():
-        parser.add_argument(f"--{name}", nargs="+", choices=list(choices), default=list(choices))
-    return parser.parse_args(argv)
-
-
-def main(argv: Sequence[str] | None = None) -> int:
-    args = parse_arguments(argv)
+@contextmanager
+def _planned_for(profile: str) -> Iterator[None]:
+    """A device takes its profile as it opens, so it is closed before and after."""
+    previous = os.environ.get("GCSCALE_PROFILE", "")
+    get_device().close()
+    os.environ["GCSCALE_PROFILE"] = profile
     try:
-        cards = render_cards(args.cards)
-        cases = itertools.product(*map(dict.fromkeys, (args.cards, args.sizes, args.backends, args.filters)))
-        comparisons = [
-            compare(card, cards[card], size, backend, filter, args.dtypes)
-            for card, size, backend, filter in cases
-        ]
-        device = get_device().info
-        contact_sheet(cards, comparisons, f"{device.renderer}, {device.version}").save(args.output, "PNG")
-    except (GCScaleError, OSError) as error:
-        print(f"render_harness: {error}", file=sys.stderr)
-        return 2
-    failures = [each for each in comparisons if not each.passed]
-    for each in failures:
-        errors = ", ".join(f"{error:.3g} in {dtype}" for dtype, error in each.errors.items())
-        print(f"MISMATCH {each.card}, {each.backend} {each.filter} {each.size}: off by {errors}")
-    matches = len(comparisons) - len(failures)
-    print(f"{matches} of {len(comparisons)} match on {device.renderer}; see {args.output}")
-    return 1 if failures else 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+        yield
+        get_device().close()
+    finally:
+        os.environ["GCSCALE_PROFILE"] = previous

@@ -4,6 +4,7 @@ Each takes the name of a backend and gives its result. The pixels are the same n
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,36 +15,46 @@ from gcscale.core.types import Array, Size
 _HD, _NV12_HD = (1080, 1920, 3), (1620, 1920)
 
 
+@dataclass(frozen=True)
+class EverydayJob:
+    run: Callable[[str], Array]
+    exact: bool = False  # every backend must give the same bytes
+
+    def __call__(self, backend: str) -> Array:
+        return self.run(backend)
+
+
 def _noise(shape: tuple[int, ...]) -> Array:
     return np.random.default_rng(1).integers(0, 256, shape, np.uint8)
 
 
-def _resize(
-    shape: tuple[int, ...], size: Size, dtype: str = "uint8", **options: Any
-) -> Callable[[str], Array]:
-    return lambda backend: gcscale.resize(_noise(shape).astype(dtype), size, backend=backend, **options)
+def _resize(shape: tuple[int, ...], size: Size, dtype: str = "uint8", **options: Any) -> EverydayJob:
+    def run(backend: str) -> Array:
+        return gcscale.resize(_noise(shape).astype(dtype), size, backend=backend, **options)
+
+    return EverydayJob(run, exact="like" in options or options.get("filter") == "nearest")
 
 
 def _resize_resident_batch(backend: str) -> Array:
-    frames: Any = _noise((8, *_HD))
+    frames = _noise((8, *_HD))
     if backend != "gles":
-        return np.asarray(gcscale.resize(frames, (224, 224), backend=backend))
+        return gcscale.resize(frames, (224, 224), backend=backend)
     return gcscale.resize(gcscale.to_device(frames), (224, 224), backend=backend).numpy()
 
 
-def _preprocess(shape: tuple[int, ...], size: Size, crops: int = 0, **options: Any) -> Callable[[str], Array]:
+def _preprocess(shape: tuple[int, ...], size: Size, crops: int = 0, **options: Any) -> EverydayJob:
     def run(backend: str) -> Array:
         rng = np.random.default_rng(0)
         corners = rng.uniform(0, 700, (crops, 2))
         boxes = np.hstack([corners, corners + rng.uniform(30, 380, (crops, 2))]) if crops else None
         return np.asarray(gcscale.Preprocess(size, backend=backend, **options)(_noise(shape), boxes)[0])
 
-    return run
+    return EverydayJob(run)
 
 
-EVERYDAY_JOBS: dict[str, Callable[[str], Array]] = {
+EVERYDAY_JOBS: dict[str, EverydayJob] = {
     "thumbnail": _resize(_HD, (224, 224), antialias=True),
-    "thumbnail-batch": _resize_resident_batch,
+    "thumbnail-batch": EverydayJob(_resize_resident_batch),
     "lanczos-4k": _resize((2160, 3840, 3), (1080, 1920), filter="lanczos"),
     "bicubic-enlarge": _resize((720, 1280, 3), (1080, 1920), filter="bicubic"),
     "plain-bilinear": _resize(_HD, (416, 736), antialias=False),

@@ -1,18 +1,18 @@
-#!/usr/bin/env python3
-"""List, write out, validate and explain the shader variants. Needs no GPU."""
+"""`gcscale shaders`: list, write out, validate and explain the shader variants. It needs no GPU."""
 
 import argparse
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from enum import Enum
 from pathlib import Path
 
 from gcscale.conventions import NAMES, resolve
-from gcscale.core.errors import ArgumentError, GCScaleError
+from gcscale.core.errors import ArgumentError
 from gcscale.core.kernel_info import Request
 from gcscale.core.layout import parse_layout, resized_shape
 from gcscale.core.tensor_info import TensorInfo
@@ -27,6 +27,7 @@ from gcscale.tools.survey import covering, identifier, survey
 # Most builds of glslang do not know NVIDIA's extension. This one gives them the same types and functions.
 _SIZED_INTEGERS = "GL_NV_gpu_shader5", "GL_EXT_shader_explicit_arithmetic_types"
 _FILES_A_CALL = 50
+_SURVEYED_JOBS = 200
 
 
 def source_of(variant: Variant) -> str:
@@ -40,18 +41,34 @@ def describe(variant: Variant) -> str:
 
 def list_variants(arguments: argparse.Namespace) -> int:
     variants = survey(arguments.jobs)
-    if arguments.values:
-        for name, values in zip(Variant._fields, zip(*variants, strict=True), strict=True):
-            print(f"{name.upper()}: {' '.join(map(str, sorted(set(values))))}")
-    else:
+    if arguments.all:
         print(*map(describe, variants), sep="\n")
+        return 0
+    print(
+        f"{len(variants):,} variants were weighed for {arguments.jobs:,} resizes on {len(DEVICES)} kinds of device."
+    )
+    for kernel, count in Counter(variant.kernel_name for variant in variants).most_common():
+        print(f"  {kernel}: {count:,}")
+    print("The values of their options:")
+    for name, values in zip(Variant._fields, zip(*variants, strict=True), strict=True):
+        print(f"  {name.upper():<20} {_summarise(values)}")
+    print("`list --all` prints each variant, and `explain` shows the one that a resize gets.")
     return 0
+
+
+def _summarise(values: Sequence[int]) -> str:
+    distinct = sorted(set(values))
+    if isinstance(distinct[0], Enum):
+        return " ".join(value.name.lower() for value in distinct)
+    if len(distinct) > 12:
+        return f"{len(distinct)} values from {distinct[0]} to {distinct[-1]}"
+    return " ".join(str(int(value)) for value in distinct)
 
 
 def write(arguments: argparse.Namespace) -> int:
     variants = {identifier(variant): variant for variant in survey(arguments.jobs)}
     if unknown := set(arguments.ids) - set(variants):
-        raise ArgumentError(f"there is no variant {', '.join(sorted(unknown))}; `list` names them")
+        raise ArgumentError(f"there is no variant {', '.join(sorted(unknown))}; `list --all` names them")
     _write([variants[name] for name in arguments.ids or variants], arguments.output)
     return 0
 
@@ -117,23 +134,28 @@ def explain(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=__doc__)
-    commands = parser.add_subparsers(required=True)
-    surveys = argparse.ArgumentParser(add_help=False)
-    surveys.add_argument("--jobs", type=int, default=2000, help="seeded resizes to run the planner over")
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(action=list_variants, jobs=_SURVEYED_JOBS, all=False)
+    commands = parser.add_subparsers(title="actions")
 
-    command = commands.add_parser("list", parents=[surveys], help="the variants that the planner offers")
-    command.add_argument("--values", action="store_true", help="print each option's values instead")
-    command.set_defaults(run=list_variants)
+    def add_survey(name: str, summary: str, jobs: int = _SURVEYED_JOBS) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary)
+        command.add_argument(
+            "--jobs", type=int, default=jobs, help="seeded resizes to plan; default: %(default)s"
+        )
+        return command
 
-    command = commands.add_parser("write", parents=[surveys], help="the assembled source of each, or of some")
-    command.add_argument("ids", nargs="*", help="as `list` prints them")
+    command = add_survey("list", "summarise the variants that the planner offers (the default)")
+    shown = command.add_mutually_exclusive_group()
+    shown.add_argument("--values", action="store_true", help="each option's values (the default)")
+    shown.add_argument("--all", action="store_true", help="one line for each variant")
+
+    command = add_survey("write", "the assembled source of each, or of some")
+    command.add_argument("ids", nargs="*", help="as `list --all` prints them")
     command.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER")
-    command.set_defaults(run=write)
+    command.set_defaults(action=write)
 
-    command = commands.add_parser("validate", parents=[surveys], help="run glslangValidator over them")
-    command.set_defaults(run=validate)
+    add_survey("validate", "run glslangValidator over them", 2000).set_defaults(action=validate)
 
     command = commands.add_parser("explain", help="the variant, tile, window and padding of one resize")
     command.add_argument("--shape", type=int, nargs="+", required=True, help="of the source, in NumPy order")
@@ -148,18 +170,10 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("--like", choices=NAMES)
     command.add_argument("--device", default="nvidia", choices=DEVICES)
     command.add_argument("-o", "--output", type=Path, metavar="FOLDER", help="also write its shaders here")
-    command.set_defaults(run=explain)
-    return parser
+    command.set_defaults(action=explain)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
-    try:
-        return int(arguments.run(arguments))
-    except GCScaleError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.jobs < 1:
+        raise ArgumentError(f"--jobs is {arguments.jobs}; pass 1 or more")
+    return int(arguments.action(arguments))

@@ -89,7 +89,7 @@ def test_a_covering_keeps_every_pair():
 
 
 def test_dump_shaders_writes_what_it_lists(tmp_path, capsys):
-    dump_shaders.main(["list", "--jobs", "2"])
+    dump_shaders.main(["list", "--all", "--jobs", "2"])
     name, _, *options = capsys.readouterr().out.splitlines()[0].split()
 
     assert dump_shaders.main(["write", name, "--jobs", "2", "-o", str(tmp_path)]) == 0

@@ -3,7 +3,7 @@
 precision highp float;
 precision highp int;
 
-uniform int card;  // the position in render_harness.CARDS
+uniform int card;  // the position in CARDS of cards.py
 uniform ivec2 size;
 
 layout(location = 0) out vec4 colour;

@@ -44,9 +44,7 @@ def list_variants(arguments: argparse.Namespace) -> int:
     if arguments.all:
         print(*map(describe, variants), sep="\n")
         return 0
-    print(
-        f"{len(variants):,} variants were weighed for {arguments.jobs:,} resizes on {len(DEVICES)} kinds of device."
-    )
+    print(f"{len(variants):,} variants for {arguments.jobs:,} resizes on {len(DEVICES)} kinds of device:")
     for kernel, count in Counter(variant.kernel_name for variant in variants).most_common():
         print(f"  {kernel}: {count:,}")
     print("The values of their options:")
@@ -56,13 +54,13 @@ def list_variants(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _summarise(values: Sequence[int]) -> str:
+def _summarise(values: Sequence[int | str]) -> str:
     distinct = sorted(set(values))
     if isinstance(distinct[0], Enum):
         return " ".join(value.name.lower() for value in distinct)
     if len(distinct) > 12:
         return f"{len(distinct)} values from {distinct[0]} to {distinct[-1]}"
-    return " ".join(str(int(value)) for value in distinct)
+    return " ".join(str(int(value) if isinstance(value, bool) else value) for value in distinct)
 
 
 def write(arguments: argparse.Namespace) -> int:

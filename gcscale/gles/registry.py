@@ -48,6 +48,12 @@ class Registry:
         if self._exit_is_unsafe:
             _skip_native_exit_handlers()
 
+    def displays(self) -> tuple[EGL, list[Display]]:
+        if self._forked:
+            raise BackendUnavailableError(_FORKED)
+        egl = EGL()
+        return egl, egl.displays()
+
     def choose(self, wanted: str) -> "Device":
         """`wanted` is a position among the working devices, a label, or part of a renderer's name."""
         seen = []
@@ -61,10 +67,7 @@ class Registry:
 
     def working(self, label: str = "") -> Iterator["Device"]:
         """Hardware first, each opened only when it is asked for. If one has `label`, that one alone."""
-        if self._forked:
-            raise BackendUnavailableError(_FORKED)
-        egl = EGL()
-        listed = egl.displays()
+        egl, listed = self.displays()
         named = [display for display in listed if display.label == label]
         reasons: list[str] = []
         software, found_gpu = [], False

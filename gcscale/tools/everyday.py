@@ -17,11 +17,11 @@ _HD, _NV12_HD = (1080, 1920, 3), (1620, 1920)
 
 @dataclass(frozen=True)
 class EverydayJob:
-    run: Callable[[str], Array]
+    run: Callable[[str], Any]
     exact: bool = False  # every backend must give the same bytes
 
     def __call__(self, backend: str) -> Array:
-        return self.run(backend)
+        return np.asarray(self.run(backend))
 
 
 def _noise(shape: tuple[int, ...]) -> Array:
@@ -29,13 +29,13 @@ def _noise(shape: tuple[int, ...]) -> Array:
 
 
 def _resize(shape: tuple[int, ...], size: Size, dtype: str = "uint8", **options: Any) -> EverydayJob:
-    def run(backend: str) -> Array:
+    def run(backend: str) -> Any:
         return gcscale.resize(_noise(shape).astype(dtype), size, backend=backend, **options)
 
     return EverydayJob(run, exact="like" in options or options.get("filter") == "nearest")
 
 
-def _resize_resident_batch(backend: str) -> Array:
+def _resize_resident_batch(backend: str) -> Any:
     frames = _noise((8, *_HD))
     if backend != "gles":
         return gcscale.resize(frames, (224, 224), backend=backend)
@@ -43,11 +43,11 @@ def _resize_resident_batch(backend: str) -> Array:
 
 
 def _preprocess(shape: tuple[int, ...], size: Size, crops: int = 0, **options: Any) -> EverydayJob:
-    def run(backend: str) -> Array:
+    def run(backend: str) -> Any:
         rng = np.random.default_rng(0)
         corners = rng.uniform(0, 700, (crops, 2))
         boxes = np.hstack([corners, corners + rng.uniform(30, 380, (crops, 2))]) if crops else None
-        return np.asarray(gcscale.Preprocess(size, backend=backend, **options)(_noise(shape), boxes)[0])
+        return gcscale.Preprocess(size, backend=backend, **options)(_noise(shape), boxes)[0]
 
     return EverydayJob(run)
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from enum import Enum
 from pathlib import Path
+from typing import Any
 
 from gcscale.conventions import NAMES, resolve
 from gcscale.core.errors import ArgumentError
@@ -49,18 +50,18 @@ def list_variants(arguments: argparse.Namespace) -> int:
         print(f"  {kernel}: {count:,}")
     print("The values of their options:")
     for name, values in zip(Variant._fields, zip(*variants, strict=True), strict=True):
-        print(f"  {name.upper():<20} {_summarise(values)}")
+        print(f"  {name.upper():<22} {_summarise(values)}")
     print("`list --all` prints each variant, and `explain` shows the one that a resize gets.")
     return 0
 
 
-def _summarise(values: Sequence[int | str]) -> str:
+def _summarise(values: Sequence[Any]) -> str:
     distinct = sorted(set(values))
     if isinstance(distinct[0], Enum):
-        return " ".join(value.name.lower() for value in distinct)
+        return " | ".join(value.name.lower() for value in distinct)
     if len(distinct) > 12:
         return f"{len(distinct)} values from {distinct[0]} to {distinct[-1]}"
-    return " ".join(str(int(value) if isinstance(value, bool) else value) for value in distinct)
+    return " | ".join(str(int(value) if isinstance(value, bool) else value) for value in distinct)
 
 
 def write(arguments: argparse.Namespace) -> int:

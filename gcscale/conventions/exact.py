@@ -1,6 +1,7 @@
 """gcscale's own convention: the mathematically right result, rounded once."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,8 @@ class Exact(Convention):
 def _table(sampling: Sampling, edges: Edges, valid: tuple[int, int] | None, outputs: Outputs) -> AxisTable:
     policy, border, centred, align_corners, antialias = sampling
     index, src_size = outputs.index, outputs.src_size
-    low, extent = (edges[0], edges[1] - edges[0]) if edges else (0, src_size)
+    box: Any = outputs.edges or edges
+    low, extent = (box[0], box[1] - box[0]) if box else (0, src_size)
     length, count = sampling.ratio(extent, outputs.size)
     if align_corners:  # a box may be less than a pixel long
         length = np.maximum(length, 0)
@@ -58,7 +60,7 @@ def _table(sampling: Sampling, edges: Edges, valid: tuple[int, int] | None, outp
 
     step = length / count
     centres = (index + 0.5) * step if centred else (low + 0.5) + index * step
-    if centred and low:
+    if centred and box:
         centres += low
     if policy is not _AREA:
         kernel, stretch = FILTERS[policy], tables.widening(step) if antialias else 1.0

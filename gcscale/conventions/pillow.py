@@ -128,16 +128,17 @@ def _only_crops(box: Box | None, size: Size) -> bool:
     return box is not None and (box[3] - box[1], box[2] - box[0]) == size and not box[0] % 1 + box[1] % 1
 
 
-def _extent(edges: Edges, src_size: Any) -> tuple[float, Any]:
+def _extent(edges: Edges, outputs: Outputs) -> tuple[Any, Any]:
     """Where the box starts and how long it is. Pillow holds boxes in float32."""
-    if edges is None:
-        return 0.0, src_size
-    low, high = np.float32(edges[0]), np.float32(edges[1])
-    return float(low), float(high - low)
+    box: Any = outputs.edges or edges
+    if box is None:
+        return 0.0, outputs.src_size
+    low, high = np.float32(box[0]), np.float32(box[1])
+    return np.float64(low), np.float64(high - low)
 
 
 def _nearest(accumulates: bool, edges: Edges, outputs: Outputs) -> AxisTable:
-    low, length = _extent(edges, outputs.src_size)
+    low, length = _extent(edges, outputs)
     step = length / outputs.size
     if not accumulates:
         return tables.picked(low + (outputs.index + 0.5) * step, outputs.src_size)
@@ -145,11 +146,11 @@ def _nearest(accumulates: bool, edges: Edges, outputs: Outputs) -> AxisTable:
 
 
 def _filtered(kernel: Filter, edges: Edges, outputs: Outputs) -> AxisTable:
-    low, length = _extent(edges, outputs.src_size)
+    low, length = _extent(edges, outputs)
     if outputs.unchanged and np.all(length == outputs.size):
         return rules.identity(outputs)
     step = length / outputs.size
     centres = (outputs.index + 0.5) * step
     return tables.excluding(
-        low + centres if low else centres, kernel, tables.widening(step), outputs.src_size
+        low + centres if edges or outputs.edges else centres, kernel, tables.widening(step), outputs.src_size
     )

@@ -91,7 +91,7 @@ def check_source(
     return data_type
 
 
-def running_centres(low: float, step: Any, outputs: Outputs) -> Array:
+def running_centres(low: Any, step: Any, outputs: Outputs) -> Array:
     """Pixel centres found by adding `step` again and again. Its rule is `whole`."""
     return outputs.running_sum(low + step * 0.5, step)
 

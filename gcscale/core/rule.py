@@ -26,19 +26,25 @@ class Outputs:
     size: Any
     unchanged: bool  # whether the lengths are equal. Tables where they are have a stack to themselves
     counts: Array | None = None  # of each table's outputs, in a stack
+    # Where each one's box starts and ends, in a stack of boxes. They replace those in the rule's options.
+    edges: tuple[Array, Array] | None = None
 
     @staticmethod
     def of(src_size: int, size: int) -> "Outputs":
         return Outputs(np.arange(size, dtype=np.float64), src_size, size, src_size == size)
 
     @staticmethod
-    def stacked(src_sizes: Array, sizes: Array, firsts: Any, counts: Array) -> "Outputs":
+    def stacked(
+        src_sizes: Array, sizes: Array, firsts: Any, counts: Array, edges: tuple[Array, Array] | None = None
+    ) -> "Outputs":
         """`counts` outputs of each table, from its `firsts`."""
         ends = counts.cumsum()
         index = np.arange(ends[-1], dtype=np.float64)
         index -= (ends - counts - firsts).astype(np.float64).repeat(counts)
         unchanged = bool(src_sizes[0] == sizes[0])
-        return Outputs(index, src_sizes.repeat(counts), sizes.repeat(counts), unchanged, counts)
+        if edges is not None:
+            edges = edges[0].repeat(counts), edges[1].repeat(counts)
+        return Outputs(index, src_sizes.repeat(counts), sizes.repeat(counts), unchanged, counts, edges)
 
     def peak(self, values: Array) -> Any:
         """The greatest of each table's values, which have a row for each output."""

@@ -1,4 +1,4 @@
-"""Building many tables of one rule as a few batches."""
+"""Building many tables of one rule as a few batches. `core/rule.py` says what a stack is."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gcscale.core.convention import AxisRule
+from gcscale.core.errors import ArgumentError
 from gcscale.core.rule import Outputs, Rule
 from gcscale.core.table_store import TableBatch
 from gcscale.core.tables import AxisTable, Taps, least
@@ -28,9 +29,17 @@ class TableRequest(NamedTuple):
     # Only `inside` pixels can be read, and the input starts `shift` after the first. The rest is border.
     shift: Array
     inside: Array
+    # Where a box starts and ends in the input, with fractions. Only for the rules of conventions with boxes.
+    low: Array | None = None
+    high: Array | None = None
+
+    @property
+    def extent(self) -> Array:
+        """The length that is resized to `size`."""
+        return self.src_size if self.low is None or self.high is None else self.high - self.low
 
     def select(self, members: Array) -> "TableRequest":
-        return TableRequest(*[part[members] for part in self])
+        return TableRequest(*[part[members] for part in self if part is not None])
 
 
 def build_batches(
@@ -42,9 +51,11 @@ def build_batches(
     """
     if isinstance(rule, Rule):
         taps, rows = (
-            estimate_taps(rule, request.src_size, request.size),
+            estimate_taps(rule, request.extent, request.size),
             request.size if rule.whole else request.kept,
         )
+    elif request.low is not None:
+        raise ArgumentError("this convention's rules cannot take boxes with fractions; round the boxes")
     else:
         each = zip(*[part.tolist() for part in request[:4]], strict=True)
         tables = [rule(src_size, size).part(first, first + count) for src_size, size, first, count in each]
@@ -70,7 +81,7 @@ def _groups(request: TableRequest, taps: Array, rows: Array) -> list[Array]:
     if len(taps) == 1:
         return [np.zeros(1, np.intp)]
     src_size, size = request[:2]
-    classes = (_TAP_CLASSES.searchsorted(taps) + 1) * (src_size > size)
+    classes = np.where(request.extent > size, _TAP_CLASSES.searchsorted(taps) + 1, 0)
     classes[src_size == size] = -1
     order = np.lexsort((rows, taps, classes))
     # The inputs count too, which keeps a batch's starts within int32.
@@ -82,9 +93,10 @@ def _groups(request: TableRequest, taps: Array, rows: Array) -> list[Array]:
 
 def _stacked(rule: Rule, request: TableRequest) -> AxisTable:
     src_size, size, first, count = request[:4]
+    edges = None if request.low is None or request.high is None else (request.low, request.high)
     if not (rule.whole and np.count_nonzero(size - count)):
-        return rule.build(*rule.options, Outputs.stacked(src_size, size, first, count))
-    outputs = Outputs.stacked(src_size, size, 0, size)
+        return rule.build(*rule.options, Outputs.stacked(src_size, size, first, count, edges))
+    outputs = Outputs.stacked(src_size, size, 0, size, edges)
     kept = (outputs.index >= first.repeat(size)) & (outputs.index < (first + count).repeat(size))
     return rule.build(*rule.options, outputs).select(kept)
 
@@ -126,7 +138,7 @@ def _as_batches(
             members,
         )
         return
-    groups = lengths * (room < stack.taps)
+    groups = np.where(room < stack.taps, lengths, 0)
     for length in set(groups.tolist()):
         chosen = groups == length
         part = stack.select(chosen.repeat(counts).nonzero()[0])

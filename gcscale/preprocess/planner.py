@@ -10,12 +10,12 @@ import numpy as np
 
 from gcscale.core.convention import AxisRule, Recipe, Source
 from gcscale.core.plan import COLUMN, Arithmetic, Plan, Precision, Stages
+from gcscale.core.table_index import RuleTables, Scaling, TableIndex
 from gcscale.core.table_store import TableStore
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import Array, DataType, InterpolationPolicy
-from gcscale.preprocess.geometry import Pieces
+from gcscale.preprocess.geometry import Pieces, centred
 from gcscale.preprocess.settings import Settings
-from gcscale.preprocess.shelves import Shelf, Shelves, Use
 from gcscale.preprocess.sources import SourceFormat
 
 _MAX_REGIMES = 1024
@@ -25,7 +25,7 @@ _TABLES, _CORNERS, _OFFSETS = (slice(x, x + 2) for x in (COLUMN.x_table, COLUMN.
 
 
 class _Regime(NamedTuple):
-    shelves: tuple[Shelf, Shelf]  # x, y
+    tables: tuple[RuleTables, RuleTables]  # x, y
     dispatch: int  # an index into `Planner._dispatches`
 
 
@@ -43,7 +43,7 @@ class Planner:
 
     @property
     def atlas(self) -> TableStore:
-        return self._shelves.atlas
+        return self._index.store
 
     def uniform(self, pieces: Pieces) -> Plan:
         """The plan for whole frames of one size."""
@@ -64,31 +64,30 @@ class Planner:
         with self._lock:
             try:
                 return self._ragged(pieces)
-            except BaseException:  # after Ctrl-C, the shelves and the atlas may not agree
+            except BaseException:  # after Ctrl-C, the tables and the store may not agree
                 self._forget()
                 raise
 
     def _ragged(self, pieces: Pieces) -> list[Plan]:
         if len(self._regimes) > _MAX_REGIMES:
             self._forget()
-        elif self._shelves.full:
-            self._shelves.restart()
-        atlas, dispatches, items = self._shelves.atlas, self._dispatches, self._blank(pieces)
+        self._index.make_room()
+        atlas, dispatches, items = self._index.store, self._dispatches, self._blank(pieces)
         numbers = 0 if self._common else self._regime_numbers(pieces)
         if not isinstance(numbers, np.ndarray):
             regime = self._regimes.get(numbers) or self._add_regime(numbers, pieces, 0)
-            self._fill(items.T, pieces, regime.shelves)
+            self._fill(items.T, pieces, regime.tables)
             return [Plan(atlas, items, *dispatches[regime.dispatch][0])]
         regimes = {
             number: self._regimes.get(number)
             or self._add_regime(number, pieces, (numbers == number).argmax())
             for number in set(numbers.tolist())
         }
-        for shelves, members in _grouped(numbers, {at: each.shelves for at, each in regimes.items()}):
+        for tables, members in _grouped(numbers, {at: each.tables for at, each in regimes.items()}):
             if members is None:
-                self._fill(items.T, pieces, shelves)
+                self._fill(items.T, pieces, tables)
             else:
-                items[members] = self._fill(items[members].T, pieces.select(members), shelves).T
+                items[members] = self._fill(items[members].T, pieces.select(members), tables).T
         return [
             Plan(
                 atlas,
@@ -99,7 +98,7 @@ class Planner:
         ]
 
     def _forget(self) -> None:
-        self._shelves = Shelves()
+        self._index = TableIndex()
         self._blanks = np.zeros((2, 0, len(COLUMN)), np.int32)
         self._regimes: dict[int, _Regime] = {}
         # Each with its `_first_sum`. Backends know the arithmetic and the stages by their identity.
@@ -114,7 +113,7 @@ class Planner:
         items: Array = self._blanks[int(pieces.corners is None), :count].copy()
         return items
 
-    def _fill(self, columns: Array, pieces: Pieces, shelves: tuple[Shelf, Shelf]) -> Array:
+    def _fill(self, columns: Array, pieces: Pieces, tables: tuple[RuleTables, RuleTables]) -> Array:
         """Write the rest of each item."""
         corners, lengths, scaled, cut = pieces.corners, pieces.lengths, pieces.scaled, None
         if corners is not None:
@@ -126,12 +125,13 @@ class Planner:
             columns[_CORNERS] = corners
         if scaled is not None:
             columns[_OFFSETS] = np.maximum(self._settings.geometry.extent - scaled, 0) >> 1
-        if shelves[0] is shelves[1]:
-            columns[_TABLES] = shelves[0].find(self._shelves, lengths, scaled, cut)
+        scaling = None if scaled is None else _scaling(scaled, self._settings.geometry.extent)
+        if tables[0] is tables[1]:
+            columns[_TABLES] = tables[0].find(self._index, lengths, scaling, cut)
             return columns
         for axis in (0, 1):
-            own = None if scaled is None else scaled[axis], cut and (cut[0][axis], cut[1][axis])
-            columns[COLUMN.x_table + axis] = shelves[axis].find(self._shelves, lengths[axis], *own)
+            own = scaling and Scaling(*[each[axis] for each in scaling]), cut and (cut[0][axis], cut[1][axis])
+            columns[COLUMN.x_table + axis] = tables[axis].find(self._index, lengths[axis], *own)
         return columns
 
     def _regime_numbers(self, pieces: Pieces) -> Any:
@@ -148,7 +148,7 @@ class Planner:
         if dispatch not in self._dispatches:
             self._dispatches.append(dispatch)
         x, y = (
-            self._shelves.shelf(Use(rule, extent, geometry.short_side or extent, packs))
+            self._index.tables_of(rule, _scaling(geometry.short_side or extent, extent), packs)
             for rule, extent in zip((recipe.x, recipe.y), geometry.size[::-1], strict=True)
         )
         return self._regimes.setdefault(number, _Regime((x, y), self._dispatches.index(dispatch)))
@@ -165,6 +165,11 @@ class Planner:
         # A copy would allow no stages.
         arithmetic = Arithmetic() if recipe.arithmetic.precision is Precision.COPY else recipe.arithmetic
         return arithmetic, self._stages(recipe.rounding)
+
+
+def _scaling(scaled: Any, extent: Any) -> Scaling:
+    """Only the outputs that land in the model's input."""
+    return Scaling(scaled, np.maximum(-centred(extent - scaled), 0), np.minimum(scaled, extent))
 
 
 def _first_sum(recipe: Recipe, lengths: Sequence[int], scaled: Sequence[int]) -> int:

@@ -12,6 +12,7 @@ from gcscale.conventions.onnx import CROP, TRANSFORMS, Axis, Onnx
 from gcscale.core.convention import Source
 from gcscale.core.kernel_info import Request
 from gcscale.core.table_batches import TableRequest, build_batches
+from gcscale.core.table_index import Scaling, TableIndex
 from gcscale.core.types import BorderMode, DataType, InterpolationPolicy, SamplingPolicy
 
 # Single pixels, equal lengths, whole ratios, and inputs shorter than their neighbours' taps.
@@ -121,3 +122,22 @@ def test_batches_are_few_and_add_little_padding():
     for batch, members in batches:
         needed = -(-2 * src_sizes[members].min() // 16)  # a triangle is twice the ratio wide
         assert batch.table.taps <= max(needed + 3, needed * 1.25)
+
+
+@pytest.mark.parametrize("like", [None, "pillow"])
+@pytest.mark.parametrize("filter", ["nearest", "bilinear", "lanczos"])
+def test_boxes_with_fractions_get_the_tables_that_resize_gives_them(rng, like, filter):
+    convention, source = resolve(like), Source(90, 90, 3, DataType.U8, True)
+    lengths, lows = rng.choice([16, 50, 90], 40), rng.uniform(0, 7, 40) * rng.integers(0, 2, 40)
+    highs = np.minimum(lows + rng.uniform(0.5, 100, 40), lengths)
+
+    def rule_for(box):
+        info = convention.kernel_info(Request(InterpolationPolicy(filter), box=box))
+        return convention.recipe(info, source, (16, 16)).x
+
+    index = TableIndex()
+    found = index.tables_of(rule_for(None), Scaling(16, 0, 16)).find(index, lengths, edges=(lows, highs))
+
+    for at, length, low, high in zip(found, lengths.tolist(), lows.tolist(), highs.tolist(), strict=True):
+        expected = rule_for((low, 0, high, 1))(length, 16)
+        assert_array_equal(matrix(index.store.table(at)), matrix(expected))

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gcscale
 from gcscale import Preprocess
 from gcscale.conventions import NAMES
-from gcscale.preprocess import shelves
+from gcscale.core import table_index
 from tests.preprocess import chains
 from tests.preprocess.chains import FILTERED, FLOAT32, MEAN, PIXELS, STD, noise, normalized
 
@@ -116,10 +116,10 @@ def test_runs_do_not_grow_with_the_boxes(backend, rng):
 
 
 def test_a_full_atlas_is_replaced(backend, rng, monkeypatch):
-    monkeypatch.setattr(shelves, "MAX_ATLAS_BYTES", 30_000)
+    monkeypatch.setattr(table_index, "MAX_STORE_BYTES", 30_000)
     atlases = []
     monkeypatch.setattr(
-        shelves, "TableStore", lambda made=shelves.TableStore: atlases.append(made()) or atlases[-1]
+        table_index, "TableStore", lambda made=table_index.TableStore: atlases.append(made()) or atlases[-1]
     )
     pre, frame = Preprocess(SIZE, mean=MEAN, std=STD, backend=backend), noise(rng, 90, 120, 3)
 

@@ -9,10 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gcscale
 from gcscale import BorderMode, Preprocess, SamplingPolicy
-from gcscale.core import filters, tables
+from gcscale.core import filters, table_index, tables
 from gcscale.core.convention import Convention, Recipe
 from gcscale.core.plan import Arithmetic
-from gcscale.preprocess import shelves
 from gcscale.runtime.workload import Workload
 from tests.preprocess import chains
 from tests.preprocess.chains import FILTERED, PIXELS, noise
@@ -50,8 +49,8 @@ def test_ctrl_c_while_an_atlas_restarts_spoils_no_later_call(rng, monkeypatch):
     frame, boxes = noise(rng, 120, 120, 3), boxes_of(rng, 6, (20, 100))
     pre(frame, boxes)
     with monkeypatch.context() as patch:
-        patch.setattr(shelves, "MAX_ATLAS_BYTES", 0)
-        patch.setattr(shelves.Shelf, "restart", interrupt)
+        patch.setattr(table_index, "MAX_STORE_BYTES", 0)
+        patch.setattr(table_index.RuleTables, "start_again", interrupt)
         with pytest.raises(KeyboardInterrupt):
             pre(frame, boxes)
 
@@ -80,7 +79,7 @@ def test_cells_of_one_area_and_two_shapes_overhang_alike(backend, rng):
 
 
 def test_a_new_atlas_keeps_the_long_sides_of_letterboxes(rng, plans, monkeypatch):
-    monkeypatch.setattr(shelves, "MAX_ATLAS_BYTES", 100_000)
+    monkeypatch.setattr(table_index, "MAX_STORE_BYTES", 100_000)
     pre = Preprocess((16, 16), fit="letterbox", like="pillow", backend="reference", **PIXELS)
     frame = noise(rng, 120, 120, 3)
 

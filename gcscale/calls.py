@@ -22,7 +22,7 @@ from gcscale.core.plan import Plan
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import Array, BorderMode, DataLayout, DataType, InterpolationPolicy
 from gcscale.core.valid_region import result_region
-from gcscale.core.validation import MAX_SIDE, MAX_TENSOR_BYTES, check_box
+from gcscale.core.validation import MAX_SIDE, MAX_TENSOR_BYTES, check_box, filters_float64
 from gcscale.operands.container import Container
 from gcscale.operands.kinds import open_tensor
 from gcscale.options import Options, frozen, parse_filter, parse_quantization
@@ -57,24 +57,25 @@ class Resizer:
             )
         self._after = after or self._before
         self._data_type = _QUANTIZED.get(src.data_type, src.data_type) if self._before else src.data_type
+        self._filters_float64 = filters_float64(src, self._info)
         self._checked_for: set[str] = set()  # the backends on which the options have passed
 
     def bind(
         self, size: Any, src: TensorInfo, layout: DataLayout, source: Container, out: Container | None
     ) -> tuple[Call, Plan]:
         """`src` is `source`'s own description, and is changed."""
-        info, axes = self._info, src.axes
+        info = self._info
         if size is None or self._request.scale is not None:
             options = self._options._replace(size=size)
+            axes = src.axes
             size = options.output_size(self._request, self._convention, axes.height, axes.width)
         src.data_type, src.quantization = self._data_type, self._before
         dst = TensorInfo(
             resized_shape(src.shape, src.data_layout, size), self._data_type, src.data_layout, self._after
         )
         device = source.device or (out.device if out is not None else None)
-        float64 = self._data_type is DataType.F64 and self._request.policy is not _NEAREST
-        backend = backends.select(self._options.backend, device, float64=float64)
-        if backend not in self._checked_for or info.box or not (_is_ordinary(src) and _is_ordinary(dst)):
+        backend = backends.select(self._options.backend, device, float64=self._filters_float64)
+        if backend not in self._checked_for or info.box or not _are_ordinary(src, dst):
             descriptor = ResizeDescriptor(size[1], size[0], data_layout=src.data_layout, kernel_info=info)
             check_workload(backend, src, dst, descriptor)
             self._checked_for.add(backend)
@@ -87,11 +88,11 @@ class Resizer:
         return workload.bind(source, out, layout, layout), plan
 
 
-def _is_ordinary(info: TensorInfo) -> bool:
-    """Whether a tensor is plainly within the limits. Any other gets the whole check."""
-    shape = info.shape
-    fits = 0 < math.prod(shape) * info.data_type.size_bytes <= MAX_TENSOR_BYTES and max(shape) <= MAX_SIDE
-    return fits and info.all_valid
+def _are_ordinary(src: TensorInfo, dst: TensorInfo) -> bool:
+    """Whether two tensors are plainly within the limits. Any others get the whole check."""
+    sizes = math.prod(src.shape), math.prod(dst.shape)
+    fit = min(sizes) > 0 and max(sizes) * src.data_type.size_bytes <= MAX_TENSOR_BYTES
+    return fit and max(src.shape + dst.shape) <= MAX_SIDE and src.all_valid
 
 
 def find_call(key: Key, src: Any, out: Any) -> Call:

@@ -27,9 +27,11 @@ _IPP_TYPES = {_LINEAR: _TYPES[1:], _CUBIC: _TYPES[:-1]}
 _IPP_LEAST_SIDE = {_LINEAR: 2, _CUBIC: 4}
 
 _BITS = 11
+_ONE, _WEIGHT_SCALE = np.float32(1), np.float32(1 << _BITS)
 _LINEAR_BYTES = Arithmetic(Precision.FIXED, first=Descale(4), second=Descale.rounding(2), product_shift=16)
 _EXACT_BYTES = Arithmetic(Precision.FIXED, second=Descale.rounding(16))
 
+_Build = Callable[..., AxisTable]
 _Place = Callable[[float | None, Outputs], Array]  # from a factor to each output's position
 
 # Regimes other than 0. _THIN is too small for IPP. From _MEAN upwards they are those of `opencv_area`.
@@ -93,7 +95,7 @@ class OpenCV(Convention):
         regime = self.regime(info, (source.height, source.width), size)
         factor_x, factor_y = rules.factors(info)
 
-        def both(rule: Callable[..., AxisTable], arithmetic: Arithmetic, *options: Any) -> Recipe:
+        def both(rule: _Build, arithmetic: Arithmetic, *options: Any) -> Recipe:
             return Recipe(Rule(rule, (*options, factor_x)), Rule(rule, (*options, factor_y)), arithmetic)
 
         if regime == _UNCHANGED:
@@ -159,22 +161,32 @@ def _linear(place: _Place, factor: float | None, outputs: Outputs) -> AxisTable:
 
 def _byte_taps(positions: Array) -> Taps:
     first = np.floor(positions)
-    fraction = (positions - first).astype(np.float32, copy=False)
-    taps = tables.pairs(first, 1 - fraction, fraction)
-    return Taps(taps.first, np.rint(taps.weights * float(1 << _BITS)).astype(np.int32))
+    weights = np.empty((len(first), 2), np.float32)
+    fraction = np.subtract(positions, first, out=weights[:, 1])
+    np.subtract(_ONE, fraction, out=weights[:, 0])
+    weights *= _WEIGHT_SCALE
+    return Taps(first.astype(np.int64), np.rint(weights, out=weights).astype(np.int32))
 
 
 def _linear_columns(place: _Place, factor: float | None, outputs: Outputs) -> AxisTable:
     positions = place(factor, outputs)
-    positions = np.minimum(np.maximum(positions, 0), outputs.src_size - 1, dtype=positions.dtype)
+    if _reach_an_edge(positions, outputs):
+        positions = np.minimum(np.maximum(positions, 0), outputs.src_size - 1, dtype=positions.dtype)
     return _byte_taps(positions).table(outputs.src_size, BorderMode.REPLICATE)
 
 
 def _linear_rows(place: _Place, factor: float | None, outputs: Outputs) -> AxisTable:
     """Past an edge both weights fall on one row, and each product is truncated: pack them side by side."""
-    taps = _byte_taps(place(factor, outputs))
-    taps.weights[:, 1][(taps.first < 0) | (taps.first >= outputs.src_size - 1)] <<= 16
+    positions = place(factor, outputs)
+    taps = _byte_taps(positions)
+    if _reach_an_edge(positions, outputs):
+        taps.weights[:, 1][(taps.first < 0) | (taps.first >= outputs.src_size - 1)] <<= 16
     return taps.table(outputs.src_size, BorderMode.REPLICATE)
+
+
+def _reach_an_edge(positions: Array, outputs: Outputs) -> bool:
+    """Whether any may lie before the first pixel, or on or past the last. None of a shrinking table's do."""
+    return outputs.counts is not None or positions.item(0) < 0 or positions.item(-1) >= outputs.src_size - 1
 
 
 def _linear_exact(in_bytes: bool, factor: float | None, outputs: Outputs) -> AxisTable:

@@ -36,10 +36,10 @@ def check_gpu_scale(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> 
 
 def make_plan(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> Plan:
     """The plan for a configuration that has passed validation."""
-    before, after = src.axes, dst.axes
-    recipe = make_recipe(src, (after.height, after.width), info)
-    left, x = _inside(recipe.x(before.width, after.width))
-    top, y = _inside(recipe.y(before.height, after.height))
+    source, (_, height, width, _) = _source(src), dst.axes
+    recipe = _recipe(source, (height, width), info)
+    left, x = _inside(recipe.x(source.width, width))
+    top, y = _inside(recipe.y(source.height, height))
     arithmetic, copies = recipe.arithmetic, recipe.arithmetic.precision is Precision.COPY
     types, codes = (
         (src.data_type.plain, dst.data_type.plain),
@@ -52,11 +52,14 @@ def make_plan(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> Plan:
 
 
 def make_recipe(src: TensorInfo, size: Size, info: ScaleKernelInfo) -> Recipe:
+    return _recipe(_source(src), size, info)
+
+
+def _recipe(source: Source, size: Size, info: ScaleKernelInfo) -> Recipe:
     """With no convention: Compute Library's numbers where it defines them, and gcscale's own elsewhere."""
-    source = _source(src)
     if info.convention is not None:
         return info.convention.recipe(info, source, size)
-    return (acl_recipe if acl_defines(info, src.data_type) else Exact().recipe)(info, source, size)
+    return (acl_recipe if acl_defines(info, source.data_type) else Exact().recipe)(info, source, size)
 
 
 def _source(src: TensorInfo) -> Source:

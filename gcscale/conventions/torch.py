@@ -1,5 +1,6 @@
 """`torch.nn.functional.interpolate` on the CPU."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -120,18 +121,26 @@ def _pooled(outputs: Outputs) -> AxisTable:
     return taps.normalized().table(src_size, BorderMode.REPLICATE)
 
 
+def _antialiased(real: _Real, sampling: Sampling, factor: float | None, outputs: Outputs) -> AxisTable:
+    step, kernel = _step(real, sampling, factor, outputs), filters.FILTERS[sampling.interpolation_policy]
+    centres = ((outputs.index + 0.5) * step).astype(real, copy=False).astype(np.float64, copy=False)
+    return tables.excluding(centres, kernel, tables.widening(step), outputs.src_size)
+
+
 def _taps(real: _Real, sampling: Sampling, factor: float | None, outputs: Outputs) -> Taps:
-    step, policy = _step(real, sampling, factor, outputs), sampling.interpolation_policy
-    if sampling.antialias:
-        centres = ((outputs.index + 0.5) * step).astype(real).astype(np.float64)
-        return tables.windowed(centres, filters.FILTERS[policy], tables.widening(step)).normalized()
+    """Without antialiasing."""
+    step = _step(real, sampling, factor, outputs)
     positions = _positions(real, not sampling.align_corners, step, outputs.index)
-    return tables.linear(positions) if policy is _LINEAR else rules.interpolated(positions, _PLAIN_CUBIC)
+    if sampling.interpolation_policy is _LINEAR:
+        return tables.linear(positions)
+    return rules.interpolated(positions, _PLAIN_CUBIC)
 
 
 def _float_table(real: _Real, sampling: Sampling, factor: float | None, outputs: Outputs) -> AxisTable:
     if outputs.unchanged and (sampling.antialias or sampling.interpolation_policy is _LINEAR):
         return rules.identity(outputs)
+    if sampling.antialias:
+        return _antialiased(real, sampling, factor, outputs)
     return _taps(real, sampling, factor, outputs).table(outputs.src_size, sampling.border_mode)
 
 
@@ -139,13 +148,24 @@ def _byte_table(real: _Real, sampling: Sampling, factor: float | None, outputs: 
     """Weights get as many places as keep the axis's largest within int16."""
     if outputs.unchanged:
         return rules.byte_pass(rules.identity(outputs))
-    taps = _taps(real, sampling, factor, outputs)
-    table = taps.table(outputs.src_size, sampling.border_mode)
-    peak = outputs.peak(table.weights)
-    if sampling.interpolation_policy is _CUBIC and not sampling.antialias:
-        # torch also sees the last pixel's weight before the taps beyond it are added in.
-        on_last = (outputs.src_size - 1 == taps.positions.T).T
-        peak = np.maximum(peak, outputs.peak(taps.weights * on_last))
-    fraction, exponent = np.frexp(peak)
-    bits = 15 - exponent - (fraction * (1 << 15) + 0.5 >= 1 << 15)
-    return rules.byte_pass(table, np.minimum(bits, rules.BYTE_PASS_BITS))
+    if sampling.antialias:
+        table = _antialiased(real, sampling, factor, outputs)
+        peak = outputs.peak(table.weights)
+    else:
+        taps = _taps(real, sampling, factor, outputs)
+        table = taps.table(outputs.src_size, sampling.border_mode)
+        peak = outputs.peak(table.weights)
+        if sampling.interpolation_policy is _CUBIC:
+            # torch also sees the last pixel's weight before the taps beyond it are added in.
+            on_last = (outputs.src_size - 1 == taps.positions.T).T
+            peak = np.maximum(peak, outputs.peak(taps.weights * on_last))
+    return rules.byte_pass(table, _places(peak))
+
+
+def _places(peak: Any) -> Any:
+    """The most binary places at which `peak` rounds to less than 2**15. Takes a number or an array."""
+    many = isinstance(peak, np.ndarray)  # NumPy takes ten times as long over one number as Python does
+    fraction, exponent = np.frexp(peak) if many else math.frexp(peak)
+    rounds_up = fraction * (1 << 15) + 0.5 >= 1 << 15
+    places = 15 - exponent - rounds_up
+    return np.minimum(places, rules.BYTE_PASS_BITS) if many else min(places, rules.BYTE_PASS_BITS)

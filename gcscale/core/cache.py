@@ -3,6 +3,7 @@
 import os
 import threading
 import weakref
+from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import lru_cache, wraps
@@ -49,7 +50,7 @@ class BoundedCache(Generic[K, V]):
         self.max_entries, self.max_bytes = max_entries, max_bytes
         self.size_bytes = 0
         self._on_evict = on_evict
-        self._entries: dict[K, _Entry[V]] = {}
+        self._entries: OrderedDict[K, _Entry[V]] = OrderedDict()
         self._lock = threading.RLock()
         _caches.add(self)
 
@@ -82,14 +83,13 @@ class BoundedCache(Generic[K, V]):
 
     def clear(self) -> None:
         with self._lock:
-            evicted, self._entries, self.size_bytes = list(self._entries.values()), {}, 0
+            evicted, self._entries, self.size_bytes = list(self._entries.values()), OrderedDict(), 0
         self._dispose(evicted)
 
     def _make_room(self, fresh: _Entry[V]) -> list[_Entry[V]]:
         entries, evicted = self._entries, []
         while len(entries) > 1 and (len(entries) > self.max_entries or self.size_bytes > self.max_bytes):
-            key = next(iter(entries))
-            entry = entries.pop(key)
+            key, entry = entries.popitem(last=False)
             if entry.used or entry is fresh:
                 entry.used = False
                 entries[key] = entry

@@ -65,7 +65,13 @@ def hamming(level: float = 0.54, swing: float = 0.46) -> Filter:
     return Filter(1.0, weight, True)
 
 
-TRIANGLE = Filter(1.0, lambda x: np.maximum(1.0 - np.abs(x), 0.0), True)
+def _triangle(x: Array) -> Array:
+    weights: Array = np.abs(x)
+    np.subtract(1.0, weights, out=weights)
+    return np.maximum(weights, 0.0, out=weights)
+
+
+TRIANGLE = Filter(1.0, _triangle, True)
 BOX = Filter(0.5, lambda x: ((x > -0.5) & (x <= 0.5)).astype(np.float64))
 
 FILTERS = {

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from gcscale.core.cache import BoundedCache
-from gcscale.core.tables import AxisTable
+from gcscale.core.tables import AxisTable, greatest
 from gcscale.core.types import Array
 
-_recent: BoundedCache[Hashable, AxisTable] = BoundedCache(max_entries=64, max_bytes=4 << 20)
+# A data set has few distinct lengths, however many sizes they make. Backends' packed forms come on top.
+_recent: BoundedCache[Hashable, AxisTable] = BoundedCache(max_entries=4096, max_bytes=32 << 20)
+_LARGEST_KEPT_BYTES = 4 << 20
 
 
 @dataclass(slots=True, eq=False)
@@ -49,7 +51,7 @@ class Outputs:
     def peak(self, values: Array) -> Any:
         """The greatest of each table's values, which have a row for each output."""
         if self.counts is None:
-            return values.max()
+            return greatest(values)
         starts = (self.counts.cumsum() - self.counts) * values.shape[1]
         return np.maximum.reduceat(values.ravel(), starts).repeat(self.counts)
 
@@ -82,6 +84,6 @@ class Rule:
         table = _recent.get(key)
         if table is None:
             table = self.build(*self.options, Outputs.of(src_size, size))
-            if table.size_bytes < _recent.max_bytes:
+            if table.size_bytes < _LARGEST_KEPT_BYTES:
                 _recent.put(key, table, table.size_bytes)
         return table

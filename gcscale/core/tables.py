@@ -41,7 +41,7 @@ class AxisTable:
     def taps(self) -> int:
         return int(self.weights.shape[1])
 
-    @property
+    @cached_property
     def size_bytes(self) -> int:
         return self.starts.nbytes + self.weights.nbytes + (0 if self.outside is None else self.outside.nbytes)
 
@@ -120,11 +120,17 @@ class Taps:
         """
         longest, first, count = greatest(src_size), self.first, self.weights.shape[1]
         low, high = valid or (0, src_size)
+        kind = np.float64 if self.weights.dtype.kind == "f" else np.int32
+        if (
+            len(first)
+            and not isinstance(high, np.ndarray)
+            and low <= least(first)
+            and greatest(first) <= high - count
+        ):
+            return AxisTable(longest, *trim(first.astype(np.int32), self.weights.astype(kind, "C")))
         kept = min(count, (high if valid else longest) - low)
         starts = np.maximum(np.minimum(first, high - kept), low)
-        weights = self.weights[:, :kept].astype(
-            np.float64 if self.weights.dtype.kind == "f" else np.int32, "C"
-        )
+        weights = self.weights[:, :kept].astype(kind, "C")
         outside = None
         (edge,) = ((first < low) | (first > high - count)).nonzero()
         if len(edge):
@@ -183,13 +189,16 @@ def _renormalized(by_tap: Array, inside: Array) -> Array:
 def trim(starts: Array, weights: Array) -> tuple[Array, Array]:
     """Narrow the table to the widest run of non-zero weights. Starts that ascend go on doing so."""
     count = weights.shape[1]
+    if count == 1 or not len(starts) or weights.item(0, 0) * weights.item(0, -1):
+        return starts, weights
     # Not `dot`: on many tables it would set BLAS's threads spinning on every core for a tenth of a second.
-    if count == 1 or not len(starts) or np.count_nonzero(weights[:, 0] * weights[:, -1]):
+    if np.count_nonzero(weights[:, 0] * weights[:, -1]):
         return starts, weights
     used = weights != 0
     first = starts + used.argmax(axis=1)
     end = np.where(used.any(axis=1), starts + count - used[:, ::-1].argmax(axis=1), first)
-    # Lifted at each step back, the starts of a stack or of a mirror ascend too.
+    # A stack's starts fall back at each new table, and a mirror's at each output. Adding a large number at
+    # every fall makes one ascending run, so that the running minimum below stays within each table.
     lift = np.zeros(len(starts), np.int64)
     lift[1:] = (starts[1:] < starts[:-1]).cumsum() << 32
     first = np.minimum.accumulate((first + lift)[::-1])[::-1] - lift

@@ -83,31 +83,57 @@ def ceil_to_multiple(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
 
 
-@dataclass
 class TensorInfo:
     """Missing leading axes count as 1: an NCHW shape of rank 2 is (height, width)."""
 
-    shape: tuple[int, ...]
-    data_type: DataType
-    data_layout: DataLayout = DataLayout.NCHW
-    quantization: QuantizationInfo | None = None
-    padding: PaddingSize = _NO_PADDING
-    valid_region: ValidRegion = ValidRegion((), ())
-    is_resizable: bool = field(default=True, compare=False)  # padding may grow until memory is attached
-
-    def __post_init__(self) -> None:
-        self.shape = tuple(self.shape)
-        if type(self.padding) is not PaddingSize:
-            self.padding = PaddingSize(*self.padding)
-        if type(self.data_type) is not DataType or type(self.data_layout) is not DataLayout:
+    def __init__(
+        self,
+        shape: Sequence[int],
+        data_type: DataType,
+        data_layout: DataLayout = DataLayout.NCHW,
+        quantization: QuantizationInfo | None = None,
+        padding: Sequence[int] = _NO_PADDING,
+        valid_region: ValidRegion | None = None,
+        is_resizable: bool = True,
+    ) -> None:
+        if type(data_type) is not DataType or type(data_layout) is not DataLayout:
             raise ArgumentTypeError(
-                f"got data_type {self.data_type!r} and data_layout {self.data_layout!r}; "
+                f"got data_type {data_type!r} and data_layout {data_layout!r}; "
                 "pass a member of DataType and one of DataLayout"
             )
-        if len(self.shape) > MAX_DIMENSIONS:
-            raise ArgumentError(f"shape {self.shape} has over {MAX_DIMENSIONS} axes; merge the leading ones")
-        if not self.valid_region.shape:
-            self.valid_region = _whole(self.dimensions)
+        self.shape = shape = tuple(shape)
+        if len(shape) > MAX_DIMENSIONS:
+            raise ArgumentError(f"shape {shape} has over {MAX_DIMENSIONS} axes; merge the leading ones")
+        self.data_type, self.data_layout, self.quantization = data_type, data_layout, quantization
+        self.padding = padding if type(padding) is PaddingSize else PaddingSize(*padding)
+        self.is_resizable = is_resizable  # padding may grow until memory is attached
+        self._valid_region = valid_region  # None stands for all of it: most are never asked
+
+    def __eq__(self, other: object) -> bool:
+        return self._fields() == other._fields() if isinstance(other, TensorInfo) else NotImplemented
+
+    def __repr__(self) -> str:
+        return f"TensorInfo{self._fields()}"
+
+    def _fields(self) -> tuple[object, ...]:
+        return (
+            self.shape,
+            self.data_type,
+            self.data_layout,
+            self.quantization,
+            self.padding,
+            self.valid_region,
+        )
+
+    @property
+    def valid_region(self) -> ValidRegion:
+        if self._valid_region is None:
+            self._valid_region = _whole(self.dimensions)
+        return self._valid_region
+
+    @valid_region.setter
+    def valid_region(self, region: ValidRegion) -> None:
+        self._valid_region = region
 
     @property
     def dimensions(self) -> tuple[int, ...]:
@@ -117,8 +143,8 @@ class TensorInfo:
     @property
     def all_valid(self) -> bool:
         """Whether every element may be read."""
-        region = self.valid_region
-        return region.filled or (region.shape == self.dimensions and not any(region.anchor))
+        region = self._valid_region
+        return region is None or region.filled or (region.shape == self.dimensions and not any(region.anchor))
 
     @property
     def rank(self) -> int:
@@ -127,7 +153,11 @@ class TensorInfo:
 
     @property
     def axes(self) -> Axes:
-        return _axes(self.shape, self.data_layout is _NHWC)
+        shape = self.shape
+        batch = 1 if len(shape) < 4 else math.prod(shape[:-3])
+        first, second, third = shape[-3:] if len(shape) > 2 else (1, 1, 1, *shape)[-3:]
+        sizes = (batch, first, second, third) if self.data_layout is _NHWC else (batch, second, third, first)
+        return tuple.__new__(Axes, sizes)  # half the time of Axes(...)
 
     @property
     def strides_bytes(self) -> tuple[int, ...]:
@@ -171,7 +201,7 @@ class TensorInfo:
     def clone(self) -> "TensorInfo":
         """The same description, with no memory attached."""
         return TensorInfo(
-            self.shape, self.data_type, self.data_layout, self.quantization, self.padding, self.valid_region
+            self.shape, self.data_type, self.data_layout, self.quantization, self.padding, self._valid_region
         )
 
     def _strides_bytes(self) -> tuple[int, ...]:
@@ -182,12 +212,6 @@ class TensorInfo:
 @lru_cache(maxsize=256)
 def _whole(dimensions: tuple[int, ...]) -> ValidRegion:
     return ValidRegion((0,) * len(dimensions), dimensions)
-
-
-@lru_cache(maxsize=256)
-def _axes(shape: tuple[int, ...], channels_last: bool) -> Axes:
-    *batch, first, second, third = (1, 1, 1, *shape)
-    return Axes(math.prod(batch), *((first, second, third) if channels_last else (second, third, first)))
 
 
 @lru_cache(maxsize=256)

@@ -41,6 +41,8 @@ def select(backend: str, device: Any = None, *, float64: bool = False) -> str:
     Host data goes to the CPU kernel if it is installed: it is done before a GPU could have been sent the
     pixels and given the result back.
     """
+    if backend in BACKENDS:
+        return backend
     backend = requested(backend, device)
     if backend != "auto":
         return backend

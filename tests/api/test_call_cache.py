@@ -1,11 +1,18 @@
 """Repeated calls skip planning, and never at the price of a stale answer."""
 
+import itertools
+from dataclasses import dataclass
 from decimal import Decimal
 
 import numpy as np
 import pytest
 
 import gcscale
+from gcscale.conventions.exact import Exact
+from gcscale.core import tables
+from gcscale.core.convention import Recipe
+from gcscale.core.plan import Arithmetic
+from gcscale.core.rule import Rule
 from gcscale.runtime import bind
 
 RAMP = np.arange(64, dtype=np.float32).reshape(8, 8)
@@ -101,3 +108,39 @@ def test_a_number_that_merely_equals_a_cached_one_is_refused(options, one):
 
     with pytest.raises(gcscale.GCScaleError, match="integers or floats"):
         resize(RAMP.astype(np.uint8), **options(one))
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "options", "words"),
+    [
+        ((0, 8), (2, 2), {}, "positive"),
+        ((8, 8), (0, 2), {}, "positive"),
+        ((8, 8), (2, 1_000_001), {}, "limit"),
+        ((1_000_001, 1), (2, 2), {}, "limit"),
+        ((8, 8), (900_000, 900_000), {}, "GiB"),
+        ((3, 8), (2, 2), {"box": (0, 0, 4, 4)}, "leaves the image"),
+    ],
+)
+def test_a_new_size_is_checked_though_its_options_are_known(shape, size, options, words):
+    resize(RAMP, (2, 3), **options)
+
+    with pytest.raises(gcscale.GCScaleError, match=words):
+        resize(np.broadcast_to(np.float32(0), shape), size, **options)
+
+
+def test_a_length_that_has_been_seen_builds_no_table_in_a_new_size():
+    built = []
+
+    def build(outputs):
+        built.append(outputs.src_size)
+        return tables.picked(outputs.index, outputs.src_size)
+
+    @dataclass(frozen=True)
+    class Counted(Exact):
+        def recipe(self, info, source, size):
+            return Recipe(Rule(build), Rule(build), Arithmetic())
+
+    for height, width in itertools.product(range(2, 8), repeat=2):
+        resize(RAMP[:height, :width], (2, 2), like=Counted())
+
+    assert sorted(built) == [2, 3, 4, 5, 6, 7]

@@ -86,3 +86,24 @@ def test_after_a_fork_auto_leaves_the_gpu_or_names_spawn():
     done = subprocess.run([sys.executable, "-c", FORK], capture_output=True, text=True)
 
     assert done.stdout.split() == ["gles", "True", "cpu", "1.0"], done.stderr
+
+
+WITHOUT_MODERNGL = """
+import sys, numpy as np
+sys.modules["moderngl"] = None
+import gcscale
+
+image = np.full((8, 8, 3), 9, np.uint8)
+print(gcscale.resize(image, (4, 4)).max())
+for call in (lambda: gcscale.resize(image, (4, 4), backend="gles"), lambda: gcscale.to_device(image)):
+    try:
+        call()
+    except gcscale.BackendUnavailableError as error:
+        print("pip install" in str(error) and "moderngl" in str(error))
+"""
+
+
+def test_without_moderngl_auto_works_and_gles_names_the_package():
+    done = subprocess.run([sys.executable, "-c", WITHOUT_MODERNGL], capture_output=True, text=True)
+
+    assert done.stdout.split() == ["9", "True", "True"], done.stderr

@@ -15,7 +15,6 @@ from gcscale.operands import kinds
 from gcscale.operands.device import is_device_tensor
 from gcscale.operands.host import HostArray
 from gcscale.options import Options, check_real, parse_size
-from gcscale.runtime import backends
 from gcscale.runtime.bind import call
 
 if TYPE_CHECKING:
@@ -112,8 +111,11 @@ def to_device(array: Any, layout: str | DataLayout | None = None, *, context: An
         layout: as for `resize`.
         context: a moderngl context for host data to go to, in place of gcscale's own.
     """
-    tensors = backends.load("gpu.tensor")
-    device = None if context is None else backends.load("gles.interop.user_context").device_of(context)
+    # Imported here, because they load the driver.
+    from gcscale.gles.interop.user_context import device_of
+    from gcscale.gpu import tensor as tensors
+
+    device = None if context is None else device_of(context)
     if is_device_tensor(array) or not (hasattr(array, "__dlpack__") or kinds.is_gl_object(array)):
         result: GCTensor = tensors.to_device(array, layout, device)
     elif isinstance(source := kinds.open_tensor(array, "array"), HostArray):

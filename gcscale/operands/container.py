@@ -69,8 +69,8 @@ class Container(ABC):
 
     def check(self, info: TensorInfo, layout: DataLayout, role: str) -> None:
         """Refuse a tensor that is not the one that `info` describes."""
-        if self.layout not in (None, layout):
-            raise ArgumentError(f"{role} has layout {self.layout.value}; it must be {layout.value}")  # type: ignore[union-attr]
+        if self.layout is not None and self.layout is not layout:
+            raise ArgumentError(f"{role} has layout {self.layout.value}; it must be {layout.value}")
         shape = shape_in(layout, info)
         if self.shape != shape:
             raise ArgumentError(f"{role} has shape {self.shape}; it must be {shape}")

@@ -17,7 +17,6 @@ _WORKLOADS = {
 }
 BACKENDS = tuple(_WORKLOADS)
 _VARIABLE = "GCSCALE_BACKEND"
-_CPU_EXTRA = "pip install 'gcscale[cpu]'"
 
 
 def check_name(backend: str, source: str = "backend") -> str:
@@ -53,24 +52,17 @@ def select(backend: str, device: Any = None, *, float64: bool = False) -> str:
 
 def workload_class(backend: str) -> type[Workload]:
     if backend == "cpu" and not has_numba():
-        raise BackendUnavailableError(f"backend 'cpu' needs Numba; install the extra: {_CPU_EXTRA}")
-    module, name = _WORKLOADS[backend]
-    found: type[Workload] = getattr(load(f"runtime.{module}"), name)
-    return found
+        raise BackendUnavailableError(
+            "backend 'cpu' needs Numba; install the extra: pip install 'gcscale[cpu]'"
+        )
+    return _import_workload(backend)
 
 
 @cache
-def load(name: str) -> Any:
-    """A module of the package that may need a driver's Python packages."""
-    try:
-        return import_module(f"gcscale.{name}")
-    except ModuleNotFoundError as error:
-        if error.name not in ("moderngl", "glcontext"):
-            raise
-        raise BackendUnavailableError(
-            f"backend 'gles' needs moderngl: pip install moderngl. To resize on the CPU instead, "
-            f"{_CPU_EXTRA} and leave the backend at 'auto'"
-        ) from error
+def _import_workload(backend: str) -> type[Workload]:
+    module, name = _WORKLOADS[backend]
+    found: type[Workload] = getattr(import_module(f"gcscale.runtime.{module}"), name)
+    return found
 
 
 @cache

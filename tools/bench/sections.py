@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from . import resizes
 from .latency import latency
+from .new_sizes import new_sizes
 from .preprocessing import jobs
 from .rows import Rows
 from .sweep import sweep
@@ -27,6 +28,7 @@ SECTIONS = {
     "preprocess-gpu": Section("Preprocess, data on the device", partial(jobs, "device"), True),
     "preprocess-upload": Section("Preprocess, host to device", partial(jobs, "upload"), True),
     "preprocess-cpu": Section("Preprocess, CPU kernel", partial(jobs, "cpu")),
+    "new-sizes": Section("A new size with every image, one thread", new_sizes),
     "latency": Section("Small calls and start-up", latency),
     "auto": Section("`auto` beside each backend", resizes.auto),
     "growth-gpu": Section("Ten times the size, GPU", partial(resizes.growth, "device"), True),

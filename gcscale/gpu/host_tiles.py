@@ -15,10 +15,10 @@ from gcscale.gles.device import Device
 from gcscale.gles.launch import Launch
 from gcscale.gles.memory import Buffer, Staging
 from gcscale.gpu import transfer
+from gcscale.gpu.plan.choice import choose
 from gcscale.gpu.plan.schedule import Schedule
 from gcscale.gpu.plan.task import Task
 from gcscale.gpu.plan.tiles import Excerpt, find_cut
-from gcscale.gpu.plan.tuning import choose
 
 Lap = Callable[[Literal["upload", "kernel", "download"]], None]
 

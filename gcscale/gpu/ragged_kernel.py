@@ -18,6 +18,7 @@ from gcscale.gles.memory import Buffer
 from gcscale.gles.overlap import Overlap
 from gcscale.gpu.frame import Sources
 from gcscale.gpu.plan.addressing import find_addressing
+from gcscale.gpu.plan.choice import ragged_variant
 from gcscale.gpu.plan.cost import MAX_ITERATIONS, estimate, row_iterations
 from gcscale.gpu.plan.grid import make_grid
 from gcscale.gpu.plan.instructions import TableStats
@@ -26,7 +27,6 @@ from gcscale.gpu.plan.machine import machine_of
 from gcscale.gpu.plan.packing import PARAMS_BYTES, Item, pack_fills, pack_params
 from gcscale.gpu.plan.schedule import instruction_budget
 from gcscale.gpu.plan.task import Task
-from gcscale.gpu.plan.tuning import ragged_variant
 from gcscale.gpu.ragged_tables import TAPS, DeviceAtlas, open_rows
 
 _PLANNED_DISPATCHES = 256

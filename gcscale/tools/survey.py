@@ -6,9 +6,9 @@ from itertools import combinations
 
 from gcscale.core.view import View
 from gcscale.gpu.plan.addressing import find_addressing
+from gcscale.gpu.plan.choice import addressing_for, candidates, plainest, ragged_variant
 from gcscale.gpu.plan.limits import Limits
 from gcscale.gpu.plan.task import Task
-from gcscale.gpu.plan.tuning import addressing_for, candidates, plainest, ragged_variant
 from gcscale.gpu.plan.variant import Variant
 from gcscale.tools.seeded import DEVICES, Job, job
 

@@ -20,10 +20,10 @@ from gcscale.core.types import DataType
 from gcscale.core.view import View
 from gcscale.gles.device import get_device
 from gcscale.gles.launch import Launch
+from gcscale.gpu.plan.choice import addressing_for, candidates, plainest
 from gcscale.gpu.plan.limits import MARGIN_BYTES
 from gcscale.gpu.plan.profile import shipped_profile
 from gcscale.gpu.plan.schedule import Schedule
-from gcscale.gpu.plan.tuning import addressing_for, candidates, plainest
 from gcscale.gpu.plan.variant import Math, Variant, Walk
 from gcscale.gpu.tensor import GCTensor
 from gcscale.tools.seeded import job

@@ -12,9 +12,9 @@ from gcscale.core.view import View
 from gcscale.gles.device import get_device
 from gcscale.gles.launch import Launch
 from gcscale.gpu.plan.addressing import find_addressing
+from gcscale.gpu.plan.choice import candidates
 from gcscale.gpu.plan.schedule import Schedule
 from gcscale.gpu.plan.task import COLUMNS
-from gcscale.gpu.plan.tuning import candidates
 from gcscale.gpu.plan.variant import Walk
 from tests.gles.forced import large_gpu, resize_job
 from tests.gles.test_kernels import check_choice, noise, poisoned, upload

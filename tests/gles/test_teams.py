@@ -11,9 +11,9 @@ from gcscale.core.tables import AxisTable
 from gcscale.core.view import View, aligned_padding
 from gcscale.gles.device import get_device
 from gcscale.gpu.plan.addressing import find_addressing
+from gcscale.gpu.plan.choice import candidates
 from gcscale.gpu.plan.schedule import Schedule
 from gcscale.gpu.plan.teams import fitted_strip
-from gcscale.gpu.plan.tuning import candidates
 from tests.gles.forced import large_gpu, resize_job
 from tests.gles.test_kernels import check, check_choice
 

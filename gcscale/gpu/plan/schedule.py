@@ -11,6 +11,7 @@ from gcscale.core.tensor_info import Axes
 from gcscale.core.types import Array
 from gcscale.core.view import Slices, View
 from gcscale.gpu.plan.addressing import Addressing, by_plane, planes_are_even
+from gcscale.gpu.plan.choice import Choice, addressing_for, choose, measure_tables
 from gcscale.gpu.plan.cost import MAX_ITERATIONS, Cost, least_seconds
 from gcscale.gpu.plan.grid import Grid, make_grid
 from gcscale.gpu.plan.limits import MARGIN_BYTES, Limits
@@ -18,7 +19,6 @@ from gcscale.gpu.plan.machine import machine_of
 from gcscale.gpu.plan.packing import Item, pack_params, pack_tables
 from gcscale.gpu.plan.task import BATCH, CHANNELS, COLUMNS, ROWS, Chain, Task
 from gcscale.gpu.plan.tiles import Excerpt, find_cut
-from gcscale.gpu.plan.tuning import Choice, addressing_for, choose, measure_tables
 from gcscale.gpu.plan.variant import Variant
 
 SRC, DST = 0, 1  # slots; the scratch buffers follow

@@ -10,6 +10,16 @@ from gcscale.core.plan import Precision
 from gcscale.core.tables import AxisTable
 from gcscale.core.view import View
 from gcscale.gpu.plan.addressing import Addressing, find_addressing, stage_options
+from gcscale.gpu.plan.candidates import (
+    Allowed,
+    most_taps,
+    ranked,
+    rounded,
+    run_fits,
+    run_multiple,
+    shaped,
+    step_grain,
+)
 from gcscale.gpu.plan.cost import MAX_ITERATIONS, Cost, estimate, glance, least_seconds
 from gcscale.gpu.plan.instructions import TableStats
 from gcscale.gpu.plan.limits import Limits
@@ -21,16 +31,6 @@ from gcscale.gpu.plan.packing import (
     find_shared_runs,
     fits_mixed,
     unit_outputs,
-)
-from gcscale.gpu.plan.ranking import (
-    Allowed,
-    most_taps,
-    ranked,
-    rounded,
-    run_fits,
-    run_multiple,
-    shaped,
-    step_grain,
 )
 from gcscale.gpu.plan.task import Task, passes_through
 from gcscale.gpu.plan.teams import Teams, fitted, fitted_strip, suits_teams

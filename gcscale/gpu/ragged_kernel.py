@@ -21,11 +21,10 @@ from gcscale.gpu.plan.addressing import find_addressing
 from gcscale.gpu.plan.choice import ragged_variant
 from gcscale.gpu.plan.cost import MAX_ITERATIONS, estimate, row_iterations
 from gcscale.gpu.plan.grid import make_grid
-from gcscale.gpu.plan.instructions import TableStats
 from gcscale.gpu.plan.limits import MARGIN_BYTES
-from gcscale.gpu.plan.machine import machine_of
 from gcscale.gpu.plan.packing import PARAMS_BYTES, Item, pack_fills, pack_params
 from gcscale.gpu.plan.schedule import instruction_budget
+from gcscale.gpu.plan.table_stats import TableStats
 from gcscale.gpu.plan.task import Task
 from gcscale.gpu.ragged_tables import TAPS, DeviceAtlas, open_rows
 
@@ -188,7 +187,7 @@ class RaggedKernel:
             for batch in (total, count)
         )
         step = taps / max(self.variant.y_taps, 2)
-        cost = estimate(self.variant, run, TableStats(taps, step, taps, step), machine_of(limits))
+        cost = estimate(self.variant, run, TableStats(taps, step, taps, step), limits.profile)
         # Where items shrink much, some have several times the mean's work, and would finish late.
         strip_rows = -(-cost.strip_rows * 2 // 3) if taps > 4 else cost.strip_rows
         strip_rows = max(min(strip_rows, MAX_ITERATIONS // iterations), 1)

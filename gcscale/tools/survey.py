@@ -6,7 +6,7 @@ from itertools import combinations
 
 from gcscale.core.view import View
 from gcscale.gpu.plan.addressing import find_addressing
-from gcscale.gpu.plan.choice import addressing_for, candidates, plainest, ragged_variant
+from gcscale.gpu.plan.choice import addressing_for, general_variant, list_choices, ragged_variant
 from gcscale.gpu.plan.limits import Limits
 from gcscale.gpu.plan.task import Task
 from gcscale.gpu.plan.variant import Variant
@@ -52,5 +52,5 @@ def _variants(each: Job) -> Iterator[Variant]:
 
 def _offered(task: Task, src: View, dst: View, limits: Limits) -> Iterator[Variant]:
     access = addressing_for(task, src, dst, limits)
-    yield plainest(task, access, limits, counted=False)
-    yield from (choice.variant for choice in candidates(task, access, limits))
+    yield general_variant(task, access, limits, count_taps=False)
+    yield from (choice.variant for choice in list_choices(task, access, limits))

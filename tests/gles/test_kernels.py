@@ -20,7 +20,7 @@ from gcscale.core.types import DataType
 from gcscale.core.view import View
 from gcscale.gles.device import get_device
 from gcscale.gles.launch import Launch
-from gcscale.gpu.plan.choice import addressing_for, candidates, plainest
+from gcscale.gpu.plan.choice import addressing_for, general_variant, list_choices
 from gcscale.gpu.plan.limits import MARGIN_BYTES
 from gcscale.gpu.plan.profile import shipped_profile
 from gcscale.gpu.plan.schedule import Schedule
@@ -46,10 +46,10 @@ def choice_for(seed):
     each, limits, draw = job(seed), limits_for(seed), random.Random(seed)
     task = each.task
     access = addressing_for(task, View.of(each.src), View.of(each.dst), limits)
-    offered = list(islice((each for each in candidates(task, access, limits) if not each.teams), 30))
+    offered = list(islice((each for each in list_choices(task, access, limits) if not each.teams), 30))
     choice = offered[0] if offered[0].variant.doubles else draw.choice(offered)
     if seed % 7 == 0 and not choice.variant.doubles:
-        choice = choice._replace(variant=plainest(task, access, limits, counted=False), runs=None)
+        choice = choice._replace(variant=general_variant(task, access, limits, count_taps=False), runs=None)
     rows = 2 if choice.variant.doubles else draw.choice([1, 3, 5])
     return choice._replace(
         cost=choice.cost._replace(strip_rows=rows, tapered=rows > 2 and seed % 2, iterations=0)
@@ -146,7 +146,7 @@ def test_those_variants_reach_every_option():
     assert used["load_bytes"] == {4, 8, 16}
     # Ragged runs, teams, skew and identity passes have their own tests; the others depend on the device.
     elsewhere = {"ragged", "x_held", "x_identity", "src_texture", "sized_integers", "local_size_x"}
-    elsewhere |= {"exact_half_packing", "barrier_orders_memory"}
+    elsewhere |= {"exact_half_packing", "barrier_orders_memory", "resident_groups"}
     elsewhere |= {"dst_skew", "extra_columns", *(name for name in used if name.startswith("team_"))}
     assert [name for name, values in used.items() if len(values) < 2 and name not in elsewhere] == []
 
@@ -179,7 +179,7 @@ def test_two_passes_through_scratch_give_the_same(seed):
     each = job(seed)
 
     def too_long_to_fuse(task, access, limits):
-        best = next(candidates(task, access, limits))
+        best = next(list_choices(task, access, limits))
         return best._replace(cost=best.cost._replace(iterations=0 if task.is_one_pass else 1e9))
 
     schedule = Schedule(limits_for(seed), too_long_to_fuse).add(

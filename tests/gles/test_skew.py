@@ -12,7 +12,7 @@ from gcscale.core.view import View
 from gcscale.gles.device import get_device
 from gcscale.gles.launch import Launch
 from gcscale.gpu.plan.addressing import find_addressing
-from gcscale.gpu.plan.choice import candidates
+from gcscale.gpu.plan.choice import list_choices
 from gcscale.gpu.plan.schedule import Schedule
 from gcscale.gpu.plan.task import COLUMNS
 from gcscale.gpu.plan.variant import Walk
@@ -30,7 +30,7 @@ def gpu(seed):
 
 
 def skewed_choices(task, access, limits):
-    return [choice for choice in candidates(task, access, limits) if choice.variant.dst_skew]
+    return [choice for choice in list_choices(task, access, limits) if choice.variant.dst_skew]
 
 
 @cache

@@ -11,9 +11,9 @@ from gcscale.core.tables import AxisTable
 from gcscale.core.view import View, aligned_padding
 from gcscale.gles.device import get_device
 from gcscale.gpu.plan.addressing import find_addressing
-from gcscale.gpu.plan.choice import candidates
+from gcscale.gpu.plan.choice import list_choices
 from gcscale.gpu.plan.schedule import Schedule
-from gcscale.gpu.plan.teams import fitted_strip
+from gcscale.gpu.plan.teams import fit_strip
 from tests.gles.forced import large_gpu, resize_job
 from tests.gles.test_kernels import check, check_choice
 
@@ -22,7 +22,7 @@ TYPES = (DataType.F32, DataType.U8, DataType.F16, DataType.S16, DataType.F32, Da
 
 
 def team_choices(task, access, limits):
-    offered = [choice for choice in candidates(task, access, limits) if choice.teams]
+    offered = [choice for choice in list_choices(task, access, limits) if choice.teams]
     return [choice for choice in offered if choice.variant.local_size_x <= get_device().limits.invocations]
 
 
@@ -49,7 +49,7 @@ def drawn(seed):
             info.padding = draw.choice([aligned_padding(info), PaddingSize()])
         if np.prod(shape) < 500_000 and (offered := offered_for(each, limits)):
             choice = draw.choice(offered)
-            rows = fitted_strip(*choice.scatter[:2], choice.variant, draw.choice([1, 2, 3, 5]))
+            rows = fit_strip(*choice.scatter[:2], choice.variant, draw.choice([1, 2, 3, 5]))
             return each, choice._replace(cost=choice.cost._replace(strip_rows=rows)), limits
 
 
@@ -85,7 +85,7 @@ def test_uneven_steps_narrow_the_teams_and_shorten_the_strips():
     access = find_addressing(each.task, View.of(each.src), View.of(each.dst))
     many = access._replace(dst=access.dst._replace(shape=access.dst.shape._replace(batch=4096)))
     choice = next(
-        choice for choice in team_choices(each.task, many, limits) if choice.variant.team_staged == 128
+        choice for choice in team_choices(each.task, many, limits) if choice.variant.team_staged <= 128
     )
 
     assert choice.teams.width * 12 <= 4 * choice.variant.local_size_x

@@ -57,7 +57,7 @@ class Addressing(NamedTuple):
     @property
     def dst_alignment(self) -> int:
         """Of the start of every row, in every plane."""
-        return self.alignment(self.dst, self.dst.strides.channels * self.dst_planar)
+        return self.alignment(self.dst, self.dst.strides.channels if self.dst_planar else 0)
 
     @property
     def pixel_elements(self) -> int:
@@ -133,7 +133,7 @@ def find_addressing(task: Task, src: View, dst: View) -> Addressing:
 
 
 def stage_options(task: Task, access: Addressing) -> Variant:
-    """The variant with its types and stages set, and its schedule still the plainest."""
+    """The variant with its types and stages set, and every option that is a choice at its default."""
     arithmetic, stages = task.arithmetic, task.stages
     copies, fixed = arithmetic.precision is Precision.COPY, arithmetic.precision is Precision.FIXED
     order = stages.channel_order or ()
@@ -172,10 +172,10 @@ def store_options(access: Addressing, columns: int, limits: Limits) -> tuple[int
         access.dst_alignment,
         piece,
         0 if access.dst_contiguous else dst.strides.width,
-        tail * access.writable_columns * access.piece_bytes,
+        access.writable_columns * access.piece_bytes if tail else 0,
     )
     plain = (width >= 4 or limits.sized_integers) and columns <= access.writable_columns
-    return width * plain, tail
+    return width if plain else 0, tail
 
 
 def _type_name(data_type: DataType) -> str:

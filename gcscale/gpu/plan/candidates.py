@@ -1,4 +1,12 @@
-"""The variants that suit a geometry on a device, quickest first by the cost model."""
+"""The variants that suit a geometry on a device, quickest first by the cost model.
+
+Nothing here reads a table: only its `TableStats`, and what it has been found to allow. So rankings can be
+cached, and a new size often needs none. variant.py defines the words.
+
+Shrinks with many taps are bound by instructions: with every load and store cached, they still take 60 to
+85% of their time on an H100. Unrolling the walk (4 to 22% slower there) and rolling loads (up to 75%) do
+not help, and other sizes of group change plain copies by 1%, so those are not offered.
+"""
 
 import math
 from collections.abc import Iterator
@@ -9,185 +17,221 @@ from gcscale.core.tensor_info import Axes, ceil_to_multiple
 from gcscale.core.view import View
 from gcscale.gpu.plan.addressing import Addressing, store_options
 from gcscale.gpu.plan.cost import Cost, estimate
-from gcscale.gpu.plan.instructions import TableStats, source_row
+from gcscale.gpu.plan.instructions import count_source_row
 from gcscale.gpu.plan.limits import Limits
-from gcscale.gpu.plan.machine import machine_of
-from gcscale.gpu.plan.team_ranking import team_variants
-from gcscale.gpu.plan.teams import Teams
+from gcscale.gpu.plan.table_stats import TableStats, round_to_bits
+from gcscale.gpu.plan.teams import Teams, list_team_variants
 from gcscale.gpu.plan.variant import Math, Variant, Walk
 
 _MAX_SOFTWARE_SUMS = 48  # llvmpipe slows fivefold with 72 values live round a loop
-_SKEWED_PIECES = (8, 12, 16, 24)  # bytes
-_BURSTS, _BURST_WORDS = (2, 4, 8), 48  # rows, and what they may hold
-_BURSTS_WEIGHED = 3  # for this many of the best variants
+_MAX_CHUNK_BYTES = 96
+_SKEWED_PIECE_BYTES = (8, 12, 16, 24)
+_BURST_ROWS, _MAX_BURST_WORDS = (2, 4, 8), 48
+_BURSTS_TRIED = 3  # for this many of the best variants
 
 
 class Allowed(NamedTuple):
     """What a task's tables allow."""
 
-    identity_start: int | None  # where the horizontal pass copies its input from, modulo 16, if it only does
-    shares: bool  # runs, between the columns of a unit
+    identity_start: int | None  # if the horizontal pass only copies: its first input, modulo 16
+    shared_runs: bool  # the columns of a unit may read one run of pixels
     walks: tuple[tuple[Walk, int], ...]  # the ways down a strip, each with its Y_TAPS
-    team_rows: int = 0  # likewise for WALK_TEAM, if it can run the task
+    team_rows: int = 0  # Y_TAPS for WALK_TEAM, if it can run the task
 
 
-class Ranked(NamedTuple):
+class Candidate(NamedTuple):
     variant: Variant
     cost: Cost
     teams: Teams | None = None
 
 
-def ranked(
-    plain: Variant, access: Addressing, shape: TableStats, allowed: Allowed, limits: Limits
-) -> list[Ranked]:
-    """Sources of near sizes share a list."""
-    return _ranked(plain, _typical(access), shape, allowed, limits)
+def rank_variants(
+    general: Variant, access: Addressing, stats: TableStats, allowed: Allowed, limits: Limits
+) -> list[Candidate]:
+    """`general` is the variant that would suit any table; the others are made from it."""
+    return _rank_variants(general, _blur_source(access), stats, allowed, limits)
 
 
-@lru_cache(maxsize=512)
-def _ranked(
-    plain: Variant, access: Addressing, shape: TableStats, allowed: Allowed, limits: Limits
-) -> list[Ranked]:
-    machine, found = machine_of(limits), list[Ranked]()
-
-    def weigh(variant: Variant) -> None:
-        cost = estimate(variant, access, shape, machine)
-        sums = variant.columns * variant.channels * (1 if variant.walk is Walk.DIRECT else variant.y_taps)
-        if cost.registers <= machine.registers and not (limits.software and sums > _MAX_SOFTWARE_SUMS):
-            found.append(Ranked(variant, cost))
-
-    def load_cost(variant: Variant) -> float:
-        row = source_row(variant, access, shape, machine)
-        crowding = 64 + row.weights + row.words  # more registers leave room for fewer invocations
-        return math.hypot(row.instructions + 20, row.lines * machine.costs.line_cost) * crowding
-
-    for loads in _ways_across(plain, access, shape, allowed, limits):
-        across = min(loads, key=load_cost) if len(loads) > 1 else loads[0]
-        fetches_early = across.x_taps > 0 and not (across.by_pixel or limits.software)
-        for walk, y_taps in allowed.walks:
-            weigh(across._replace(walk=walk, y_taps=y_taps, prefetch=fetches_early and walk.shares_rows))
-    found.sort(key=lambda each: each.cost.seconds)
-    early = [each.variant for each in found if each.variant.prefetch]
-    if allowed.identity_start is not None:  # no filtering across would hide the wait for one row ahead
-        found[:] = [each for each in found if not each.variant.prefetch]
-    for variant in early[: _BURSTS_WEIGHED * (1 if allowed.identity_start is None else 2)]:
-        words = source_row(variant, access, shape, machine).words // 2
-        for burst in _BURSTS:
-            if burst * words <= _BURST_WORDS:
-                weigh(variant._replace(prefetch=False, burst=burst))
-    if allowed.team_rows:
-        found += map(Ranked._make, team_variants(plain, access, shape, allowed.team_rows, limits))
-    return sorted(found, key=lambda each: each.cost.seconds)
-
-
-def _typical(access: Addressing) -> Addressing:
+def _blur_source(access: Addressing) -> Addressing:
     """The source with no more detail than the ranking reads: its alignment, its pixels, and a rough row."""
     src = access.src
-    row_bytes = ceil_to_multiple(int(rounded(src.strides.height, 2)), 16)
+    row_bytes = ceil_to_multiple(int(round_to_bits(src.strides.height, 2)), 16)
     strides = Axes(0, row_bytes, src.strides.width, 16 if src.planar else src.strides.channels)
     shape = Axes(1, 1, 1, src.shape.channels)
     return access._replace(src=View(access.alignment(src), shape, strides, src.element_bytes))
 
 
-def rounded(value: float, bits: int = 6) -> float:
-    fraction, exponent = math.frexp(value)
-    return math.ldexp(round(fraction * (1 << bits)), exponent - bits)
+@lru_cache(maxsize=512)
+def _rank_variants(
+    general: Variant, access: Addressing, stats: TableStats, allowed: Allowed, limits: Limits
+) -> list[Candidate]:
+    profile, found = limits.profile, list[Candidate]()
+
+    def consider(variant: Variant) -> None:
+        open_rows = 1 if variant.walk is Walk.DIRECT else variant.y_taps
+        if profile.software and variant.columns * variant.channels * open_rows > _MAX_SOFTWARE_SUMS:
+            return
+        cost = estimate(variant, access, stats, profile)
+        if cost.registers <= profile.registers:
+            found.append(Candidate(variant, cost))
+
+    def score_load(variant: Variant) -> float:
+        """Far quicker than an estimate, and good enough to choose among sizes of load."""
+        row = count_source_row(variant, access, stats, profile.factors)
+        crowding = 64 + row.weights + row.words  # more registers leave room for fewer invocations
+        return math.hypot(row.instructions + 20, row.lines * profile.factors.line_instructions) * crowding
+
+    for loads in _list_horizontal_passes(general, access, stats, allowed, limits):
+        across = min(loads, key=score_load) if len(loads) > 1 else loads[0]
+        can_prefetch = across.x_taps > 0 and not (across.by_pixel or profile.software)
+        for walk, y_taps in allowed.walks:
+            consider(across._replace(walk=walk, y_taps=y_taps, prefetch=can_prefetch and walk.shares_rows))
+
+    found.sort(key=_seconds_of)
+    prefetching, tried = [each.variant for each in found if each.variant.prefetch], _BURSTS_TRIED
+    if allowed.identity_start is not None:  # there is no filtering across to hide the wait for one row ahead
+        found[:] = [each for each in found if not each.variant.prefetch]
+        tried *= 2
+    for variant in prefetching[:tried]:
+        row_words = count_source_row(variant, access, stats, profile.factors).words // 2
+        for burst in _BURST_ROWS:
+            if burst * row_words <= _MAX_BURST_WORDS:
+                consider(variant._replace(prefetch=False, burst=burst))
+    if allowed.team_rows:
+        found += map(Candidate._make, list_team_variants(general, access, stats, allowed.team_rows, limits))
+    return sorted(found, key=_seconds_of)
 
 
-def _ways_across(
-    plain: Variant, access: Addressing, shape: TableStats, allowed: Allowed, limits: Limits
+def _seconds_of(candidate: Candidate) -> float:
+    return candidate.cost.seconds
+
+
+def _list_horizontal_passes(
+    general: Variant, access: Addressing, stats: TableStats, allowed: Allowed, limits: Limits
 ) -> Iterator[list[Variant]]:
-    """The units and runs that the horizontal pass could use, each with every size of load."""
-    taps, shares = shape.x_taps, allowed.shares
-    if allowed.identity_start is not None:
-        plain = plain._replace(x_identity=True, math=Math.FLOAT if plain.math is Math.MIXED else plain.math)
-    if not plain.x_taps and plain.walk is Walk.DIRECT and taps > 8:
-        chunks = [chunk for chunk in (16, 12, 8, 4) if chunk * access.channels * access.element_bytes <= 96]
-        plain = plain._replace(x_chunk=min(chunks, key=lambda chunk: -(-taps // chunk) * (chunk + 4)))
-    loads: tuple[int, ...] = (4,) if plain.by_pixel else (4, 8, 16)
-    if limits.software and not plain.by_pixel:  # a load costs it much the same at any width
-        loads = (4, 16) if taps * access.src.strides.width <= 8 and not shares else (16,)
-    # A unit stores up to a vector. Where rows are only summed, stores are few, so it may load one instead.
-    sums_rows = plain.x_identity and shape.y_step >= 3
-    widest = (16 + 8 * (access.piece_bytes == 6)) // access.piece_bytes
-    widest = max(widest, 16 // access.src.strides.width * sums_rows, 1) if access.dst_contiguous else 1
-    skews = access.dst_alignment < 4 and access.dst_contiguous
+    """The units and runs that the horizontal pass could use, each as a list with every size of load."""
+    taps, start = stats.x_taps, allowed.identity_start
+    if start is not None:
+        general = general._replace(
+            x_identity=True, math=Math.FLOAT if general.math is Math.MIXED else general.math
+        )
+    if not general.x_taps and general.walk is Walk.DIRECT and taps > 8:
+        general = general._replace(x_chunk=_choose_chunk(taps, access))
+    loads = _list_load_bytes(general, access, stats, allowed, limits)
+    widest = _count_widest_unit(general, access, stats)
+    unaligned = access.dst_alignment < 4 and access.dst_contiguous
     for columns in (1, 2, 4, 8, 12, 16):
-        fits = columns <= widest and columns != 12
-        shifts = skews and columns * access.piece_bytes in _SKEWED_PIECES and access.columns >= 2 * columns
-        if not (fits or shifts):
+        stores_in_place = columns <= widest and columns != 12
+        skews = unaligned and columns * access.piece_bytes in _SKEWED_PIECE_BYTES
+        skews = skews and access.columns >= 2 * columns
+        if not (stores_in_place or skews):
             continue
-        alone = [shaped(plain, access, limits, columns, load, allowed.identity_start or 0) for load in loads]
-        ways = [alone] if fits else []
-        if shifts:
-            ways.append([_skewed(each, access, limits) for each in alone])
-        for way in ways:
-            if columns <= 4 or plain.x_identity or taps == 1:
-                yield way
-            if shares and (shared := [run for each in way if (run := _sharing(each, access, shape, limits))]):
-                yield shared
+        units = [set_unit(general, access, limits, columns, load, start or 0) for load in loads]
+        passes = [units] if stores_in_place else []
+        if skews:
+            passes.append([_skew_stores(each, access, limits) for each in units])
+        for variants in passes:
+            if columns <= 4 or general.x_identity or taps == 1:
+                yield variants
+            if allowed.shared_runs:
+                sharing = [found for each in variants if (found := _share_run(each, access, stats, limits))]
+                if sharing:
+                    yield sharing
 
 
-def _skewed(variant: Variant, access: Addressing, limits: Limits) -> Variant:
-    """`variant`, storing whole words into rows that do not start on one."""
+def _choose_chunk(taps: int, access: Addressing) -> int:
+    """The taps to load at once, where there are too many to unroll. A turn of the loop costs about four."""
+    pixel_bytes = access.channels * access.element_bytes
+    chunks = [chunk for chunk in (16, 12, 8, 4) if chunk * pixel_bytes <= _MAX_CHUNK_BYTES]
+    return min(chunks, key=lambda chunk: -(-taps // chunk) * (chunk + 4))
+
+
+def _list_load_bytes(
+    general: Variant, access: Addressing, stats: TableStats, allowed: Allowed, limits: Limits
+) -> tuple[int, ...]:
+    if general.by_pixel:
+        return (4,)
+    if not limits.software:
+        return 4, 8, 16
+    # A load costs llvmpipe much the same at any width.
+    short_runs = stats.x_taps * access.src.strides.width <= 8 and not allowed.shared_runs
+    return (4, 16) if short_runs else (16,)
+
+
+def _count_widest_unit(general: Variant, access: Addressing, stats: TableStats) -> int:
+    """Columns. A unit stores up to a vector, or the 24 bytes of four six-byte pixels."""
+    if not access.dst_contiguous:
+        return 1
+    columns = 4 if access.piece_bytes == 6 else 16 // access.piece_bytes
+    if general.x_identity and stats.y_step >= 3:  # rows are only summed, so loads matter more than stores
+        columns = max(columns, 16 // access.src.strides.width)
+    return max(columns, 1)
+
+
+def _skew_stores(variant: Variant, access: Addressing, limits: Limits) -> Variant:
+    """`variant`, storing whole words into rows that do not start on one: see shaders/skew.glsl."""
     skew = 4 - math.gcd(access.dst_alignment, access.writable_columns * access.piece_bytes)
-    # Beside a border, neighbouring lanes store at different times.
+    # Beside a border, neighbouring lanes store at different times, so they cannot shuffle.
     extra = 0 if limits.shuffles and not variant.border else -(-skew // access.piece_bytes)
     return variant._replace(
         columns=variant.columns + extra, extra_columns=extra, store_bytes=4, dst_skew=skew, dst_tail=False
     )
 
 
-def _sharing(variant: Variant, access: Addressing, shape: TableStats, limits: Limits) -> Variant | None:
-    """`variant` with one run for all its columns, if that would gain anything, and fits."""
-    multiple = run_multiple(variant.load_bytes, access)
+def _share_run(variant: Variant, access: Addressing, stats: TableStats, limits: Limits) -> Variant | None:
+    """`variant` with one run of pixels for all its columns, if that would gain anything, and fits."""
+    multiple = find_run_multiple(variant.load_bytes, access)
     if variant.columns == multiple == 1:
         return None
-    uneven = variant.columns > 1 and shape.x_step % 1 > 0
-    grain = step_grain(variant.columns)
+    taps = stats.x_taps + multiple - 1
+    if variant.columns > 1 and stats.x_step % 1 > 0:  # a column's first tap wanders by one
+        taps += 1
+    grain = find_step_grain(variant.columns)
     shared = variant._replace(
         x_shared=True,
-        x_taps=shape.x_taps + uneven + multiple - 1,
-        x_step=round(16 * shape.x_step / grain) * grain,
+        x_taps=taps,
+        x_step=round(16 * stats.x_step / grain) * grain,
         src_align=access.alignment(access.src, variant.load_bytes, access.src.strides.width * multiple),
     )
-    return shared if run_fits(shared, access, limits) else None
+    return shared if shared.run_pixels <= count_longest_run(access, limits) else None
 
 
-def shaped(
-    variant: Variant, access: Addressing, limits: Limits, columns: int, load: int, start: int = 0
+def set_unit(
+    variant: Variant, access: Addressing, limits: Limits, columns: int, load_bytes: int, start: int = 0
 ) -> Variant:
-    """`variant` with this unit and load size, and the alignments that follow. An identity has a `start`."""
+    """`variant` with this unit and size of load, and the alignments that follow.
+
+    `start` is the first input of a horizontal pass that only copies.
+    """
     pixel_bytes = access.src.strides.width
     store_bytes, tail = store_options(access, columns, limits)
+    # Every run starts a whole number of each of these steps into its row.
     if variant.format != "FORMAT_PLAIN":
-        steps: tuple[int, ...] = (2 if variant.by_pixel else 1,)
+        steps = [2 if variant.by_pixel else 1]
     elif variant.x_identity:
-        steps = columns * pixel_bytes, start * pixel_bytes, tail * access.writable_columns * pixel_bytes
+        steps = [columns * pixel_bytes, start * pixel_bytes]
+        if tail:
+            steps.append(access.writable_columns * pixel_bytes)
     else:
-        steps = pixel_bytes, access.channels * access.element_bytes
-    src_align = access.alignment(access.src, load, *steps)
+        steps = [pixel_bytes, access.channels * access.element_bytes]
+    src_align = access.alignment(access.src, load_bytes, *steps)
     return variant._replace(
-        columns=columns, load_bytes=load, src_align=src_align, store_bytes=store_bytes, dst_tail=tail
+        columns=columns, load_bytes=load_bytes, src_align=src_align, store_bytes=store_bytes, dst_tail=tail
     )
 
 
-def most_taps(access: Addressing, limits: Limits) -> int:
-    """The longest run: loops over its pixels, and over its words, must both unroll."""
-    taps = limits.unrolled_taps
-    return min(taps, (4 * taps - 16) // (access.channels * access.element_bytes))
+def count_longest_run(access: Addressing, limits: Limits) -> int:
+    """Pixels. The loops over a run's pixels, and over its words, must both unroll."""
+    most = limits.unrolled_taps
+    return min(most, (4 * most - 16) // (access.channels * access.element_bytes))
 
 
-def run_fits(variant: Variant, access: Addressing, limits: Limits) -> bool:
-    return variant.run_pixels <= most_taps(access, limits)
-
-
-def step_grain(columns: int) -> int:
-    """X_STEP is a multiple of this: just fine enough for the last column, so that sizes share code."""
+def find_step_grain(columns: int) -> int:
+    """X_STEP is a multiple of this: just fine enough for the last column, so that sizes share programs."""
     return 4 if columns <= 4 else 2 if columns <= 8 else 1
 
 
-def run_multiple(load_bytes: int, access: Addressing) -> int:
+def find_run_multiple(load_bytes: int, access: Addressing) -> int:
     """Shared runs start on multiples of this many pixels: zero taps are cheaper than moving words."""
     pixel_bytes = access.src.strides.width
     fits = pixel_bytes in (4, 8) and access.element_bytes == 4 and access.alignment(access.src) >= load_bytes

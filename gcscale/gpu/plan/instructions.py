@@ -1,111 +1,168 @@
-"""What one invocation of a variant does for each row, counted as the drivers compile it."""
+"""What one invocation of a variant does for each row, counted as the drivers compile it.
+
+variant.py defines the words, and factors.py the units.
+"""
 
 from typing import NamedTuple
 
 from gcscale.gpu.plan.addressing import Addressing
-from gcscale.gpu.plan.profile import Profile
+from gcscale.gpu.plan.factors import Factors
+from gcscale.gpu.plan.table_stats import TableStats
 from gcscale.gpu.plan.variant import Math, Variant, Walk
 
-_YUV_PIXEL = 17  # instructions that convert one
-_PRODUCT = {Math.STRICT: 3, Math.COPY: 0.75}  # instructions, where they are not one
+SUBGROUP = 32  # lanes that run together
 SMALL_INTEGERS = ("TYPE_U8", "TYPE_S8", "TYPE_U16", "TYPE_S16")
-
-
-class TableStats(NamedTuple):
-    """What the cost depends on in a task's two tables."""
-
-    x_taps: int
-    x_step: float  # source pixels from one output to the next
-    y_taps: int
-    y_step: float
-    x_share: float = 1.0  # of the destination's width that is content
-    y_share: float = 1.0
+_LONG_RUN_WORDS = 40
+_PIXELS_IN_FLIGHT = 4  # of those that are loaded one by one
 
 
 class SourceRow(NamedTuple):
+    """The cost of loading one source row of a unit, and filtering it across."""
+
     instructions: float
-    lines: float  # the cache's turns at the loads of 32 lanes
+    lines: float
     waits: float  # for memory, one after another
     weights: int  # held in registers
-    words: int  # of fetched pixels, likewise
+    words: int  # of loaded pixels, also held in registers
 
 
-def source_row(variant: Variant, access: Addressing, shape: TableStats, machine: Profile) -> SourceRow:
-    """Loading one source row of a unit, and filtering it across."""
-    columns, channels, load = variant.columns, variant.channels, variant.load_bytes
-    yuv = variant.format != "FORMAT_PLAIN"
-    pixel_bytes = 1 if yuv else channels * access.element_bytes
-    chunks = 1 if variant.x_taps else -(-shape.x_taps // variant.x_chunk)
-    taps, planes = variant.x_taps or variant.x_chunk, channels if variant.src_planar else 1 + yuv
-    if variant.by_pixel:
+class OutputRow(NamedTuple):
+    """The cost of finishing one output row of a unit, and storing it."""
+
+    instructions: float
+    lines: float
+
+
+def count_source_row(variant: Variant, access: Addressing, stats: TableStats, factors: Factors) -> SourceRow:
+    columns, load_bytes, by_pixel = variant.columns, variant.load_bytes, variant.by_pixel
+    taps = variant.x_taps or variant.x_chunk
+    if by_pixel:
         runs, pixels = columns * taps, 1
-    elif variant.x_identity or variant.x_shared:
-        runs, pixels = 1, columns if variant.x_identity else variant.run_pixels
+    elif variant.x_identity:
+        runs, pixels = 1, columns
+    elif variant.x_shared:
+        runs, pixels = 1, variant.run_pixels
     else:
         runs, pixels = columns, taps
-    vectors = (pixels * pixel_bytes + 2 * load - variant.src_align - 1) // load * planes
-    words = vectors * load // 4
-    shifts = 1.4 * ((load > 4 >= variant.src_align) + (load > 8 >= variant.src_align))
-    shifts *= 3 if words > 40 else 1  # so long a run of selections compiles badly
-    shifts += (variant.src_align < 4) * (0.5 if variant.sized_integers else 1.5)
-    converts = variant.src_type in SMALL_INTEGERS and variant.math in (Math.FLOAT, Math.STRICT)
-    decode = channels * ((access.element_bytes < 4) + converts + variant.premultiply) + _YUV_PIXEL * yuv
+
+    if variant.format == "FORMAT_PLAIN":
+        pixel_bytes, planes = variant.channels * access.element_bytes, 1
+    else:
+        pixel_bytes, planes = 1, 2
+    if variant.src_planar:
+        planes = variant.channels
+    vectors = (pixels * pixel_bytes + 2 * load_bytes - variant.src_align - 1) // load_bytes * planes
+    words = vectors * load_bytes // 4
     run = (
-        6 + vectors * machine.costs.vector_cost + words * (machine.costs.word_cost + shifts) + pixels * decode
+        factors.run_instructions
+        + vectors * factors.load_instructions
+        + words * (factors.word_instructions + _count_aligning(variant, words, factors))
+        + pixels * _count_decoding(variant, access, factors)
     )
 
-    picks = variant.math is Math.COPY and not variant.x_shared
-    weights = 0 if variant.x_identity or picks else columns * taps
-    products = weights * (channels * _PRODUCT.get(variant.math, 1) + (access.element_bytes == 4) / 4)
-    reloads = 0 if variant.x_taps else weights / 4
-    held = words * (runs if variant.x_taps and not variant.by_pixel else min(runs, 4))
-    rows_held = variant.burst or 1 + variant.prefetch
-    instructions = chunks * (runs * run + products + reloads * (machine.costs.access_cost + 12))
-    ahead = 11 if variant.prefetch else 1  # the filtering hides most of the wait
-    lines = min(_apart(variant, access, shape, pixel_bytes) / 4 + load / 8, 87)
-    waits = (1 if variant.x_taps else 2.5 * chunks) / (variant.burst or ahead)
-    return SourceRow(
-        4 + instructions + 2 * (variant.burst > 0) + 1.4 * held * (rows_held - 1),
-        chunks * (runs * vectors * lines + reloads * min(3 * columns, 32)),
-        waits * (1 if variant.by_pixel or variant.math is Math.COPY else runs),
-        weights,
-        held * rows_held,
-    )
+    picks_pixels = variant.math is Math.COPY and not variant.x_shared
+    weights = 0 if variant.x_identity or picks_pixels else columns * taps
+    instructions = runs * run + weights * _count_weighing(variant, access, factors)
+    lane_bytes = _measure_lane_spacing(variant, access, stats, pixel_bytes, factors)
+    lines = runs * vectors * min(lane_bytes / 4 + load_bytes / 8, factors.most_lines)
+    waits = 1.0
+    if not variant.x_taps:  # a loop over chunks of taps, which reads their weights again for every row
+        chunks, reloads = -(-stats.x_taps // variant.x_chunk), weights / 4
+        instructions += reloads * (factors.access_instructions + factors.reload_instructions)
+        lines += reloads * min(factors.reload_lines * columns, SUBGROUP)
+        instructions, lines, waits = chunks * instructions, chunks * lines, factors.chunk_waits * chunks
+
+    instructions += factors.row_instructions
+    rows_held = 1
+    if variant.burst:
+        rows_held, waits = variant.burst, waits / variant.burst
+        instructions += factors.burst_instructions
+    elif variant.prefetch:
+        rows_held, waits = 2, waits / factors.prefetch_ratio
+    if not (by_pixel or variant.math is Math.COPY):
+        waits *= runs
+    held = words * (runs if variant.x_taps and not by_pixel else min(runs, _PIXELS_IN_FLIGHT))
+    instructions += factors.queue_instructions * held * (rows_held - 1)
+    return SourceRow(instructions, lines, waits, weights, held * rows_held)
 
 
-def _apart(variant: Variant, access: Addressing, shape: TableStats, pixel_bytes: int) -> float:
-    """Bytes from one lane's load to the next one's, on average over the ends of pixels and of rows."""
-    step_bytes = shape.x_step * access.src.strides.width
-    if access.columns_per_pixel > 1:
-        step_bytes = max(pixel_bytes, 0.98 * min(step_bytes, 310) / access.columns_per_pixel)
-    return variant.columns * step_bytes + 23 / access.units(variant.own_columns)
+def _count_aligning(variant: Variant, words: int, factors: Factors) -> float:
+    """Instructions that move one of a run's `words` into place: `align_words` in shaders/load.glsl."""
+    align, count = variant.src_align, 0.0
+    if variant.load_bytes > 8 >= align:
+        count += factors.select_instructions
+    if variant.load_bytes > 4 >= align:
+        count += factors.select_instructions
+    if words > _LONG_RUN_WORDS:
+        count *= factors.long_select_ratio
+    if align < 4:
+        count += factors.wide_shift_instructions if variant.sized_integers else factors.shift_instructions
+    return count
 
 
-def store_lines(variant: Variant, access: Addressing, units: int) -> float:
-    """The cache's extra turns at one output row of 32 lanes, which in a narrow image are in many rows."""
-    stores = variant.own_columns * access.piece_bytes / (variant.store_bytes or 1)
-    return (stores + 1 + 1.8 * (variant.dst_skew > 0)) * 23 / units
+def _count_decoding(variant: Variant, access: Addressing, factors: Factors) -> float:
+    """Instructions that make a loaded pixel ready to be filtered."""
+    steps = 1 if access.element_bytes < 4 else 0  # an element is taken out of its word
+    if variant.src_type in SMALL_INTEGERS and variant.math in (Math.FLOAT, Math.STRICT):
+        steps += 1
+    if variant.premultiply:
+        steps += 1
+    return variant.channels * steps + (0 if variant.format == "FORMAT_PLAIN" else factors.yuv_instructions)
 
 
-def output_row(
-    variant: Variant, access: Addressing, shape: TableStats, machine: Profile, units: int
+def _count_weighing(variant: Variant, access: Addressing, factors: Factors) -> float:
+    """Instructions that apply one weight to a pixel."""
+    count: float = variant.channels
+    if variant.math is Math.STRICT:
+        count *= factors.strict_product_instructions
+    elif variant.math is Math.COPY:
+        count *= factors.copy_product_instructions
+    return count + factors.zero_test_instructions if access.element_bytes == 4 else count
+
+
+def _measure_lane_spacing(
+    variant: Variant, access: Addressing, stats: TableStats, pixel_bytes: int, factors: Factors
 ) -> float:
-    """Finishing one output row of a unit, and storing it."""
-    lanes, size = variant.columns * variant.channels, variant.own_columns * access.piece_bytes
-    if variant.dst_skew:  # the lanes beside a row's ends wait for those
-        ends = 13 + size + (0 if variant.sized_integers else 4 * machine.costs.atomic_cost)
-        piece = 17 + size / 4 * (machine.costs.access_cost + 2) + ends * min(32 / units, 1)
+    """Bytes from one lane's load to the next one's, on average over the ends of pixels and of rows."""
+    step_bytes = stats.x_step * access.src.strides.width
+    if access.columns_per_pixel > 1:
+        spread = factors.channel_spread_ratio * min(step_bytes, factors.channel_spread_bytes)
+        step_bytes = max(pixel_bytes, spread / access.columns_per_pixel)
+    return variant.columns * step_bytes + factors.row_end_bytes / access.units(variant.own_columns)
+
+
+def count_output_row(
+    variant: Variant, access: Addressing, stats: TableStats, factors: Factors, units: int
+) -> OutputRow:
+    """`units` is the number in a row. In a narrow image, the lanes of a subgroup are in many rows."""
+    piece_bytes, access_cost = variant.own_columns * access.piece_bytes, factors.access_instructions
+    stores = piece_bytes / (variant.store_bytes or 1)
+    cache_turns = stores + 1
+    if variant.dst_skew:
+        cache_turns += factors.skew_stores
+        ends = factors.skew_end_instructions + piece_bytes
+        if not variant.sized_integers:
+            ends += 4 * factors.atomic_instructions
+        words = piece_bytes / 4 * (access_cost + factors.skew_word_instructions)
+        # The whole subgroup waits for the lanes that are at a row's ends.
+        piece = factors.skew_instructions + words + ends * min(SUBGROUP / units, 1)
     elif variant.store_bytes:
-        stores = size / variant.store_bytes
-        piece = stores * machine.costs.access_cost
-        if variant.store_bytes < 4:  # each touches all the sectors that the piece does
-            piece += stores * size * machine.costs.line_cost * 0.42
+        piece = stores * access_cost
+        if variant.store_bytes < 4:  # each store touches all the sectors that the piece does
+            piece += stores * piece_bytes * factors.line_instructions * factors.narrow_store_lines
     else:
-        piece = 2 * (size // 4 + 2) * machine.costs.atomic_cost
+        piece = 2 * (piece_bytes // 4 + 2) * factors.atomic_instructions
+
+    elements = variant.columns * variant.channels
     if variant.walk.scatters:
-        down = variant.y_taps * lanes + machine.costs.access_cost
+        filtering = variant.y_taps * elements + access_cost
     else:
-        table_vectors = (variant.y_taps + 5) // 4
-        down = (variant.walk is Walk.RING) * shape.y_taps * lanes + table_vectors * machine.costs.access_cost
-    encode = variant.columns * access.dst_channels * (access.dst_element_bytes < 4)
-    return 10 + down + encode + (access.dst_channels if access.dst_planar else 1) * piece
+        filtering = (variant.y_taps + 5) // 4 * access_cost
+        if variant.walk is Walk.RING:
+            filtering += stats.y_taps * elements
+    encoding = variant.columns * access.dst_channels if access.dst_element_bytes < 4 else 0
+    pieces = access.dst_channels if access.dst_planar else 1
+    return OutputRow(
+        factors.output_instructions + filtering + encoding + pieces * piece,
+        cache_turns * factors.row_end_lines / units,
+    )

@@ -1,6 +1,6 @@
 """Profiles: what the planner assumes about each kind of GPU, as named data in profiles/*.json.
 
-A file has up to three sections. `hardware` fills `Profile`, and `costs` fills `Costs`; a file gives only
+A file has up to three sections. `hardware` fills `Profile`, and `factors` fills `Factors`; a file gives only
 the values that differ from those of the profile that it `extends`. `limits` are the `Limits` of a typical
 device of the kind, which apply only where the kind is asked for by name.
 """
@@ -11,9 +11,10 @@ import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from gcscale.core.errors import ArgumentError
+from gcscale.gpu.plan.factors import Factors
 
 GPU_KINDS = ("minimum", "v3d", "mali", "adreno", "intel", "amd", "nvidia")
 
@@ -27,20 +28,6 @@ _KIND_NAMES = {
     "amd": r"\bamd\b|radeon",
     "intel": r"\bintel\b",
 }
-
-
-class Costs(NamedTuple):
-    """The numbers of the cost model that come from timings."""
-
-    instructions_per_second: float  # summed over lanes
-    bytes_per_second: float  # before the losses that the order of the accesses brings
-    call_seconds: float
-    wait_seconds: float  # for one load, when nothing else is ready to run; 0 where a CPU's caches serve
-    vector_cost: float  # instructions for a load of pixels, and for each of its words
-    word_cost: float
-    access_cost: float  # for a store, or a vector of a table
-    atomic_cost: float
-    line_cost: float  # instructions' worth of time for one of the cache's turns
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +44,7 @@ class Profile:
     cores: int  # each with workgroup memory of its own; with none, WALK_TEAM is not considered
     core_registers: int  # shared by the groups that a core holds
     core_shared_bytes: int  # likewise, the workgroup memory that they may declare between them
-    costs: Costs
+    factors: Factors
     limits: dict[str, Any]
 
 
@@ -86,12 +73,12 @@ def requested_kind() -> str | None:
 
 @cache
 def shipped_profile(name: str) -> Profile:
-    hardware, costs = _read_section(name, "hardware"), _read_section(name, "costs")
+    hardware, factors = _read_section(name, "hardware"), _read_section(name, "factors")
     if hardware["software"]:
         processors = os.cpu_count() or 1  # llvmpipe starts a thread for each
         hardware["lanes"] *= processors
-        costs["instructions_per_second"] *= processors
-    return Profile(name, **hardware, costs=Costs(**costs), limits=_read_file(name).get("limits", {}))
+        factors["instructions_per_second"] *= processors
+    return Profile(name, **hardware, factors=Factors(**factors), limits=_read_file(name).get("limits", {}))
 
 
 def _read_section(name: str, section: str) -> dict[str, Any]:

@@ -11,12 +11,12 @@ from gcscale.core.tensor_info import Axes
 from gcscale.core.types import Array
 from gcscale.core.view import Slices, View
 from gcscale.gpu.plan.addressing import Addressing, by_plane, planes_are_even
-from gcscale.gpu.plan.choice import Choice, addressing_for, choose, measure_tables
+from gcscale.gpu.plan.choice import Choice, addressing_for, choose
 from gcscale.gpu.plan.cost import MAX_ITERATIONS, Cost, least_seconds
 from gcscale.gpu.plan.grid import Grid, make_grid
 from gcscale.gpu.plan.limits import MARGIN_BYTES, Limits
-from gcscale.gpu.plan.machine import machine_of
 from gcscale.gpu.plan.packing import Item, pack_params, pack_tables
+from gcscale.gpu.plan.table_stats import measure_tables
 from gcscale.gpu.plan.task import BATCH, CHANNELS, COLUMNS, ROWS, Chain, Task
 from gcscale.gpu.plan.tiles import Excerpt, find_cut
 from gcscale.gpu.plan.variant import Variant
@@ -110,10 +110,10 @@ class Schedule:
 
     def _quicker_chain(self, task: Task, access: Addressing, fused: Choice) -> Chain | None:
         """Two dispatches with scratch between them, if they would beat the one."""
-        machine, src, dst = machine_of(self.limits), access.src, access.dst
+        profile, src, dst = self.limits.profile, access.src, access.dst
         if not fused.wasteful:
             return None
-        floor = machine.costs.call_seconds + least_seconds(access, measure_tables(task, access), machine)
+        floor = profile.factors.call_seconds + least_seconds(access, measure_tables(task, access), profile)
         if fused.cost.seconds < 1.5 * floor:
             return None
         if not task.is_one_pass:

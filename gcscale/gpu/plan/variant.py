@@ -1,4 +1,12 @@
-"""The build options of the resize shaders. Each field is a macro, whose default the assembler supplies."""
+"""The build options of the resize shaders. Each field is a macro, whose default the assembler supplies.
+
+- A column is up to four neighbouring channels of one output pixel, and a unit is a few neighbouring columns.
+- A strip is some neighbouring output rows. An invocation makes one unit of each row of a strip: it filters
+  each source row across, and keeps its weights and its vertical sums in registers. How it goes down the
+  strip is its walk. Across first is also the order in which Pillow, OpenCV and torch round.
+- A run is neighbouring source pixels that are loaded together, as whole aligned vectors.
+- A piece is the part of a unit that is contiguous in the destination.
+"""
 
 from enum import StrEnum
 from functools import lru_cache
@@ -7,19 +15,20 @@ from typing import NamedTuple
 
 class Math(StrEnum):
     FLOAT = "MATH_FLOAT"
-    MIXED = "MATH_MIXED"  # 8-bit sources: Q22 across, which converts no byte to float; float down
+    # For 8-bit sources: Q22 integers across, and float down. Converting a byte costs more than its product.
+    MIXED = "MATH_MIXED"
     FIXED = "MATH_FIXED"
     STRICT = "MATH_STRICT"
     COPY = "MATH_COPY"
 
 
 class Walk(StrEnum):
-    DIRECT = "WALK_DIRECT"
-    RING = "WALK_RING"
-    SCATTER = "WALK_SCATTER"
-    Y_FIRST = "WALK_Y_FIRST"
+    DIRECT = "WALK_DIRECT"  # each output row filters its own source rows: for when few are shared
+    RING = "WALK_RING"  # filtered rows are kept while outputs gather from them: for enlarging
+    SCATTER = "WALK_SCATTER"  # a filtered row is added to every open output row: for shrinking
+    Y_FIRST = "WALK_Y_FIRST"  # each output sums its taps downwards: for recipes that round after that
     EITHER = "WALK_EITHER"  # ring or scatter, as each image of a ragged run needs
-    TEAM = "WALK_TEAM"  # scatter down first; then across, through workgroup memory
+    TEAM = "WALK_TEAM"  # scatter down first; then across, through workgroup memory: see teams.py
 
     @property
     def shares_rows(self) -> bool:
@@ -45,7 +54,7 @@ class Variant(NamedTuple):
     x_taps: int = 0  # 0: read the count at run time, and the weights for each row anew
     y_taps: int = 0  # likewise; for SCATTER, the outputs open at once
     x_chunk: int = 4  # taps loaded at once where `x_taps` is 0
-    x_held: bool = False  # with chunks of four: the first is treated as counted taps are, and the rest loop
+    x_held: bool = False  # with `x_taps` of 0: the first four weights stay in registers, and the rest loop
     x_identity: bool = False  # no horizontal table: a unit is one contiguous run
     x_shared: bool = False  # a unit's columns read one run, and `x_taps` includes the zeros that this takes
     x_step: int = 0  # sixteenths of a pixel from one column's taps to the next in that run
@@ -80,6 +89,7 @@ class Variant(NamedTuple):
     team_outputs: int = 0  # the elements of each output row that an invocation makes
     team_taps: int = 0  # across; 0: read the count at run time, and the weights for each row anew
     team_staged: int = 0  # vectors of workgroup memory for the strip's part of the vertical table
+    resident_groups: int = 0  # those that a core should hold at once, which limits their registers
     doubles: bool = False  # SCALE_NEAREST_8X
 
     @property
@@ -128,9 +138,9 @@ def _name(variant: Variant) -> str:
         return _nearest_name(variant)
     across = variant.team_taps if variant.walk is Walk.TEAM else variant.x_taps
     taps = "x".join(str(count or "n") for count in (across, variant.y_taps))
-    unit = (
-        f"{variant.own_columns} column{'s' * (variant.own_columns > 1)}{' sharing a run' * variant.x_shared}"
-    )
+    unit = "1 column" if variant.own_columns == 1 else f"{variant.own_columns} columns"
+    if variant.x_shared:
+        unit += " sharing a run"
     if variant.walk is Walk.TEAM:
         unit = f"groups of {variant.local_size_x}"
     return f"{variant.walk.name.lower()}, {variant.math.name.lower()}, {taps} taps, {unit}"

@@ -46,7 +46,7 @@ class ACL(Convention):
         return acl_recipe(info, source, size)
 
     def regime(self, info: ScaleKernelInfo, src_size: tuple[Any, Any], size: tuple[Any, Any]) -> Any:
-        return _averages(info, src_size, size) * 1
+        return tables.either(_averages(info, src_size, size), 1, 0)
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def acl_recipe(info: ScaleKernelInfo, source: Source, size: Size) -> Recipe:
         rule = _area
     else:
         rule = _bilinear if info.interpolation_policy is _BILINEAR else _nearest
-    sampling, spread = info.sampling, float(rule is _area)
+    sampling, spread = info.sampling, 1.0 if rule is _area else 0.0
     return Recipe(
         Rule(rule, (sampling, source.valid_x), spread),
         Rule(rule, (sampling, source.valid_y), spread),
@@ -105,7 +105,7 @@ def source_positions(info: ScaleKernelInfo, src_size: int, size: int) -> Array:
 
 def _positions(sampling: Sampling, outputs: Outputs) -> Array:
     length, count = sampling.ratio(outputs.src_size, outputs.size)
-    shift = np.float32(0.5 * sampling.centred)
+    shift = np.float32(sampling.shift)
     positions: Array = (outputs.index.astype(np.float32) + shift) * (np.float32(length) / np.float32(count))
     return positions - shift if sampling.interpolation_policy is _BILINEAR else positions
 
@@ -128,7 +128,7 @@ def _bilinear(sampling: Sampling, valid: tuple[int, int] | None, outputs: Output
 
 def _area(sampling: Sampling, valid: tuple[int, int] | None, outputs: Outputs) -> AxisTable:
     length, count = sampling.ratio(outputs.src_size, outputs.size)
-    length = length + (length == 0)
+    length = tables.either(length == 0, 1, length)
     taps = tables.overlaps(outputs.index * length / count, (outputs.index + 1) * length / count)
     return taps.normalized().table(outputs.src_size, BorderMode.EXCLUDE, valid)
 

@@ -36,7 +36,9 @@ class Exact(Convention):
 
     def recipe(self, info: ScaleKernelInfo, source: Source, size: Size) -> Recipe:
         policy, sampling, (edges_x, edges_y) = info.interpolation_policy, info.sampling, info.edges
-        spread = 2 * FILTERS[policy].radius * info.antialias if policy in FILTERS else float(policy is _AREA)
+        spread = 1.0 if policy is _AREA else 0.0
+        if info.antialias and policy in FILTERS:
+            spread = 2 * FILTERS[policy].radius
         return Recipe(
             Rule(_table, (sampling, edges_x, source.valid_x), spread),
             Rule(_table, (sampling, edges_y, source.valid_y), spread),
@@ -55,7 +57,7 @@ def _table(sampling: Sampling, edges: Edges, valid: tuple[int, int] | None, outp
 
     if policy is _NEAREST:
         # Whole numbers until the one division, so the floor is exact.
-        halves = (2 * index + centred) * length + (count if align_corners else 0)
+        halves = (2 * index + 2 * sampling.shift) * length + (count if align_corners else 0)
         return tables.picked(low + halves / (2 * count), src_size, border, valid)
 
     step = length / count
@@ -70,7 +72,7 @@ def _table(sampling: Sampling, edges: Edges, valid: tuple[int, int] | None, outp
         if policy is _BOX:
             _fill_empty_boxes(taps)
     elif align_corners:
-        reach = (step + (step == 0)) / 2
+        reach = tables.either(step == 0, 1.0, step) / 2
         taps = tables.overlaps(centres - reach, centres + reach)
     else:
         taps = tables.overlaps(low + index * length / count, low + (index + 1) * length / count)

@@ -73,7 +73,7 @@ class Onnx(Convention):
         data_type = rules.check_source(self, info, source, _TYPES)
         axes = self.axes or [Axis(float(np.float32(factor))) for factor in info.scale or ()] or [Axis()] * 2
         sampling = info.sampling
-        spread = info.antialias * (4.0 if info.interpolation_policy is _CUBIC else 2.0)
+        spread = (4.0 if info.interpolation_policy is _CUBIC else 2.0) if info.antialias else 0.0
         both = [Rule(Onnx._table, (self, sampling, axis), spread) for axis in axes]
         arithmetic = rules.COPY if info.interpolation_policy is _NEAREST else rules.FLOAT
         in_bytes = arithmetic is rules.FLOAT and data_type is DataType.U8 and not self.reference
@@ -112,7 +112,9 @@ class Onnx(Convention):
         starts = (
             table.starts[np.clip(np.arange(size), inside[0], inside[-1])] if len(inside) else table.starts
         )
-        return AxisTable(src_size, starts, table.weights * ~outside[:, None], outside.astype(np.float64))
+        return AxisTable(
+            src_size, starts, np.where(outside[:, None], 0.0, table.weights), outside.astype(np.float64)
+        )
 
     def _sampled(self, sampling: Sampling, positions: Array, scale: Any, src_size: Any) -> AxisTable:
         policy = sampling.interpolation_policy
@@ -144,7 +146,7 @@ class Onnx(Convention):
         if transform == "asymmetric":
             positions = index / scale
         elif transform == "align_corners":
-            positions = index * real(src_size - 1) / real(size - (size > 1))
+            positions = index * real(src_size - 1) / real(np.maximum(size - 1, 1))
         elif transform == CROP:
             narrow, last = np.array(roi, np.float32), src_size - 1
             start, end = roi if self.reference and narrow.tolist() != list(roi) else narrow

@@ -67,19 +67,21 @@ class OpenCV(Convention):
         if policy is _CUBIC and info.scale:
             # Factors that the sizes do not bear out go to IPP's affine warp, which needs only two pixels.
             misses = [abs(size[axis] / src_size[axis] / info.scale[axis] - 1) > 1e-10 for axis in (0, 1)]
-            least = least - 2 * (misses[0] | misses[1])
-        regime = _THIN * (policy in _IPP_LEAST_SIDE and (src_size[0] < least) | (src_size[1] < least))
+            least = tables.either(misses[0] | misses[1], 2, least)
+        regime = tables.either(
+            policy in _IPP_LEAST_SIDE and (src_size[0] < least) | (src_size[1] < least), _THIN, 0
+        )
         if policy in (_AREA, _LINEAR):
             factor_x, factor_y = rules.factors(info)
             steps = step_of(factor_y, src_size[0], size[0]), step_of(factor_x, src_size[1], size[1])
             mean = (steps[0] >= 1) & (steps[1] >= 1) if policy is _AREA else (steps[0] == 2) & (steps[1] == 2)
             if tables.greatest(mean):
-                regime = regime + mean * (_MEAN + opencv_area.regime(steps, src_size, size) - regime)
+                regime = tables.either(mean, _MEAN + opencv_area.regime(steps, src_size, size), regime)
         if info.scale is None:
             return regime
         # OpenCV copies whenever the size stays, whatever the factors.
         unchanged = (src_size[0] == size[0]) & (src_size[1] == size[1])
-        return regime + unchanged * (_UNCHANGED - regime)
+        return tables.either(unchanged, _UNCHANGED, regime)
 
     def common_recipe(self, info: ScaleKernelInfo, source: Source) -> Recipe | None:
         """Linear bytes never go to IPP, and where they are halved their weights give the 2 by 2 mean."""

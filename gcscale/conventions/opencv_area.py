@@ -38,8 +38,8 @@ def regime(steps: tuple[Any, Any], src_size: tuple[Any, Any], size: tuple[Any, A
     rows, columns = (steps[0] + 0.5) // 1, (steps[1] + 0.5) // 1
     whole = (abs(steps[0] - rows) < _EPSILON) & (abs(steps[1] - columns) < _EPSILON)
     cut_rows, cut_columns = size[0] * rows - src_size[0], size[1] * columns - src_size[1]
-    cuts = cut_rows * (cut_rows > 0) * columns + cut_columns * (cut_columns > 0)
-    number = whole * ((rows * columns + cuts) * _MOST_EXACT_COUNT + rows % _MOST_EXACT_COUNT)
+    cuts = tables.either(cut_rows > 0, cut_rows, 0) * columns + tables.either(cut_columns > 0, cut_columns, 0)
+    number = tables.either(whole, (rows * columns + cuts) * _MOST_EXACT_COUNT + rows % _MOST_EXACT_COUNT, 0)
     return number.astype(np.int64) if isinstance(number, np.ndarray) else int(number)
 
 

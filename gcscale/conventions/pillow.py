@@ -65,13 +65,13 @@ class Pillow(Convention):
             rows_first = (lost_rows > 0) & (lost_rows > 2 * lost_columns)
         elif self.release == 12:
             rows_first = (lost_rows > 0) & (src_size[0] > 100 * src_size[1])
-        regime = _Y_FIRST * rows_first
+        regime = tables.either(rows_first, _Y_FIRST, _X_FIRST)
         if not info.alpha:
             return regime
         # Premultiplying loses bits, and Pillow skips it when there is nothing else to do.
         left, top, right, bottom = info.box or (0, 0, src_size[1], src_size[0])
         whole = (left == 0) & (top == 0) & (right == src_size[1]) & (bottom == src_size[0])
-        return regime + _UNCHANGED * (whole & (lost_rows == 0) & (lost_columns == 0))
+        return tables.either(whole & (lost_rows == 0) & (lost_columns == 0), _UNCHANGED, regime)
 
     def passes(self, src_size: Size, size: Size, box: Box | None) -> tuple[tuple[Size, Box], ...]:
         """The size and box of each pass, as a resize of its own."""

@@ -61,13 +61,15 @@ class TFLite(Convention):
 def _grid(sampling: Sampling, outputs: Outputs) -> tuple[Array, Any, np.float32]:
     """Output indices, the step, and the half pixel if there is one, all in float32."""
     length, count = sampling.ratio(outputs.src_size, outputs.size)
-    half = np.float32(0.5 * sampling.centred)
+    half = np.float32(sampling.shift)
     return outputs.index.astype(np.float32), np.float32(length) / np.float32(count), half
 
 
 def _nearest(sampling: Sampling, outputs: Outputs) -> AxisTable:
     index, step, half = _grid(sampling, outputs)
-    coordinates = ((index + half) * step).astype(np.float64) + 0.5 * sampling.align_corners
+    coordinates = ((index + half) * step).astype(np.float64)
+    if sampling.align_corners:
+        coordinates += 0.5
     return tables.picked(coordinates, outputs.src_size)
 
 

@@ -56,7 +56,9 @@ class Torch(Convention):
         return int(size[0] * scale[0]), int(size[1] * scale[1])
 
     def regime(self, info: ScaleKernelInfo, src_size: tuple[Any, Any], size: tuple[Any, Any]) -> Any:
-        return 1 * (size[0] + size[1] <= _SMALL_OUTPUT) if info.interpolation_policy is _NEAREST else 0
+        return tables.either(
+            info.interpolation_policy is _NEAREST and size[0] + size[1] <= _SMALL_OUTPUT, 1, 0
+        )
 
     def recipe(self, info: ScaleKernelInfo, source: Source, size: Size) -> Recipe:
         policy = info.interpolation_policy
@@ -87,7 +89,7 @@ def _step(real: _Real, sampling: Sampling, factor: float | None, outputs: Output
     """Rounded to `real`, and held in float64."""
     src_size, size = outputs.src_size, outputs.size
     if sampling.align_corners:
-        return np.float64(real((src_size - 1) * (size > 1)) / real(size - (size > 1)))
+        return np.float64(real(tables.either(size > 1, src_size - 1, 0)) / real(np.maximum(size - 1, 1)))
     return np.float64(real(1 / factor) if factor else real(src_size) / real(size))
 
 
@@ -103,14 +105,12 @@ def _small_nearest(real: _Real, sampling: Sampling, factor: float | None, output
     if factor and not sampling.centred:
         plain = (outputs.size == outputs.src_size) | (outputs.size == 2 * outputs.src_size)
         step = np.where(plain, outputs.src_size / outputs.size, step)
-    return tables.picked(
-        ((outputs.index + 0.5 * sampling.centred) * step).astype(np.float32), outputs.src_size
-    )
+    return tables.picked(((outputs.index + sampling.shift) * step).astype(np.float32), outputs.src_size)
 
 
 def _nearest(real: _Real, sampling: Sampling, factor: float | None, outputs: Outputs) -> AxisTable:
     positions = _positions(real, sampling.centred, _step(real, sampling, factor, outputs), outputs.index)
-    return tables.picked((positions + 0.5 * sampling.centred).astype(np.float32), outputs.src_size)
+    return tables.picked((positions + sampling.shift).astype(np.float32), outputs.src_size)
 
 
 def _pooled(outputs: Outputs) -> AxisTable:
@@ -167,5 +167,5 @@ def _places(peak: Any) -> Any:
     many = isinstance(peak, np.ndarray)  # NumPy takes ten times as long over one number as Python does
     fraction, exponent = np.frexp(peak) if many else math.frexp(peak)
     rounds_up = fraction * (1 << 15) + 0.5 >= 1 << 15
-    places = 15 - exponent - rounds_up
+    places = tables.either(rounds_up, 14, 15) - exponent
     return np.minimum(places, rules.BYTE_PASS_BITS) if many else min(places, rules.BYTE_PASS_BITS)

@@ -49,8 +49,7 @@ def lanczos(lobes: int) -> Filter:
         for _ in range(lobes - 2):
             before, ratio = ratio, twice * ratio - before
         sinc = sine / half
-        weights: Array = sinc * sinc * ratio * ((half < np.pi / 2) / (4 * lobes))
-        return weights
+        return np.where(half < np.pi / 2, sinc * sinc * ratio * (1 / (4 * lobes)), 0.0)
 
     return Filter(float(lobes), weight, True)
 
@@ -59,8 +58,7 @@ def hamming(level: float = 0.54, swing: float = 0.46) -> Filter:
     def weight(x: Array) -> Array:
         half = (np.abs(x) + _TINY) * (np.pi / 2)
         sine, cosine = _sine_and_cosine(half)
-        weights: Array = sine / half * (level / 2 + swing / 2 * cosine) * (half < np.pi / 2)
-        return weights
+        return np.where(half < np.pi / 2, sine / half * (level / 2 + swing / 2 * cosine), 0.0)
 
     return Filter(1.0, weight, True)
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from gcscale.core.convention import Convention as Convention
 from gcscale.core.convention import Recipe as Recipe
+from gcscale.core.tables import either
 from gcscale.core.types import BorderMode, InterpolationPolicy, SamplingPolicy
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom
@@ -21,11 +22,16 @@ class Sampling(NamedTuple):
     align_corners: bool
     antialias: bool
 
+    @property
+    def shift(self) -> float:
+        """Where in an output pixel it samples."""
+        return 0.5 if self.centred else 0.0
+
     def ratio(self, src_size: Any, size: Any) -> tuple[Any, Any]:
         """Two whole numbers: outputs lie the first over the second source pixels apart."""
         if not self.align_corners:
             return src_size, size
-        return src_size - (size > 1), size - (size > 1)
+        return either(size > 1, src_size - 1, src_size), either(size > 1, size - 1, size)
 
 
 @dataclass(frozen=True)

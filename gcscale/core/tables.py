@@ -139,9 +139,9 @@ class Taps:
             clamped = np.minimum(np.maximum(positions, low), last)
             moved = self.weights[edge].T
             if border is BorderMode.EXCLUDE:
-                moved = _renormalized(moved, moved * (positions == clamped))
+                moved = _renormalized(moved, np.where(positions == clamped, moved, 0))
             elif border is BorderMode.CONSTANT:
-                inside = moved * (positions == clamped)
+                inside = np.where(positions == clamped, moved, 0)
                 if (lost := _totals(moved - inside)).any():
                     outside = np.zeros(len(starts), weights.dtype)
                     outside[edge] = lost
@@ -158,6 +158,13 @@ def greatest(values: Any) -> Any:
 
 def least(values: Any) -> Any:
     return values.item(values.argmin()) if isinstance(values, np.ndarray) else values
+
+
+def either(condition: Any, when_true: Any, when_false: Any) -> Any:
+    """`np.where`, or for one condition a plain `if`, which is ten times as quick and makes no array."""
+    if isinstance(condition, np.ndarray):
+        return np.where(condition, when_true, when_false)
+    return when_true if condition else when_false
 
 
 def running_sums(by_tap: Array) -> Array:
@@ -297,5 +304,5 @@ def overlaps(starts: Array, ends: Array, noise: float | None = None) -> Taps:
     first = np.floor(starts)
     cells = np.arange(max(greatest(np.ceil(ends) - first), 1))[:, None] + first
     weights = np.minimum(cells + 1, ends) - np.maximum(cells, starts)
-    weights *= weights > (noise or KERNEL_NOISE * np.minimum(ends - starts, 1))
+    np.putmask(weights, weights <= (noise or KERNEL_NOISE * np.minimum(ends - starts, 1)), 0.0)
     return Taps(first.astype(np.int64), weights.T)

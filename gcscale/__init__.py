@@ -39,13 +39,13 @@ if TYPE_CHECKING:
     from gcscale.cpu.scale import NEScale as NEScale
     from gcscale.cpu.scale import NEScaleKernel as NEScaleKernel
     from gcscale.gles.device import devices as devices
-    from gcscale.gles.device import synchronize as synchronize
     from gcscale.gles.interop.gl_buffer import BufferView as BufferView
-    from gcscale.gles.interop.staging import staging_array as staging_array
+    from gcscale.gpu.device import synchronize as synchronize
     from gcscale.gpu.library import GCKernel as GCKernel
     from gcscale.gpu.library import GCKernelLibrary as GCKernelLibrary
     from gcscale.gpu.scale import GCScale as GCScale
     from gcscale.gpu.scale_kernel import GCScaleKernel as GCScaleKernel
+    from gcscale.gpu.staging import staging_array as staging_array
     from gcscale.gpu.tensor import GCTensor as GCTensor
     from gcscale.preprocess import Preprocess as Preprocess
     from gcscale.runtime.descriptor import LayerValidationError as LayerValidationError
@@ -66,9 +66,10 @@ _NAMES_IN = {
     "core.valid_region": "calculate_valid_region_scale",
     "core.window": "Steps Window calculate_max_window",
     "cpu.scale": "NEScale NEScaleKernel",
-    "gles.device": "devices synchronize",
+    "gles.device": "devices",
+    "gpu.device": "synchronize",
     "gles.interop.gl_buffer": "BufferView",
-    "gles.interop.staging": "staging_array",
+    "gpu.staging": "staging_array",
     "gpu.library": "GCKernel GCKernelLibrary",
     "gpu.scale": "GCScale",
     "gpu.scale_kernel": "GCScaleKernel",

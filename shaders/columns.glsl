@@ -38,7 +38,11 @@ ivec2 place_of(int c) {
 #endif
 }
 
-int content_x(int c) { return clamp(place_of(c).x - item.left, 0, item.width - 1); }
+// The output of the horizontal table that a column makes.
+int content_x(int c) {
+    int x = clamp(place_of(c).x - item.left, 0, item.width - 1);
+    return RAGGED == 1 && item.flip != 0 ? item.width - 1 - x : x;
+}
 
 #if X_IDENTITY
 void read_taps() {
@@ -98,7 +102,7 @@ void open_columns() {
     UNROLL for (int c = 0; c < COLUMNS; ++c) {
         ivec2 place = place_of(c);
         columns[c].offset = item.src_offset + columns[c].start * params.src_pixel_stride + place.y * SRC_BYTES;
-        columns[c].inside = content_x(c) == place.x - item.left;
+        columns[c].inside = uint(place.x - item.left) < uint(item.width);
         columns[c].channel = place.y;
 #if BORDER || ALPHA_APART
         columns[c].channel += divide(image, params.planes).y * params.columns_per_pixel.value * CHANNELS;
@@ -110,5 +114,5 @@ void open_columns() {
         columns[c].stored_fill = tables[at + 2];
 #endif
     }
-    dst_unit_offset = item.dst_offset + place_of(0).x * params.dst_pixel_stride + place_of(0).y * DST_BYTES;
+    dst_unit_offset = dst_image_offset + place_of(0).x * params.dst_pixel_stride + place_of(0).y * DST_BYTES;
 }

@@ -1,6 +1,7 @@
 // Loads. A run is RUN_PIXELS neighbouring pixels of a row, fetched as whole aligned vectors and
 // shifted into place, so odd widths and three-byte pixels cost no narrow loads. A run may reach
-// past either end of a row, where its weights are zero: buffers have margins for that.
+// past either end of a row, where its weights are zero. GL buffers have margins for that; CUDA tensors have
+// none, and are read with SRC_GUARD.
 
 #if LOAD_BYTES == 16
 #define LoadVector uvec4
@@ -148,13 +149,13 @@ First load_pixel(Column column, int tap, int row) {
     int offset = column.offset + row * item.src_row_stride + tap * params.src_pixel_stride;
 #if SRC_PLANAR
     First pixel = First(0);
-    UNROLL for (int lane = 0; lane < CHANNELS; ++lane) pixel[lane] = load_element(offset + lane * params.src_channel_stride).x;
+    UNROLL for (int lane = 0; lane < CHANNELS; ++lane) pixel[lane] = load_element(offset + lane * item.src_channel_stride).x;
 #else
     Run run = align_words(fetch_words(offset), offset);
     First pixel = RUN_PIXEL(run, 0);
 #endif
 #if ALPHA_APART
-    pixel.y = load_element(offset + (params.last_channel - column.channel) * params.src_channel_stride).x;
+    pixel.y = load_element(offset + (params.last_channel - column.channel) * item.src_channel_stride).x;
 #endif
     return pixel;
 }

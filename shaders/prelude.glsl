@@ -32,6 +32,8 @@ layout(local_size_x = LOCAL_SIZE_X) in;
 #define SOURCE_BUFFER INPUT_BUFFER // of pixels, which on CUDA are the caller's and have no margins
 #define OUTPUT_BUFFER(slot, Block, Type, name) layout(std430, binding = slot) restrict buffer Block { Type name[]; }
 #define SHARED_ARRAY(Type, name, size) shared Type name[size]
-#define PARAMS_BLOCK layout(std140, binding = 0) uniform shader_params
-#define PARAMS_NAME params
+#define VECTOR_STRUCT struct
+#define DECLARE_PARAMS layout(std140, binding = 0) uniform shader_params { PARAMS_FIELDS } params
+#define SELECT_PAGE(source, page) // a GL dispatch reads one bound range
+#define JOIN_LANES(key) // those with equal keys will shuffle together
 #define from_next_lane(value) subgroupShuffleDown(value, 1u)

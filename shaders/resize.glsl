@@ -29,17 +29,44 @@ bool fill_rows() {
 #endif
 }
 
+#if SRC_GUARD
+// Whether the strip's loads, which reach past the pixels that they are for, might leave the source's memory.
+bool nears_an_end(int first, int end, int images) {
+    ivec2 rows = source_rows(first, end);
+    int last_images = (WALK == WALK_TEAM ? params.team_images : params.images) - params.guard_images;
+    return (image < params.guard_images && min(rows.x, rows.y) < params.guard_rows)
+        || (image + images > last_images && max(rows.x, rows.y) > item.src_height - params.guard_rows);
+}
+
+// The walk is compiled twice, so that the strips that are not near an end pay nothing.
+void walk_guarded(int first, int end, bool near) {
+    if (near) {
+        GUARD_SOURCE(src, item.src_first, item.src_end);
+        walk(first, end);
+    } else {
+        walk(first, end);
+    }
+}
+#else
+bool nears_an_end(int first, int end, int images) { return false; }
+void walk_guarded(int first, int end, bool near) { walk(first, end); }
+#endif
+
 void main() {
     if (!find_strip()) return;
 #if WALK == WALK_TEAM
     image *= params.teams;
     open_item();
+    bool near = nears_an_end(first_row, end_row, params.teams);
     ivec2 rows = open_team();
-    walk(rows.x, rows.y);
+    walk_guarded(rows.x, rows.y, near);
 #else
     open_item();
+#if RAGGED
+    SELECT_PAGE(src, item.src_page);
+#endif
     open_columns();
     int first = max(first_row - item.top, 0), end = min(end_row - item.top, item.height);
-    if (fill_rows() && first < end) walk(first, end);
+    if (fill_rows() && first < end) walk_guarded(first, end, nears_an_end(first, end, 1));
 #endif
 }

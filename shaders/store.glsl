@@ -22,7 +22,7 @@
 #define StoreVector uvec2
 #elif STORE_BYTES == 2
 #define StoreVector uint16_t
-#elif STORE_BYTES == 1
+#elif STORE_BYTES == 1 || (STORE_BYTES == 0 && SIZED_INTEGERS)
 #define StoreVector uint8_t
 #else
 #define StoreVector uint
@@ -65,6 +65,12 @@ void store_vectors(int offset, Piece piece) {
 
 #if DST_SKEW
 #include "skew.glsl"
+#elif STORE_BYTES == 0 && SIZED_INTEGERS
+void store_piece(int offset, Piece piece, int size) {
+    UNROLL for (int at = 0; at < PIECE_BYTES; ++at) {
+        if (at < size) dst[offset + at] = uint8_t(piece.words[at / 4] >> (at % 4 * 8));
+    }
+}
 #elif STORE_BYTES == 0
 // Pieces share words with their neighbours, so a partial word changes by atomics alone.
 void store_piece(int offset, Piece piece, int size) {

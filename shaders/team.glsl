@@ -46,7 +46,7 @@ ivec2 open_team() {
         outputs[o].wanted = place.x < teams && x < right;
         outputs[o].first_tap = UNIT * (place.x * params.team_size.value - first_unit) + tables[line].x * TEAM_CHANNELS + channel;
         outputs[o].line = line;
-        outputs[o].dst_offset = item.dst_offset + place.x * params.dst_image_stride + (left * TEAM_CHANNELS + place.y) * DST_BYTES;
+        outputs[o].dst_offset = dst_image_offset + place.x * params.dst_image_stride + (left * TEAM_CHANNELS + place.y) * DST_BYTES;
 #if TEAM_TAPS
         ivec4 vectors[(TEAM_TAPS + 3) / 4];
         UNROLL for (int v = 0; v < (TEAM_TAPS + 3) / 4; ++v) vectors[v] = tables[line + (v + 1) * item.width];

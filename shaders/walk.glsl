@@ -57,7 +57,16 @@ Taps load_taps(int y) {
 }
 #endif
 
-// An atlas's table may have fewer taps than were compiled in.
+// Among crops some shrink and some grow. A filter keeps about as many rows open either way.
+#define SCATTERS (WALK == WALK_SCATTER || WALK == WALK_TEAM || (WALK == WALK_EITHER && item.y_taps > Y_TAPS))
+
+// The first and the end of the source rows that a strip reads, if the table's starts ascend.
+ivec2 source_rows(int first, int end) {
+    if (SCATTERS) return ivec2(tables[item.y_table + first].x, tables[item.y_table + end - 1].y) + item.src_top;
+    return ivec2(load_taps(first).start, load_taps(end - 1).start + item.y_taps);
+}
+
+// An item's table may have fewer taps than were compiled in.
 #define ROW_OF(taps, tap) (taps.start + (RAGGED == 1 && Y_TAPS > 0 ? min(tap, item.y_taps - 1) : tap))
 
 #if WALK == WALK_DIRECT
@@ -130,11 +139,10 @@ void walk_scatter(int first, int end) {
 }
 
 void walk(int first, int end) {
-    // Among crops some shrink and some grow. A filter keeps about as many rows open either way.
-    if (WALK == WALK_RING || (WALK == WALK_EITHER && item.y_taps <= Y_TAPS)) {
-        walk_ring(first, end);
-    } else {
+    if (SCATTERS) {
         walk_scatter(first, end);
+    } else {
+        walk_ring(first, end);
     }
 }
 

@@ -77,7 +77,7 @@ int load_i420(int x, int line) {
 
 ivec3 load_yuv(int x, int row) {
 #if FORMAT == FORMAT_YUYV
-    int offset = offset_of(x & ~1, row), apart = params.src_channel_stride;
+    int offset = offset_of(x & ~1, row), apart = item.src_channel_stride;
     ivec2 even = load_pair(offset, apart), odd = load_pair(offset + X_BYTES, apart);
     return ivec3((x & 1) == 0 ? even.x : odd.x, even.y, odd.y);
 #elif FORMAT == FORMAT_I420

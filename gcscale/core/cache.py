@@ -57,6 +57,9 @@ class BoundedCache(Generic[K, V]):
     def __len__(self) -> int:
         return len(self._entries)
 
+    def values(self) -> list[V]:
+        return [entry.value for entry in list(self._entries.values())]
+
     def get(self, key: K) -> V | None:
         entry = self._entries.get(key)
         if entry is None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from gcscale.core.tensor_info import Axes
@@ -26,8 +27,13 @@ class DevicePlane(NamedTuple):
         return self.view.strides
 
     def overlaps(self, other: "DevicePlane") -> bool:
-        mine, theirs = self.view, other.view
-        return self.buffer is other.buffer and mine.offset < theirs.end and theirs.offset < mine.end
+        if self.buffer.whole is not other.buffer.whole or not (all(self.shape) and all(other.shape)):
+            return False
+        (first, end), apart = self.view.extent, other.buffer.origin - self.buffer.origin
+        other_first, other_end = other.view.extent
+        if end <= other_first + apart or other_end + apart <= first:
+            return False
+        return arrays_overlap(self.view.outline(), other.view.outline(apart))
 
 
 # (batch, height, width, channels), with any strides. On the host it is a NumPy view of the caller's memory.
@@ -41,7 +47,7 @@ class Operand:
     planes: tuple[Any, ...]  # each a `Plane`: one, or those that the plan's pixel format names
     data_type: DataType  # plain, never quantised
     device: Any = None  # the `gpu.device.Device` that holds the planes; None for host memory
-    owner: Any = None  # the GCTensor whose memory it is
+    leases: Any = None  # what keeps the planes' memory, if it was taken for this operand alone
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -56,4 +62,12 @@ class Operand:
             first = as_strided(plane, (2,), (offset,))[1:] if offset else plane
             return Operand((as_strided(first, shape, strides),), self.data_type)
         view = View(plane.view.offset + offset, Axes(*shape), Axes(*strides), plane.view.element_bytes)
-        return Operand((DevicePlane(plane.buffer, view),), self.data_type, self.device, self.owner)
+        return Operand((DevicePlane(plane.buffer, view),), self.data_type, self.device)
+
+
+def arrays_overlap(first: Array, second: Array) -> bool:
+    """Deciding exactly can take exponential time; past a bound on the work, it assumes the worst."""
+    try:
+        return bool(np.shares_memory(first, second, 100_000))  # type: ignore[arg-type, unused-ignore]
+    except np.exceptions.TooHardError:
+        return True

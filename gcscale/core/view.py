@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import NamedTuple
 
-from gcscale.core.tensor_info import Axes, PaddingSize, TensorInfo, ceil_to_multiple
-from gcscale.core.types import DataLayout
+import numpy as np
 
-Slices = tuple[slice, slice, slice, slice]  # batch, rows, columns, channels
+from gcscale.core.tensor_info import Axes, PaddingSize, TensorInfo, ceil_to_multiple
+from gcscale.core.types import Array, DataLayout
+from gcscale.core.window import Window
+
 SECTOR_BYTES = 32  # a GPU that writes part of one has to read the rest
 _SMALL_BYTES, _LARGE_BYTES = 1 << 20, 4 << 20
 
 
 class View(NamedTuple):
-    """Strides and the offset are bytes. `cut` slices it as one would a NumPy array."""
+    """Strides, which may be negative, and the offset of the first element are bytes."""
 
     offset: int
     shape: Axes
@@ -34,6 +37,20 @@ class View(NamedTuple):
             info.data_type.size_bytes,
             info.padding.bottom if nhwc else info.padding.right,
         )
+
+    @classmethod
+    def strided(cls, offset: int, shape: Sequence[int], strides: Sequence[int], element_bytes: int) -> "View":
+        """Another library's memory. Its strides mean nothing on axes of length 1, so those get dense ones."""
+        (batch, height, width, channels), (image, row, pixel, channel) = shape, strides
+        if channels == 1:
+            channel = element_bytes
+        if width == 1:
+            pixel = element_bytes * (channels if channel == element_bytes else 1)
+        if height == 1:
+            row = width * abs(pixel)
+        if batch == 1:
+            image = max(height * abs(row), width * abs(pixel), channels * abs(channel))
+        return cls(offset, Axes(*shape), Axes(image, row, pixel, channel), element_bytes)
 
     @classmethod
     def packed(
@@ -62,13 +79,35 @@ class View(NamedTuple):
     @property
     def pixel_reach_bytes(self) -> int:
         """From a pixel's first channel to the end of its last."""
-        return (self.shape.channels - 1) * self.strides.channels + self.element_bytes
+        return (self.shape.channels - 1) * abs(self.strides.channels) + self.element_bytes
+
+    @property
+    def extent(self) -> tuple[int, int]:
+        """The first byte and the one after the last, spare columns included."""
+        start = end = self.offset
+        for size, stride in zip(self.shape, self.strides, strict=True):
+            if stride < 0:
+                start += (size - 1) * stride
+            else:
+                end += (size - 1) * stride
+        return start, end + self.element_bytes + self.spare_columns * self.strides.width
 
     @property
     def end(self) -> int:
-        """One past the last byte, spare columns included."""
-        last = sum((size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True))
-        return self.offset + last + self.element_bytes + self.spare_columns * self.strides.width
+        return self.extent[1]
+
+    def outline(self, shift: int = 0) -> Array:
+        """An array with this layout over no memory, only for NumPy to tell what overlaps. Never read it."""
+        place = {
+            "data": ((1 << 40) + shift + self.offset, True),
+            "typestr": f"V{self.element_bytes}",
+            "version": 3,
+        }
+        return np.asarray(
+            SimpleNamespace(
+                __array_interface__={**place, "shape": tuple(self.shape), "strides": tuple(self.strides)}
+            )
+        )
 
     def flattened(self) -> "View":
         """Dense rows as those of one channel."""
@@ -76,14 +115,15 @@ class View(NamedTuple):
         shape, strides = Axes(batch, height, width * channels, 1), Axes(*self.strides[:2], size, size)
         return View(self.offset, shape, strides, size, self.spare_columns * channels)
 
-    def cut(self, slices: Slices) -> "View":
-        spans = [part.indices(size)[:2] for part, size in zip(slices, self.shape, strict=True)]
+    def cut(self, window: Window) -> "View":
+        ranges = window.ranges
         return View(
-            self.offset + sum(start * stride for (start, _), stride in zip(spans, self.strides, strict=True)),
-            Axes(*(end - start for start, end in spans)),
+            self.offset
+            + sum([each.start * stride for each, stride in zip(ranges, self.strides, strict=True)]),
+            window.shape,
             self.strides,
             self.element_bytes,
-            self.spare_columns if spans[2][1] == self.shape.width else 0,
+            self.spare_columns if ranges[2].stop == self.shape.width else 0,
         )
 
 
@@ -103,7 +143,8 @@ def _spare_columns(width: int, channels: int, element_bytes: int, planar: bool, 
         max(size // math.gcd(size, channels * element_bytes), 4 if channels <= 4 else 1)
         for size in (SECTOR_BYTES, 16)
     )
-    for step in (sector, vector, min(vector, 4))[total_bytes < _LARGE_BYTES :]:
+    steps = [vector, min(vector, 4)]
+    for step in [sector, *steps] if total_bytes >= _LARGE_BYTES else steps:
         spare = ceil_to_multiple(width, step) - width
         if spare * total_bytes <= width * max(total_bytes // 8, _SMALL_BYTES):
             return spare

@@ -24,6 +24,11 @@ class ContextLock:
         self._bound = self._interrupted = False
         self._exits: dict[int, object] = {}  # for each thread, a weak reference to its exit
 
+    @property
+    def is_open(self) -> bool:
+        """Whether the thread that holds `mutex` has the context current, and may be giving commands."""
+        return self._bound
+
     def is_free(self) -> bool:
         """Whether no thread is in a block or waiting to be."""
         return not (self._exits or self.held())

@@ -4,12 +4,12 @@ import copy
 import os
 import weakref
 from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from threading import get_ident
 from time import perf_counter
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import moderngl
 
@@ -18,49 +18,39 @@ from gcscale.gles import functions
 from gcscale.gles.capabilities import query_limits
 from gcscale.gles.context_lock import ContextLock
 from gcscale.gles.current_context import Binding, ContextLostError
-from gcscale.gles.memory import Buffer, Memory, size_class
+from gcscale.gles.launch import GLLaunch
+from gcscale.gles.memory import GLBuffer, GLPool
 from gcscale.gles.overlap import Overlap
 from gcscale.gles.registry import Registry
-from gcscale.gles.slabs import Part, Slabs
+from gcscale.gles.slabs import SlabPart, Slabs
 from gcscale.gles.timeline import Timeline
-from gcscale.gpu.plan.limits import Limits
+from gcscale.gpu.assembler import assemble
+from gcscale.gpu.device import Device, DeviceInfo
+from gcscale.gpu.library import GCKernelLibrary
+from gcscale.gpu.memory import size_class
 from gcscale.gpu.plan.profile import is_software
+from gcscale.gpu.plan.schedule import Schedule
 
 if TYPE_CHECKING:
-    from gcscale.gpu.library import GCKernelLibrary
+    from gcscale.gles.cuda_exchange import CudaExchange
 
 _QUEUED_CALLS, _QUEUED_SECONDS = 32, 2e-3
 _HANDOVER_SECONDS, _ISSUE_SECONDS = (
     20e-6,
     4e-6,
 )  # for a batch of commands, and for the host to give one call's
+_SEARCHED = 4  # of the dropped objects, for a buffer to reuse
 _TRUSTED = 0.6  # of an estimate: a device that has run dry costs more than one more batch does
-
-
-@dataclass(frozen=True)
-class DeviceInfo:
-    label: str  # what GCSCALE_DEVICE takes
-    renderer: str
-    version: str
-    software: bool
-    limits: Limits
 
 
 class Releasable(Protocol):
     def release(self) -> None: ...
 
 
-class Work(Protocol):
-    seconds: float  # an estimate
-
-    def run(self, src: Buffer, dst: Buffer, overlap: Overlap, /) -> None:
-        """It may leave its last barrier to `overlap`."""
-
-
 class _Passive:
     """The device's block for code that gives no commands, and so needs no fence after it."""
 
-    def __init__(self, device: "Device") -> None:
+    def __init__(self, device: "GLDevice") -> None:
         self._device = device
 
     def __enter__(self) -> None:
@@ -71,7 +61,7 @@ class _Passive:
         return self._device._lock.make_exit()
 
 
-class Device:
+class GLDevice:
     """`with device as context:` locks it and makes it current. GL errors raise when the block ends."""
 
     backend = "gles"
@@ -80,7 +70,7 @@ class Device:
         self._binding, self.gl = binding, binding.gl
         self.timeline, self.passive = Timeline(self.gl), _Passive(self)
         self._lock = ContextLock(binding, self.timeline, self._finish)
-        self._queued: deque[tuple[Work, Buffer, Buffer, int]] = deque()  # last, the calling thread
+        self._queued: deque[tuple[GLLaunch, Sequence[GLBuffer], int]] = deque()  # last, the calling thread
         self._queued_seconds = self._busy_until = 0.0
         self._overlap = Overlap(self.barrier)
         self._dropped: deque[Releasable] = deque()
@@ -104,7 +94,7 @@ class Device:
         self._barrier_bits = functions.SHADER_STORAGE_BARRIER
         if self.limits.software:  # where sources are read as textures
             self._barrier_bits |= functions.TEXTURE_FETCH_BARRIER
-        self.memory = Memory(self)
+        self.memory = GLPool(self)
         self.slabs = Slabs(self.memory)
         _registry.add(self)
 
@@ -149,10 +139,10 @@ class Device:
         self._queued_seconds = 0.0
         while queued:
             self.timeline.dirty = True
-            work, src, dst, thread = job = queued[0]
+            launch, buffers, thread = job = queued[0]
             try:
                 del queued[0]
-                work.run(src, dst, self._overlap)
+                launch.run(buffers, self._overlap)
             except KeyboardInterrupt:  # its call has returned, so it has to be done
                 queued.appendleft(job)
                 raise
@@ -170,20 +160,48 @@ class Device:
         assert self.failure is not None
         raise copy.copy(self.failure)  # the original would collect tracebacks
 
-    def submit(self, work: Work, src: Buffer, dst: Buffer) -> None:
-        """Run `work` between two device buffers, before any later block on any thread.
+    @property
+    def gpu(self) -> object:
+        return self  # contexts share nothing
+
+    def compile(self, file: str, options: frozenset[str]) -> moderngl.ComputeShader:
+        source = assemble(file, options, self.limits.es_shaders)
+        with self as context:
+            try:
+                return context.compute_shader(source.code)
+            except moderngl.Error as error:
+                self.check()  # a lost context or a lack of memory is the better reason
+                raise DeviceError(f"kernel {file!r} does not build:\n{source.locate(str(error))}") from None
+
+    def load(self, schedule: Schedule) -> GLLaunch:
+        return GLLaunch(self, schedule)
+
+    def cuda_twin(self) -> Device | None:
+        return self._cuda_exchange.twin if "NVIDIA" in self.info.version else None
+
+    def exchange(self, src: Any, src_offset: int, dst: Any, dst_offset: int, size_bytes: int) -> None:
+        self._cuda_exchange.copy(src, src_offset, dst, dst_offset, size_bytes)
+
+    @cached_property
+    def _cuda_exchange(self) -> "CudaExchange":
+        from gcscale.gles.cuda_exchange import CudaExchange  # it needs the `cuda` extra
+
+        return CudaExchange(self)
+
+    def submit(self, launch: GLLaunch, buffers: Sequence[GLBuffer]) -> None:
+        """Run `launch` before any later block on any thread.
 
         Handing commands to the device costs it more time than a small resize does, so while it is
         still busy, work waits here to go with the next. Nothing can see a result without a block.
         """
         if self.failure:
             self._refuse()
-        job = work, src, dst, get_ident()
+        job = launch, buffers, get_ident()
         with self._lock.mutex:
-            seconds, calls = self._queued_seconds + work.seconds, len(self._queued) + 1
+            seconds, calls = self._queued_seconds + launch.seconds, len(self._queued) + 1
             busy = perf_counter() + calls * _ISSUE_SECONDS < self._busy_until
             self._queued.append(job)
-            if busy and seconds < _QUEUED_SECONDS and calls < _QUEUED_CALLS:
+            if busy and not self._lock.is_open and seconds < _QUEUED_SECONDS and calls < _QUEUED_CALLS:
                 self._queued_seconds = seconds
                 return
         try:
@@ -200,18 +218,17 @@ class Device:
         """Let the next dispatch see what those so far have written."""
         self.context.memory_barrier(self._barrier_bits)
 
-    def take(self, size_bytes: int) -> Buffer:
+    def take(self, size_bytes: int) -> GLBuffer:
         """Memory for a tensor. A loop that drops each result gets the last one back with no GL call."""
         if self.failure:
             self._refuse()
         with self._lock.mutex:
-            if (
-                self._dropped
-                and (type(buffer := self._dropped[0]) is Buffer or type(buffer) is Part)
-                and buffer.size_bytes == size_class(size_bytes)
-            ):
-                del self._dropped[0]
-                return buffer
+            wanted = size_class(size_bytes)
+            for index in range(min(len(self._dropped), _SEARCHED)):
+                buffer = self._dropped[index]
+                if (type(buffer) is GLBuffer or type(buffer) is SlabPart) and buffer.size_bytes == wanted:
+                    del self._dropped[index]
+                    return buffer
         with self.passive:
             self._release_dropped()
             return self.slabs.take(size_bytes)
@@ -267,7 +284,10 @@ class Device:
         So the same program runs once more, on zeros: parameters that say there are no images.
         """
         self.memory.deleted_large, self.last_dispatch = False, None
-        if not (self.library and self.library.is_resize(self.gl.integer(functions.CURRENT_PROGRAM))):
+        current = self.gl.integer(functions.CURRENT_PROGRAM)
+        if not any(
+            each.program.glo == current and each.name.startswith("scale") for each in self.library or ()
+        ):
             return
         zeros = self.context.buffer(bytes(4096))
         zeros.bind_to_uniform_block(0)
@@ -312,11 +332,11 @@ def _moderngl_context(gl: functions.Functions) -> moderngl.Context:
         store.default_context = theirs
 
 
-_registry = Registry(Device)
+_registry = Registry(GLDevice)
 os.register_at_fork(after_in_child=_registry.after_fork)
 
 
-def get_device() -> Device:
+def get_device() -> GLDevice:
     """The device that GCSCALE_DEVICE names, or else the first that works, hardware before software."""
     device = _registry.default
     if device is not None and device.failure is None:

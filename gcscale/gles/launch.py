@@ -1,40 +1,36 @@
-"""A schedule, compiled and uploaded: running it binds and dispatches, and decides nothing."""
+"""A schedule, compiled: running it binds and dispatches, and decides nothing."""
 
-import weakref
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from gcscale.core.tensor_info import ceil_to_multiple
 from gcscale.gles import functions as gl
-from gcscale.gles.device import Device
-from gcscale.gles.memory import Buffer
+from gcscale.gles.memory import GLBuffer
 from gcscale.gles.overlap import Overlap
 from gcscale.gpu.library import GCKernel, GCKernelLibrary
-from gcscale.gpu.plan.packing import PARAMS_BYTES
-from gcscale.gpu.plan.schedule import SRC, Dispatch, Schedule
+from gcscale.gpu.plan.records import PARAMS_BYTES
+from gcscale.gpu.plan.schedule import SRC, Range, Schedule
 from gcscale.gpu.plan.variant import Variant
 
 
-class Pipeline:
+class GLPipeline:
     """A variant's program, and how to bind the two tensors and dispatch it."""
 
-    def __init__(self, device: Device, variant: Variant) -> None:
+    def __init__(self, device: Any, variant: Variant) -> None:
         self._device = device
         self.kernel: GCKernel = GCKernelLibrary.get(device).create_kernel(
             variant.kernel_name, variant.options
         )
         # A software driver computes inside the dispatch call, and moderngl holds the GIL through it.
-        self._brief_seconds = 100e-6 if device.limits.software else 2e-3
+        self._brief_seconds = 100e-6 if device.info.software else 2e-3
         self._texel = gl.UNSIGNED_FORMATS[variant.load_bytes] if variant.src_texture else 0
 
-    def bind_src(self, src: Buffer, start: int, size_bytes: int) -> None:
+    def bind_src(self, src: GLBuffer, start: int, size_bytes: int) -> None:
         if self._texel:
             self._device.bind_buffer_texture(self._texel, src.handle.glo, src.origin + start, size_bytes)
         else:
             src.handle.mglo.bind_to_storage_buffer(1, src.origin + start, size_bytes)
 
-    def bind_dst(self, dst: Buffer, start: int, size_bytes: int) -> None:
+    def bind_dst(self, dst: GLBuffer, start: int, size_bytes: int) -> None:
         dst.handle.mglo.bind_to_storage_buffer(2, dst.origin + start, size_bytes)
 
     def dispatch(self, groups: tuple[int, int, int], seconds: float, *, barrier: bool = True) -> None:
@@ -51,67 +47,72 @@ class Pipeline:
             device.barrier()
 
 
-class Launch:
-    def __init__(self, device: Device, schedule: Schedule) -> None:
-        self.device, self.variant = device, schedule.variant
-        self.seconds = sum(each.cost.seconds for each in schedule.dispatches)
-        self.reads = max(
-            (each.cost.reads for each in schedule.dispatches if each.src.slot == SRC), default=1.0
-        )
-        self._scratch_bytes = schedule.scratch_bytes
-        constants, places = _lay_out(schedule.dispatches, device.limits.bind_alignment_bytes)
-        with device:
-            self._steps = [
-                (Pipeline(device, each.variant), each.src, each.dst, each.grid.groups, each.cost.seconds, *at)
-                for each, at in zip(schedule.dispatches, places, strict=True)
-            ]
-            self._constants = device.memory.take(constants.nbytes)
-            weakref.finalize(self, device.drop, self._constants).atexit = False
-            self._constants.write(constants.data)
+class GLLaunch:
+    """Its constants are uploaded when it first runs, so making one gives no command."""
 
-    def run(self, src: Buffer, dst: Buffer, overlap: Overlap | None = None) -> None:
-        """Call it inside the device's block."""
-        device, bindings, barrier = self.device, (self._constants, src, dst), True
-        if overlap and len(self._steps) == 1:
-            overlap.admit(src, dst)
-            barrier = False
-        elif overlap:
+    _uploaded: GLBuffer | None = None
+
+    def __init__(self, device: Any, schedule: Schedule) -> None:
+        dispatches = schedule.dispatches
+        self.device, self.variant, self._schedule = device, schedule.variant, schedule
+        self.seconds = sum([each.cost.seconds for each in dispatches])
+        self._constants, places = schedule.lay_out()
+        self._steps = [
+            (GLPipeline(device, each.variant), each, at) for each, at in zip(dispatches, places, strict=True)
+        ]
+        # Only a lone dispatch between two tensors may overlap with other calls, or keep its bindings.
+        self._is_simple = len(dispatches) == 1 and dispatches[0].src.slot == SRC and not dispatches[0].items
+
+    def run(self, buffers: Sequence[GLBuffer], overlap: Overlap) -> None:
+        """Call it with the device locked. It may leave its last barrier to `overlap`."""
+        device = self.device
+        if self._uploaded is None:
+            self._uploaded = device.memory.upload_constants(self._constants.data)
+        constants = self._uploaded
+        assert constants is not None
+        if not self._is_simple or len(buffers) > 2:
             overlap.end()
-        if device.last_dispatch == bindings:  # binding again would flush the device's constant caches
-            pipeline, _, _, groups, seconds, *_ = self._steps[0]
-            pipeline.dispatch(groups, seconds, barrier=barrier)
+            self._run_steps(constants, buffers, last_barrier=True)
             return
-        device.last_dispatch = None
-        buffers, constants = [src, dst], self._constants.handle.mglo
+        dst, src = buffers
+        overlap.admit(src, dst)
+        if device.last_dispatch == (self, src, dst):  # binding again would flush the device's constant caches
+            pipeline, dispatch, _ = self._steps[0]
+            pipeline.dispatch(dispatch.grid.groups, dispatch.cost.seconds, barrier=False)
+        else:
+            self._run_steps(constants, buffers, last_barrier=False)
+            device.last_dispatch = self, src, dst
+
+    def _run_steps(self, constants: GLBuffer, buffers: Sequence[GLBuffer], *, last_barrier: bool) -> None:
+        device, schedule, handle, origin = (
+            self.device,
+            self._schedule,
+            constants.handle.mglo,
+            constants.origin,
+        )
+        device.last_dispatch, scratch = None, []
         try:
-            for size_bytes in self._scratch_bytes:
-                buffers.append(self.device.memory.take(size_bytes))
-            for pipeline, reads, writes, groups, seconds, params_at, tables_at, tables_bytes in self._steps:
-                constants.bind_to_uniform_block(0, params_at, PARAMS_BYTES)
-                constants.bind_to_storage_buffer(3, tables_at, tables_bytes)
-                pipeline.bind_src(buffers[reads.slot], reads.start, reads.size)
-                pipeline.bind_dst(buffers[writes.slot], writes.start, writes.size)
-                pipeline.dispatch(groups, seconds, barrier=barrier)
-            if len(self._steps) == 1:
-                device.last_dispatch = bindings
+            for size_bytes in schedule.scratch_bytes:
+                scratch.append(device.memory.take(size_bytes))
+            slots = [*buffers, *reversed(scratch)]
+            for step in self._steps:
+                pipeline, (_, grid, src, dst, _, tables, cost, items), at = step
+                handle.bind_to_uniform_block(0, origin + at.params, PARAMS_BYTES)
+                if items:
+                    handle.bind_to_storage_buffer(0, origin + at.items, len(items))
+                if isinstance(tables, Range):
+                    shared = slots[tables.slot]
+                    shared.handle.mglo.bind_to_storage_buffer(3, shared.origin + tables.start, tables.size)
+                else:
+                    handle.bind_to_storage_buffer(3, origin + at.tables, tables.nbytes)
+                pipeline.bind_src(slots[src.slot], src.start, src.size)
+                pipeline.bind_dst(slots[dst.slot], dst.start, dst.size)
+                barrier = last_barrier if step is self._steps[-1] else not schedule.independent
+                pipeline.dispatch(grid.groups, cost.seconds, barrier=barrier)
         finally:
-            for scratch in buffers[2:]:
-                scratch.release()
+            for buffer in scratch:
+                buffer.release()
 
-
-def _lay_out(dispatches: list[Dispatch], alignment: int) -> tuple[Any, list[tuple[int, int, int]]]:
-    """One buffer's worth of parameters and tables, and where each dispatch finds its own."""
-    stride = ceil_to_multiple(PARAMS_BYTES, alignment)
-    end, tables_at = stride * len(dispatches), {}
-    for each in dispatches:
-        if id(each.tables) not in tables_at:
-            tables_at[id(each.tables)] = end
-            end += ceil_to_multiple(each.tables.nbytes, alignment)
-    constants, places = np.empty(max(end, 16), np.uint8), []
-    memory = constants.data
-    for index, each in enumerate(dispatches):
-        at, size = tables_at[id(each.tables)], each.tables.nbytes
-        memory[index * stride : index * stride + PARAMS_BYTES] = each.params
-        memory[at : at + size] = each.tables.data.cast("B")
-        places.append((index * stride, at, size))
-    return constants, places
+    def __del__(self) -> None:
+        if self._uploaded is not None:
+            self.device.drop(self._uploaded)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from gcscale.gles.memory import Buffer
+from gcscale.gles.memory import GLBuffer
 
 
 class Overlap:
@@ -10,9 +10,9 @@ class Overlap:
 
     def __init__(self, barrier: Callable[[], None]) -> None:
         self._barrier = barrier
-        self.written: dict[Buffer, bool] = {}  # for each, whether it was written as well as read
+        self.written: dict[GLBuffer, bool] = {}  # for each, whether it was written as well as read
 
-    def admit(self, src: Buffer, dst: Buffer) -> None:
+    def admit(self, src: GLBuffer, dst: GLBuffer) -> None:
         """Order the next dispatch after those whose buffers it shares, unless both only read them."""
         if dst in self.written or self.written.get(src):
             self.end()

@@ -14,7 +14,7 @@ from gcscale.gles.current_context import Binding, OwnContext
 from gcscale.gles.egl import EGL, INSTALL_HINT, Display, render_nodes
 
 if TYPE_CHECKING:
-    from gcscale.gles.device import Device
+    from gcscale.gles.device import GLDevice
 
 _FORKED = (
     "GL was started before this process was forked, and would hang here; use the 'spawn' start method "
@@ -27,15 +27,15 @@ _EXIT_SAFELY_AFTER_FORK = ("llvmpipe", "softpipe", "V3D", "Mali")  # renderers w
 class Registry:
     """Hold `lock` round `choose`, `working` and `open`."""
 
-    def __init__(self, make_device: Callable[[Binding, str], "Device"]) -> None:
+    def __init__(self, make_device: Callable[[Binding, str], "GLDevice"]) -> None:
         self.lock = threading.RLock()
-        self.opened: dict[str, Device] = {}
-        self.default: Device | None = None
+        self.opened: dict[str, GLDevice] = {}
+        self.default: GLDevice | None = None
         self._make_device = make_device
-        self._every: weakref.WeakSet[Device] = weakref.WeakSet()
+        self._every: weakref.WeakSet[GLDevice] = weakref.WeakSet()
         self._started = self._exit_is_unsafe = self._forked = False
 
-    def add(self, device: "Device") -> None:
+    def add(self, device: "GLDevice") -> None:
         """Every device comes here, also one on a user's context."""
         self._started = True
         self._exit_is_unsafe |= not device.info.renderer.startswith(_EXIT_SAFELY_AFTER_FORK)
@@ -54,7 +54,7 @@ class Registry:
         egl = EGL()
         return egl, egl.displays()
 
-    def choose(self, wanted: str) -> "Device":
+    def choose(self, wanted: str) -> "GLDevice":
         """`wanted` is a position among the working devices, a label, or part of a renderer's name."""
         seen = []
         for position, device in enumerate(self.working(wanted)):
@@ -65,7 +65,7 @@ class Registry:
             seen.append(f"{label} is {renderer}")
         raise BackendUnavailableError(f"GCSCALE_DEVICE={wanted} matches no device ({'; '.join(seen)})")
 
-    def working(self, label: str = "") -> Iterator["Device"]:
+    def working(self, label: str = "") -> Iterator["GLDevice"]:
         """Hardware first, each opened only when it is asked for. If one has `label`, that one alone."""
         egl, listed = self.displays()
         named = [display for display in listed if display.label == label]
@@ -91,7 +91,7 @@ class Registry:
                 f"no OpenGL ES 3.1 or GL 4.3 device ({'; '.join(reasons)}); {INSTALL_HINT}"
             )
 
-    def _open_each(self, egl: EGL, displays: Iterable[Display], reasons: list[str]) -> Iterator["Device"]:
+    def _open_each(self, egl: EGL, displays: Iterable[Display], reasons: list[str]) -> Iterator["GLDevice"]:
         """Those that work. Why the others do not is added to `reasons`."""
         for display in displays:
             try:
@@ -101,7 +101,7 @@ class Registry:
                     raise
                 reasons.append(f"{display.label}: {error}")
 
-    def open(self, egl: EGL, display: Display) -> "Device":
+    def open(self, egl: EGL, display: Display) -> "GLDevice":
         label = display.label
         if label in self.opened and self.opened[label].failure:
             self.opened.pop(label).close()

@@ -7,6 +7,7 @@ from functools import cache
 from importlib import resources
 
 from gcscale.core.errors import ArgumentError
+from gcscale.gpu.plan.records import RECORDS, declare_fields
 from gcscale.gpu.plan.variant import Variant
 
 KERNEL_FILES = {"scale": "scale.comp", "scale_nearest_neighbour": "scale_nearest_neighbour.comp"}
@@ -54,18 +55,29 @@ def kernel_file(name: str) -> str:
 
 def assemble(file: str, options: Iterable[str], es: bool = True) -> ShaderSource:
     """`#version`, the sorted options, then the file with its includes."""
-    header = ["#version 310 es" if es else "#version 430", *sorted(options)]
-    for option in header[1:]:
-        if not _OPTION.fullmatch(option):
-            raise ArgumentError(f"build option {option!r} is not one line of the form '#define NAME [VALUE]'")
+    header = ["#version 310 es" if es else "#version 430", *check_options(options)]
     return ShaderSource(
         (*(("<options>", number, text) for number, text in enumerate(header)), *_expand(file, ()))
     )
 
 
+def check_options(options: Iterable[str]) -> list[str]:
+    """The options, sorted."""
+    lines = sorted(options)
+    for option in lines:
+        if not _OPTION.fullmatch(option):
+            raise ArgumentError(f"build option {option!r} is not one line of the form '#define NAME [VALUE]'")
+    return lines
+
+
+def included_files(file: str) -> dict[str, str]:
+    """The text of a file and of all that it includes, by name."""
+    return {name: read_shader(name) for name in sorted({file, *(name for name, _, _ in _expand(file, ()))})}
+
+
 def _declarations() -> str:
-    """What Python describes and the shaders need too: the default of each build option."""
-    lines = []
+    """What Python describes and the shaders need too: records, and each build option's default."""
+    lines = [f"#define {macro} {declare_fields(record)}" for macro, record in RECORDS.items()]
     for name, default in Variant._field_defaults.items():
         value = int(default) if isinstance(default, bool) else default
         lines += f"#ifndef {name.upper()}", f"#define {name.upper()} {value}", "#endif"

@@ -3,57 +3,47 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from gcscale.core.tensor_info import Axes
 from gcscale.core.types import Array
-from gcscale.core.view import Slices, View
-from gcscale.gles.device import Device
-from gcscale.gles.launch import Launch
-from gcscale.gles.memory import Buffer, Staging
-from gcscale.gpu import transfer
-from gcscale.gpu.plan.choice import choose
-from gcscale.gpu.plan.schedule import Schedule
+from gcscale.core.view import View
+from gcscale.core.window import Window
+from gcscale.gpu import host_copy, transfer
+from gcscale.gpu.device import Device, Launch
+from gcscale.gpu.memory import Buffer, Staging
+from gcscale.gpu.plan.schedule import SRC, Schedule
 from gcscale.gpu.plan.task import Task
 from gcscale.gpu.plan.tiles import Excerpt, find_cut
 
 Lap = Callable[[Literal["upload", "kernel", "download"]], None]
+Planner = Callable[[Task, View, View], tuple[Schedule, Launch]]
 
 
-class Region(NamedTuple):
-    """Part of a (batch, height, width, channels) array, and how staging is to hold it."""
+class HostPart(NamedTuple):
+    """A window of a (batch, height, width, channels) array, and how staging is to hold it."""
 
-    ranges: tuple[range, ...]
+    window: Window
     element_bytes: int
     planar: bool
 
     @classmethod
-    def whole(cls, shape: tuple[int, ...], element_bytes: int, planar: bool) -> "Region":
-        return cls(tuple(map(range, shape)), element_bytes, planar)
+    def of(cls, array: Array) -> "HostPart":
+        return cls(Window.over(array.shape), array.itemsize, transfer.is_planar(array))
 
     @property
     def shape(self) -> Axes:
-        return Axes(*map(len, self.ranges))
+        return self.window.shape
 
-    @property
-    def size_bytes(self) -> int:
-        return math.prod(map(len, self.ranges)) * self.element_bytes
-
-    @property
-    def slices(self) -> tuple[slice, ...]:
-        return tuple([slice(each.start, each.stop) for each in self.ranges])
-
-    def cut(self, slices: Slices) -> "Region":
-        return self._replace(
-            ranges=tuple([each[part] for each, part in zip(self.ranges, slices, strict=True)])
-        )
+    def cut(self, window: Window) -> "HostPart":
+        return HostPart(self.window.cut(window), self.element_bytes, self.planar)
 
 
 class _Tile(NamedTuple):
     launch: Launch
+    reads: float  # of each source byte
     pieces: list[tuple[tuple[slice, ...], int]]  # of the source array, and where staging holds each
     src: View
     src_bytes: int
@@ -63,7 +53,7 @@ class _Tile(NamedTuple):
 
 
 class _Relay(NamedTuple):
-    """Two streams with a host array between them, where even one output reads too much for a tile."""
+    """Two tasks with a host array between them, where even one output reads too much for a tile."""
 
     first: "HostTiles"
     between: Axes
@@ -72,14 +62,15 @@ class _Relay(NamedTuple):
 
 
 class HostTiles:
-    """A task from a host array to a host array (`dst` is a Region) or to a device buffer (a View)."""
+    """A task from a host array to a host array (`dst` is a HostPart) or to a device buffer (a View)."""
 
     def __init__(
-        self, device: Device, task: Task, src: Region, dst: Region | View, *, repeats: bool = False
+        self, device: Device, load: Planner, task: Task, src: HostPart, dst: HostPart | View
     ) -> None:
-        self._device, self._choose = device, partial(choose, repeats=repeats)
+        """`load` schedules and compiles a task between two views."""
+        self._device, self._load = device, load
         self._tile_bytes = min(transfer.CHUNK_BYTES, device.limits.storage_block_bytes // 2)
-        self._launches: dict[tuple[Task, View, View], Launch] = {}
+        self._launches: dict[tuple[Task, View, View], tuple[Schedule, Launch]] = {}
         self._steps = list(self._plan(task, src, dst)) if all(dst.shape) else []
         names = (
             step.launch.variant if isinstance(step, _Tile) else step.first.variant for step in self._steps
@@ -116,19 +107,19 @@ class HostTiles:
             held.append(source := device.memory.take_staging(tile.src_bytes))
         for slices, offset in tile.pieces:
             part = src[slices]
-            transfer.copy_array(transfer.laid_over(source, part, offset, tile.src.strides), part)
+            host_copy.copy_array(transfer.laid_over(source, part, offset, tile.src.strides), part)
         result = None
         with device, ExitStack() as stack:
-            reads = stack.enter_context(transfer.readable(device, source, tile.src_bytes, tile.launch.reads))
+            reads = stack.enter_context(transfer.readable(device, source, tile.src_bytes, tile.reads))
             if not isinstance(dst, Buffer):
-                held.append(result := device.memory.take_staging(tile.dst_bytes))
+                held.append(result := device.memory.take_staging(tile.dst_bytes, download=True))
                 dst = stack.enter_context(transfer.writable(device, result, tile.dst_bytes))
             if lap:
-                device.gl.finish()
+                device.synchronize()
                 lap("upload")
-            tile.launch.run(reads, dst)
+            device.submit(tile.launch, (dst, reads))
             if lap:
-                device.gl.finish()
+                device.synchronize()
                 lap("kernel")
             held.remove(source)
             device.drop(source)
@@ -141,45 +132,47 @@ class HostTiles:
         with self._device.passive:
             result.fetch(tile.dst_bytes)
         part = dst[tile.dst_slices]
-        transfer.copy_array(part, transfer.laid_over(result, part, 0, tile.dst.strides))
+        host_copy.copy_array(part, transfer.laid_over(result, part, 0, tile.dst.strides))
         held.remove(result)
         self._device.drop(result)
         if lap:
             lap("download")
 
-    def _plan(self, task: Task, src: Region, dst: Region | View) -> Iterator[_Tile | _Relay]:
-        excerpt, room = Excerpt.of(task, src.shape), self._tile_bytes
-        written = dst.size_bytes if isinstance(dst, Region) else 0
+    def _plan(self, task: Task, src: HostPart, dst: HostPart | View) -> Iterator[_Tile | _Relay]:
+        src_shape, dst_shape, room = src.shape, dst.shape, self._tile_bytes
+        excerpt = Excerpt.of(task, src_shape)
+        written = math.prod(dst_shape) * dst.element_bytes if isinstance(dst, HostPart) else 0
         excess = (math.prod(excerpt.shape) * src.element_bytes + written) / room
         if excess <= 1:
             yield self._tile(task, src, excerpt, dst)
-        elif cut := find_cut(task, excerpt.shape, src.element_bytes, src.planar, dst.shape, room, excess):
-            for part, src_slices, dst_slices in task.pieces(cut[0], math.ceil(cut[1]), dst.shape):
-                yield from self._plan(part, src.cut(src_slices), dst.cut(dst_slices))
+        elif cut := find_cut(task, excerpt.shape, src.element_bytes, src.planar, dst_shape, room, excess):
+            for window in Window.over(dst_shape).pieces(cut[0], math.ceil(cut[1])):
+                part, given = task.cut(window, src_shape, dst_shape)
+                yield from self._plan(part, src.cut(given), dst.cut(window))
         elif task.is_reducible:
-            first, between, second = task.reduced(src.shape)
+            first, shape, second = task.reduced(src_shape)
             data_type = first.stages.dst_type
-            region = Region.whole(between, data_type.size_bytes, src.planar)
-            streams = (
-                HostTiles(self._device, first, src, region),
-                HostTiles(self._device, second, region, dst),
+            between = HostPart(Window.over(shape), data_type.size_bytes, src.planar)
+            there = HostTiles(self._device, self._load, first, src, between)
+            yield _Relay(
+                there, shape, data_type.dtype, HostTiles(self._device, self._load, second, between, dst)
             )
-            yield _Relay(streams[0], between, data_type.dtype, streams[1])
         else:  # one pixel, whose channels cannot be parted
             yield self._tile(task, src, excerpt, dst)
 
-    def _tile(self, task: Task, src: Region, excerpt: Excerpt, dst: Region | View) -> _Tile:
+    def _tile(self, task: Task, src: HostPart, excerpt: Excerpt, dst: HostPart | View) -> _Tile:
         src_view = View.packed(excerpt.shape, src.element_bytes, src.planar)
-        dst_view = View.packed(dst.shape, dst.element_bytes, dst.planar) if isinstance(dst, Region) else dst
+        dst_view = View.packed(dst.shape, dst.element_bytes, dst.planar) if isinstance(dst, HostPart) else dst
         key = task, src_view, dst_view
         if key not in self._launches:
-            schedule = Schedule(self._device.limits, self._choose).add(
-                excerpt.rebase(task), src_view, dst_view
-            )
-            self._launches[key] = Launch(self._device, schedule)
+            self._launches[key] = self._load(excerpt.rebase(task), src_view, dst_view)
+        schedule, launch = self._launches[key]
+        reads = max((each.cost.reads for each in schedule.dispatches if each.src.slot == SRC), default=1.0)
         if excerpt.shape == src.shape:
-            pieces = [(src.slices, 0)]
+            pieces = [(src.window.index, 0)]
         else:
-            pieces = [(src.cut(there).slices, src_view.cut(here).offset) for there, here in excerpt.pieces]
-        slices = dst.slices if isinstance(dst, Region) else None
-        return _Tile(self._launches[key], pieces, src_view, src_view.end, slices, dst_view, dst_view.end)
+            pieces = [
+                (src.window.cut(there).index, src_view.cut(here).offset) for there, here in excerpt.pieces
+            ]
+        slices = dst.window.index if isinstance(dst, HostPart) else None
+        return _Tile(launch, reads, pieces, src_view, src_view.end, slices, dst_view, dst_view.end)

@@ -1,30 +1,25 @@
 """GCKernelLibrary: compiled programs, cached by file and options."""
 
-from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-import moderngl
-
-from gcscale.core.errors import DeviceError
-from gcscale.gles.device import Device, get_device
+from gcscale.core.cache import BoundedCache
 from gcscale.gpu.assembler import assemble, kernel_file
+from gcscale.gpu.device import Device, get_device
 
 PROGRAM_CACHE_SIZE = 256
 
 
 class GCKernel:
-    """A linked compute program. It lives while the cache or a configured kernel holds it."""
+    """A compiled program. It lives while the cache or a configured kernel holds it."""
 
     def __init__(self, device: Device, name: str, options: frozenset[str]) -> None:
         self.name, self.options, self._device = name, options, device
-        source = assemble(kernel_file(name), options, device.limits.es_shaders)
-        self.source = source.text
-        with device as context:
-            try:
-                self.program = context.compute_shader(source.code)
-            except moderngl.Error as error:
-                device.check()  # a lost context or a lack of memory is the better reason
-                raise DeviceError(f"kernel {name!r} does not build:\n{source.locate(str(error))}") from None
+        self.program = device.compile(kernel_file(name), options)
+
+    @property
+    def source(self) -> str:
+        """As GLSL."""
+        return assemble(kernel_file(self.name), self.options, self._device.limits.es_shaders).text
 
     def __del__(self) -> None:
         # Not weakref.finalize: its registry would hold the device, and through it this kernel, for ever.
@@ -37,7 +32,7 @@ class GCKernelLibrary:
 
     def __init__(self, device: Device) -> None:
         self._device = device
-        self._kernels: OrderedDict[tuple[str, frozenset[str]], GCKernel] = OrderedDict()
+        self._kernels: BoundedCache[tuple[str, frozenset[str]], GCKernel] = BoundedCache(PROGRAM_CACHE_SIZE)
         self.compilations = 0
 
     @classmethod
@@ -46,22 +41,20 @@ class GCKernelLibrary:
         if device.library is None:
             with device.passive:
                 device.library = device.library or cls(device)
-        return device.library
+        library: GCKernelLibrary = device.library
+        return library
 
-    def is_resize(self, program: int) -> bool:
-        """Whether a GL name is that of a cached resize kernel. Call it inside the device's block."""
-        kernels = self._kernels.values()
-        return any(kernel.program.glo == program and kernel.name.startswith("scale") for kernel in kernels)
+    def __iter__(self) -> Iterator[GCKernel]:
+        return iter(self._kernels.values())
 
     def create_kernel(self, name: str, options: Iterable[str] = ()) -> GCKernel:
         """The kernel `name`, built with a set of `#define` lines."""
-        key = kernel_file(name), frozenset(options)
-        with self._device.passive:
-            kernel = self._kernels.get(key)
-            if kernel is None:
-                kernel = self._kernels[key] = GCKernel(self._device, name, key[1])
-                self.compilations += 1
-                if len(self._kernels) > PROGRAM_CACHE_SIZE:
-                    self._kernels.popitem(last=False)
-            self._kernels.move_to_end(key)
-            return kernel
+        key = name, frozenset(options)
+        kernel = self._kernels.get(key)
+        if kernel is None:
+            with self._device.passive:  # another thread may be compiling the same one
+                kernel = self._kernels.get(key)
+                if kernel is None:
+                    kernel = self._kernels.put(key, GCKernel(self._device, *key))
+                    self.compilations += 1
+        return kernel

@@ -1,8 +1,8 @@
 """GCScaleKernel: validate, configure, run."""
 
-import copy
-import math
-from collections.abc import Iterator
+from collections.abc import Sequence
+from functools import partial
+from typing import TypeVar
 
 from gcscale.conventions.planner import check_gpu_scale, make_plan
 from gcscale.core.access import (
@@ -11,25 +11,28 @@ from gcscale.core.access import (
     AccessWindowStatic,
     update_window_and_padding,
 )
-from gcscale.core.cache import BoundedCache
-from gcscale.core.errors import ArgumentError, ArgumentTypeError, GCScaleError, Status
+from gcscale.core.errors import ArgumentError, ArgumentTypeError, Status
 from gcscale.core.kernel_info import ScaleKernelInfo
+from gcscale.core.operand import DevicePlane, Operand
 from gcscale.core.plan import Plan
 from gcscale.core.tensor_info import (
-    DIMENSION_OF,
+    Axes,
     BorderSize,
     TensorInfo,
-    as_nhwc,
     ceil_to_multiple,
 )
 from gcscale.core.types import Array, BorderMode, DataLayout, DataType, InterpolationPolicy
 from gcscale.core.valid_region import result_region
 from gcscale.core.validation import status_of
-from gcscale.core.view import Slices, View, aligned_padding
+from gcscale.core.view import View, aligned_padding
 from gcscale.core.window import Window, output_window
-from gcscale.gles.device import Device
-from gcscale.gles.launch import Launch
-from gcscale.gpu.host_tiles import HostTiles, Lap, Region
+from gcscale.gpu import staging, transfer
+from gcscale.gpu.device import Device, Launch
+from gcscale.gpu.host_items import run_through_staging
+from gcscale.gpu.host_tiles import HostPart, HostTiles, Lap
+from gcscale.gpu.items import ItemSchedule, schedule_items
+from gcscale.gpu.memory import Lease
+from gcscale.gpu.plan.choice import choose
 from gcscale.gpu.plan.limits import Limits
 from gcscale.gpu.plan.schedule import Schedule
 from gcscale.gpu.plan.task import Task
@@ -39,19 +42,28 @@ STEP, STEP_8X = 4, 8  # output pixels of a row in one iteration of a window
 
 # On a CPU, small sizes share a few slow programs. One that comes back more often than this gets its own.
 _PLAIN_RUNS = 4
+_KEPT_LAUNCHES = 16
+V = TypeVar("V")
 
 
 class GCScaleKernel:
-    """One resize. It runs on the tensors that it was configured with, or on any others like them."""
+    """One plan, on any driver. It runs on the tensors that it was configured with, or on any others like
+    them."""
 
     def __init__(self) -> None:
-        self.variant = ""
-        self._launches: BoundedCache[object, Launch] = BoundedCache(max_entries=16)
-        self._streams: BoundedCache[object, HostTiles] = BoundedCache(max_entries=4)
-        self._configured: tuple[TensorInfo, TensorInfo, Task] | None = None
-        self._host_runs = 0
+        self.variant = ""  # of the latest run
+        self._configured: tuple[TensorInfo, TensorInfo, Plan] | None = None
+        self._forget()
+
+    def _forget(self) -> None:
+        self._task: Task | None = None
         self._window: Window | None = None
         self._tensors: tuple[GCTensor, GCTensor] | None = None
+        self._host_runs = 0
+        self._launches: dict[object, Launch] = {}
+        self._tiles: dict[object, HostTiles] = {}
+        # A rig of cameras brings the same tensors again and again.
+        self._last_items: tuple[object, Launch, ItemSchedule] | None = None
 
     @staticmethod
     def validate(src: TensorInfo | GCTensor, dst: TensorInfo | GCTensor, info: ScaleKernelInfo) -> Status:
@@ -66,8 +78,8 @@ class GCScaleKernel:
     def window(self) -> Window:
         """All of the output, in whole steps."""
         if self._window is None:
-            _, dst, task = self._configuration
-            self._window = output_window(dst, STEP, task.stages.mixes_channels)
+            _, dst, plan = self._configuration
+            self._window = output_window(dst, STEP, plan.stages.mixes_channels)
         return self._window.copy()
 
     def configure(
@@ -90,37 +102,29 @@ class GCScaleKernel:
 
     def configure_plan(self, src: TensorInfo, dst: TensorInfo, plan: Plan) -> None:
         """Configure from a finished plan, leaving the descriptions as they are."""
-        self._configured = src, dst, Task.of(plan, src.axes.channels, dst.axes)
-        self._window = self._tensors = None
-        self._launches.clear()
-        self._streams.clear()
+        if self._configured is not None:
+            self._forget()
+        self._configured = src, dst, plan
 
     def schedule(self, src: View, dst: View, limits: Limits, window: Window | None = None) -> Schedule:
-        """The dispatches for a window (by default, all of it) on a device with these limits."""
-        schedule, task = Schedule(limits), self._configuration[2]
+        """A uniform plan's dispatches for a window (by default, all of it) on a device with these limits."""
+        schedule, task = Schedule(limits), self._task_for(src.shape, dst.shape)
         if window is None:
             return schedule.add(task, src, dst)
         self.window.check_subwindow(window)
-        for spans in _slices(window, self._configuration[1]):
-            part, reads, writes = task, src, dst
-            for axis, span in enumerate(spans):
-                part, src_slices, dst_slices = part.cut(axis, span.start, span.stop, writes.shape)
-                reads, writes = reads.cut(src_slices), writes.cut(dst_slices)
-            schedule.add(part, reads, writes)
+        for part in window.nhwc_parts(self._configuration[1]):
+            schedule.add(task, src, dst, part)
         return schedule
 
-    def prepare(self, src: GCTensor, dst: GCTensor, window: Window | None = None) -> Launch:
-        """Compile and upload what `run` needs for tensors with these paddings."""
-        device = src.device
-        if dst.device is not device or src is dst:
-            raise _refusal(src, dst)
-        key = device, _identity(src.info), _identity(dst.info), window and tuple(window)
+    def prepare(self, device: Device, src: View, dst: View, window: Window | None = None) -> Launch:
+        """Compile what a uniform plan needs between two views. Its buffers are the destination's, then
+        the source's."""
+        key = device, src, dst, window and tuple(window)
         launch = self._launches.get(key)
         if launch is None:
-            src_info, dst_info, _ = self._configuration
-            schedule = self.schedule(_view(src, src_info), _view(dst, dst_info), device.limits, window)
-            launch = self._launches.put(key, Launch(device, schedule))
-            self.variant = launch.variant
+            launch = device.load(self.schedule(src, dst, device.limits, window))
+            self._launches = _with_entry(self._launches, key, launch)
+        self.variant = launch.variant
         return launch
 
     def run(
@@ -137,59 +141,124 @@ class GCScaleKernel:
         if not (isinstance(src, GCTensor) and isinstance(dst, GCTensor)):
             kinds = f"{type(src).__name__} and a {type(dst).__name__}"
             raise ArgumentTypeError(f"src and dst are a {kinds}; pass two GCTensors")
-        submit(self.prepare(src, dst, window), src, dst)
+        if src is dst:
+            raise ArgumentError("the source and destination are the same tensor; resize into another one")
+        src_info, dst_info, _ = self._configuration
+        self.run_operands(src.device, [_operand(src, src_info)], _operand(dst, dst_info), window=window)
 
-    def run_from_host(
-        self, device: Device, src: Array, dst: Array | GCTensor, lap: Lap | None = None
+    def run_operands(
+        self,
+        device: Device,
+        sources: Sequence[Operand],
+        dst: Operand,
+        lap: Lap | None = None,
+        window: Window | None = None,
     ) -> None:
-        """Stream a host array through the device, into a host array or a GCTensor."""
-        src_info, dst_info, task = self._configuration
+        """Run on `device`, wherever the operands are. A result on the host is ready on return; one on a
+        device is queued. `lap` is told when each phase of a host array's journey ends.
+        """
+        if dst.device is device and len(sources) == 1 and sources[0].device is device:
+            self._run_on_device(device, sources, dst, window)
+            return
+        target = transfer.borrow(device, dst)
+        sources = [each if each.device is device else transfer.borrow(device, each) for each in sources]
+        if device.memory.lent:
+            with staging.reading(device, sources) as staged:
+                self._run_with_host(device, staged, target, lap, window)
+        else:
+            self._run_with_host(device, sources, target, lap, window)
+        if target is not dst:
+            transfer.return_borrowed(target, dst)
+
+    def _run_on_device(
+        self, device: Device, sources: Sequence[Operand], dst: Operand, window: Window | None
+    ) -> None:
+        (buffer, view), plan = dst.planes[0], self._configuration[2]
+        if plan.uniform:
+            src = sources[0].planes[0]
+            device.submit(self.prepare(device, src.view, view, window), (buffer, src.buffer))
+            return
+        key, last = (device, list(sources), view), self._last_items
+        if last is None or last[0] != key:
+            items = schedule_items(device, plan, sources, view)
+            last = self._last_items = key, device.load(items.schedule), items
+        _, launch, items = last
+        self.variant = launch.variant
+        device.submit(launch, (buffer, *items.buffers))
+
+    def _run_with_host(
+        self, device: Device, sources: Sequence[Operand], dst: Operand, lap: Lap | None, window: Window | None
+    ) -> None:
+        src = sources[0].planes[0]
+        if dst.device is not None and all([each.device is not None for each in sources]):
+            self._run_on_device(device, sources, dst, window)
+        elif not self._configuration[2].uniform:
+            run_through_staging(device, self._configuration[2], sources, dst, partial(self._run_part, device))
+        elif sources[0].device is None:
+            target = dst.planes[0]
+            self._tiles_for(device, src, target).run(
+                src, target if dst.device is None else target.buffer, lap
+            )
+        else:
+            array = dst.planes[0]
+            view = View.packed(array.shape, array.itemsize, transfer.is_planar(array))
+            lease = Lease(device.take(view.end))
+            device.submit(self.prepare(device, src.view, view), (lease.buffer, src.buffer))
+            transfer.download(device, array, lease.buffer, 0, view.strides)
+
+    def _run_part(self, device: Device, plan: Plan, sources: Sequence[Operand], dst: Operand) -> None:
+        """Run some of the plan's items, as a plan of their own."""
+        kernel = GCScaleKernel()
+        kernel.configure_plan(*self._configuration[:2], plan)
+        kernel.run_operands(device, sources, dst)
+        self.variant = kernel.variant
+
+    def _tiles_for(self, device: Device, src: Array, dst: Array | DevicePlane) -> HostTiles:
         self._host_runs += 1
         repeats = self._host_runs > _PLAIN_RUNS and device.limits.software
-        key = device, _identity(dst.info) if isinstance(dst, GCTensor) else None, repeats
-        stream = self._streams.get(key)
-        if stream is None:
-            target = _view(dst, dst_info) if isinstance(dst, GCTensor) else _region(dst_info)
-            stream = self._streams.put(
-                key, HostTiles(device, task, _region(src_info), target, repeats=repeats)
-            )
-            self.variant = stream.variant
-        target_memory = dst.buffer if isinstance(dst, GCTensor) else as_nhwc(dst, dst_info.data_layout)
-        stream.run(as_nhwc(src, src_info.data_layout), target_memory, lap)
+        key = (
+            device,
+            src.shape,
+            src.strides,
+            dst.view if isinstance(dst, DevicePlane) else dst.strides,
+            repeats,
+        )
+        tiles = self._tiles.get(key)
+        if tiles is None:
+
+            def load(task: Task, src: View, dst: View) -> tuple[Schedule, Launch]:
+                schedule = Schedule(device.limits, partial(choose, repeats=repeats)).add(task, src, dst)
+                return schedule, device.load(schedule)
+
+            source, target = HostPart.of(src), dst.view if isinstance(dst, DevicePlane) else HostPart.of(dst)
+            tiles = HostTiles(device, load, self._task_for(source.shape, target.shape), source, target)
+            self._tiles = _with_entry(self._tiles, key, tiles)
+        self.variant = tiles.variant
+        return tiles
+
+    def _task_for(self, src: Axes, dst: Axes) -> Task:
+        if self._task is None:
+            self._task = Task.of(self._configuration[2], src.channels, dst)
+        return self._task
 
     @property
-    def _configuration(self) -> tuple[TensorInfo, TensorInfo, Task]:
+    def _configuration(self) -> tuple[TensorInfo, TensorInfo, Plan]:
         if self._configured is None:
             raise ArgumentError("the kernel is not configured; call configure first")
         return self._configured
 
 
-def submit(launch: Launch, src: GCTensor, dst: GCTensor) -> None:
-    """Queue a launch, and order it with any other API that shares the tensors."""
-    launch.device.submit(launch, src.buffer, dst.buffer)
-    if dst.after_use:
-        dst.after_use()
-    if src.after_use and src.after_use != dst.after_use:
-        src.after_use()
+def _with_entry(entries: dict[object, V], key: object, value: V) -> dict[object, V]:
+    """A new dictionary with the newest entries, so that other threads may go on reading the old one."""
+    return dict([*list(entries.items())[1 - _KEPT_LAUNCHES :], (key, value)])
 
 
 def _info_of(tensor: TensorInfo | GCTensor) -> TensorInfo:
     return tensor.info if isinstance(tensor, GCTensor) else tensor
 
 
-def _identity(info: TensorInfo) -> tuple[object, ...]:
-    return info.shape, info.padding, info.data_type
-
-
-def _refusal(src: GCTensor, dst: GCTensor) -> GCScaleError:
-    if src is dst:
-        return ArgumentError("the source and destination are the same tensor; resize into another one")
-    return copy.copy(src.device.failure or dst.device.failure) or ArgumentError(
-        "src and dst are on different devices; upload both to the same"
-    )
-
-
-def _view(tensor: GCTensor, info: TensorInfo) -> View:
+def _operand(tensor: GCTensor, info: TensorInfo) -> Operand:
+    """The tensor, with its axes read as those of the description that was configured."""
     view = tensor.view(info.data_layout)
     if view.shape != info.axes and tensor.ndim == 2:
         view = tensor.view(DataLayout.NCHW)
@@ -197,11 +266,7 @@ def _view(tensor: GCTensor, info: TensorInfo) -> View:
         raise ArgumentError(
             f"{tensor!r} is not the {info.shape} {info.data_type.value} tensor that was configured"
         )
-    return view
-
-
-def _region(info: TensorInfo) -> Region:
-    return Region.whole(info.axes, info.data_type.size_bytes, info.data_layout is DataLayout.NCHW)
+    return Operand((DevicePlane(tensor.buffer, view),), info.data_type.plain, tensor.device)
 
 
 def _accesses(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> tuple[int, list[AccessWindow]]:
@@ -224,21 +289,3 @@ def _whole_vectors(info: TensorInfo) -> AccessWindow:
     return AccessWindowStatic(
         info, 0, 0, info.dimensions[0] + padding.right, info.dimensions[1] + padding.bottom
     )
-
-
-def _slices(window: Window, dst: TensorInfo) -> Iterator[Slices]:
-    """The window's 3D slices as parts of the output. Those that follow each other share dispatches."""
-    at, sizes = DIMENSION_OF[dst.data_layout], dst.dimensions
-    height, width, channels = (slice(window[d].start, min(window[d].end, sizes[d])) for d in at[1:])
-    if min(part.stop - part.start for part in (height, width, channels)) <= 0:
-        return
-    first = end = 0
-    for part in window.slices_3d():
-        image = sum(part[d].start * math.prod(sizes[3:d]) for d in range(3, len(sizes)))
-        if image != end:
-            if end > first:
-                yield slice(first, end), height, width, channels
-            first = image
-        end = image + 1
-    if end > first:
-        yield slice(first, end), height, width, channels

@@ -1,9 +1,8 @@
 """GCTensor: a tensor in device memory."""
 
-import contextlib
 import sys
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,35 +10,13 @@ import numpy as np
 from gcscale.core.errors import ArgumentError, ArgumentTypeError, GCScaleError, check_kind
 from gcscale.core.layout import parse_data_type, parse_layout
 from gcscale.core.operand import DevicePlane, Operand
-from gcscale.core.tensor_info import TensorInfo
+from gcscale.core.tensor_info import PaddingSize, TensorInfo
 from gcscale.core.types import Array, DataLayout, DataType
 from gcscale.core.validation import check_tensor
 from gcscale.core.view import View, aligned_padding
-from gcscale.gles.device import Device, get_device
-from gcscale.gles.memory import Buffer
-from gcscale.gpu import transfer
-from gcscale.gpu.frame import Frame
-
-Allocator = Callable[[TensorInfo], "GCTensor"]
-
-# For devices whose results another API has asked for: how to make them where it can see them.
-result_allocators: dict[Device, Allocator] = {}
-
-
-class _Lease:
-    """Owns a buffer that several holders use, and gives it back when the last lets go."""
-
-    def __init__(self, buffer: Buffer) -> None:
-        self._buffer = buffer
-
-    def __del__(self) -> None:
-        with contextlib.suppress(GCScaleError):
-            _give_back(self._buffer)
-
-
-def _give_back(buffer: Buffer) -> None:
-    memory = buffer.memory
-    memory.device.drop(buffer, promptly=buffer.size_bytes > memory.idle_limit_bytes // 8)
+from gcscale.gpu import dlpack, transfer
+from gcscale.gpu.device import Device, get_device
+from gcscale.gpu.memory import Lease, give_back
 
 
 class GCTensor:
@@ -48,26 +25,14 @@ class GCTensor:
     Its memory goes back when it is closed or dropped.
     """
 
-    # Where another API shares the memory: what orders GL's use of it, and where results should lie.
-    before_use: Callable[[], None] | None = None
-    after_use: Callable[[], None] | None = None
-    allocate_result: Allocator | None = None
-    _owner: object = None  # of memory that is not this tensor's alone
+    _lease: Lease | None = None  # once another library holds the memory too
 
     def __init__(self, info: TensorInfo, device: Device | None = None) -> None:
-        self._buffer: Buffer | None = None
+        self._buffer: Any = None
         self._device = device
         self._closed = False
         check_kind("info", info, TensorInfo)
         self.info = info
-
-    @classmethod
-    def over(cls, info: TensorInfo, buffer: Buffer, owner: object) -> "GCTensor":
-        """A tensor in memory that lives as long as `owner` does."""
-        tensor = cls(info)
-        tensor._owner = owner
-        tensor.attach(buffer)
-        return tensor
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -88,15 +53,13 @@ class GCTensor:
         return self._device
 
     @property
-    def buffer(self) -> Buffer:
-        """The memory, for GL to use. It is allocated now if it has not been."""
-        if self.before_use is not None:
-            self.before_use()
-        return self._buffer or self.allocate().unordered_buffer
+    def buffer(self) -> Any:
+        """The driver's buffer. It is allocated now if it has not been."""
+        return self._buffer or self.allocate()._buffer
 
-    @property
-    def unordered_buffer(self) -> Buffer:
-        return self._buffer or self.allocate().unordered_buffer
+    @cached_property
+    def operand(self) -> Operand:
+        return Operand((DevicePlane(self.buffer, self.view()),), self.info.data_type.plain, self._device)
 
     def allocate(self) -> "GCTensor":
         """Attach memory, with undefined contents. The padding can no longer grow."""
@@ -104,34 +67,9 @@ class GCTensor:
             raise ArgumentError(f"{self!r} is closed; make a new tensor")
         if self._buffer is None:
             check_tensor(self.info, "tensor")
-            self.attach(self.device.take(self.info.total_size_bytes))
+            self._buffer = self.device.take(self.info.total_size_bytes)
+            self.info.is_resizable = False
         return self
-
-    def attach(self, buffer: Buffer) -> None:
-        """Own `buffer` as the memory."""
-        self._buffer, self._device = buffer, buffer.memory.device
-        self.info.is_resizable = False
-
-    def take_over(self, other: "GCTensor") -> None:
-        """Exchange memory, and its padding, with a tensor of the same shape."""
-        self._buffer, other._buffer = other._buffer, self._buffer
-        self.info.padding, other.info.padding = other.info.padding, self.info.padding
-        vars(self).pop("frame", None)
-
-    def lend(self) -> object:
-        """Something that keeps the memory alive, even after this tensor is closed."""
-        if self._owner is None:
-            self._owner = _Lease(self.unordered_buffer)
-        return self._owner
-
-    def new_result(self, info: TensorInfo, padded: TensorInfo | None = None) -> "GCTensor":
-        """A tensor for what is computed from this one. It is `padded` unless another API is to read it."""
-        allocate = self.allocate_result or result_allocators.get(self.device)
-        if allocate is None:
-            return GCTensor((padded or info).clone(), self._device)
-        result = allocate(info.clone())
-        result.allocate_result = allocate
-        return result
 
     def write(self, array: Array) -> None:
         """Upload an array of this tensor's shape and dtype. It may be reused as soon as this returns."""
@@ -141,8 +79,6 @@ class GCTensor:
         if array.dtype.newbyteorder("=") != self.dtype:
             raise ArgumentTypeError(f"the array has dtype {array.dtype}; it must be {self.dtype}")
         transfer.upload(self.device, array, self.buffer, *self._placement)
-        if self.after_use is not None:
-            self.after_use()
 
     def numpy(self, out: Array | None = None) -> Array:
         """A copy on the host, in `out` if given. Waits for the work that writes this tensor."""
@@ -153,28 +89,16 @@ class GCTensor:
         return array
 
     def view(self, layout: DataLayout | None = None) -> View:
-        return View.of(self.info, layout)
-
-    @cached_property
-    def frame(self) -> Frame:
-        """The tensor as one image, (height, width) or (height, width, channels). It is allocated now."""
-        buffer = self.unordered_buffer
-        return Frame(
-            self.view(DataLayout.NCHW if self.ndim == 2 else DataLayout.NHWC), buffer.whole, buffer.origin
-        )
-
-    @property
-    def operand(self) -> Operand:
-        plane = DevicePlane(self.unordered_buffer, self.view())
-        return Operand((plane,), self.info.data_type.plain, self.device, self)
+        info = self.info
+        return _view(info.shape, info.data_type, layout or info.data_layout, info.padding)
 
     def close(self) -> None:
         buffer, self._buffer, self._closed = self._buffer, None, True
-        vars(self).pop("frame", None)
-        if self._owner is not None:
-            self._owner = None
+        vars(self).pop("operand", None)
+        if self._lease is not None:
+            self._lease = None
         elif buffer is not None:
-            _give_back(buffer)
+            give_back(buffer)
 
     def __del__(self, exiting: Callable[[], bool] = sys.is_finalizing) -> None:
         if exiting():  # the modules may be gone already
@@ -199,16 +123,45 @@ class GCTensor:
     ) -> Any:
         """On an NVIDIA GPU, this tensor's own memory as a CUDA tensor; elsewhere, a copy on the host.
 
+        CUDA cannot see GL's memory, so at its first export the tensor moves to the `cuda` driver.
         The work on it has finished by then, so it is ready for every `stream`.
         """
-        from gcscale.gles.interop.export import capsule_of
-
-        return capsule_of(self, max_version, dl_device, copy)
+        info, on_host = self.info, dl_device is not None and dl_device[0] == dlpack.CPU
+        place = (dlpack.CPU, 0) if on_host else self.__dlpack_device__()
+        if dl_device is not None and tuple(dl_device) != place:
+            raise dlpack.ExportError(
+                f"the tensor is on DLPack device {place}, not {dl_device}; move it after importing it"
+            )
+        if place[0] == dlpack.CPU:
+            if copy is False:
+                raise dlpack.ExportError(
+                    "a GCTensor is in device memory, so reading it copies; drop copy=False"
+                )
+            return dlpack.flag_as_copy(dlpack.export_array(self.numpy(), info.data_type, max_version))
+        if copy:
+            return dlpack.flag_as_copy(self._dense_cuda_copy().__dlpack__(max_version=max_version))
+        if self.device is not self.device.cuda_twin() or any(info.padding):
+            moved = self._dense_cuda_copy()
+            self._buffer, moved._buffer, self._device = moved._buffer, self._buffer, moved._device
+            info.padding = moved.info.padding
+            vars(self).pop("operand", None)
+        self._lease = self._lease or Lease(self.buffer)
+        self.device.synchronize()
+        memory = dlpack.Strided(
+            self.buffer.origin, info.shape, info.array_strides_bytes, info.data_type.plain, place[1]
+        )
+        return dlpack.export(memory, self._lease, max_version)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        from gcscale.gles.interop.export import device_of
+        twin: Any = self.device.cuda_twin()
+        return (dlpack.CPU, 0) if twin is None else (dlpack.CUDA, twin.gpu)
 
-        return device_of(self)
+    def _dense_cuda_copy(self) -> "GCTensor":
+        info = self.info.clone()
+        info.padding = PaddingSize()
+        copied = GCTensor(info, self.device.cuda_twin()).allocate()
+        transfer.copy_operand(self.operand, copied.operand)
+        return copied
 
     def __reduce__(self) -> Any:
         raise ArgumentTypeError("a GCTensor belongs to this process's device; pickle or copy its .numpy()")
@@ -221,6 +174,11 @@ class GCTensor:
     @property
     def _placement(self) -> tuple[int, tuple[int, ...]]:
         return self.info.offset_first_element_bytes, self.info.array_strides_bytes
+
+
+@lru_cache(maxsize=1024)
+def _view(shape: tuple[int, ...], data_type: DataType, layout: DataLayout, padding: PaddingSize) -> View:
+    return View.of(TensorInfo(shape, data_type, layout, padding=padding))
 
 
 def aligned(info: TensorInfo) -> TensorInfo:

@@ -1,44 +1,44 @@
-"""Moving host arrays to and from buffers, through staging.
+"""Moving data to and from a device: host arrays through staging, and buffers of the other driver.
 
 Copies into and out of staging take neither the device's lock nor the GIL, so they overlap with
 other threads' work and with the device's.
 """
 
-import threading
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+import copy
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
-from queue import SimpleQueue
 
 import numpy as np
 
-from gcscale.core.processors import available_processors
+from gcscale.core.errors import ArgumentError
+from gcscale.core.operand import DevicePlane, Operand
 from gcscale.core.types import Array
-from gcscale.gles.device import Device
-from gcscale.gles.functions import CLIENT_MAPPED_BARRIER
-from gcscale.gles.memory import Buffer, Staging
+from gcscale.core.view import View
+from gcscale.gpu.device import Device
+from gcscale.gpu.host_copy import copy_array
+from gcscale.gpu.memory import Buffer, Lease, Staging
+from gcscale.gpu.plan.schedule import Schedule
+from gcscale.gpu.plan.task import Task
 
 CHUNK_BYTES = 32 << 20
-# Less than the first is not worth waking a thread for; more than the second leaves others idle at the end.
-_LEAST_PIECE_BYTES, _MOST_PIECE_BYTES = 700 << 10, 2 << 20
-_THREADS = min(8, available_processors())
+_HELD_BYTES = 256 << 20  # of a frame that is uploaded whole, for several plans to read
 # A shader reads staging across the bus, unless it would fetch much of it twice: then it is copied first.
 _MOST_READS, _MOST_REREAD_BYTES = 1.45, 3 << 20
-_ROW_BYTES = 8 << 10
-
-# A quicker way to copy 3-D arrays of bytes, to the first from the second, where the runtime has one.
-copy_rows: Callable[[Array, Array], object] | None = None
 
 
 @contextmanager
-def staging(device: Device, size_bytes: int) -> Iterator[Staging]:
+def staging(device: Device, size_bytes: int, *, download: bool = False) -> Iterator[Staging]:
     with device.passive:
-        buffer = device.memory.take_staging(size_bytes)
+        buffer = device.memory.take_staging(size_bytes, download=download)
     try:
         yield buffer
     finally:
         device.drop(buffer)
+
+
+def is_planar(array: Array) -> bool:
+    """Whether staging should hold a (batch, height, width, channels) view one channel after another."""
+    return array.shape[3] > 1 and abs(array.strides[3]) > max(abs(array.strides[2]), array.itemsize)
 
 
 def laid_over(buffer: Staging, like: Array, offset: int, strides: Sequence[int]) -> Array:
@@ -48,7 +48,8 @@ def laid_over(buffer: Staging, like: Array, offset: int, strides: Sequence[int])
 
 @contextmanager
 def readable(device: Device, buffer: Staging, size_bytes: int, reads: float) -> Iterator[Buffer]:
-    """What a shader that reads each byte `reads` times should be given for `buffer`. Use it in a block."""
+    """What a shader that reads each byte `reads` times should be given for `buffer`. Lock the device
+    first."""
     buffer.flush(size_bytes)
     if device.limits.software or reads <= _MOST_READS or (reads - 1) * size_bytes <= _MOST_REREAD_BYTES:
         try:
@@ -67,18 +68,16 @@ def readable(device: Device, buffer: Staging, size_bytes: int, reads: float) -> 
 
 @contextmanager
 def writable(device: Device, buffer: Staging, size_bytes: int) -> Iterator[Buffer]:
-    """What a shader should write to fill `buffer`. Use it inside the device's block."""
+    """What a shader should write to fill `buffer`. Lock the device first."""
     # Unaligned rows are written by atomics, which are slow or missing across a bus.
     direct = device.limits.software or device.limits.sized_integers
     near = buffer if direct else device.memory.take(size_bytes)
     try:
         yield near
-        if direct:
-            device.context.memory_barrier(CLIENT_MAPPED_BARRIER)
-        else:
+        if not direct:
             device.memory.copy(near, 0, buffer, 0, size_bytes)
     finally:
-        buffer.mark_busy()
+        buffer.mark_busy(written=direct)
         if not direct:
             near.release()
 
@@ -96,7 +95,7 @@ def upload(device: Device, array: Array, buffer: Buffer, offset: int, strides: S
 
 def download(device: Device, array: Array, buffer: Buffer, offset: int, strides: Sequence[int]) -> None:
     for part, at, size_bytes in _chunks(array, offset, strides):
-        with staging(device, size_bytes) as stage:
+        with staging(device, size_bytes, download=True) as stage:
             with device:
                 device.memory.copy(buffer, at, stage, 0, size_bytes)
                 stage.mark_busy()
@@ -105,7 +104,7 @@ def download(device: Device, array: Array, buffer: Buffer, offset: int, strides:
 
 
 def _chunks(array: Array, offset: int, strides: Sequence[int]) -> Iterator[tuple[Array, int, int]]:
-    """Parts of `array`, with the offset and length of each in the buffer. Strides descend."""
+    """Parts of `array`, with the offset and length of each in the buffer."""
     if not array.size:
         return
     size_bytes = array.itemsize + sum(
@@ -114,108 +113,84 @@ def _chunks(array: Array, offset: int, strides: Sequence[int]) -> Iterator[tuple
     if size_bytes <= CHUNK_BYTES:
         yield array, offset, size_bytes
         return
-    axis = next(index for index, size in enumerate(array.shape) if size > 1)
+    axis = max((at for at, size in enumerate(array.shape) if size > 1), key=strides.__getitem__)
     step = max(1, CHUNK_BYTES // strides[axis])
     for start in range(0, array.shape[axis], step):
         part = array[(slice(None),) * axis + (slice(start, start + step),)]
         yield from _chunks(part, offset + start * strides[axis], strides)
 
 
-def copy_array(dst: Array, src: Array) -> None:
-    """`dst[...] = src`, on several threads if it is large."""
-    if dst.nbytes < _LEAST_PIECE_BYTES:
-        _copy(dst, src)
-    else:
-        copy_arrays([(dst, src)])
+def borrow(device: Device, operand: Operand) -> Operand:
+    """The operand, or a copy that `device` can use if it is the other driver's."""
+    owner = operand.device
+    if owner is None or owner.gpu == device.gpu:
+        return operand
+    if owner.backend == device.backend or owner.failure or device.failure:
+        raise copy.copy(owner.failure or device.failure) or ArgumentError(
+            "the source and the result are on different devices; put both on the same"
+        )
+    planes, leases = [], []
+    for buffer, view in operand.planes:
+        first, end = view.extent
+        leases.append(Lease(device.take(end - first)))
+        _exchanger(owner, device).exchange(buffer, first, leases[-1].buffer, 0, end - first)
+        planes.append(DevicePlane(leases[-1].buffer, view._replace(offset=view.offset - first)))
+    return Operand(tuple(planes), operand.data_type, device, leases)
 
 
-def _byte_rows(dst: Array, src: Array) -> tuple[Array, Array] | None:
-    """Both as bytes in (blocks, rows, row) form, if their rows are contiguous and of a useful length."""
-    if dst.dtype != src.dtype:
-        return None
-    merged = np.nditer((dst, src), op_flags=[["writeonly"], ["readonly"]]).itviews
-    if merged[0].ndim > 3 or any(each.strides[-1] != each.itemsize for each in merged):
-        return None
-    dst, src = (each.view(np.uint8) for each in merged)
-    if dst.ndim == 1:
-        whole = len(dst) - len(dst) % _ROW_BYTES
-        dst[whole:] = src[whole:]
-        dst, src = dst[:whole].reshape(-1, _ROW_BYTES), src[:whole].reshape(-1, _ROW_BYTES)
-    blocks = (None,) * (3 - dst.ndim)
-    return (dst[blocks], src[blocks]) if 256 <= dst.shape[-1] <= 8 * _ROW_BYTES else None
+def return_borrowed(borrowed: Operand, operand: Operand) -> None:
+    """Copy what was written into the result of `borrow` to the operand that it stands for."""
+    for (own, _), (buffer, view) in zip(borrowed.planes, operand.planes, strict=True):
+        first, end = view.extent
+        _exchanger(borrowed.device, operand.device).exchange(own, 0, buffer, first, end - first)
 
 
-def copy_arrays(pairs: Sequence[tuple[Array, Array]]) -> None:
-    """Each (dst, src). Threads take pieces as they wake, so a late one delays nobody."""
-    total = sum([dst.nbytes for dst, _ in pairs])
-    if copy_rows and len(pairs) == 1 and total >= _LEAST_PIECE_BYTES and (rows := _byte_rows(*pairs[0])):
-        copy_rows(*rows)
-        return
-    piece_bytes = min(max(total // _THREADS, _LEAST_PIECE_BYTES), _MOST_PIECE_BYTES)
-    pieces = deque(piece for dst, src in pairs for piece in _pieces(dst, src, dst.nbytes // piece_bytes))
-    helpers = min(_THREADS, len(pieces), total // piece_bytes) - 1
-    guards = [threading.Lock() for _ in range(helpers)]
-    errors: list[Exception] = []
-    try:
-        for guard in guards:
-            _requests().put((pieces, guard, errors))
-        _copy_pieces(pieces)
-    finally:  # even after Ctrl-C: the staging must not go back while a helper writes to it
-        pieces.clear()
-        for guard in guards:
-            with guard:
-                pass
-    if errors:
-        raise errors[0]
+def copy_operand(src: Operand, dst: Operand, device: Device | None = None) -> None:
+    """Between device operands of one shape and type, with any strides. It runs on `device`, or else
+    `dst`'s."""
+    device = device or dst.device
+    src = borrow(device, src)
+    for source, (buffer, view) in zip(src.planes, dst.planes, strict=True):
+        if all(view.shape):
+            schedule = Schedule(device.limits).add(
+                Task.copying(view.shape, view.element_bytes), source.view, view
+            )
+            device.submit(device.load(schedule), (buffer, source.buffer))
 
 
-def _pieces(dst: Array, src: Array, count: int) -> Iterator[tuple[Array, Array]]:
-    if count < 2:
-        yield dst, src
-        return
-    by_stride = sorted(range(dst.ndim), key=lambda axis: -abs(dst.strides[axis]))
-    axis = next((axis for axis in by_stride if dst.shape[axis] >= min(count, _THREADS)), by_stride[0])
-    step, before = -(-dst.shape[axis] // count), (slice(None),) * axis
-    for start in range(0, dst.shape[axis], step):
-        cut = (*before, slice(start, start + step))
-        yield dst[cut], src[cut]
+def copy_to_host(operand: Operand) -> Operand:
+    arrays = []
+    for buffer, view in operand.planes:
+        arrays.append(np.empty(view.shape, operand.data_type.dtype))
+        forwards = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in view.strides)
+        download(
+            operand.device, arrays[-1][forwards], buffer, view.extent[0], [abs(each) for each in view.strides]
+        )
+    return Operand(tuple(arrays), operand.data_type)
 
 
-def _copy_pieces(pieces: deque[tuple[Array, Array]]) -> None:
-    while True:
-        try:
-            dst, src = pieces.popleft()
-        except IndexError:
-            return
-        _copy(dst, src)
+def copy_from_host(src: Operand, dst: Operand) -> None:
+    """By way of a buffer of its own, so that what lies between `dst`'s elements is left alone."""
+    if all(dst.shape):
+        copy_operand(upload_operand(dst.device, src, [plane.view.planar for plane in dst.planes]), dst)
 
 
-def _copy(dst: Array, src: Array) -> None:
-    # NumPy's inner loop would run over the few channels of a pixel: a flipped BGR view, say.
-    if dst.size > 4096 and 1 < dst.shape[-1] <= 4 and dst.strides[-2:] != src.strides[-2:]:
-        for channel in range(dst.shape[-1]):
-            dst[..., channel] = src[..., channel]
-    else:
-        dst[...] = src
+def upload_if_small(device: Device, operand: Operand) -> Operand:
+    limit_bytes = min(device.limits.storage_block_bytes // 2, _HELD_BYTES)
+    if operand.device is not None or sum(plane.nbytes for plane in operand.planes) > limit_bytes:
+        return operand
+    return upload_operand(device, operand, [is_planar(plane) for plane in operand.planes])
 
 
-_Request = tuple[deque[tuple[Array, Array]], threading.Lock, list[Exception]]
+def upload_operand(device: Device, operand: Operand, planar: Sequence[bool]) -> Operand:
+    planes, leases = [], []
+    for array, is_apart in zip(operand.planes, planar, strict=True):
+        view = View.packed(array.shape, array.itemsize, is_apart)
+        leases.append(Lease(device.take(view.end)))
+        upload(device, array, leases[-1].buffer, 0, view.strides)
+        planes.append(DevicePlane(leases[-1].buffer, view))
+    return Operand(tuple(planes), operand.data_type, device, leases)
 
 
-@cache
-def _requests() -> "SimpleQueue[_Request]":
-    """Bare threads: an executor's futures cost more than copying a megabyte does."""
-    requests: SimpleQueue[_Request] = SimpleQueue()
-
-    def serve() -> None:
-        while True:
-            pieces, guard, errors = requests.get()
-            with guard:
-                try:
-                    _copy_pieces(pieces)
-                except Exception as error:
-                    errors.append(error)
-
-    for _ in range(_THREADS - 1):
-        threading.Thread(target=serve, name="gcscale-copy", daemon=True).start()
-    return requests
+def _exchanger(one: Device, other: Device) -> Device:
+    return one if one.backend == "gles" else other

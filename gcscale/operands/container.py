@@ -1,7 +1,7 @@
 """What gcscale needs from a caller's tensor, whatever library it belongs to and wherever it lives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
@@ -66,6 +66,25 @@ class Container(ABC):
     def keep(self, layout: DataLayout) -> Any:
         """For device memory of another library: a GCTensor of these pixels that outlasts the call."""
         raise NotImplementedError
+
+    def shortcut(
+        self,
+        general: Callable[[Any, Any], Any],
+        prepare: Callable[[Operand, Operand], Any],
+        out: "Container | None",
+        info: TensorInfo,
+        layouts: tuple[DataLayout, DataLayout],
+        profiles: Sequence[object],
+    ) -> Callable[[Any, Any], Any]:
+        """A quicker form of a call on a GPU, for tensors with the signatures of this one and `out`.
+
+        Args:
+            prepare: gives the launch between a source and a destination.
+            info: describes the result.
+            layouts: those of the source's axes and the result's.
+            profiles: is not empty while calls have to be timed, which only `general` does.
+        """
+        return general
 
     def check(self, info: TensorInfo, layout: DataLayout, role: str) -> None:
         """Refuse a tensor that is not the one that `info` describes."""

@@ -61,7 +61,8 @@ class DeviceTensor(Container):
     def new_result(self, info: TensorInfo, layout: DataLayout) -> Container:
         assert shape_in(layout, info) == info.shape, "a GCTensor is never a view in another layout"
         info = info.clone()
-        info.padding = aligned_padding(info)
+        if self.device.backend == "gles":  # other libraries read CUDA's memory, and want it dense
+            info.padding = aligned_padding(info)
         return DeviceTensor(type(self.tensor)(info, self.device))
 
     def finish(self) -> Any:

@@ -7,13 +7,11 @@ import numpy as np
 
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.layout import parse_data_type
-from gcscale.core.operand import Operand
+from gcscale.core.operand import Operand, arrays_overlap
 from gcscale.core.tensor_info import TensorInfo, as_nhwc
 from gcscale.core.types import Array, DataLayout, DataType
 from gcscale.operands.container import Container
 
-# Deciding overlap exactly can take exponential time; past this much work, assume the worst.
-_OVERLAP_WORK = 100_000
 TO_CHANNELS_LAST = {3: (1, 2, 0), 4: (0, 2, 3, 1)}  # by rank, as `transpose` takes them
 TO_CHANNELS_FIRST = {3: (2, 0, 1), 4: (0, 3, 1, 2)}
 
@@ -57,7 +55,7 @@ class HostArray(Container):
         flags = array.flags
         if not flags.writeable:
             raise ArgumentError("out is read-only; pass a writable array")
-        if not flags.c_contiguous and _repeats_elements(array):
+        if not flags.c_contiguous and repeats_elements(array):
             raise ArgumentError(
                 f"out has strides {array.strides}, so its elements overlap; pass a copy of it"
             )
@@ -94,21 +92,14 @@ def check_apart(sources: Sequence[Operand], dst: Operand) -> None:
             if source.device is not dst.device:
                 continue
             for read in source.planes:
-                if _overlap(read, written) if dst.device is None else read.overlaps(written):
+                if arrays_overlap(read, written) if dst.device is None else read.overlaps(written):
                     raise ArgumentError("out overlaps src; pass an array or a tensor with its own memory")
 
 
-def _overlap(first: Array, second: Array) -> bool:
-    try:
-        return bool(np.shares_memory(first, second, _OVERLAP_WORK))  # type: ignore[arg-type, unused-ignore]
-    except np.exceptions.TooHardError:
-        return True
-
-
-def _repeats_elements(array: Array) -> bool:
+def repeats_elements(array: Array) -> bool:
     """Two elements that coincide first differ on some axis; slide them to index 0 and 1 or more on it."""
     for axis in range(array.ndim - 1):
         rest = array[(0,) * axis]
-        if _overlap(rest[:1], rest[1:]):
+        if arrays_overlap(rest[:1], rest[1:]):
             return True
     return array.shape[-1] > 1 and abs(array.strides[-1]) < array.itemsize

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -22,7 +22,7 @@ _CUDA_DEVICES = (2, 13)  # plain and managed
 # Containers that need a driver, as a module and a class in it. It is imported when the first is met.
 _GL_CONTAINERS = {
     "Texture": ("gcscale.gles.interop.gl_texture", "GLTexture"),
-    "BufferView": ("gcscale.gles.interop.gl_buffer", "GLBuffer"),
+    "BufferView": ("gcscale.gles.interop.gl_buffer", "UserBuffer"),
 }
 
 # For each type of tensor that has one, a quick way to a signature with no container made. It is equal for
@@ -165,14 +165,17 @@ def _open_on_device(tensor: Any, role: str, on_cuda: bool) -> Container:
         place = getattr(tensor, "device", "a device")
         raise ArgumentTypeError(f"{role} is on {place}; copy it to the CPU, or use a GCTensor")
     try:
-        container: Container = import_module("gcscale.gles.interop.cuda_tensor").CudaTensor(
-            tensor, library_of(tensor)
-        )
+        container: Container = _cuda_tensors().open_cuda_tensor(tensor, library_of(tensor))
     except GCScaleError:
         raise
     except (BufferError, RuntimeError, TypeError) as error:
         raise _unreadable(tensor, role, error) from error
     return container
+
+
+@cache
+def _cuda_tensors() -> Any:
+    return import_module("gcscale.cuda.tensors")  # it needs the `cuda` extra
 
 
 def _open_gl(value: Any, role: str) -> Container:

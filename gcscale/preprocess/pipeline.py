@@ -168,7 +168,7 @@ class Preprocess:
 
 def _start(call: PlannedCall, frames: Frames) -> Result | Pending[Result]:
     """Hand frames in host memory to the device, and leave the result to be collected."""
-    from gcscale.gles.interop.download import Download  # it loads the driver
+    from gcscale.gpu.download import Download  # it loads the driver
 
     info, first = call.dst, frames.containers[0]
     if not Download.fits(info):

@@ -11,7 +11,8 @@ from gcscale.runtime.workload import Workload
 
 # For each backend, the module of runtime/ and the class in it.
 _WORKLOADS = {
-    "gles": ("gles_workload", "GlesResizeWorkload"),
+    "gles": ("gpu_workload", "GlesResizeWorkload"),
+    "cuda": ("gpu_workload", "CudaResizeWorkload"),
     "cpu": ("cpu_workload", "NeonResizeWorkload"),
     "reference": ("reference_workload", "RefResizeWorkload"),
 }

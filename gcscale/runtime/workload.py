@@ -1,6 +1,7 @@
 """A plan, bound to one backend."""
 
 import os
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -13,7 +14,7 @@ from gcscale.core.errors import Status
 from gcscale.core.kernel_info import ScaleKernelInfo
 from gcscale.core.operand import Operand
 from gcscale.core.plan import Plan
-from gcscale.core.tensor_info import TensorInfo, as_nhwc
+from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import Array, DataLayout, DataType
 from gcscale.core.validation import status_of
 from gcscale.operands.container import Container
@@ -164,11 +165,11 @@ class Workload(ABC):
         else:  # images that no item names must stay as they are
             copy = _copy_to_host(dst)
         self(sources, copy)
+        if dst.device is not None:
+            _transfer().copy_from_host(copy, dst)
+            return
         for plane, written in zip(dst.planes, copy.planes, strict=True):
-            if dst.device is None:
-                plane[...] = written
-            else:
-                _upload(dst, written)
+            plane[...] = written
 
 
 def open_destination(
@@ -197,20 +198,16 @@ def _keep_bits(array: Array, data_type: DataType) -> Array:
 def _copy_to_host(operand: Operand) -> Operand:
     """With aligned elements in native byte order."""
     if operand.device is not None:
-        owner = operand.owner
-        array = owner.numpy()
-        if array.shape[-1] == 1 or array.ndim != 3 or operand.planes[0].shape[0] == 1:
-            return Operand((as_nhwc(array, owner.info.data_layout),), operand.data_type)
-        return Operand((array[..., None],), operand.data_type)
+        copied: Operand = _transfer().copy_to_host(operand)
+        return copied
     return Operand(
         tuple(plane.astype(operand.data_type.dtype) for plane in operand.planes), operand.data_type
     )
 
 
-def _upload(operand: Operand, plane: Array) -> None:
-    owner = operand.owner
-    array = plane if owner.info.data_layout is DataLayout.NHWC else plane.transpose(0, 3, 1, 2)
-    owner.write(array.reshape(owner.shape))
+def _transfer() -> Any:
+    """Loaded by whatever made the device operand, so that a call on the host need not import it."""
+    return sys.modules["gcscale.gpu.transfer"]
 
 
 @cache

@@ -62,7 +62,7 @@ def refusal(src, **options):
         ({"quantization": (1e30, 0), "out_quantization": (1e-30, 0)}, "overflow"),
         ({"like": "tflite", "quantization": (1, 0), "out_quantization": (2, 0)}, "cannot requantise"),
         ({"border_value": 9}, "add border='constant'"),
-        ({"backend": "cuda"}, "'cuda'; use one of auto, gles, cpu, reference"),
+        ({"backend": "metal"}, "'metal'; use one of auto, gles, cuda, cpu, reference"),
         ({"like": "armnn", "filter": "area"}, "nearest, bilinear"),
         ({"like": "armnn", "border": "constant"}, "replicate"),
         ({"like": "acl", "antialias": True}, "antialias"),

@@ -15,7 +15,9 @@ TIERS = [
     "version",
     "core",
     "conventions operands",
-    "gpu gles cpu",
+    "gpu cpu",
+    "cuda",
+    "gles",
     "runtime",
     "options",
     "calls",
@@ -26,7 +28,7 @@ TIERS = [
     "__init__ __main__",
 ]
 TIER_OF = {part: index for index, tier in enumerate(TIERS) for part in tier.split()}
-ONLY_IN = {"numba": "cpu", "llvmlite": "cpu", "moderngl": "gles", "glcontext": "gles"}
+ONLY_IN = {"numba": "cpu", "llvmlite": "cpu", "moderngl": "gles", "glcontext": "gles", "cuda": "cuda"}
 
 
 def imported(path):
@@ -47,9 +49,9 @@ def test_imports_go_one_way():
             if library == "gcscale":
                 # The package's own names reach every tier, so only the command line may use them.
                 tier = TIER_OF.get(rest[0] if rest else None, TIER_OF["compat"])
-                allowed = rest[:1] == [part] or tier < TIER_OF[part] or {part, *rest[:1]} == {"gpu", "gles"}
+                allowed = rest[:1] == [part] or tier < TIER_OF[part]
             else:
-                allowed = ONLY_IN.get(library, part) == part or (part, library) == ("gpu", "moderngl")
+                allowed = ONLY_IN.get(library, part) == part
             if not allowed:
                 wrong.append((str(path.relative_to(PACKAGE)), ".".join([library, *rest])))
 

@@ -8,16 +8,16 @@ import sys
 from pathlib import Path
 
 import gcscale
+from gcscale.core import disk_cache
 from gcscale.cpu import target
-from gcscale.cpu.jit import code_cache
 
 ROOT = Path(__file__).parents[2]
 # Prints whether Numba was needed, and how many routines had to be written.
 RESIZE = """
 import sys, numpy, gcscale
-from gcscale.cpu.jit import code_cache
-written, write = [], code_cache.write
-code_cache.write = lambda *arguments: written.append(write(*arguments))
+from gcscale.core import disk_cache
+written, write = [], disk_cache.write
+disk_cache.write = lambda *arguments: written.append(write(*arguments))
 for size in {sizes}:
     for kind in ("bilinear", "bicubic"):
         result = gcscale.resize(numpy.full((500, 900, 3), 7, "uint8"), size, filter=kind, backend="cpu")
@@ -64,23 +64,23 @@ def test_code_is_compiled_once_until_its_source_changes(tmp_path):
 
 def test_damaged_code_is_not_used(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    code_cache.write("key", b"some code")
-    assert code_cache.read("key") == b"some code"
+    disk_cache.write("cpu", "key", b"some code")
+    assert disk_cache.read("cpu", "key") == b"some code"
     (file,) = (tmp_path / "gcscale").iterdir()
     file.write_bytes(file.read_bytes()[:-1])
-    assert code_cache.read("key") is None
+    assert disk_cache.read("cpu", "key") is None
 
 
 def test_with_no_cache_folder_only_a_private_temporary_one_is_used(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "file"))
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    code_cache.write("key", b"some code")
-    assert code_cache.read("key") == b"some code"
+    disk_cache.write("cpu", "key", b"some code")
+    assert disk_cache.read("cpu", "key") == b"some code"
 
     (folder,) = tmp_path.glob("gcscale-*")
     folder.chmod(0o777)
-    assert code_cache.read("key") is None
+    assert disk_cache.read("cpu", "key") is None
 
 
 def test_narrower_processors():

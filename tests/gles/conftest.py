@@ -13,7 +13,7 @@ def device():
 @pytest.fixture
 def new_devices(monkeypatch):
     """While the test runs, `get_device` opens devices that no other test sees."""
-    monkeypatch.setattr(device_module, "_registry", registry := Registry(device_module.Device))
+    monkeypatch.setattr(device_module, "_registry", registry := Registry(device_module.GLDevice))
     bind.cache.clear()
     yield
     bind.cache.clear()

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from unittest import mock
 
 from gcscale.gles.device import get_device
-from gcscale.gles.launch import Pipeline
-from gcscale.gles.memory import Memory
+from gcscale.gles.launch import GLPipeline
+from gcscale.gles.memory import GLPool
 from gcscale.gles.slabs import Slabs
 from gcscale.gpu.plan.limits import MARGIN_BYTES, Limits
 from gcscale.runtime import bind
@@ -40,7 +40,7 @@ def limited(limits):
         usage.dispatches += 1
         assert all(1 <= count <= limits.groups for count in groups), groups
 
-    def note_size(_, size_bytes):
+    def note_size(_, size_bytes, **__):
         usage.largest_buffer_bytes = max(usage.largest_buffer_bytes, size_bytes)
 
     bind.cache.clear()  # what is cached was planned for other limits
@@ -49,8 +49,8 @@ def limited(limits):
         with (
             mock.patch.object(device, "slabs", Slabs(device.memory)),
             mock.patch.object(device, "limits", limits),
-            watching(Pipeline, bind_src=check_range, bind_dst=check_range, dispatch=check_grid),
-            watching(Memory, take=note_size, take_staging=note_size),
+            watching(GLPipeline, bind_src=check_range, bind_dst=check_range, dispatch=check_grid),
+            watching(GLPool, take=note_size, take_staging=note_size),
         ):
             yield usage
             device.synchronize()

@@ -16,7 +16,7 @@ from gcscale.core.errors import BackendUnavailableError, DeviceError
 from gcscale.gles import functions
 from gcscale.gles.device import get_device
 from gcscale.gles.egl import CONTEXT_LOST, EGL, ES_3_1, Display
-from gcscale.gles.launch import Launch
+from gcscale.gles.launch import GLLaunch
 from gcscale.runtime import bind
 from tests.gles.support import (
     assert_works,
@@ -130,7 +130,7 @@ def test_a_failure_of_queued_work_reaches_its_caller(device, monkeypatch, finder
     dst = double(src)
     monkeypatch.setattr(device, "_busy_until", math.inf)
     double(src, out=dst)
-    with mock.patch.object(Launch, "run", side_effect=DeviceError("no scratch")):
+    with mock.patch.object(GLLaunch, "run", side_effect=DeviceError("no scratch")):
         device.drop(large, promptly=finder == "finaliser")
         if finder == "thread":
             with pytest.raises(DeviceError, match="no scratch"):
@@ -257,7 +257,7 @@ def test_barriers_separate_shader_writes_from_every_other_access(device, monkeyp
     def lift(bits):
         unseen.difference_update({bit for bit in unseen if bit & bits})
 
-    pipeline = gcscale.gles.launch.Pipeline
+    pipeline = gcscale.gles.launch.GLPipeline
     record(pipeline, "dispatch", functions.SHADER_STORAGE_BARRIER, lambda *_: unseen.update(everything))
     record(device.context, "memory_barrier", effect=lift)
     record(device.context, "copy_buffer", functions.BUFFER_UPDATE_BARRIER)

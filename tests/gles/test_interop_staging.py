@@ -12,8 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gcscale
 from gcscale.gles.device import get_device
-from gcscale.gles.interop import staging
-from gcscale.gpu import transfer
+from gcscale.gpu import host_copy
 
 SIZE = (9, 13)
 IN_PLACE = {
@@ -40,8 +39,8 @@ def frames(rng):
 @pytest.fixture
 def host_copies(monkeypatch):
     """The arrays that are copied on the host."""
-    sources, copy = [], transfer._copy
-    monkeypatch.setattr(transfer, "_copy", lambda dst, src: sources.append(src) or copy(dst, src))
+    sources, copy = [], host_copy._copy
+    monkeypatch.setattr(host_copy, "_copy", lambda dst, src: sources.append(src) or copy(dst, src))
     return sources
 
 
@@ -74,7 +73,7 @@ def test_it_may_be_overwritten_when_the_call_returns(shape, slot):
 
 
 def test_the_memory_lives_as_long_as_any_view():
-    memory, before = get_device().memory, len(staging.lent)
+    memory, before = get_device().memory, len(get_device().memory.lent)
     view = memoryview(gcscale.staging_array((64, 64), np.float32)[32:].view(np.uint8))
     np.asarray(view)[...] = 7
     gc.collect()
@@ -85,7 +84,7 @@ def test_the_memory_lives_as_long_as_any_view():
 
     assert set(view.tobytes()) == {7}
     del view
-    assert len(staging.lent) <= before
+    assert len(get_device().memory.lent) <= before
     buffers = memory.live_buffers
     for _ in range(50):
         gcscale.staging_array((64, 64), np.float32)

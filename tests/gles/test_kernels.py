@@ -19,7 +19,6 @@ from gcscale.core.tensor_info import as_nhwc
 from gcscale.core.types import DataType
 from gcscale.core.view import View
 from gcscale.gles.device import get_device
-from gcscale.gles.launch import Launch
 from gcscale.gpu.plan.choice import addressing_for, general_variant, list_choices
 from gcscale.gpu.plan.limits import MARGIN_BYTES
 from gcscale.gpu.plan.profile import shipped_profile
@@ -76,7 +75,7 @@ def poisoned(info):
     """A tensor whose padding, and whose elements until they are written, are NaN or all ones."""
     tensor = GCTensor(info.clone())
     with tensor.device:
-        tensor.buffer.write(b"\xff" * tensor.buffer.size_bytes, tensor.buffer.origin - MARGIN_BYTES)
+        tensor.buffer.write(b"\xff" * tensor.buffer.size_bytes, -MARGIN_BYTES)
     return tensor
 
 
@@ -118,7 +117,7 @@ def check(each, schedule, seed):
     )
     src, dst = upload(each.src, source), poisoned(each.dst)
 
-    get_device().submit(Launch(get_device(), schedule), src.buffer, dst.buffer)
+    src.device.submit(src.device.load(schedule), (dst.buffer, src.buffer))
 
     assert_agrees(dst.numpy(), expected, each.plan)
 
@@ -146,7 +145,7 @@ def test_those_variants_reach_every_option():
     assert used["load_bytes"] == {4, 8, 16}
     # Ragged runs, teams, skew and identity passes have their own tests; the others depend on the device.
     elsewhere = {"ragged", "x_held", "x_identity", "src_texture", "sized_integers", "local_size_x"}
-    elsewhere |= {"exact_half_packing", "barrier_orders_memory", "resident_groups"}
+    elsewhere |= {"exact_half_packing", "barrier_orders_memory", "resident_groups", "src_guard"}
     elsewhere |= {"dst_skew", "extra_columns", *(name for name in used if name.startswith("team_"))}
     assert [name for name, values in used.items() if len(values) < 2 and name not in elsewhere] == []
 

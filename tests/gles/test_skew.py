@@ -9,12 +9,10 @@ import pytest
 
 from gcscale import BorderMode, DataLayout, DataType
 from gcscale.core.view import View
-from gcscale.gles.device import get_device
-from gcscale.gles.launch import Launch
+from gcscale.core.window import COLUMNS, Window
 from gcscale.gpu.plan.addressing import find_addressing
 from gcscale.gpu.plan.choice import list_choices
 from gcscale.gpu.plan.schedule import Schedule
-from gcscale.gpu.plan.task import COLUMNS
 from gcscale.gpu.plan.variant import Walk
 from tests.gles.forced import large_gpu, resize_job
 from tests.gles.test_kernels import check_choice, noise, poisoned, upload
@@ -78,7 +76,8 @@ def test_the_ends_of_a_window_leave_their_neighbours_alone(rng, device, start, e
     each = resize_job((2, 3, 45, 1), (6, 90), DataType.U8, DataLayout.NCHW, "nearest")
     source = noise(each.src, rng, holes=False)
     src, dst = upload(each.src, source), poisoned(each.dst)
-    task, reads, writes = each.task.cut(COLUMNS, start, end, each.dst.axes)
+    writes = Window.over(each.dst.axes).narrowed(COLUMNS, start, end)
+    task, reads = each.task.cut(writes, each.src.axes, each.dst.axes)
     expected = np.full(each.dst.shape, 255, np.uint8)
     expected[..., start:end] = source.repeat(2, 2).repeat(2, 3)[..., start:end]
 
@@ -87,6 +86,6 @@ def test_the_ends_of_a_window_leave_their_neighbours_alone(rng, device, start, e
 
     schedule = Schedule(gpu(device), twelve_columns)
     schedule.add(task, View.of(each.src).cut(reads), View.of(each.dst).cut(writes))
-    get_device().submit(Launch(get_device(), schedule), src.buffer, dst.buffer)
+    src.device.submit(src.device.load(schedule), (dst.buffer, src.buffer))
 
     np.testing.assert_array_equal(dst.numpy(), expected)

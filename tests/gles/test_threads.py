@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import gcscale
-from gcscale.gles.launch import Pipeline
+from gcscale.gles.launch import GLPipeline
 from tests.gles.limited import watching
 from tests.gles.support import assert_works, double, doubled, on_another_thread, picture
 
@@ -89,7 +89,7 @@ def test_only_calls_that_depend_on_each_other_are_kept_apart(device, busy, moves
         pass
     with (
         watching(type(device.context), memory_barrier=lambda *_: commands.append("|")),
-        watching(Pipeline, dispatch=lambda *_, **__: commands.append("d")),
+        watching(GLPipeline, dispatch=lambda *_, **__: commands.append("d")),
     ):
         for move in moves.split():
             copy(*move)
@@ -117,7 +117,7 @@ def test_a_long_dispatch_lets_other_threads_run(device):
     try:
         thread.start()
         with (
-            watching(Pipeline, dispatch=lambda *_, **__: started.set()),
+            watching(GLPipeline, dispatch=lambda *_, **__: started.set()),
             watching(type(device.context), memory_barrier=note_barrier),
         ):
             gcscale.resize(src, (1400, 1400), filter="lanczos")

@@ -1,10 +1,9 @@
-"""Large copies into and out of staging, by Python's threads and by the CPU kernel's."""
+"""Large copies into and out of staging, on several threads."""
 
 import numpy as np
 import pytest
 
-from gcscale.gpu import transfer
-from gcscale.runtime import gles_workload
+from gcscale.gpu import host_copy
 
 VIEWS = {
     "whole": lambda array: array,
@@ -16,17 +15,13 @@ VIEWS = {
 }
 
 
-@pytest.mark.parametrize("native", [False, True])
 @pytest.mark.parametrize("view", VIEWS)
-def test_a_copy_is_whole_and_stays_in_its_place(monkeypatch, rng, view, native):
-    monkeypatch.setattr(transfer, "copy_rows", None)
-    if native:
-        gles_workload._share_cpu_threads.__wrapped__(software=False)
+def test_a_copy_is_whole_and_stays_in_its_place(rng, view):
     src = VIEWS[view](rng.integers(1, 60000, (2, 501, 613, 3), np.uint16))
     tight, padded = np.zeros(src.shape, np.uint16), np.zeros(np.add(src.shape, (0, 0, 7, 0)), np.uint16)
 
-    transfer.copy_array(tight, src)
-    transfer.copy_array(padded[:, :, :-7], src)
+    host_copy.copy_array(tight, src)
+    host_copy.copy_array(padded[:, :, :-7], src)
 
     assert np.array_equal(tight, src)
     assert np.array_equal(padded[:, :, :-7], src)

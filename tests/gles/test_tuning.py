@@ -43,7 +43,7 @@ def test_only_a_large_gpu_takes_wide_taps_in_teams(device):
 def test_a_huge_ratio_takes_two_passes(device):
     first, *_, last = dispatches((1, 4000, 4000, 3), (10, 10), "lanczos", device)
 
-    assert min(first.dst.slot, last.src.slot) > 1  # scratch
+    assert max(first.dst.slot, last.src.slot) < 0  # scratch
 
 
 @pytest.mark.parametrize(("size", "channels"), [((1200, 1600), 1), ((200, 320), 3)])

@@ -104,7 +104,7 @@ def test_a_yuv_device_tensor(rng):
         ({"dtype": "int8", "quantization": (0.1, 200)}, "200"),
         ({"layout": "HWC"}, "HWC"),
         ({"like": "opencv", "antialias": True}, "antialias"),
-        ({"backend": "cuda"}, "cuda"),
+        ({"backend": "metal"}, "metal"),
     ],
     ids=str,
 )

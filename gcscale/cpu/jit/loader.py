@@ -11,8 +11,9 @@ from typing import Any
 
 import llvmlite
 
+from gcscale.core import disk_cache
 from gcscale.cpu import target
-from gcscale.cpu.jit import code_cache, compiler
+from gcscale.cpu.jit import compiler
 
 # Held across a fork, so that no child inherits a compiler in mid-stride.
 _lock = threading.RLock()
@@ -41,15 +42,15 @@ def _fingerprint(folder: str) -> str:
         with contextlib.suppress(OSError):
             sources.append(reader.get_data(os.path.join(package, f"{name}.py")))
     machine = f"{target.TRIPLE} {target.CPU_NAME} {target.FEATURES}"
-    return code_cache.digest(b"".join(sources) + f"{llvmlite.__version__} {machine}".encode())
+    return disk_cache.digest(b"".join(sources) + f"{llvmlite.__version__} {machine}".encode())
 
 
 @functools.cache
 def _compiled(folder: str, name: str, spec: tuple[Any, ...]) -> bytes:
     key = f"{name}{spec} {_fingerprint(folder)}"
     with _lock:
-        if (code := code_cache.read(key)) is None:
-            code_cache.write(key, code := getattr(compiler, folder)(name, spec))
+        if (code := disk_cache.read("cpu", key)) is None:
+            disk_cache.write("cpu", key, code := getattr(compiler, folder)(name, spec))
     return code
 
 

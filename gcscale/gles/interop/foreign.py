@@ -1,8 +1,7 @@
-"""Device memory that another API owns, as an operand."""
+"""A user's moderngl object, as a container. Its data is copied to and from a GCTensor, on the GPU."""
 
 import copy
 from abc import abstractmethod
-from contextlib import AbstractContextManager
 from functools import lru_cache
 from typing import Any
 
@@ -10,7 +9,7 @@ from gcscale.core.operand import Operand
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import DataLayout, DataType
 from gcscale.core.validation import check_tensor
-from gcscale.gles.device import Device
+from gcscale.gles.device import GLDevice
 from gcscale.gpu.tensor import GCTensor
 from gcscale.operands.container import Container
 from gcscale.operands.device import DeviceTensor
@@ -19,13 +18,13 @@ from gcscale.operands.device import DeviceTensor
 class Foreign(Container):
     """It lasts for one call.
 
-    A source is `read`; after the work is queued, it either `wrap`s the result or is `done`.
+    A source is `read`; after the work is queued, it `wrap`s the result.
     A destination gives a `target`, which is `commit`ted after the work is queued.
     """
 
     shape: tuple[int, ...]
     data_type: DataType
-    device: Device
+    device: GLDevice
 
     @abstractmethod
     def read(self, layout: DataLayout, shape: tuple[int, ...] | None = None) -> GCTensor:
@@ -52,10 +51,6 @@ class Foreign(Container):
     def finish(self) -> None:
         self.commit(self._held)
 
-    def block(self) -> AbstractContextManager[Any]:
-        """Steps inside one block share the cost of making contexts current."""
-        return self.device.passive
-
     def target(self, layout: DataLayout, rank: int) -> GCTensor:
         """Where to write a result that has this layout and so many axes."""
         return GCTensor(self._info(layout), self.device)
@@ -63,13 +58,6 @@ class Foreign(Container):
     def keep(self, layout: DataLayout) -> GCTensor:
         """`read`, for a tensor that outlasts the call."""
         return self.read(layout)
-
-    def done(self) -> None:
-        """The owner may write again, once the work queued so far has read it."""
-
-    def channels_last(self) -> "Foreign | None":
-        """If this is a channels-first view of channels-last memory, that memory. Results are viewed alike."""
-        return None
 
     def _info(self, layout: DataLayout, shape: tuple[int, ...] | None = None) -> TensorInfo:
         return copy.copy(_checked_info(shape or self.shape, self.data_type, layout))

@@ -3,7 +3,6 @@
 import math
 import operator
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import moderngl
@@ -56,16 +55,15 @@ class GLOperand(Foreign):
         with self.device:
             buffer = self._context.buffer(reserve=max(result.info.total_size_bytes, 1))
             view = BufferView(buffer, result.shape, result.dtype)
-            GLBuffer(view).commit(result)
+            UserBuffer(view).commit(result)
         return view
 
     def _new(self, layout: DataLayout, shape: tuple[int, ...] | None) -> GCTensor:
         tensor = GCTensor(self._info(layout, shape), self.device)
-        tensor.allocate_result = partial(GCTensor, device=self.device)
         return tensor
 
 
-class GLBuffer(GLOperand):
+class UserBuffer(GLOperand):
     def __init__(self, view: BufferView) -> None:
         view.check()
         super().__init__(view.buffer.ctx)

@@ -14,7 +14,7 @@ import moderngl
 
 from gcscale.core.errors import ArgumentError, ArgumentTypeError, BackendUnavailableError, DeviceError
 from gcscale.gles import functions
-from gcscale.gles.device import Device, _registry
+from gcscale.gles.device import GLDevice, _registry
 from gcscale.gles.egl import EGL
 from gcscale.gles.functions import Functions
 
@@ -111,7 +111,7 @@ class UserContext:
         return partial(self._bind_base, target, index, buffer)
 
 
-class UserDevice(Device):
+class UserDevice(GLDevice):
     def __init__(self, context: moderngl.Context) -> None:
         self.binding = UserContext(context)
         super().__init__(self.binding, "moderngl")

@@ -100,7 +100,7 @@ class Addressing(NamedTuple):
 
 def by_plane(task: Task, src: View, dst: View) -> bool:
     """Whether each channel is an image of its own."""
-    if src.shape.channels > 4:
+    if src.shape.channels > 4 or src.element_bytes > 4:
         return src.planar or dst.planar
     return src.planar and task.channels_are_independent
 

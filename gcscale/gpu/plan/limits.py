@@ -38,6 +38,8 @@ class Limits:
     # softpipe gives wrong results where the first of four invocations leaves a loop before the others.
     divergent_loops: bool = True
     es_shaders: bool = True  # desktop GL compiles `#version 310 es` only with ARB_ES3_1_compatibility
+    # Buffers are plain addresses: one dispatch can read any number of them, and they have no margins.
+    addresses: bool = False
     profile: Profile = field(default_factory=lambda: shipped_profile("minimum"))
 
     @property

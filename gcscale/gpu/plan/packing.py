@@ -1,44 +1,25 @@
 """Tables and parameters as the shaders read them: int32 vectors of four. See shaders/params.glsl."""
 
-import struct
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from gcscale.core.plan import YuvMatrix
 from gcscale.core.tables import AxisTable, greatest, running_sums
 from gcscale.core.tensor_info import ceil_to_multiple
 from gcscale.core.types import Array, DataType
+from gcscale.core.view import View
 from gcscale.gpu.plan.addressing import Addressing
 from gcscale.gpu.plan.grid import Grid
+from gcscale.gpu.plan.limits import MARGIN_BYTES
+from gcscale.gpu.plan.records import ItemParams, Params, make_divisor
 from gcscale.gpu.plan.task import Task
 from gcscale.gpu.plan.teams import Teams
 from gcscale.gpu.plan.variant import Math, Variant, Walk
 
 MIXED_SCALE = float(1 << 22)
-_PARAMS = struct.Struct("<15I4x" + "3I4x" * 6 + "28I9f5i8x")
-PARAMS_BYTES = _PARAMS.size
-_NO_YUV, _NO_TEAMS = (0,) * 6, Teams(1, 1, 1)
-
-
-class Item(NamedTuple):
-    """One image's geometry. Table positions count vectors."""
-
-    src_offset: int = 0
-    src_row_stride: int = 0
-    src_width: int = 0
-    src_height: int = 0
-    x_table: int = 0
-    x_taps: int = 0
-    y_table: int = 0
-    y_taps: int = 0
-    left: int = 0
-    top: int = 0
-    width: int = 0
-    height: int = 0
-    src_left: int = 0
-    src_top: int = 0
-    dst_offset: int = 0
+_NO_YUV, _NO_TEAMS = YuvMatrix(0, 0, 0, 0, 0, 0), Teams(1, 1, 1)
+EVERYWHERE = 1 << 30
 
 
 class Scatter(NamedTuple):
@@ -194,7 +175,7 @@ def pack_fills(task: Task, access: Addressing, variant: Variant) -> Array:
 
 def pack_tables(
     task: Task, access: Addressing, variant: Variant, scatter: Scatter | None, runs: SharedRuns | None
-) -> tuple[Array, Item, int]:
+) -> tuple[Array, ItemParams, int]:
     """Everything in a dispatch's table buffer, an item that says where, and the last part's position.
 
     That part is the fills, or a team's mirrored table.
@@ -218,7 +199,7 @@ def pack_tables(
     if variant.walk is Walk.TEAM:
         mirrored = task.y.mirrored()
         last = pack_scatter(mirrored, variant, find_scatter(mirrored))
-    item = Item(
+    item = ItemParams(
         src_height=task.y.src_size,
         x_taps=task.x.taps,
         y_table=len(x),
@@ -232,37 +213,95 @@ def pack_tables(
     return np.concatenate([x, y, last]), item, len(x) + len(y)
 
 
-def pack_params(task: Task, access: Addressing, grid: Grid, item: Item, last_table: int) -> bytes:
+def pack_params(
+    task: Task,
+    access: Addressing,
+    grid: Grid,
+    item: ItemParams | None,
+    *,
+    last_table: int,
+    dst_offset: int,
+    guard: tuple[int, int],
+) -> bytes:
+    """`item` is None where each image has its own. `guard` is as `find_guard` gives it."""
     arithmetic, stages, src, dst = task.arithmetic, task.stages, access.src, access.dst
-    small = (
-        task.pixel_type.size_bytes <= 2
-        and not task.pixel_type.is_float
-        and task.pixel_type is not DataType.BOOL
-    )
-    teams = grid.teams or _NO_TEAMS
-    elements = teams.width * access.pixel_elements
-    divisors = grid.units, grid.sections, access.columns_per_pixel, access.planes, teams.size, elements
-    integers = (
-        *item,
-        *[field for value in divisors for field in _divisor(value)],
-        *grid[2:6],
-        *(access.image_stride(src), src.strides.width, src.strides.channels, src.shape.channels - 1),
-        *(access.image_stride(dst), dst.strides.height, dst.strides.width, dst.strides.channels),
-        *(access.writable_columns, dst.shape.height, last_table, 0),
-        *(arithmetic.first.shift, arithmetic.first.bias, arithmetic.second.shift, arithmetic.second.bias),
-        *(stages.yuv or _NO_YUV),
-        *(task.pixel_type.limits if small else (0, 0)),
-    )
-    floats = (*(stages.gain * 4)[:4], *(stages.bias * 4)[:4], arithmetic.gain)
-    rest = stages.zero_point, grid.section_rows, teams.in_group, teams.width, access.images
-    return _PARAMS.pack(*[value & 0xFFFFFFFF for value in integers], *floats, *rest)
+    pixel_type, teams, yuv = task.pixel_type, grid.teams or _NO_TEAMS, stages.yuv or _NO_YUV
+    narrows = pixel_type.size_bytes <= 2 and not pixel_type.is_float and pixel_type is not DataType.BOOL
+    lowest, highest = map(int, pixel_type.limits) if narrows else (0, 0)
+    return Params(
+        item=item or ItemParams(),
+        units=make_divisor(grid.units),
+        sections=make_divisor(grid.sections),
+        columns_per_pixel=make_divisor(access.columns_per_pixel),
+        planes=make_divisor(access.planes),
+        team_size=make_divisor(teams.size),
+        team_elements=make_divisor(teams.width * access.pixel_elements),
+        gain=_vector(stages.gain),
+        bias=_vector(stages.bias),
+        images_per_layer=grid.images_per_layer,
+        images=grid.images,
+        strip_rows=grid.strip_rows,
+        taper=grid.taper,
+        section_rows=grid.section_rows,
+        teams=teams.in_group,
+        team_width=teams.width,
+        team_images=access.images,
+        src_image_stride=access.image_stride(src),
+        src_pixel_stride=src.strides.width,
+        last_channel=src.shape.channels - 1,
+        guard_rows=guard[0],
+        guard_images=guard[1],
+        dst_offset=dst_offset,
+        dst_image_stride=dst.strides.batch if item is None else access.image_stride(dst),
+        dst_row_stride=dst.strides.height,
+        dst_pixel_stride=dst.strides.width,
+        dst_channel_stride=dst.strides.channels,
+        dst_columns=access.writable_columns,
+        dst_rows=dst.shape.height,
+        last_table=last_table,
+        first_shift=arithmetic.first.shift,
+        first_bias=arithmetic.first.bias,
+        second_shift=arithmetic.second.shift,
+        second_bias=arithmetic.second.bias,
+        sum_gain=arithmetic.gain,
+        lowest=lowest,
+        highest=highest,
+        zero_point=stages.zero_point,
+        yuv_offset=yuv.y_offset,
+        yuv_y=yuv.y,
+        yuv_r_v=yuv.r_v,
+        yuv_g_u=yuv.g_u,
+        yuv_g_v=yuv.g_v,
+        yuv_b_u=yuv.b_u,
+    ).pack()
 
 
-@lru_cache(maxsize=1024)
-def _divisor(value: int) -> tuple[int, int, int]:
-    """Below 2**31, n // value is (2 * n * multiplier) >> (32 + shift)."""
-    shift = (value - 1).bit_length()
-    return value, -(-(1 << 31 + shift) // value), shift
+def find_guard(src: View, *, ascending: bool, subsampled: bool, ragged: bool = False) -> tuple[int, int]:
+    """The rows, and the images, at each end of a source whose loads may reach out of its memory.
+
+    A load ends within a margin of its row, so it is enough to count a margin's worth of rows, provided
+    that memory is in the order of rows and images. Where it is not, every load is checked.
+    """
+    shape, strides = src.shape, src.strides
+    row_bytes = shape.width * strides.width
+    in_order = min(strides) >= 0 and strides.height >= row_bytes > 0
+    rows = (MARGIN_BYTES // strides.height + 2) * (4 if subsampled else 1) if in_order else EVERYWHERE
+    if not ascending:
+        return EVERYWHERE, EVERYWHERE
+    if ragged:  # each frame has ends of its own
+        return rows, EVERYWHERE
+    steps = [strides.batch] if shape.batch > 1 else []
+    if src.planar:
+        steps.append(strides.channels)
+    if rows > shape.height or any(step < shape.height * strides.height for step in steps):
+        return EVERYWHERE, EVERYWHERE
+    return rows, 1
+
+
+def _vector(values: tuple[float, ...]) -> tuple[float, float, float, float]:
+    """One value for every lane, or one for each channel."""
+    x, y, z, w = (values * 4)[:4]
+    return x, y, z, w
 
 
 def _y_weights(table: AxisTable, variant: Variant) -> tuple[Array, Array | None]:

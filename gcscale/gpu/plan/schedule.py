@@ -1,34 +1,45 @@
-"""From a task to dispatches that fit the device. Needs no context."""
+"""From a task to dispatches that fit the device. Needs no context.
+
+A schedule names buffers by slot: the destination, then the sources, as the caller lists them when it is
+run. Scratch buffers have negative slots.
+"""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from gcscale.core.errors import ArgumentError
 from gcscale.core.plan import Precision
-from gcscale.core.tensor_info import Axes
+from gcscale.core.tensor_info import Axes, ceil_to_multiple
 from gcscale.core.types import Array
-from gcscale.core.view import Slices, View
+from gcscale.core.view import View
+from gcscale.core.window import BATCH, CHANNELS, COLUMNS, ROWS, Window
 from gcscale.gpu.plan.addressing import Addressing, by_plane, planes_are_even
 from gcscale.gpu.plan.choice import Choice, addressing_for, choose
 from gcscale.gpu.plan.cost import MAX_ITERATIONS, Cost, least_seconds
 from gcscale.gpu.plan.grid import Grid, make_grid
 from gcscale.gpu.plan.limits import MARGIN_BYTES, Limits
-from gcscale.gpu.plan.packing import Item, pack_params, pack_tables
+from gcscale.gpu.plan.packing import find_guard, pack_params, pack_tables
+from gcscale.gpu.plan.records import PARAMS_BYTES, ItemParams
 from gcscale.gpu.plan.table_stats import measure_tables
-from gcscale.gpu.plan.task import BATCH, CHANNELS, COLUMNS, ROWS, Chain, Task
+from gcscale.gpu.plan.task import Chain, Task
 from gcscale.gpu.plan.tiles import Excerpt, find_cut
 from gcscale.gpu.plan.variant import Variant
 
-SRC, DST = 0, 1  # slots; the scratch buffers follow
+DST, SRC = 0, 1
 SCRATCH_BYTES = 64 << 20
+_FARTHEST_BYTES = 1 << 29  # from a source's first element to the first that is read: offsets have 32 bits
 MAX_TAPS = 1024  # a float32 sum of more loses digits that matter
 
-Tables = tuple[Array, Item, int]  # as `pack_tables` gives them
+Tables = tuple[Array, ItemParams, int]  # as `pack_tables` gives them
 
 
 class Range(NamedTuple):
+    """The bytes of a buffer that a dispatch binds."""
+
     slot: int
     start: int
     size: int
@@ -40,16 +51,30 @@ class Dispatch(NamedTuple):
     src: Range
     dst: Range
     params: bytes
-    tables: Array
+    tables: Array | Range  # its own, or those that the plan's items share
     cost: Cost
+    items: bytes = b""  # an `ItemParams` for each image, if they differ
 
 
 class SlotView(NamedTuple):
     slot: int
     view: View
+    extent: tuple[int, int]  # of the tensor that the view is part of
 
-    def cut(self, slices: Slices) -> "SlotView":
-        return SlotView(self.slot, self.view.cut(slices))
+    @classmethod
+    def whole(cls, slot: int, view: View) -> "SlotView":
+        return cls(slot, view, view.extent)
+
+    def cut(self, window: Window) -> "SlotView":
+        return SlotView(self.slot, self.view.cut(window), self.extent)
+
+
+class Places(NamedTuple):
+    """Where a dispatch's constants lie among those of its schedule."""
+
+    params: int
+    items: int
+    tables: int
 
 
 @dataclass
@@ -58,21 +83,51 @@ class Schedule:
     choose: Callable[[Task, Addressing, Limits], Choice] = choose
     dispatches: list[Dispatch] = field(default_factory=list)
     scratch_bytes: list[int] = field(default_factory=list)
+    independent: bool = False  # whether the dispatches may all run at once
     _tables: dict[tuple[Task, Variant], Tables] = field(default_factory=dict)
 
     @property
     def variant(self) -> str:
-        return " + ".join(dict.fromkeys(dispatch.variant.name for dispatch in self.dispatches))
+        names = (
+            f"ragged {each.variant.name}" if each.items else each.variant.name for each in self.dispatches
+        )
+        return " + ".join(dict.fromkeys(names))
 
-    def add(self, task: Task, src: View, dst: View) -> "Schedule":
-        if all(dst.shape):
-            self._add(task, SlotView(SRC, src), SlotView(DST, dst), 0)
+    def add(
+        self, task: Task, src: View, dst: View, window: Window | None = None, slot: int = SRC
+    ) -> "Schedule":
+        """The dispatches that write a window of `dst`, by default all of it, from the buffer in `slot`."""
+        self.independent = False
+        if window is not None:
+            self._add_window(task, SlotView.whole(slot, src), SlotView.whole(DST, dst), window, 0)
+        elif all(dst.shape):
+            self._add(task, SlotView.whole(slot, src), SlotView.whole(DST, dst), 0)
         return self
+
+    def lay_out(self) -> tuple[Array, list[Places]]:
+        """The parameters, items and own tables of all the dispatches as one buffer's bytes."""
+        alignment, end = self.limits.bind_alignment_bytes, 0
+        starts: dict[int, int] = {}  # by identity: dispatches share tables
+        parts, places = [], []
+        for each in self.dispatches:
+            tables = b"" if isinstance(each.tables, Range) else each.tables
+            for part in (each.params, each.items, tables):
+                if id(part) not in starts:
+                    data = memoryview(part).cast("B")  # type: ignore[arg-type, unused-ignore]
+                    starts[id(part)] = end
+                    parts.append((end, data))
+                    end += ceil_to_multiple(len(data), alignment)
+            places.append(Places(starts[id(each.params)], starts[id(each.items)], starts[id(tables)]))
+        constants = np.empty(max(end, PARAMS_BYTES), np.uint8)
+        memory = constants.data
+        for start, data in parts:
+            memory[start : start + len(data)] = data
+        return constants, places
 
     def _add(self, task: Task, src: SlotView, dst: SlotView, depth: int) -> None:
         if task.x.taps == 1:
             task, reads, writes = task.flattened(src.view, dst.view)
-            src, dst = SlotView(src.slot, reads), SlotView(dst.slot, writes)
+            src, dst = src._replace(view=reads), dst._replace(view=writes)
         limits, shape = self.limits, dst.view.shape
         if not planes_are_even(task, src.view, dst.view):
             return self._split(task, src, dst, depth, BATCH, shape.batch)
@@ -84,13 +139,16 @@ class Schedule:
             return self._chain(task, chain, src, dst, depth)
         grid = make_grid(access, choice.variant, choice.cost, limits, choice.teams)
 
-        src_range = bound_range(src.slot, src.view.cut(task.footprint), limits)
+        read = src.cut(task.footprint(src.view.shape))
+        if read.view.offset - src.view.offset > _FARTHEST_BYTES:
+            return self._add(task.rebased(), read, dst, depth)
+        src_range = bound_range(src.slot, read.view, limits)
         dst_range = bound_range(dst.slot, dst.view, limits)
         x_groups, y_groups, z_groups = grid.groups
-        block = limits.storage_block_bytes
+        bindable = limits.storage_block_bytes
         excess = max(
-            src_range.size / block,
-            dst_range.size / block,
+            src_range.size / bindable,
+            dst_range.size / bindable,
             choice.cost.instructions / instruction_budget(limits),
         )
         if excess > 1:
@@ -102,11 +160,11 @@ class Schedule:
         if x_groups > limits.groups:
             return self._split_first(task, src, dst, depth, (COLUMNS, CHANNELS), x_groups / limits.groups)
         tables = self._pack(task, access, choice)
-        if (excess := tables[0].nbytes / block) > 1:
+        if (excess := tables[0].nbytes / bindable) > 1:
             wide = task.x.size * (task.x.taps + 4) > task.y.size * (task.y.taps + 4)
             axes = (COLUMNS, ROWS, CHANNELS) if wide else (ROWS, COLUMNS, CHANNELS)
             return self._split_first(task, src, dst, depth, axes, excess)
-        return self._emit(task, access, choice, grid, tables, src_range, dst_range)
+        return self._emit(task, access, choice, grid, tables, src_range, dst_range, src.extent)
 
     def _quicker_chain(self, task: Task, access: Addressing, fused: Choice) -> Chain | None:
         """Two dispatches with scratch between them, if they would beat the one."""
@@ -141,7 +199,7 @@ class Schedule:
         """Cut along the slowest axis. What lies too far apart for one output goes through scratch."""
         shape, room = dst.view.shape, self._room_bytes
         if any(each.view.spare_columns * each.view.strides.width > room // 4 for each in (src, dst)):
-            src, dst = (SlotView(each.slot, each.view._replace(spare_columns=0)) for each in (src, dst))
+            src, dst = (each._replace(view=each.view._replace(spare_columns=0)) for each in (src, dst))
             return self._add(task, src, dst, depth)
         if shape.batch > 1:
             return self._split(task, src, dst, depth, BATCH, excess)
@@ -149,8 +207,8 @@ class Schedule:
         separable = task.channels_are_independent and shape.channels > 1
         if separable and (apart or by_plane(task, src.view, dst.view)):
             return self._split(task, src, dst, depth, CHANNELS, excess)
-        strides, read = src.view.strides, src.view.cut(task.footprint)
-        reach = (task.y.taps - 1) * strides.height + (task.x.taps - 1) * strides.width
+        strides, read = src.view.strides, src.view.cut(task.footprint(src.view.shape))
+        reach = (task.y.taps - 1) * abs(strides.height) + (task.x.taps - 1) * abs(strides.width)
         if not self._fits(read) and (task.stages.yuv or reach + read.pixel_reach_bytes > room):
             return self._gather(task, src, dst, depth)
         if not self._fits(dst.view) and dst.view.pixel_reach_bytes > room:
@@ -194,8 +252,13 @@ class Schedule:
         return self._reduce(task, src, dst, depth)
 
     def _split(self, task: Task, src: SlotView, dst: SlotView, depth: int, axis: int, count: float) -> None:
-        for part, src_slices, dst_slices in task.pieces(axis, math.ceil(count), dst.view.shape):
-            self._add(part, src.cut(src_slices), dst.cut(dst_slices), depth)
+        """A window that is too much for one dispatch goes as its 3D slices, or else as parts of one."""
+        for window in Window.over(dst.view.shape).pieces(axis, math.ceil(count)):
+            self._add_window(task, src, dst, window, depth)
+
+    def _add_window(self, task: Task, src: SlotView, dst: SlotView, window: Window, depth: int) -> None:
+        part, given = task.cut(window, src.view.shape, dst.view.shape)
+        self._add(part, src.cut(given), dst.cut(window), depth)
 
     def _reduce(self, task: Task, src: SlotView, dst: SlotView, depth: int) -> None:
         if not task.is_reducible:
@@ -219,7 +282,7 @@ class Schedule:
         """Scratch. Tasks at one depth run in turn, so they share a buffer."""
         self.scratch_bytes += [0] * (depth + 1 - len(self.scratch_bytes))
         self.scratch_bytes[depth] = max(self.scratch_bytes[depth], view.end)
-        return SlotView(DST + 1 + depth, view)
+        return SlotView.whole(-1 - depth, view)
 
     @property
     def _room_bytes(self) -> int:
@@ -244,24 +307,38 @@ class Schedule:
         packed: Tables,
         src: Range,
         dst: Range,
+        extent: tuple[int, int],
     ) -> None:
-        variant, view = choice.variant, access.src
+        variant, view, guard = choice.variant, access.src, (0, 0)
         tables, item, last_table = packed
+        subsampled = task.stages.yuv is not None and view.shape.channels == 1
+        if self.limits.addresses:
+            variant = variant._replace(src_guard=True)
+            guard = find_guard(view, ascending=task.y.ascending, subsampled=subsampled)
         item = item._replace(
             src_offset=view.offset - src.start,
             src_row_stride=view.strides.height,
+            src_channel_stride=view.strides.channels,
             src_width=view.shape.width,
-            src_height=view.shape.height * 2 // 3 if task.stages.yuv else item.src_height,
-            dst_offset=access.dst.offset - dst.start,
+            src_height=view.shape.height * 2 // 3 if subsampled else item.src_height,
+            src_first=max(extent[0] - src.start, 0),
+            src_end=min(extent[1] - src.start, src.size),
         )
-        params = pack_params(task, access, grid, item, last_table)
+        dst_offset = access.dst.offset - dst.start
+        params = pack_params(
+            task, access, grid, item, last_table=last_table, dst_offset=dst_offset, guard=guard
+        )
         self.dispatches.append(Dispatch(variant, grid, src, dst, params, tables, choice.cost))
 
 
 def bound_range(slot: int, view: View, limits: Limits) -> Range:
     """What to bind for a view: it, and a margin's worth on each side."""
-    start = view.offset - view.offset % limits.bind_alignment_bytes - MARGIN_BYTES
-    return Range(slot, start, (view.end + MARGIN_BYTES - start) & ~15)
+    return bound_extent(slot, *view.extent, limits)
+
+
+def bound_extent(slot: int, first: int, end: int, limits: Limits) -> Range:
+    start = first - first % limits.bind_alignment_bytes - MARGIN_BYTES
+    return Range(slot, start, (end + MARGIN_BYTES - start) & ~15)
 
 
 def _scratch(first: Task, shape: Axes, src: View, dst: View) -> View:

@@ -1,7 +1,6 @@
-"""A plan as the shaders see it, and the ways to cut one into smaller ones."""
+"""One item of a plan as the shaders see it, and the ways to cut one into smaller ones."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,12 +9,11 @@ import numpy as np
 from gcscale.core import reference
 from gcscale.core.plan import Arithmetic, Descale, PixelFormat, Plan, Precision, Rounding, Stages
 from gcscale.core.tables import AxisTable
-from gcscale.core.tensor_info import Axes, ceil_to_multiple
+from gcscale.core.tensor_info import Axes
 from gcscale.core.types import Array, DataType
-from gcscale.core.view import Slices, View
+from gcscale.core.view import View
+from gcscale.core.window import Window
 
-BATCH, ROWS, COLUMNS, CHANNELS = range(4)
-WHOLE = slice(None)
 _COPIED_AS = {1: DataType.U8, 2: DataType.U16, 4: DataType.S32, 8: DataType.S64}
 _NOTHING = AxisTable(1, np.zeros(1, np.int32), np.zeros((1, 1), np.int32))
 
@@ -45,8 +43,10 @@ class Task:
 
     @classmethod
     def of(cls, plan: Plan, channels: int, dst: Axes, *, border: bool = False) -> "Task":
-        """`channels` are those of the source array."""
+        """Of a uniform plan. `channels` are those of the source array."""
         stages, x, y = plan.stages, plan.x, plan.y
+        if plan.flip:
+            x = x.select(slice(None, None, -1))
         fills = None
         if border or (y.size, x.size) != dst[1:3] or x.outside is not None or y.outside is not None:
             channels = channels if stages.yuv is None else 3
@@ -69,45 +69,38 @@ class Task:
     def channels_are_independent(self) -> bool:
         return not self.stages.mixes_channels
 
-    @property
-    def footprint(self) -> Slices:
+    def footprint(self, src: Axes) -> Window:
         """The part of the source array that is read. Chroma keeps its place, so YUV frames stay whole."""
         if self.stages.yuv is not None:
-            return WHOLE, WHOLE, WHOLE, WHOLE
-        return WHOLE, slice(*self.y.span), slice(*self.x.span), WHOLE
+            return Window.over(src)
+        return Window.of(range(src.batch), range(*self.y.span), range(*self.x.span), range(src.channels))
 
-    def cut(self, axis: int, start: int, end: int, dst: Axes) -> tuple["Task", Slices, Slices]:
-        """The task that makes `start` to `end` of one axis, with its source and destination slices."""
-        part = (*[WHOLE] * axis, slice(start, end), *[WHOLE] * (3 - axis))
-        assert len(part) == 4
-        everything = (WHOLE, WHOLE, WHOLE, WHOLE)
-        if axis == BATCH or (start, end) == (0, dst[axis]):
-            return self, part if axis == BATCH else everything, part
-        if axis == CHANNELS:
-            if self.fills is None:  # the same task shares its tables
-                return self, part, part
-            return replace(self, fills=Fills(*(fill[start:end] for fill in self.fills))), part, part
-        table, origin = (self.y, self.top) if axis == ROWS else (self.x, self.left)
-        first, last = max(start - origin, 0), min(end - origin, table.size)
-        if first >= last:
-            task = self._all_fill(dst.height)
-        elif axis == ROWS:
-            task = replace(self, y=table.part(first, last), top=max(origin - start, 0))
-        else:
-            task = replace(self, x=table.part(first, last), left=max(origin - start, 0))
-        return task, everything, part
+    def rebased(self) -> "Task":
+        """The same task on a source that is just its footprint."""
+        return self if self.stages.yuv else replace(self, x=self.x.rebased(), y=self.y.rebased())
+
+    def cut(self, window: Window, src: Axes, dst: Axes) -> tuple["Task", Window]:
+        """The task that makes a window of the destination, and the window of the source that it is given.
+
+        Tasks that differ only in their images are the same object, and so share their packed tables.
+        """
+        task, (images, rows, columns, channels) = self, window.ranges
+        if len(channels) == dst.channels:
+            channels = range(src.channels)
+        elif self.fills is not None:
+            task = replace(task, fills=Fills(*(fill[channels.start : channels.stop] for fill in self.fills)))
+        if (len(rows), len(columns)) != (dst.height, dst.width):
+            (y, top), (x, left) = _within(self.y, self.top, rows), _within(self.x, self.left, columns)
+            task = (
+                replace(task, x=x, y=y, top=top, left=left)
+                if x.size and y.size
+                else task._all_fill(len(rows))
+            )
+        return task, Window.of(images, range(src.height), range(src.width), channels)
 
     def _all_fill(self, height: int) -> "Task":
         """The same task with its content below a destination of this height, so that it writes only fill."""
         return replace(self, x=_NOTHING, y=_NOTHING, top=height, left=0)
-
-    def pieces(self, axis: int, count: int, dst: Axes) -> Iterator[tuple["Task", Slices, Slices]]:
-        """About `count` equal cuts. Columns part on whole units and vectors where they can."""
-        step = -(-dst[axis] // max(count, 2))
-        if axis == COLUMNS and dst.width > 32:
-            step = ceil_to_multiple(step, 16)
-        for start in range(0, dst[axis], step):
-            yield self.cut(axis, start, min(start + step, dst[axis]), dst)
 
     def flattened(self, src: View, dst: View) -> tuple["Task", View, View]:
         """Where only rows are filtered, a row's channels are just more columns, and load as whole vectors."""
@@ -216,6 +209,14 @@ def passes_through(table: AxisTable) -> bool:
     if table.taps > 1 or table.outside is not None or table.starts[-1] - table.starts[0] != table.size - 1:
         return False
     return bool((table.weights == 1).all() and (np.diff(table.starts) == 1).all())
+
+
+def _within(table: AxisTable, origin: int, span: range) -> tuple[AxisTable, int]:
+    """The outputs that land in `span`, of a table whose first lands at `origin`, and where they start in
+    it."""
+    first, end = max(span.start - origin, 0), min(span.stop - origin, table.size)
+    part = table if end - first == table.size else table.part(first, max(first, end))
+    return part, max(origin - span.start, 0)
 
 
 def _through(start: int, end: int, like: AxisTable) -> AxisTable:

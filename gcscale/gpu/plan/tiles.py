@@ -8,10 +8,9 @@ import numpy as np
 from gcscale.core.plan import PixelFormat
 from gcscale.core.tables import AxisTable
 from gcscale.core.tensor_info import Axes, ceil_to_multiple
-from gcscale.core.view import Slices
-from gcscale.gpu.plan.task import BATCH, CHANNELS, COLUMNS, ROWS, WHOLE, Task
+from gcscale.core.window import BATCH, CHANNELS, COLUMNS, ROWS, Window
+from gcscale.gpu.plan.task import Task
 
-_EVERYTHING = (WHOLE, WHOLE, WHOLE, WHOLE)
 # Each tile has tables of its own, which beside a few very long rows would rival the pixels.
 _WIDEST_TILE = 1 << 14
 
@@ -20,7 +19,7 @@ class Excerpt(NamedTuple):
     """A source of its own, with only the pixels that a task reads."""
 
     shape: Axes
-    pieces: list[tuple[Slices, Slices]]  # each as it lies in the source, and in the excerpt
+    pieces: list[tuple[Window, Window]]  # each as it lies in the source, and in the excerpt
     top: int
     left: int
 
@@ -36,8 +35,13 @@ class Excerpt(NamedTuple):
         height, width = bottom - top, right - left
         shape = Axes(src.batch, height * 3 // 2 if subsampled else height, width, src.channels)
         if shape == src:
-            return cls(shape, [(_EVERYTHING, _EVERYTHING)], 0, 0)
-        pieces = [(_box(top, left, height, width), _box(0, 0, height, width))]
+            return cls(shape, [(Window.over(src), Window.over(src))], 0, 0)
+
+        def box(top: int, left: int, height: int, width: int) -> Window:
+            rows, columns = range(top, top + height), range(left, left + width)
+            return Window.of(range(src.batch), rows, columns, range(src.channels))
+
+        pieces = [(box(top, left, height, width), box(0, 0, height, width))]
         chroma = src.height * 2 // 3  # its first row
         if pixel_format is PixelFormat.I420:
             # An array row holds two lines of chroma, so every other line makes a rectangle.
@@ -46,11 +50,11 @@ class Excerpt(NamedTuple):
                     row, half = divmod((plane * chroma + top) // 2 + line, 2)
                     own_row, own_half = divmod(plane * height // 2 + line, 2)
                     size = len(range(line, height // 2, 2)), width // 2
-                    there = _box(chroma + row, (half * src.width + left) // 2, *size)
-                    pieces.append((there, _box(height + own_row, own_half * width // 2, *size)))
+                    there = box(chroma + row, (half * src.width + left) // 2, *size)
+                    pieces.append((there, box(height + own_row, own_half * width // 2, *size)))
         elif subsampled:
             size = height // 2, width
-            pieces.append((_box(chroma + top // 2, left, *size), _box(height, 0, *size)))
+            pieces.append((box(chroma + top // 2, left, *size), box(height, 0, *size)))
         return cls(shape, pieces, top, left)
 
     def rebase(self, task: Task) -> Task:
@@ -85,10 +89,6 @@ def find_cut(
     if dst.height > 1 and (read.height > 4 * y.taps or not narrows):
         return ROWS, excess
     return (COLUMNS, excess) if dst.width > 1 else None
-
-
-def _box(top: int, left: int, height: int, width: int) -> Slices:
-    return WHOLE, slice(top, top + height), slice(left, left + width), WHOLE
 
 
 def _moved(table: AxisTable, first: int) -> AxisTable:

@@ -63,6 +63,7 @@ class Variant(NamedTuple):
     src_align: int = 1  # every run starts on a multiple of this many bytes
     load_bytes: int = 4
     src_texture: bool = False  # read the source as a buffer texture
+    src_guard: bool = False  # the source has no margins, so loads near its ends are checked
     prefetch: bool = False  # issue each row's loads one row early
     burst: int = 0  # or those of this many rows at once
     store_bytes: int = 0  # 0: rows are unaligned, so partial words are written by atomics

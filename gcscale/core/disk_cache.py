@@ -1,4 +1,7 @@
-"""Machine code on disk. It lives in the user's cache folder, so the install may be read-only."""
+"""What is slow to make again, on disk: a folder for each kind, such as machine code.
+
+It lives in the user's cache folder, so the install may be read-only.
+"""
 
 import contextlib
 import os
@@ -13,17 +16,17 @@ def digest(content: bytes) -> str:
     return source_hash(content).hex()
 
 
-def _folders() -> Iterator[str]:
+def _folders(kind: str) -> Iterator[str]:
     """Where code may be kept, best first."""
-    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+    if kind == "cpu" and (chosen := os.environ.get("NUMBA_CACHE_DIR")):
         yield os.path.join(chosen, "gcscale")
     elif os.path.isabs(home := os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")):
-        yield os.path.join(home, "gcscale", "cpu")
+        yield os.path.join(home, "gcscale", kind)
     import tempfile
 
     # For a user with no writable home. Others can write here too, and what is in it gets executed.
     with contextlib.suppress(OSError):
-        spare = os.path.join(tempfile.gettempdir(), f"gcscale-cpu-{os.getuid()}")
+        spare = os.path.join(tempfile.gettempdir(), f"gcscale-{kind}-{os.getuid()}")
         os.makedirs(spare, mode=0o700, exist_ok=True)
         status = os.lstat(spare)
         if status.st_uid == os.getuid() and not status.st_mode & 0o077:
@@ -38,9 +41,9 @@ def _path(folder: str, key: str) -> str:
     return os.path.join(folder, digest(key.encode()) + ".bin")
 
 
-def read(key: str) -> bytes | None:
+def read(kind: str, key: str) -> bytes | None:
     """The code stored under `key`, unless it is missing or damaged."""
-    for folder in _folders():
+    for folder in _folders(kind):
         with contextlib.suppress(OSError), open(_path(folder, key), "rb", buffering=0) as file:
             content = file.readall()
             checksum, code = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
@@ -51,11 +54,11 @@ def read(key: str) -> bytes | None:
     return None
 
 
-def write(key: str, code: bytes) -> None:
+def write(kind: str, key: str, code: bytes) -> None:
     """Store `code` in one step, so that no process sees half of it. With nowhere to write, do nothing."""
     import tempfile
 
-    for folder in _folders():
+    for folder in _folders(kind):
         with contextlib.suppress(OSError):
             os.makedirs(folder, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=folder) as staging:

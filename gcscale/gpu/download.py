@@ -6,9 +6,9 @@ import numpy as np
 
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import Array
-from gcscale.gles.device import get_device
-from gcscale.gles.memory import Staging
-from gcscale.gpu import transfer
+from gcscale.gpu import host_copy, transfer
+from gcscale.gpu.device import get_device
+from gcscale.gpu.memory import Staging
 from gcscale.gpu.tensor import GCTensor
 
 
@@ -25,7 +25,7 @@ class Download:
         )  # a worker's heap would shrink each time
         write(tensor)
         with device:
-            self._stage = stage = device.memory.take_staging(info.total_size_bytes)
+            self._stage = stage = device.memory.take_staging(info.total_size_bytes, download=True)
             device.memory.copy(tensor.buffer, 0, stage, 0, info.total_size_bytes)
             stage.mark_busy()
 
@@ -47,7 +47,7 @@ class Download:
         """Call it after `wait`. It gives no GL command, so any thread may."""
         assert self._stage is not None
         array = self._array
-        transfer.copy_array(array, transfer.laid_over(self._stage, array, 0, array.strides))
+        host_copy.copy_array(array, transfer.laid_over(self._stage, array, 0, array.strides))
         return array
 
     def __del__(self) -> None:

@@ -1,0 +1,94 @@
+"""A schedule, compiled and uploaded: running it fills in pointers and launches, and decides nothing."""
+
+import ctypes
+import struct
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from gcscale.cuda.api import check, cu
+from gcscale.cuda.compiler import BINDINGS
+from gcscale.cuda.memory import Address
+from gcscale.gpu.library import GCKernelLibrary
+from gcscale.gpu.memory import Lease
+from gcscale.gpu.plan.schedule import DST, SRC, Dispatch, Range, Schedule
+
+# A kernel's one argument is `Arguments` in shaders/prelude.cuh: a pointer for each binding, then the
+# parameters.
+_POINTERS = struct.Struct(f"{BINDINGS}Q")
+_ITEMS, _SRC, _DST, _TABLES = range(4)
+_set_src_and_dst = struct.Struct("2Q").pack_into
+_launch_kernel, _current_context = cu.cuLaunchKernelEx, cu.cuCtxGetCurrent
+
+
+class _KernelCall:
+    """One dispatch. The driver copies the argument as it launches, so a lock need only last that long."""
+
+    def __init__(self, device: Any, dispatch: Dispatch) -> None:
+        variant = dispatch.variant
+        self.function = (
+            GCKernelLibrary.get(device).create_kernel(variant.kernel_name, variant.options).program.handle
+        )
+        self.config = config = cu.CUlaunchConfig()
+        config.gridDimX, config.gridDimY, config.gridDimZ = dispatch.grid.groups
+        config.blockDimX, config.blockDimY, config.blockDimZ = variant.local_size_x, 1, 1
+        config.hStream = device.stream
+        self.argument = ctypes.create_string_buffer(bytes(_POINTERS.size) + dispatch.params)
+        self._arguments = ctypes.c_void_p(ctypes.addressof(self.argument))
+        self.address = ctypes.addressof(self._arguments)
+
+
+class CudaLaunch:
+    def __init__(self, device: Any, schedule: Schedule) -> None:
+        self.device, self.variant, self._schedule = device, schedule.variant, schedule
+        self._calls = [_KernelCall(device, each) for each in schedule.dispatches]
+        self._lock = threading.Lock()
+        constants, self._places = schedule.lay_out()
+        with device:
+            self._constants = Lease(device.memory.take(constants.nbytes))
+            self._constants.buffer.write(constants.data)
+
+    def run(self, buffers: Sequence[Any]) -> None:
+        """Call it with the device locked."""
+        scratch, constants = [], self._constants.buffer.origin
+        try:
+            for size_bytes in self._schedule.scratch_bytes:
+                scratch.append(self.device.memory.take_scratch(size_bytes))
+            origins = [buffer.origin for buffer in (*buffers, *reversed(scratch))]
+            for call, dispatch, at in zip(self._calls, self._schedule.dispatches, self._places, strict=True):
+                src, dst, tables, pointers = dispatch.src, dispatch.dst, dispatch.tables, [0] * BINDINGS
+                pointers[_ITEMS] = constants + at.items
+                pointers[_SRC], pointers[_DST] = origins[src.slot] + src.start, origins[dst.slot] + dst.start
+                pointers[_TABLES] = (
+                    origins[tables.slot] if isinstance(tables, Range) else constants + at.tables
+                )
+                with self._lock:
+                    _POINTERS.pack_into(call.argument, 0, *pointers)
+                    check(_launch_kernel(call.config, call.function, call.address, 0))
+        finally:
+            for buffer in scratch:
+                buffer.release()
+
+    def shortcut(self) -> Callable[[int, int], None]:
+        """For a launch that has run: a way to run it again, given the source's and the destination's origins.
+
+        Where it is one kernel, that neither locks the device nor changes the context.
+        """
+        dispatches = self._schedule.dispatches
+        if len(dispatches) != 1 or (dispatches[0].src.slot, dispatches[0].dst.slot) != (SRC, DST):
+            return lambda src, dst: self.device.submit(self, (Address(dst), Address(src)))
+        call, context, lock = self._calls[0], self.device.context, self._lock
+        config, function, argument, address = call.config, call.function, call.argument, call.address
+        src_start, dst_start, own = dispatches[0].src.start, dispatches[0].dst.start, context.address
+
+        def run(src: int, dst: int, launch: CudaLaunch = self) -> None:  # `launch` keeps the tables
+            if int(_current_context()[1]) != own:
+                with context.current():
+                    return run(src, dst)
+            with lock:
+                _set_src_and_dst(argument, 8 * _SRC, src + src_start, dst + dst_start)
+                status = _launch_kernel(config, function, address, 0)
+            if status[0]:
+                check(status)
+
+        return run

@@ -1,0 +1,257 @@
+"""CUDA tensors of torch, CuPy, JAX and any other library that speaks DLPack, read and written in place."""
+
+import sys
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache, lru_cache
+from typing import Any
+
+from gcscale.core.errors import ArgumentError, ArgumentTypeError
+from gcscale.core.layout import shape_in
+from gcscale.core.operand import DevicePlane, Operand
+from gcscale.core.tensor_info import TensorInfo
+from gcscale.core.types import DataLayout, DataType
+from gcscale.core.view import View
+from gcscale.cuda.device import PER_THREAD_STREAM, CudaDevice, GraphDevice, gpu_streams, is_capturing
+from gcscale.cuda.memory import Address
+from gcscale.gpu import dlpack, transfer
+from gcscale.gpu.tensor import GCTensor
+from gcscale.operands import kinds
+from gcscale.operands.container import Container
+from gcscale.operands.device import DeviceTensor
+from gcscale.operands.host import repeats_elements
+
+_LEGACY_STREAM = 1  # DLPack's name for stream 0
+_SKEW = 15  # the low bits of an address, on which the loads of a plan depend
+_KEPT_STREAMS = 16
+
+
+def open_cuda_tensor(tensor: Any, library: Any) -> "CudaTensor":
+    """`library` is the module whose `from_dlpack` makes tensors of this kind, if there is one."""
+    name = getattr(library, "__name__", "")
+    if name == "torch":
+        kinds.SIGNATURES[library.Tensor] = _torch_signature
+        return TorchTensor(tensor)
+    return {"cupy": CupyArray, "jax.numpy": JaxArray}.get(name, DLPackTensor)(tensor, library)
+
+
+class CudaTensor(Container):
+    tensor: Any
+    device: CudaDevice
+    _address: int
+    _strides: tuple[int, ...]
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return self._strides
+
+    @property
+    def signature(self) -> Hashable:
+        return type(self), self.shape, self.data_type, self._strides, self._address & _SKEW, self.device
+
+    def operand(self, layout: DataLayout) -> Operand:
+        address = self._address
+        view = _view(address & _SKEW, self.shape, self._strides, self.data_type, layout)
+        return Operand((DevicePlane(Address(address & ~_SKEW), view),), self.data_type, self.device)
+
+    def writable(self, info: TensorInfo, layout: DataLayout) -> Operand:
+        operand = super().writable(info, layout)
+        if _repeats_elements(operand.planes[0].view):
+            raise ArgumentError(
+                f"out has strides {self._strides}, so its elements overlap; pass a copy of it"
+            )
+        return operand
+
+    def finish(self) -> Any:
+        return self.tensor
+
+    def keep(self, layout: DataLayout) -> GCTensor:
+        """A copy, as a GCTensor on the same GPU."""
+        streams = gpu_streams(self.device.gpu)
+        kept = GCTensor(TensorInfo(self.shape, self.data_type, layout), streams.own).allocate()
+        transfer.copy_operand(self.operand(layout), kept.operand, streams.shared)
+        return kept
+
+
+class TorchTensor(CudaTensor):
+    """Work goes on torch's current stream, and results come from its allocator."""
+
+    def __init__(self, tensor: Any, device: CudaDevice | None = None) -> None:
+        self.tensor, self.shape, self._address = tensor, tuple(tensor.shape), tensor.data_ptr()
+        self.data_type = data_type = _torch_data_type(tensor.dtype)
+        size = data_type.size_bytes
+        self._strides = tuple([step * size for step in tensor.stride()])
+        if device is None:
+            ordinal = tensor.get_device()
+            device = gpu_streams(ordinal).device(_torch_stream_getter()(ordinal))
+        self.device = device
+
+    def new_result(self, info: TensorInfo, layout: DataLayout) -> Container:
+        return TorchTensor(self._allocator(info, layout)(), self.device)
+
+    def _allocator(self, info: TensorInfo, layout: DataLayout) -> Callable[[], Any]:
+        torch, device = sys.modules["torch"], self.tensor.device
+        shape, steps = shape_in(layout, info), _dense_steps(info, layout)
+        dtype, empty = getattr(torch, info.data_type.plain.value), torch.empty_strided
+        return lambda: empty(shape, steps, dtype=dtype, device=device)
+
+    def shortcut(
+        self,
+        general: Callable[[Any, Any], Any],
+        prepare: Callable[[Operand, Operand], Any],
+        out: Container | None,
+        info: TensorInfo,
+        layouts: tuple[DataLayout, DataLayout],
+        profiles: Sequence[object],
+    ) -> Callable[[Any, Any], Any]:
+        """After the first call on a stream, only the two addresses are looked at."""
+        if out is not None and type(out) is not TorchTensor:
+            return general
+        kind, ordinal, current_stream = sys.modules["torch"].Tensor, self.device.gpu, _torch_stream_getter()
+        allocate, runs = self._allocator(info, layouts[1]), dict[int, Callable[[int, int], None]]()
+        src_bytes, dst_bytes = (_extent_bytes(each) for each in (self, out))
+
+        def first_call(src: Any, out: Any, stream: int) -> Any:
+            result = general(src, out)
+            source, target = kinds.open_tensor(src), kinds.open_tensor(result if out is None else out)
+            if (
+                stream not in runs
+                and stream != PER_THREAD_STREAM
+                and not isinstance(source.device, GraphDevice)
+            ):
+                if len(runs) >= _KEPT_STREAMS:
+                    runs.clear()
+                runs[stream] = prepare(source.operand(layouts[0]), target.operand(layouts[1])).shortcut()
+            return result
+
+        def call(src: Any, out: Any) -> Any:
+            stream = current_stream(ordinal)
+            run = runs.get(stream)
+            if run is None or profiles or (stream and is_capturing(stream)):
+                return first_call(src, out, stream)
+            reads = (src if type(src) is kind else src.tensor).data_ptr()
+            if out is None:
+                result = allocate()
+                run(reads & ~_SKEW, result.data_ptr())
+                return result
+            writes = (out if type(out) is kind else out.tensor).data_ptr()
+            if reads < writes + dst_bytes and writes < reads + src_bytes:  # perhaps they overlap
+                return general(src, out)
+            run(reads & ~_SKEW, writes & ~_SKEW)
+            return out
+
+        return call
+
+
+class DLPackTensor(CudaTensor):
+    """Of a library whose streams are unknown. It is asked to order its work before ours, and ours is
+    waited for."""
+
+    def __init__(self, tensor: Any, library: Any) -> None:
+        self.tensor, self._library = tensor, library
+        self.device = self._find_device(tensor.__dlpack_device__()[1])
+        self._capsule = tensor.__dlpack__(stream=self.device.stream or _LEGACY_STREAM)  # it keeps the memory
+        self._address, self.shape, self._strides, self.data_type, _ = dlpack.describe(self._capsule)
+        if any(each % self.data_type.size_bytes for each in (self._address, *self._strides)):
+            raise ArgumentTypeError("the CUDA tensor's elements are not aligned; pass a copy of it")
+
+    def _find_device(self, ordinal: int) -> CudaDevice:
+        return gpu_streams(ordinal).awaited
+
+    def describe(self, layout: DataLayout) -> TensorInfo:
+        return TensorInfo(self.shape, self.data_type, layout)  # so its results are in C order
+
+    def new_result(self, info: TensorInfo, layout: DataLayout) -> Container:
+        return _ExportedResult(GCTensor(info.clone(), gpu_streams(self.device.gpu).shared), self._library)
+
+
+class CupyArray(DLPackTensor):
+    """Work goes on CuPy's current stream, and results come from its allocator."""
+
+    describe = Container.describe
+
+    def _find_device(self, ordinal: int) -> CudaDevice:
+        return gpu_streams(ordinal).device(self._library.cuda.get_current_stream(ordinal).ptr)
+
+    def new_result(self, info: TensorInfo, layout: DataLayout) -> Container:
+        cupy, data_type = self._library, info.data_type.plain
+        with self.tensor.device:
+            memory = cupy.empty(info.shape, data_type.value).data
+        strides = [step * data_type.size_bytes for step in _dense_steps(info, layout)]
+        return CupyArray(cupy.ndarray(shape_in(layout, info), data_type.value, memory, strides), cupy)
+
+
+class JaxArray(DLPackTensor):
+    """A result is a new array of JAX's own, which is filled before anyone else has seen it."""
+
+    def writable(self, info: TensorInfo, layout: DataLayout) -> Operand:
+        raise ArgumentError("out is a JAX array, which is read-only; drop out")
+
+    def new_result(self, info: TensorInfo, layout: DataLayout) -> Container:
+        made = self._library.empty(info.shape, info.data_type.plain.value, device=self.tensor.device)
+        return JaxArray(made, self._library)
+
+
+class _ExportedResult(DeviceTensor):
+    """A library with no `from_dlpack` gets the GCTensor itself."""
+
+    def __init__(self, tensor: GCTensor, library: Any) -> None:
+        super().__init__(tensor)
+        self._library = library
+
+    def finish(self) -> Any:
+        return self.tensor if self._library is None else self._library.from_dlpack(self.tensor)
+
+
+def _torch_signature(tensor: Any) -> Hashable | None:
+    try:
+        if tensor.is_cuda and not (tensor.requires_grad or tensor.is_neg()):
+            return tensor.shape, tensor.stride(), tensor.dtype, tensor.get_device(), tensor.data_ptr() & _SKEW
+    except RuntimeError:  # it has no strides or no memory, which opening it will explain
+        pass
+    return None
+
+
+@cache
+def _torch_stream_getter() -> Callable[[int], int]:
+    """torch's public way builds a Stream object, which takes longer than a small resize. Triton and torch's
+    own generated code use this one."""
+    getter: Callable[[int], int] = sys.modules["torch"]._C._cuda_getCurrentRawStream
+    return getter
+
+
+@cache
+def _torch_data_type(dtype: Any) -> DataType:
+    return dlpack.data_type_named(str(dtype).removeprefix("torch."))
+
+
+@lru_cache(maxsize=4096)
+def _view(
+    offset: int, shape: tuple[int, ...], strides: tuple[int, ...], data_type: DataType, layout: DataLayout
+) -> View:
+    order = (0, 1, 2, 3) if layout is DataLayout.NHWC else (0, 2, 3, 1)
+    shape, strides = (1,) * (4 - len(shape)) + shape, (0,) * (4 - len(shape)) + strides
+    return View.strided(
+        offset, [shape[at] for at in order], [strides[at] for at in order], data_type.size_bytes
+    )
+
+
+@lru_cache(maxsize=256)
+def _repeats_elements(view: View) -> bool:
+    return all(view.shape) and repeats_elements(view.outline())
+
+
+def _dense_steps(info: TensorInfo, layout: DataLayout) -> tuple[int, ...]:
+    """In elements, for the axes of `layout`, of memory that lies as `info` says."""
+    steps = dlpack.dense_strides(info.shape, 1)
+    if layout is info.data_layout or len(steps) < 3:
+        return steps
+    *batch, first, second, third = steps
+    return (*batch, third, first, second) if layout is DataLayout.NCHW else (*batch, second, third, first)
+
+
+def _extent_bytes(tensor: Any) -> int:
+    """torch's strides are never negative."""
+    if tensor is None:
+        return 0
+    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.strides, strict=True))
+    return int(last + tensor.data_type.size_bytes)

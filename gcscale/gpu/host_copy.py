@@ -1,0 +1,99 @@
+"""Copying host arrays on several threads, which is how frames get into and out of staging."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+from functools import cache
+from queue import SimpleQueue
+
+from gcscale.core.processors import available_processors
+from gcscale.core.types import Array
+
+# Less than the first is not worth waking a thread for; more than the second leaves others idle at the end.
+_LEAST_PIECE_BYTES, _MOST_PIECE_BYTES = 700 << 10, 2 << 20
+_THREADS = min(8, available_processors())
+
+
+def copy_array(dst: Array, src: Array) -> None:
+    """`dst[...] = src`, on several threads if it is large."""
+    if dst.nbytes < _LEAST_PIECE_BYTES:
+        _copy(dst, src)
+    else:
+        copy_arrays([(dst, src)])
+
+
+def copy_arrays(pairs: Sequence[tuple[Array, Array]]) -> None:
+    """Each (dst, src). Threads take pieces as they wake, so a late one delays nobody."""
+    total = sum([dst.nbytes for dst, _ in pairs])
+    piece_bytes = min(max(total // _THREADS, _LEAST_PIECE_BYTES), _MOST_PIECE_BYTES)
+    pieces = deque(piece for dst, src in pairs for piece in _pieces(dst, src, dst.nbytes // piece_bytes))
+    helpers = min(_THREADS, len(pieces), total // piece_bytes) - 1
+    guards = [threading.Lock() for _ in range(helpers)]
+    errors: list[Exception] = []
+    try:
+        for guard in guards:
+            _requests().put((pieces, guard, errors))
+        _copy_pieces(pieces)
+    finally:  # even after Ctrl-C: the staging must not go back while a helper writes to it
+        pieces.clear()
+        for guard in guards:
+            with guard:
+                pass
+    if errors:
+        raise errors[0]
+
+
+def _pieces(dst: Array, src: Array, count: int) -> Iterator[tuple[Array, Array]]:
+    if count < 2:
+        yield dst, src
+        return
+    by_stride = sorted(range(dst.ndim), key=lambda axis: -abs(dst.strides[axis]))
+    axis = next((axis for axis in by_stride if dst.shape[axis] >= min(count, _THREADS)), by_stride[0])
+    step, before = -(-dst.shape[axis] // count), (slice(None),) * axis
+    for start in range(0, dst.shape[axis], step):
+        cut = (*before, slice(start, start + step))
+        yield dst[cut], src[cut]
+
+
+def _copy_pieces(pieces: deque[tuple[Array, Array]]) -> None:
+    while True:
+        try:
+            dst, src = pieces.popleft()
+        except IndexError:
+            return
+        _copy(dst, src)
+
+
+def _copy(dst: Array, src: Array) -> None:
+    # NumPy's inner loop would run over the few channels of a pixel: a flipped BGR view, say.
+    if dst.size > 4096 and 1 < dst.shape[-1] <= 4 and dst.strides[-2:] != src.strides[-2:]:
+        for channel in range(dst.shape[-1]):
+            dst[..., channel] = src[..., channel]
+    else:
+        dst[...] = src
+
+
+_Request = tuple[deque[tuple[Array, Array]], threading.Lock, list[Exception]]
+
+
+@cache
+def _requests() -> "SimpleQueue[_Request]":
+    """Bare threads: an executor's futures cost more than copying a megabyte does."""
+    requests: SimpleQueue[_Request] = SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            pieces, guard, errors = requests.get()
+            with guard:
+                try:
+                    _copy_pieces(pieces)
+                except Exception as error:
+                    errors.append(error)
+
+    for _ in range(_THREADS - 1):
+        threading.Thread(target=serve, name="gcscale-copy", daemon=True).start()
+    return requests
+
+
+os.register_at_fork(after_in_child=_requests.cache_clear)  # the parent's threads do not come along

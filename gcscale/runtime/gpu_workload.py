@@ -1,0 +1,101 @@
+"""The workloads of the two GPU drivers. They take ClResizeWorkload's place."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from gcscale.core.operand import Operand
+from gcscale.core.plan import Plan
+from gcscale.core.tensor_info import TensorInfo
+from gcscale.core.types import DataLayout
+from gcscale.gpu import transfer
+from gcscale.gpu.device import Device, get_device
+from gcscale.gpu.scale_kernel import GCScaleKernel
+from gcscale.gpu.tensor import GCTensor
+from gcscale.operands.container import Container
+from gcscale.operands.device import DeviceTensor
+from gcscale.runtime.profiler import active as profiling
+from gcscale.runtime.profiler import stopwatch
+from gcscale.runtime.workload import Call, Workload
+
+
+class GpuWorkload(Workload):
+    """It runs on the device that holds its operands. For host data it opens its driver's default one."""
+
+    reads_devices = True
+
+    def __init__(self, src: TensorInfo, dst: TensorInfo, plan: Plan) -> None:
+        super().__init__(src, dst, plan)
+        self.kernel = GCScaleKernel()
+        self.kernel.configure_plan(src, dst, plan)
+
+    def run(self, sources: Sequence[Operand], dst: Operand) -> None:
+        device, watch = self._device_for(sources, dst), stopwatch()
+        self.kernel.run_operands(device, sources, dst, watch.lap if watch else None)
+        self.variant = self.kernel.variant
+        if watch:
+            device.synchronize()
+
+    def stage(self, source: Operand, dst: Operand) -> Operand:
+        """A host frame is uploaded once, unless it is so large that it has to go in parts."""
+        source = super().stage(source, dst)
+        return transfer.upload_if_small(self._device_for([source], dst), source)
+
+    def bind(
+        self, source: Container, out: Container | None, src_layout: DataLayout, dst_layout: DataLayout
+    ) -> Call:
+        """Tensors like those of the first call are not checked again: that costs as much as a small
+        resize."""
+        general, device = super().bind(source, out, src_layout, dst_layout), source.device
+        if device is None or device.backend != self.backend or (out is not None and out.device is not device):
+            return general
+        if type(source) is DeviceTensor and (out is None or type(out) is DeviceTensor):
+            return _TensorCall(general, self.kernel, self.dst)
+        prepare = partial(_prepare, self.kernel)
+        return source.shortcut(general, prepare, out, self.dst, (src_layout, dst_layout), profiling)
+
+    def _device_for(self, sources: Sequence[Operand], dst: Operand) -> Device:
+        own = {each.device for each in (dst, *sources) if each.device and each.device.backend == self.backend}
+        if not own:
+            return get_device(self.backend)
+        device: Device = dst.device if dst.device in own else own.copy().pop()
+        if len(own) > 1 and self.backend == "cuda":  # on several streams, which only waiting can order
+            return device.cuda_twin() or device
+        return device
+
+
+class GlesResizeWorkload(GpuWorkload):
+    backend = "gles"
+
+
+class CudaResizeWorkload(GpuWorkload):
+    backend = "cuda"
+
+
+def _prepare(kernel: GCScaleKernel, src: Operand, dst: Operand) -> Any:
+    return kernel.prepare(src.device, src.planes[0].view, dst.planes[0].view)
+
+
+class _TensorCall:
+    """A call from one GCTensor to another."""
+
+    def __init__(self, general: Call, kernel: GCScaleKernel, dst: TensorInfo) -> None:
+        self._general, self._kernel, self._valid_region = general, kernel, dst.valid_region
+        self._launch: Any = None
+
+    def __call__(self, src: Any, out: Any) -> Any:
+        launch = self._launch
+        source = src if type(src) is GCTensor else src.tensor
+        target = out if out is None or type(out) is GCTensor else out.tensor
+        if launch is None or profiling or source is target:
+            result = self._general(src, out)
+            target = target or result
+            self._result_info = target.info.clone()
+            self._launch = _prepare(self._kernel, source.operand, target.operand)
+            return result
+        if target is None:
+            out = target = GCTensor(self._result_info.clone(), launch.device)
+        else:
+            target.info.valid_region = self._valid_region
+        launch.device.submit(launch, (target.buffer, source.buffer))
+        return out

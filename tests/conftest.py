@@ -20,7 +20,7 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if not item.get_closest_marker("cuda")]
 
 
-@pytest.fixture(params=BACKENDS, scope="session")
+@pytest.fixture(params=[*BACKENDS, pytest.param("cuda", marks=pytest.mark.cuda)], scope="session")
 def backend(request):
     return request.param
 

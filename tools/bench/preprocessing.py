@@ -4,12 +4,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 import gcscale
 from gcscale.core.types import Array, DataType
 
-from . import cuda
+from . import cuda, places
 from .device_chains import device_chains
 from .host_chains import host_chains
 from .job import Frames, Job
@@ -38,16 +36,19 @@ def jobs(flavour: str, options: Options) -> Rows:
 
 
 def compare(job: Job, flavour: str, options: Options) -> Row:
-    """`flavour` is "device" (data on the GPU), "upload" (host frames to a tensor there) or a host backend."""
-    on_gpu = flavour in ("device", "upload")
-    pre, frames, next_boxes = job.preprocess("gles" if on_gpu else flavour), job.frames(), job.boxes()
+    """`flavour` is a place. After "upload " it is that of the tensor alone, and the frames are on the
+    host."""
+    place = flavour.removeprefix("upload ")
+    on_gpu, uploads = place in places.ON_GPU, place != flavour
+    pre, frames, next_boxes = job.preprocess(places.backend_of(place)), job.frames(), job.boxes()
     src: Any = frames
-    if flavour == "device":
-        src = list(map(gcscale.to_device, frames)) if isinstance(frames, list) else gcscale.to_device(frames)
-    out: Any = np.zeros(job.shape, np.float32)
-    if on_gpu:
-        out = gcscale.GCTensor(gcscale.TensorInfo(job.shape, DataType.F32))
-        out.allocate()
+    if not uploads:
+        src = (
+            [places.put(each, place) for each in frames]
+            if isinstance(frames, list)
+            else places.put(frames, place)
+        )
+    out = places.unpadded(gcscale.TensorInfo(job.shape, DataType.F32), place)
     call = Call(lambda: pre(src, next_boxes(), out=out), wait=gcscale.synchronize if on_gpu else None)
     for _ in range(_WARMING_CALLS if job.kind == "crops" else 0):
         call.run()
@@ -55,14 +56,14 @@ def compare(job: Job, flavour: str, options: Options) -> Row:
 
     boxes = job.boxes()()
     pre(src, boxes, out=out)
-    last = (out.numpy() if on_gpu else out)[-1]
+    last = places.fetch(out)[-1]
     row.fault = _check(job, frames, boxes, last)
     if job.kind != "batch" and job.fit != "stretch":  # the chains take one size of content
         return row
-    chains = device_chains(job, frames, flavour == "upload") if on_gpu else host_chains(job, frames)
+    chains = device_chains(job, frames, uploads) if on_gpu else host_chains(job, frames)
     time_peers(row, chains, options, last.transpose(1, 2, 0), 1 / job.std[0])
     row.target = row.best and row.best / 2
-    if flavour == "device" and (rate := cuda.copy_rate()):
+    if on_gpu and not uploads and (rate := cuda.copy_rate()):
         row.floor = job.moved_bytes(frames) / rate
     return row
 

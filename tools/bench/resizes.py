@@ -8,7 +8,7 @@ import gcscale
 from gcscale.core.types import Array, DataLayout
 from gcscale.gles.device import get_device
 
-from . import cuda
+from . import cuda, places
 from .device_peers import device_peers
 from .host_peers import host_peers
 from .rows import Row, Rows
@@ -28,6 +28,9 @@ GPU_ROWS = {
     "G7": (Work(8, (128, 128), (256, 256), "nearest", channels=256, dtype="float16", layout=NCHW), 123, None),
     "G8": (Work(1, (480, 640), (224, 224), antialias=False), 10, 11),
 }
+# On CUDA tensors, in µs on an H100: each target, and the best peer's time that it was set against.
+CUDA_TARGETS = {"G1": (90, 223), "G2": (200, 470), "G3": (65, 74), "G4": (100, 261), "G5": (168, 291)}
+CUDA_TARGETS |= {"G6": (212, 229), "G8": (8, 8.5), "G9": (11, 22)}
 CPU_ROWS = {f"C{index}": replace(GPU_ROWS[f"G{index}"][0], batch=1) for index in range(1, 5)}
 IMITATED = {"pillow": "Pillow", "opencv": "OpenCV", "torch": "torch"}
 _TARGET_OPERATORS = ("CV-CUDA resize", "CV-CUDA hq_resize", "CV-CUDA pillowresize")
@@ -41,15 +44,10 @@ def has_gpu() -> bool:
 
 
 def measure(work: Work, src: Array, backend: str, options: Options) -> tuple[Row, Array]:
-    """gcscale alone, and its result. The backend "device" is `gles` on data that is already there."""
-    if backend == "device":
-        out = gcscale.GCTensor(work.info(work.size))
-        out.allocate()
-        call = work.resize(gcscale.to_device(src, work.layout.value), out, "gles")
-        seconds, result = seconds_a_call(call, options.block_s), out.numpy()
-    else:
-        result = work.destination()
-        seconds = seconds_a_call(work.resize(src, result, backend), options.block_s)
+    """gcscale alone, and its result. `backend` is a place."""
+    out = places.unpadded(work.info(work.size), backend)
+    call = work.resize(places.put(src, backend, work.layout), out, places.backend_of(backend))
+    seconds, result = seconds_a_call(call, options.block_s), places.fetch(out)
     return Row(str(work), seconds, fault=work.check(src, result)), result
 
 
@@ -70,7 +68,7 @@ def compare(work: Work, backend: str, options: Options, only: str | None = None)
     """gcscale beside every peer that does the job, or beside `only` that one."""
     src = work.source()
     row, result = measure(work, src, backend, options)
-    if backend == "device":
+    if backend in places.ON_GPU:
         add_peers(row, work, device_peers(work, src, options), result, options)
         add_device_target(row, work.moved_bytes)
     else:
@@ -84,7 +82,7 @@ def compare_exact(work: Work, backend: str, options: Options) -> Row:
     """A recipe may take 1.5 times the default's time, and on the host must beat the library it imitates."""
     src = work.source()
     row, result = measure(work, src, backend, options)
-    if backend != "device" and (name := IMITATED.get(work.like or "")):
+    if backend not in places.ON_GPU and (name := IMITATED.get(work.like or "")):
         add_peers(row, work, {name: host_peers(work, src)[name]}, result, options)
     default = measure(replace(work, like=None), src, backend, options)[0].ours
     row.target = min([1.5 * default, *row.peers.values()])
@@ -111,6 +109,20 @@ def _gpu_row(name: str, options: Options) -> Row:
         row.target = min(measured) * target_us / cvcuda_us
     elif options.shrink == 1 and "H100" in get_device().info.renderer:
         row.target = target_us * 1e-6
+    return row
+
+
+def cuda_tensors(options: Options) -> Rows:
+    works = {name: work for name, (work, *_) in GPU_ROWS.items()} | {"G9": CPU_ROWS["C1"]}
+    for name, work in works.items():
+        yield name, partial(_cuda_row, name, work.smaller(options.shrink), options)
+
+
+def _cuda_row(name: str, work: Work, options: Options) -> Row:
+    row = compare(work, "cuda", options)
+    if options.shrink == 1 and name in CUDA_TARGETS and row.best:
+        target_us, peer_us = CUDA_TARGETS[name]
+        row.target = row.best * target_us / peer_us
     return row
 
 
@@ -141,8 +153,8 @@ def llvmpipe(options: Options) -> Rows:
 def exact(backend: str, options: Options) -> Rows:
     recipes = {1: "pillow torch", 2: "pillow", 3: "opencv torch tflite onnx", 4: "pillow opencv torch"}
     for index, likes in recipes.items():
-        name = f"{'G' if backend == 'device' else 'C'}{index}"
-        work = (GPU_ROWS[name][0] if backend == "device" else CPU_ROWS[name]).smaller(options.shrink)
+        name = f"{'G' if backend in places.ON_GPU else 'C'}{index}"
+        work = (GPU_ROWS[name][0] if backend in places.ON_GPU else CPU_ROWS[name]).smaller(options.shrink)
         for like in likes.split():
             yield f"{name}-{like}", partial(compare_exact, replace(work, like=like), backend, options)
 
@@ -168,7 +180,9 @@ def _auto_row(work: Work, options: Options) -> Row:
 def growth(backend: str, options: Options) -> Rows:
     """Ten times the images, and ten times the pixels in each, beside ten of the usual call."""
     for index in (1, 3, 4):
-        work = replace(CPU_ROWS[f"C{index}"], batch=8 if backend == "device" else 1).smaller(options.shrink)
+        work = replace(CPU_ROWS[f"C{index}"], batch=8 if backend in places.ON_GPU else 1).smaller(
+            options.shrink
+        )
         src_size, size = ((2 * height, 5 * width) for height, width in (work.src_size, work.size))
         larger = {
             "batch": replace(work, batch=10 * work.batch),

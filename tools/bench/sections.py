@@ -9,6 +9,7 @@ from .latency import latency
 from .new_sizes import new_sizes
 from .preprocessing import jobs
 from .rows import Rows
+from .serving import serving
 from .sweep import sweep
 from .timing import Options
 
@@ -20,13 +21,18 @@ class Section(NamedTuple):
 
 
 SECTIONS = {
+    "cuda": Section("CUDA tensors", resizes.cuda_tensors, True),
+    "preprocess-cuda": Section("Preprocess, CUDA tensors", partial(jobs, "cuda"), True),
+    "upload-cuda": Section("Preprocess, host to a CUDA tensor", partial(jobs, "upload cuda"), True),
+    "serving": Section("Serving ResNet-18", serving, True),
+    "sweep-cuda": Section("Seeded sweep, CUDA tensors", partial(sweep, "cuda"), True),
     "gpu": Section("GPU, data on the device", resizes.gpu, True),
     "cpu": Section("CPU kernel", resizes.cpu),
     "llvmpipe": Section("llvmpipe, host to host", resizes.llvmpipe, False),
     "exact-gpu": Section("Exact recipes, GPU", partial(resizes.exact, "device"), True),
     "exact-cpu": Section("Exact recipes, CPU kernel", partial(resizes.exact, "cpu")),
     "preprocess-gpu": Section("Preprocess, data on the device", partial(jobs, "device"), True),
-    "preprocess-upload": Section("Preprocess, host to device", partial(jobs, "upload"), True),
+    "preprocess-upload": Section("Preprocess, host to device", partial(jobs, "upload device"), True),
     "preprocess-cpu": Section("Preprocess, CPU kernel", partial(jobs, "cpu")),
     "new-sizes": Section("A new size with every image, one thread", new_sizes),
     "latency": Section("Small calls and start-up", latency),

@@ -16,7 +16,7 @@ import gcscale
 from gcscale import compat
 from gcscale.core.types import DataLayout, Size
 
-from . import preprocessing
+from . import places, preprocessing
 from .device_peers import device_peers
 from .host_peers import OPENCV_FLAGS, as_nchw, host_peers, interpolate_arguments, library
 from .job import Job
@@ -59,16 +59,16 @@ for path in pathlib.Path(sys.argv[1]).iterdir():
 
 
 def sweep(backend: str, options: Options) -> Rows:
-    routes = [_resize] * 9 + [_like] * 4 + [_job] * 3 + [_layer]
-    if backend != "device":
-        routes += [_compat] * 3 + [_command_line]
+    interfaces = [_resize] * 9 + [_like] * 4 + [_job] * 3 + [_layer]
+    if backend not in places.ON_GPU:
+        interfaces += [_compat] * 3 + [_command_line]
     options = replace(options, block_s=options.block_s / 4)
     deadline = time.monotonic() + options.budget_s
     for index in range(options.count):
         if time.monotonic() > deadline:
             return
         random = Random(f"{options.seed} {index}")
-        yield f"S{index}", partial(random.choice(routes), random, backend, options)
+        yield f"S{index}", partial(random.choice(interfaces), random, backend, options)
 
 
 def _sizes(random: Random) -> tuple[Size, Size]:
@@ -82,7 +82,7 @@ def _sizes(random: Random) -> tuple[Size, Size]:
 
 def _work(random: Random, backend: str, options: Options, like: str | None = None, **fixed: Any) -> Work:
     filters, dtypes, antialias = _RECIPES[like] if like else (" ".join(_FILTERS), " ".join(_DTYPES), None)
-    most_bytes = (200e6 if backend == "device" else 30e6) / options.shrink**2
+    most_bytes = (200e6 if backend in places.ON_GPU else 30e6) / options.shrink**2
     while True:
         work = Work(
             1,
@@ -93,7 +93,7 @@ def _work(random: Random, backend: str, options: Options, like: str | None = Non
             random.choice(dtypes.split()),
             random.choice(list(DataLayout)),
             like,
-            backend != "device" and random.random() < 0.2,
+            backend not in places.ON_GPU and random.random() < 0.2,
         )
         if like == "torch" and work.filter == "area":  # torch has it for floats only
             fixed["dtype"] = "float32"
@@ -104,7 +104,7 @@ def _work(random: Random, backend: str, options: Options, like: str | None = Non
         if image_bytes <= most_bytes:
             break
     most = min(int(most_bytes // image_bytes), 4096)
-    batch = most if backend == "device" and random.random() < 0.7 else round(most ** random.random())
+    batch = most if backend in places.ON_GPU and random.random() < 0.7 else round(most ** random.random())
     return replace(work, batch=fixed.get("batch", batch))
 
 
@@ -120,7 +120,7 @@ def _job(random: Random, backend: str, options: Options) -> Row:
     kind, antialias = random.choice(("batch", "batch", "crops", "mixed")), random.random() < 0.5
     height, width = (random.choice(_SIDES[5:-2]) & ~1 for _ in range(2))
     side = random.choice((96, 112, 224, 299, 384, 640))
-    most = (5e6 if backend == "device" else 1e6) / side**2 * (1 if kind == "batch" else 2)
+    most = (5e6 if backend in places.ON_GPU else 1e6) / side**2 * (1 if kind == "batch" else 2)
     job = Job(
         kind,
         max(1, round(min(most, 400 if kind == "crops" else 48) ** random.uniform(0.4, 1))),
@@ -144,16 +144,14 @@ def _layer(random: Random, backend: str, options: Options) -> Row:
     descriptor = gcscale.ResizeDescriptor(
         target_height=work.size[0], target_width=work.size[1], method=method, data_layout=work.layout
     )
-    src, on_gpu = work.source(), backend == "device"
+    src, on_gpu = work.source(), backend in places.ON_GPU
     workload = gcscale.ResizeLayer(descriptor).create_workload(
-        work.info(work.src_size), backend="gles" if on_gpu else backend
+        work.info(work.src_size), backend=places.backend_of(backend)
     )
-    operands: list[Any] = [src, work.destination()]
-    if on_gpu:
-        operands = [gcscale.to_device(array, work.layout.value) for array in operands]
+    operands = [places.put(array, backend, work.layout) for array in (src, work.destination())]
     call = Call(partial(workload.execute, *operands), wait=gcscale.synchronize if on_gpu else None)
     row = Row(f"layer: {work}", seconds_a_call(call, options.block_s))
-    row.fault = work.check(src, operands[1].numpy() if on_gpu else operands[1])
+    row.fault = work.check(src, places.fetch(operands[1]))
     # The layer samples from the top left, so the peers do the same amount of work but give other numbers.
     time_peers(row, device_peers(work, src, options) if on_gpu else host_peers(work, src), options, None, 1)
     row.target = row.best

@@ -35,6 +35,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     command("devices", "gcscale.cli.devices", "list the GL devices, with their versions and limits")
     command("check", "gcscale.tools.check", "qualify a driver: compare its resizes with the reference")
     command("shaders", "gcscale.tools.shaders", "list, write out, validate or explain the shader variants")
+    command("tune", "gcscale.tools.tune", "time the variants on this device, and save a profile for it")
     return parser.parse_args(argv)
 
 

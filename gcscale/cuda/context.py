@@ -39,7 +39,7 @@ class Context:
         self.architecture = 10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR")
         name = check(cu.cuDeviceGetName(256, device)).split(b"\0")[0].decode()
         major, minor = divmod(check(cu.cuDriverGetVersion()) // 10, 100)
-        limits = with_profile(LIMITS, "cuda")
+        limits = with_profile(LIMITS, "cuda", name)
         self.info = DeviceInfo(f"cuda:{ordinal}", name, f"CUDA {major}.{minor}", False, limits)
         with self.current():
             self.own_stream = int(check(cu.cuStreamCreate(cu.CUstream_flags.CU_STREAM_NON_BLOCKING)))

@@ -29,4 +29,4 @@ def query_limits(gl: Functions) -> Limits:
         divergent_loops="softpipe" not in renderer,
         es_shaders=gl.is_es or "GL_ARB_ES3_1_compatibility" in offered,
     )
-    return with_profile(limits, kind_of(vendor, renderer))
+    return with_profile(limits, kind_of(vendor, renderer), renderer)

@@ -38,7 +38,7 @@ def test_the_kind_comes_from_the_drivers_names(vendor, renderer, kind):
 def test_a_device_keeps_its_own_limits_unless_a_profile_is_asked_for(monkeypatch):
     monkeypatch.delenv("GCSCALE_PROFILE", raising=False)
 
-    limits = with_profile(LLVMPIPE, "mali")
+    limits = with_profile(LLVMPIPE, "mali", "a device")
 
     assert (limits.profile.name, limits.invocations) == ("mali", 1024)
 
@@ -49,7 +49,7 @@ def test_a_device_keeps_its_own_limits_unless_a_profile_is_asked_for(monkeypatch
 def test_a_profile_stays_within_the_real_device(monkeypatch, kind, invocations, shared_kib):
     monkeypatch.setenv("GCSCALE_PROFILE", kind)
 
-    limits = with_profile(LLVMPIPE, "software")
+    limits = with_profile(LLVMPIPE, "software", "a device")
 
     assert (limits.invocations, limits.shared_bytes) == (invocations, shared_kib << 10)
     assert not (limits.software or limits.sized_integers or limits.exact_half_packing)
@@ -60,7 +60,7 @@ def test_a_profile_stays_within_the_real_device(monkeypatch, kind, invocations, 
 def test_only_nvidias_profile_uses_its_extensions(monkeypatch, kind):
     monkeypatch.setenv("GCSCALE_PROFILE", kind)
 
-    limits = with_profile(replace(described_limits("nvidia"), bind_alignment_bytes=512), "nvidia")
+    limits = with_profile(replace(described_limits("nvidia"), bind_alignment_bytes=512), "nvidia", "a device")
 
     assert limits.sized_integers == limits.shuffles == limits.barrier_orders_memory == (kind == "nvidia")
     assert limits.bind_alignment_bytes == 512
@@ -70,7 +70,7 @@ def test_an_unknown_profile_is_refused(monkeypatch):
     monkeypatch.setenv("GCSCALE_PROFILE", "voodoo")
 
     with pytest.raises(ArgumentError, match=r"GCSCALE_PROFILE=voodoo .* v3d, mali"):
-        with_profile(LLVMPIPE, "software")
+        with_profile(LLVMPIPE, "software", "a device")
 
 
 def test_the_variable_makes_this_device_run_a_phones_shaders(monkeypatch):

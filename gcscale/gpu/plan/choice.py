@@ -211,7 +211,7 @@ def _find_allowed(
     team_rows = 0
     shrinks = direct and y.ascending and stats.y_step >= 1
     reads_every_pixel = y.taps >= 0.9 * stats.y_step and x.taps >= max(0.9 * stats.x_step, 2)
-    if limits.profile.cores and shrinks and reads_every_pixel and suits_teams(task, access):
+    if limits.profile.factors.cores and shrinks and reads_every_pixel and suits_teams(task, access):
         scatter = scatter or find_scatter(y)
         if scatter.open_outputs <= _MAX_OPEN_ROWS:
             team_rows = scatter.open_outputs

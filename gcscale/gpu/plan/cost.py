@@ -60,8 +60,10 @@ def estimate_roughly(
 ) -> Cost:
     """For a direct walk on a CPU that is too small to repay the time that `estimate` takes."""
     iterations, instructions = _count_iterations(variant, stats, 1) * stats.y_taps, 100 * operations
-    waves = access.images * access.columns * access.dst.shape.height // (variant.columns * profile.lanes)
-    rows = max(min(waves // 2, _LONGEST_SMALL_STRIP, MAX_ITERATIONS // iterations), 1)
+    waves = (
+        access.images * access.columns * access.dst.shape.height / (variant.columns * profile.factors.lanes)
+    )
+    rows = max(min(int(waves / 2), _LONGEST_SMALL_STRIP, MAX_ITERATIONS // iterations), 1)
     seconds = profile.factors.call_seconds + instructions / profile.factors.instructions_per_second
     return Cost(seconds, instructions, iterations * rows, 0, rows)
 
@@ -125,7 +127,7 @@ class WalkModel:
         self._rows_wait_together = variant.y_taps > 0 and not shares_rows
 
         self._registers = _BASE_REGISTERS + source.weights + source.words + (sums + 1) * elements
-        self._wave: float = profile.lanes
+        self._wave = factors.lanes
         if not profile.software:
             self._wave *= min(1.0, _FULL_OCCUPANCY_REGISTERS / self._registers)
         self._traffic = _Traffic(variant, access, stats, profile)
@@ -175,7 +177,7 @@ class WalkModel:
         waits = factors.opening_waits + factors.output_waits * strip
         waits += math.hypot(in_turn * self._row_waits, instructions / factors.wait_instructions)
         waiting = waits * factors.wait_seconds * max(1 + TAPER if tapered else 1, waves)
-        starting = factors.starting_waits * factors.wait_seconds * invocations / self._profile.lanes
+        starting = factors.starting_waits * factors.wait_seconds * invocations / factors.lanes
 
         longest = -(-self._height // strips)
         return Cost(

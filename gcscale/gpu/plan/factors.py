@@ -11,6 +11,8 @@ from dataclasses import dataclass
 @dataclass(frozen=True, slots=True)
 class Factors:
     # The device.
+    lanes: float  # invocations resident at once: on a GPU, with up to 32 registers each
+    cores: float  # each with workgroup memory of its own; with none, WALK_TEAM is not considered
     instructions_per_second: float  # summed over lanes
     bytes_per_second: float  # before any loss
     call_seconds: float

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gcscale.gpu.plan.profile import Profile, requested_kind, shipped_profile
+from gcscale.gpu.plan.profile import Profile, device_profile, requested_kind, shipped_profile
 
 # Wide loads run before the first element and past the last, so the buffers that a driver allocates have
 # this much spare at both ends.
@@ -54,11 +54,11 @@ def described_limits(kind: str) -> Limits:
     return Limits(**profile.limits, profile=profile)
 
 
-def with_profile(limits: Limits, kind: str) -> Limits:
+def with_profile(limits: Limits, kind: str, renderer: str) -> Limits:
     """What to plan with on a device of this `kind`, whose driver reports `limits`."""
     requested = requested_kind()
     if requested is None:
-        return replace(limits, profile=shipped_profile(kind))
+        return replace(limits, profile=device_profile(kind, renderer))
     return restrict_limits(limits, requested)
 
 

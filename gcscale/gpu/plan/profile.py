@@ -3,20 +3,25 @@
 A file has up to three sections. `hardware` fills `Profile`, and `factors` fills `Factors`; a file gives only
 the values that differ from those of the profile that it `extends`. `limits` are the `Limits` of a typical
 device of the kind, which apply only where the kind is asked for by name.
+
+`gcscale tune` saves the factors that it fits in the same form, with the device's name and the version.
 """
 
 import json
 import os
 import re
-from dataclasses import dataclass
+import warnings
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from gcscale.core.errors import ArgumentError
 from gcscale.gpu.plan.factors import Factors
+from gcscale.version import __version__
 
 GPU_KINDS = ("minimum", "v3d", "mali", "adreno", "intel", "amd", "nvidia")
+LARGEST_CHANGE = 1000  # a saved factor is no more than this many times the shipped one, or that much less
 
 # Searched for in a driver's vendor and renderer strings, in this order.
 _SOFTWARE_NAMES = "llvmpipe|softpipe|swiftshader"
@@ -36,12 +41,10 @@ class Profile:
 
     name: str
     software: bool  # shaders run on a CPU
-    lanes: int  # invocations resident at once: on a GPU, with up to 32 registers each
     registers: int  # the most that an invocation should use
     # Instructions in one dispatch: about 0.2 s on the slowest device of the kind. Panfrost, V3D and Adreno
     # end a job after 0.5 s.
     instruction_budget: float
-    cores: int  # each with workgroup memory of its own; with none, WALK_TEAM is not considered
     core_registers: int  # shared by the groups that a core holds
     core_shared_bytes: int  # likewise, the workgroup memory that they may declare between them
     factors: Factors
@@ -76,9 +79,64 @@ def shipped_profile(name: str) -> Profile:
     hardware, factors = _read_section(name, "hardware"), _read_section(name, "factors")
     if hardware["software"]:
         processors = os.cpu_count() or 1  # llvmpipe starts a thread for each
-        hardware["lanes"] *= processors
+        factors["lanes"] *= processors
         factors["instructions_per_second"] *= processors
     return Profile(name, **hardware, factors=Factors(**factors), limits=_read_file(name).get("limits", {}))
+
+
+def device_profile(kind: str, device: str) -> Profile:
+    """The profile that was saved for a device, by its renderer's name; or else its kind's."""
+    shipped, path = shipped_profile(kind), _find_saved_path(kind, device)
+    if not os.path.exists(path):
+        return shipped
+    try:
+        return _parse_saved(path.read_bytes(), shipped)
+    except (OSError, ValueError) as error:
+        message = f"the profile {path} is ignored: {error}. Delete it, or run `gcscale tune` again"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        return shipped
+
+
+def save_profile(profile: Profile, device: str, path: Path | None = None) -> Path:
+    """By default, where `device_profile` finds it. No process sees half of the file."""
+    path = path or _find_saved_path(profile.name, device)
+    factors = {name: float(f"{value:.4g}") for name, value in asdict(profile.factors).items()}
+    content = {"version": __version__, "device": device, "extends": profile.name, "factors": factors}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.write_text(json.dumps(content, indent=2) + "\n")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    return path
+
+
+def _find_saved_path(kind: str, device: str) -> Path:
+    if kind == "software":  # machines that share a home folder may differ in this alone
+        device += f" {os.cpu_count()} processors"
+    name = "-".join(re.findall(r"[a-z0-9]+", f"{kind} {device}".lower()))
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(home, "gcscale", "profiles", f"{name[:200]}.json")
+
+
+def _parse_saved(text: bytes, shipped: Profile) -> Profile:
+    """Raises a ValueError that says what is wrong with it."""
+    expected = asdict(shipped.factors)
+    try:
+        content = json.loads(text)
+        version, factors = content["version"], dict(content["factors"])
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise ValueError("it is damaged") from None
+    if version != __version__:
+        raise ValueError(f"it is for gcscale {version}, and this is {__version__}")
+    if factors.keys() != expected.keys():
+        raise ValueError("its factors are not this version's")
+    for name, value in factors.items():
+        least, most = expected[name] / LARGEST_CHANGE, expected[name] * LARGEST_CHANGE
+        if not (isinstance(value, int | float) and least <= value <= most):
+            raise ValueError(f"it is damaged, since {name} cannot be {value!r}")
+    return replace(shipped, factors=Factors(**factors))
 
 
 def _read_section(name: str, section: str) -> dict[str, Any]:
@@ -89,4 +147,5 @@ def _read_section(name: str, section: str) -> dict[str, Any]:
 
 @cache
 def _read_file(name: str) -> Any:
-    return json.loads((Path(__file__).parent / "profiles" / f"{name}.json").read_bytes())
+    paths = {path.stem: path for path in Path(__file__).with_name("profiles").iterdir()}
+    return json.loads(paths[name].read_bytes())

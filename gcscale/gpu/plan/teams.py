@@ -176,7 +176,7 @@ class TeamModel:
     ) -> None:
         factors, unit = profile.factors, 4 * variant.columns
         self._variant, self._stats, self._factors = variant, stats, factors
-        self._wave = profile.cores * variant.resident_groups
+        self._wave = factors.cores * variant.resident_groups
         self._height, self._strip_groups = access.dst.shape.height, math.prod(teams.groups(access))
         self._halo = max(stats.y_taps - stats.y_step, 0.0)
 

@@ -33,7 +33,11 @@ class Context:
 
         def attribute(name: str) -> int:
             return int(
-                check(cu.cuDeviceGetAttribute(cu.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"], device))
+                check(
+                    cu.cuDeviceGetAttribute(
+                        getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), device
+                    )
+                )
             )
 
         self.architecture = 10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR")

@@ -111,7 +111,7 @@ class HostTiles:
         result = None
         with device, ExitStack() as stack:
             reads = stack.enter_context(transfer.readable(device, source, tile.src_bytes, tile.reads))
-            if not isinstance(dst, Buffer):
+            if isinstance(dst, np.ndarray):
                 held.append(result := device.memory.take_staging(tile.dst_bytes, download=True))
                 dst = stack.enter_context(transfer.writable(device, result, tile.dst_bytes))
             if lap:
@@ -128,7 +128,7 @@ class HostTiles:
     def _collect(
         self, tile: _Tile, result: Staging, dst: Array | Buffer, held: list[Staging], lap: Lap | None
     ) -> None:
-        assert tile.dst_slices is not None and not isinstance(dst, Buffer)
+        assert tile.dst_slices is not None and isinstance(dst, np.ndarray)
         with self._device.passive:
             result.fetch(tile.dst_bytes)
         part = dst[tile.dst_slices]

@@ -39,9 +39,11 @@ class Exact(Convention):
         spread = 1.0 if policy is _AREA else 0.0
         if info.antialias and policy in FILTERS:
             spread = 2 * FILTERS[policy].radius
+        plain = sampling.centred and sampling.border_mode is BorderMode.EXCLUDE and not info.box
+        kernel = FILTERS.get(policy) if plain and not (source.valid_x or source.valid_y) else None
         return Recipe(
-            Rule(_table, (sampling, edges_x, source.valid_x), spread),
-            Rule(_table, (sampling, edges_y, source.valid_y), spread),
+            Rule(_table, (sampling, edges_x, source.valid_x), spread, kernel=kernel),
+            Rule(_table, (sampling, edges_y, source.valid_y), spread, kernel=kernel),
             _COPY if policy is _NEAREST else _FLOAT,
         )
 

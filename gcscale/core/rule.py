@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gcscale.core.cache import BoundedCache
+from gcscale.core.filters import Filter
 from gcscale.core.tables import AxisTable, greatest
 from gcscale.core.types import Array
 
@@ -77,6 +78,8 @@ class Rule:
     # About how many taps a shrinking table has for each input per output; 0 if the number is fixed.
     spread: float = 0.0
     whole: bool = False  # whether an output's weights depend on the others, so that none can be left out
+    # A kernel, if the tables of whole lengths are just its `TableFormula`, which widens if there is a spread.
+    kernel: Filter | None = None
 
     def __call__(self, src_size: int, size: int) -> AxisTable:
         """One side of a new size is often one that has been seen."""

@@ -2,7 +2,8 @@
 
 Most of a pipeline's tables go from a whole length to one size, such as the model's. These *usual* tables are
 few and keep coming back, so an array finds them by their length, and they are built ahead of need. The
-others (a letterbox's short sides, boxes that overhang or have fractions) are built as they are asked for.
+others (a letterbox's short sides, boxes that overhang or have fractions) are made as they are asked for, and
+where a formula gives them, only described.
 """
 
 from functools import partial
@@ -13,7 +14,7 @@ import numpy as np
 
 from gcscale.core.convention import AxisRule
 from gcscale.core.rule import Rule
-from gcscale.core.table_batches import TableRequest, build_batches, estimate_taps
+from gcscale.core.table_batches import TableRequest, build_batches, describe_batches, estimate_taps
 from gcscale.core.table_store import TableBatch, TableStore
 from gcscale.core.tables import greatest, least
 from gcscale.core.types import Array
@@ -43,6 +44,7 @@ class TableIndex:
         self._size_bytes = self._usual_bytes = 0
         self._rules: list[RuleTables] = []
         self._signatures: list[Any] = []
+        self._unbuilt: list[TableBatch] = []  # the last plan's described batches
 
     def tables_of(self, rule: AxisRule, usual: Scaling, paired: bool = False) -> "RuleTables":
         """Both axes often have one rule, and then share its tables. `paired` is as in `build_batches`."""
@@ -57,6 +59,8 @@ class TableIndex:
 
         The usual tables are carried over if they leave room.
         """
+        while self._unbuilt:  # a backend on the host has built them by now, and a GPU never will
+            self._size_bytes += self._unbuilt.pop().size_bytes
         if self._size_bytes <= MAX_STORE_BYTES:
             return
         keeps_usual = self._usual_bytes < MAX_STORE_BYTES * 5 // 8
@@ -71,10 +75,12 @@ class TableIndex:
 
     def add(self, batch: TableBatch, usual: bool) -> Array:
         """The indices of the batch's tables."""
-        size_bytes = batch.table.size_bytes + len(batch) * _TABLE_OVERHEAD_BYTES
+        size_bytes = batch.size_bytes + len(batch) * _TABLE_OVERHEAD_BYTES
         self._size_bytes += size_bytes
         if usual:
             self._usual_bytes += size_bytes
+        if batch.formula is not None:
+            self._unbuilt.append(batch)
         first = self.store.add(batch)
         return np.arange(first, first + len(batch))
 
@@ -158,7 +164,7 @@ class RuleTables:
         new = list(set(keys).difference(self._others))
         fields = np.frombuffer(b"".join(new)).reshape(len(new), -1).T
         request = TableRequest(*fields[:6].astype(np.int64), *fields[6:])
-        for batch, members in build_batches(self._rule, request, self._paired):
+        for batch, members in describe_batches(self._rule, request, self._paired):
             built = map(new.__getitem__, members.tolist())
             self._others.update(zip(built, index.add(batch, usual=False).tolist(), strict=True))
         return list(map(self._others.__getitem__, keys))

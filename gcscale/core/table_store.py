@@ -1,25 +1,44 @@
 """Tables that outlive one call, kept in batches so that hundreds are built and packed at once."""
 
 from bisect import bisect_right
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gcscale.core.filters import Filter
 from gcscale.core.tables import AxisTable, trim
 from gcscale.core.types import Array
 
 
-@dataclass(frozen=True, eq=False)
+class TableFormula(NamedTuple):
+    """Tables by a few numbers each, from which a device can write them itself.
+
+    Their weights are `kernel` round each output's centre, left out beyond the input and divided by their sum.
+    """
+
+    kernel: Filter
+    widens: bool  # whether the kernel is stretched where the table shrinks
+    # A column for each table: its inputs, its outputs, the first and the count of those that are kept, and a
+    # bound on its taps.
+    lengths: Array
+
+
 class TableBatch:
     """Tables end to end, as one table in which each has its own stretch of the inputs.
 
     They share the widest one's number of taps, and no tap leaves its own stretch.
     """
 
-    table: AxisTable
-    outputs: Array  # where each one's outputs start, and then where the last one's end
-    inputs: Array  # likewise
+    formula: TableFormula | None = None  # with one, the weights are not built until `table` is asked for
+
+    def __init__(self, table: AxisTable, outputs: Array, inputs: Array) -> None:
+        """`outputs` is where each one's outputs start, and then where the last one's end. So is `inputs`."""
+        self.table, self.outputs, self.inputs = table, outputs, inputs
+
+    @property
+    def size_bytes(self) -> int:
+        """Of the weights that have been built."""
+        return self.table.size_bytes
 
     @staticmethod
     def of(table: AxisTable) -> "TableBatch":

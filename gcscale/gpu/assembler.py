@@ -7,10 +7,14 @@ from functools import cache
 from importlib import resources
 
 from gcscale.core.errors import ArgumentError
-from gcscale.gpu.plan.records import RECORDS, declare_fields
+from gcscale.gpu.plan.records import RECORDS, SAMPLES_A_PIXEL, declare_fields
 from gcscale.gpu.plan.variant import Variant
 
-KERNEL_FILES = {"scale": "scale.comp", "scale_nearest_neighbour": "scale_nearest_neighbour.comp"}
+KERNEL_FILES = {
+    "scale": "scale.comp",
+    "scale_nearest_neighbour": "scale_nearest_neighbour.comp",
+    "expand_tables": "expand_tables.comp",
+}
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _INCLUDE = re.compile(r'\s*#\s*include\s+"([^"]+)"\s*')
@@ -78,6 +82,7 @@ def included_files(file: str) -> dict[str, str]:
 def _declarations() -> str:
     """What Python describes and the shaders need too: records, and each build option's default."""
     lines = [f"#define {macro} {declare_fields(record)}" for macro, record in RECORDS.items()]
+    lines.append(f"#define SAMPLES_A_PIXEL {SAMPLES_A_PIXEL}")
     for name, default in Variant._field_defaults.items():
         value = int(default) if isinstance(default, bool) else default
         lines += f"#ifndef {name.upper()}", f"#define {name.upper()} {value}", "#endif"

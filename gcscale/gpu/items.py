@@ -33,17 +33,23 @@ class _TableBuffer:
     """Packed tables on a device. Use it with the device locked."""
 
     def __init__(self, device: Device) -> None:
-        self._memory, self._used_bytes = device.memory, 0
+        self._device, self._memory, self._used_bytes = device, device.memory, 0
         self.lease = Lease(device.memory.take(min(_FIRST_TABLE_BYTES, device.limits.storage_block_bytes)))
 
+    def locked(self) -> Device:
+        return self._device
+
     def append(self, vectors: Array) -> None:
-        end, old = self._used_bytes + vectors.nbytes, self.lease
+        self.reserve(vectors.nbytes)
+        self.lease.buffer.write(vectors.data, self._used_bytes - vectors.nbytes)
+
+    def reserve(self, size_bytes: int) -> None:
+        end, old = self._used_bytes + size_bytes, self.lease
         if end > old.buffer.size_bytes - 2 * MARGIN_BYTES:
             # Powers of two, so that the next store finds these in the pool.
             grown = Lease(self._memory.take(1 << end.bit_length()))
             self._memory.copy(old.buffer, 0, grown.buffer, 0, self._used_bytes)
             self.lease = grown
-        self.lease.buffer.write(vectors.data, self._used_bytes)
         self._used_bytes = end
 
 
@@ -100,7 +106,7 @@ def _prepare_tables(device: Device, plan: Plan, src: View, dst: View) -> tuple[I
         while True:
             if found is None:
                 tables = _TableBuffer(device)
-                found = ItemScheduler(plan, src, dst, device.limits, tables.append, rows), tables
+                found = ItemScheduler(plan, src, dst, device.limits, tables, rows), tables
             try:
                 found[0].tables.catch_up(store)
                 break

@@ -14,11 +14,14 @@ pytestmark = pytest.mark.cuda
 SLEEP_CYCLES = 2_000_000_000  # about a second
 BOXES = [(0, 0, 50, 40), (10, 5, 300, 200), (100, 100, 104, 230)]
 crops = gcscale.Preprocess((24, 24), rescale=1, layout="NHWC")
-# One launch; two with scratch between them; and items. A flat frame gives its own value.
+centres = gcscale.Preprocess((24, 24), fit="center_crop", rescale=1, layout="NHWC")
+# One launch; two with scratch between them; items; and items whose tables a launch writes.
+# A flat frame gives its own value.
 CALLS = {
     "plain": lambda frame: gcscale.resize(frame, (31, 45)),
     "two passes": lambda frame: gcscale.resize(frame, (2, 2), filter="lanczos"),
     "boxes": lambda frame: crops(frame, BOXES)[0].round(),
+    "written tables": lambda frame: centres(frame, BOXES)[0].round(),
 }
 
 

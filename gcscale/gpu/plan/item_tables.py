@@ -1,12 +1,15 @@
 """A table store, packed for one variant as it grows."""
 
-from collections.abc import Callable
+from contextlib import AbstractContextManager
+from itertools import groupby
+from typing import Any, Protocol
 
 import numpy as np
 
-from gcscale.core.table_store import TableBatch, TableStore
+from gcscale.core.table_store import TableBatch, TableFormula, TableStore
 from gcscale.core.tables import AxisTable, greatest
 from gcscale.core.types import Array
+from gcscale.gpu.plan.expansion import AT, can_expand, describe_expansions
 from gcscale.gpu.plan.packing import find_scatter, fits_mixed, pack_scatter, pack_x, pack_y
 from gcscale.gpu.plan.variant import Math, Variant, Walk
 
@@ -27,44 +30,107 @@ def open_rows(table: AxisTable) -> int:
     return min(table.taps, find_scatter(table).open_outputs) if table.ascending else UNFIT_TAPS
 
 
+class TableMemory(Protocol):
+    """A device's buffer, which grows."""
+
+    def locked(self) -> AbstractContextManager[Any]: ...
+
+    def append(self, vectors: Array) -> None: ...
+
+    def reserve(self, size_bytes: int) -> None:
+        """Append room for a shader to write."""
+
+
 class PackedTables:
     """The fills, and then the tables. A table may serve either axis, so it is packed for both.
 
-    `append` is given the bytes, in order, and puts them on the device.
+    A table that is only described has no position of its own: see `place_expansions`.
     """
 
-    def __init__(
-        self, variant: Variant, fills: Array, limit_bytes: int, append: Callable[[Array], None]
-    ) -> None:
-        self._variant, self._limit_bytes, self._append = variant, limit_bytes, append
+    def __init__(self, variant: Variant, fills: Array, limit_bytes: int, memory: TableMemory) -> None:
+        self._variant, self._limit_bytes, self._memory = variant, limit_bytes, memory
         # For each axis and table: its position, taps and size.
         self.directory = np.zeros((2, 256, 3), np.int32)
         self.batches = self.most_taps = self._tables = 0
         self.ascending = True
         self.size_bytes = fills.nbytes
-        append(fills)
+        self.formula: TableFormula | None = None  # the first; the other described tables have its filter
+        self._expansions = np.zeros((2, 0, len(AT)), np.int32)
+        self._described = 0
+        self._room = range(0)  # the vectors that expansions are written to
+        memory.append(fills)
 
     def catch_up(self, store: TableStore) -> None:
         """Pack the new batches. One thread at a time may, while others read what is there already."""
         batches, parts = store.batches[self.batches :], list[Array]()
         if not batches:
             return
-        entries = np.concatenate([self._pack(batch, parts) for batch in batches], axis=1)
-        end, directory = self._tables + entries.shape[1], self.directory
-        if end > directory.shape[1]:
-            directory = np.concatenate([directory, np.zeros((2, end, 3), np.int32)], axis=1)
-        directory[:, self._tables : end] = entries
-        size_bytes = self.size_bytes + sum(part.nbytes for part in parts)
+        entries = np.concatenate(
+            [
+                self._describe(list(run))
+                if described
+                else np.concatenate([self._pack(batch, parts) for batch in run], axis=1)
+                for described, run in groupby(batches, self._can_describe)
+            ],
+            axis=1,
+        )
         if parts:
-            self._append(np.concatenate(parts))
-        self.size_bytes, self.directory = size_bytes, directory
+            self._memory.append(np.concatenate(parts))
+        self.size_bytes += sum(part.nbytes for part in parts)
+        self.directory = _extended(self.directory, self._tables, entries)
         self.most_taps = max(self.most_taps, greatest(entries[_X, :, _TAPS]))
-        self.ascending = self.ascending and all(batch.table.ascending for batch in batches)
-        self._tables, self.batches = end, self.batches + len(batches)
+        self._tables, self.batches = self._tables + entries.shape[1], self.batches + len(batches)
+
+    def place_expansions(self, x: Array, y: Array) -> Array | None:
+        """Replace the marks of described tables, among these positions, by room for one call.
+
+        Gives the `Expansion`s that will write them there, or None if the buffer cannot be that large.
+        """
+        (across,), (down,) = (x < 0).nonzero(), (y < 0).nonzero()
+        known = self._expansions
+        expansions = np.concatenate([known[_X].take(~x[across], axis=0), known[_Y].take(~y[down], axis=0)])
+        if not len(expansions):
+            return expansions
+        ends = expansions[:, AT.length].cumsum(dtype=np.int64)
+        room = self._room if ends.item(-1) <= len(self._room) else self._make_room(ends.item(-1))
+        if room is None:
+            return None
+        expansions[:, AT.position] = positions = ends - expansions[:, AT.length] + room.start
+        x[across], y[down] = positions[: len(across)], positions[len(across) :]
+        return expansions
+
+    def _make_room(self, vectors: int) -> range | None:
+        """The old room stays set aside, because a launch that is kept may write it again."""
+        with self._memory.locked():
+            start = self.size_bytes // 16
+            spare = self._limit_bytes // 16 - start
+            if vectors > spare:
+                return None
+            room = range(start, start + min(2 * vectors, spare))
+            self._memory.reserve(16 * len(room))
+            self.size_bytes, self._room = 16 * room.stop, room
+        return room
+
+    def _can_describe(self, batch: TableBatch) -> bool:
+        formula = batch.formula
+        if formula is None or not can_expand(formula, self._variant):
+            return False
+        self.formula = self.formula or formula
+        return (formula.kernel, formula.widens) == (self.formula.kernel, self.formula.widens)
+
+    def _describe(self, batches: list[TableBatch]) -> Array:
+        """Their entries of the directory. The k-th described table has the mark ~k for a position."""
+        expansions = describe_expansions([batch.formula for batch in batches if batch.formula], self._variant)
+        first, count = self._described, expansions.shape[1]
+        self._expansions, self._described = _extended(self._expansions, first, expansions), first + count
+        entries = expansions.take((AT.position, AT.taps, AT.kept), axis=2)
+        entries[..., _POSITION] = ~np.arange(first, first + count)
+        return entries
 
     def _pack(self, batch: TableBatch, parts: list[Array]) -> Array:
         """Add a batch's vectors to `parts`, and give its entries of the directory."""
         table, variant, firsts = batch.table, self._variant, batch.outputs[:-1]
+        self.ascending = self.ascending and table.ascending
         scatter = find_scatter(table) if variant.walk is Walk.EITHER and table.taps > variant.y_taps else None
         unwalkable = variant.walk.shares_rows and not table.ascending
         rows = 0
@@ -95,3 +161,12 @@ class PackedTables:
             entries[..., _TAPS] = table.taps
             parts += across, down
         return entries
+
+
+def _extended(array: Array, used: int, more: Array) -> Array:
+    """With `more` after the first `used` entries of its second axis: the same array, if it has room."""
+    end = used + more.shape[1]
+    if end > array.shape[1]:
+        array = np.concatenate([array, np.zeros((2, end, array.shape[2]), array.dtype)], axis=1)
+    array[:, used:end] = more
+    return array

@@ -1,6 +1,5 @@
 """Scheduling a plan's items: a dispatch makes many images, each with its own tables and frame."""
 
-from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,9 +12,10 @@ from gcscale.core.window import BATCH, Window
 from gcscale.gpu.plan.addressing import Addressing, find_addressing
 from gcscale.gpu.plan.choice import ragged_variant
 from gcscale.gpu.plan.cost import MAX_ITERATIONS, Cost, estimate, row_iterations
+from gcscale.gpu.plan.expansion import dispatch_expansions
 from gcscale.gpu.plan.frames import FRAME_COLUMNS, FrameGroup
 from gcscale.gpu.plan.grid import Grid, make_grid
-from gcscale.gpu.plan.item_tables import PackedTables, open_rows
+from gcscale.gpu.plan.item_tables import PackedTables, TableMemory, open_rows
 from gcscale.gpu.plan.limits import MARGIN_BYTES, Limits
 from gcscale.gpu.plan.packing import EVERYWHERE, pack_fills, pack_params
 from gcscale.gpu.plan.records import ItemParams
@@ -55,7 +55,7 @@ class ItemScheduler:
     """
 
     def __init__(
-        self, plan: Plan, src: View, dst: View, limits: Limits, append: Callable[[Array], None], rows: int = 0
+        self, plan: Plan, src: View, dst: View, limits: Limits, memory: TableMemory, rows: int = 0
     ) -> None:
         first, tables = plan.single(0), [batch.table for batch in plan.tables.batches]
         self._limits, self._image = limits, dst
@@ -71,7 +71,7 @@ class ItemScheduler:
         )
         self.variant = variant._replace(src_guard=limits.addresses)
         fills = pack_fills(self._task, self._access, variant)
-        self.tables = PackedTables(variant, fills, limits.storage_block_bytes, append)
+        self.tables = PackedTables(variant, fills, limits.storage_block_bytes, memory)
         self._shape = lru_cache(256)(self._make_shape)
         # So many images fit one binding. One that needs several dispatches is left to its own task.
         self._most_images = (limits.storage_block_bytes - 4 * MARGIN_BYTES) // max(dst.strides.batch, 1)
@@ -117,12 +117,21 @@ class ItemScheduler:
         if not len(records):
             return left
 
+        formula, expansions = self.tables.formula, None
+        if formula is not None:
+            expansions = self.tables.place_expansions(records[:, _AT.x_table], records[:, _AT.y_table])
+            if expansions is None:
+                return np.ones(len(items), bool)
+
         taps = int(np.add.reduce(records[:, _AT.x_taps] + records[:, _AT.y_taps]))
         load = _Load(len(records), -(-taps // (2 * len(records))), 1 << iterations.bit_length())
         src, tables = (
             Range(slots[0], frames.start, frames.size_bytes),
             Range(slots[1], 0, self.tables.size_bytes),
         )
+        if formula is not None and expansions is not None and len(expansions):
+            schedule.dispatches += dispatch_expansions(expansions, formula.kernel, self.variant, tables)
+            schedule.independent = False
         guard = frames.guard if self.tables.ascending else (EVERYWHERE, EVERYWHERE)
         for span, part in self._slices(records, images):
             while len(part):

@@ -41,6 +41,27 @@ class ItemParams(NamedTuple):
     src_end: int = 0
 
 
+SAMPLES_A_PIXEL = 1024  # of a filter, for shaders/expand_tables.comp
+
+
+class Expansion(NamedTuple):
+    """A table for shaders/expand_tables.comp to write. The first fields are those of a `TableFormula`."""
+
+    src_size: int
+    size: int
+    first: int
+    kept: int
+    taps: int
+    # In that shader's units of distance: one pixel of the filter, which may be widened, and its radius.
+    pixel: int
+    reach: int
+    form: int  # how it is packed: one of the shader's FORM_ values
+    vectors: int  # in a line
+    position: int
+    length: int  # in vectors
+    invocations: int  # that it needs
+
+
 class Divisor(NamedTuple):
     """Below 2**31, n // value is (2 * n * multiplier) >> (32 + shift)."""
 
@@ -113,7 +134,12 @@ class Params(NamedTuple):
         return _PARAMS.pack(*[word & 0xFFFFFFFF if code == "I" else word for word, code in coded])
 
 
-RECORDS = {"ITEM_FIELDS": ItemParams, "DIVISOR_FIELDS": Divisor, "PARAMS_FIELDS": Params}
+RECORDS = {
+    "ITEM_FIELDS": ItemParams,
+    "DIVISOR_FIELDS": Divisor,
+    "PARAMS_FIELDS": Params,
+    "EXPANSION_FIELDS": Expansion,
+}
 _SHADER_TYPES: dict[Any, str] = {
     int: "int",
     float: "float",

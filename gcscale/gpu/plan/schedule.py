@@ -89,7 +89,9 @@ class Schedule:
     @property
     def variant(self) -> str:
         names = (
-            f"ragged {each.variant.name}" if each.items else each.variant.name for each in self.dispatches
+            f"ragged {each.variant.name}" if each.items else each.variant.name
+            for each in self.dispatches
+            if not each.variant.expands_tables
         )
         return " + ".join(dict.fromkeys(names))
 

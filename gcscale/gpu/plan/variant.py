@@ -92,6 +92,7 @@ class Variant(NamedTuple):
     team_staged: int = 0  # vectors of workgroup memory for the strip's part of the vertical table
     resident_groups: int = 0  # those that a core should hold at once, which limits their registers
     doubles: bool = False  # SCALE_NEAREST_8X
+    expands_tables: bool = False  # it resizes nothing, but writes tables for these taps: see expansion.py
 
     @property
     def own_columns(self) -> int:
@@ -120,6 +121,8 @@ class Variant(NamedTuple):
 
     @property
     def kernel_name(self) -> str:
+        if self.expands_tables:
+            return "expand_tables"
         return "scale_nearest_neighbour" if self.math is Math.COPY else "scale"
 
     @property

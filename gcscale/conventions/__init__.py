@@ -21,6 +21,8 @@ _CONVENTIONS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "pillow-10": ("conventions.pillow", "Pillow", {"release": 10}),
     "torch": ("conventions.torch", "Torch", {}),
     "torch-exact": ("conventions.torch", "Torch", {"exact": True}),
+    "torchvision": ("conventions.torchvision", "Torchvision", {}),
+    "torchvision-v1": ("conventions.torchvision", "Torchvision", {"in_floats": True}),
     "tflite": ("conventions.tflite", "TFLite", {}),
     "tflite-builtin": ("conventions.tflite", "TFLite", {"builtin": True}),
     "onnx": ("conventions.onnx", "Onnx", {}),

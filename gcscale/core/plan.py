@@ -106,6 +106,8 @@ class Stages:
     alpha: bool = False
     # The source value under `outside` weights and outside the content: one, or one per loaded channel.
     fill: tuple[float, ...] = (0.0,)
+    # What is encoded outside the content, if not `fill` with gain and bias: one, or one per stored channel.
+    border: tuple[float, ...] | None = None
     round_to_source: bool = False  # round and saturate to the source's type first, as a separate call would
     channel_order: tuple[int, ...] | None = None  # the loaded channel behind each stored one (4 at most)
     gain: tuple[float, ...] = (1.0,)  # one, or one per stored channel (4 at most)

@@ -1,6 +1,7 @@
 """The definition of what a plan computes, in plain NumPy: decode, resize, encode."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -45,6 +46,8 @@ def run_items(plan: Plan, frames: Sequence[Array], dst: Array) -> None:
 
 def stored_fill(stages: Stages) -> Array:
     """`stages.fill` as the destination holds it: one element, or one per channel."""
+    if stages.border is not None:
+        stages = replace(stages, fill=stages.border, channel_order=None, gain=(1.0,), bias=(0.0,))
     fill = np.array(stages.fill)
     if stages.dst_type is DataType.S64:  # only ever copied, and float64 would not hold it
         return fill.astype(np.int64)

@@ -22,6 +22,7 @@ _LONGEST_DESCRIBED, _MOST_DESCRIBED_TAPS = (
     1 << 14,
     64,
 )  # so that a shader's sums fit 32 bits, and its loops are short
+_STEEP = 16  # inputs for each output
 
 
 class TableRequest(NamedTuple):
@@ -152,8 +153,25 @@ def _stacked(rule: Rule, request: TableRequest) -> AxisTable:
     edges = None if request.low is None or request.high is None else (request.low, request.high)
     if not (rule.whole and np.count_nonzero(size - count)):
         return rule.build(*rule.options, Outputs.stacked(src_size, size, first, count, edges))
-    outputs = Outputs.stacked(src_size, size, 0, size, edges)
-    kept = (outputs.index >= first.repeat(size)) & (outputs.index < (first + count).repeat(size))
+    if rule.spread and edges is None and least(src_size - _STEEP * size) >= 0:
+        return _stacked_with_ends(rule, request)
+    # Requests for parts of one table share it.
+    keys = np.arange(len(size)) if edges else src_size << 32 | size
+    _, distinct, which = np.unique(keys, return_index=True, return_inverse=True)
+    sizes, edges = size[distinct], edges and (edges[0][distinct], edges[1][distinct])
+    wholes = rule.build(*rule.options, Outputs.stacked(src_size[distinct], sizes, 0, sizes, edges))
+    starts = _bounds(sizes)[which] + first - _bounds(count)[:-1]
+    return wholes.select(starts.repeat(count) + np.arange(count.sum()))
+
+
+def _stacked_with_ends(rule: Rule, request: TableRequest) -> AxisTable:
+    """A widened filter's outputs depend on the others only through the greatest weight of all. In a steep
+    shrink that belongs to the first or the last output, which lose taps, so the rest need not be built."""
+    src_size, size, first, count = request[:4]
+    outputs, bounds = Outputs.stacked(src_size, size, first - 1, count + 2), _bounds(count + 2)
+    outputs.index[bounds[:-1]], outputs.index[bounds[1:] - 1] = 0, size - 1
+    kept = np.ones(len(outputs.index), bool)
+    kept[bounds[:-1]] = kept[bounds[1:] - 1] = False
     return rule.build(*rule.options, outputs).select(kept)
 
 

@@ -5,49 +5,66 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from gcscale.core.cache import BoundedCache
-from gcscale.core.errors import ArgumentError
 from gcscale.core.table_store import TableStore
 from gcscale.core.tensor_info import TensorInfo
+from gcscale.core.types import DataLayout
 from gcscale.core.validation import MAX_TENSOR_BYTES, check_tensor
 from gcscale.operands.container import Container
-from gcscale.preprocess.frames import Frames, check_type, picture_sizes
+from gcscale.operands.host import HostArray
+from gcscale.preprocess.boxes import Selection
+from gcscale.preprocess.frames import Frames, picture_sizes
+from gcscale.preprocess.geometry import Crops
 from gcscale.preprocess.placement import Placements
 from gcscale.preprocess.planner import Planner
 from gcscale.preprocess.settings import Settings
+from gcscale.preprocess.stages import Part, check_padding, make_parts
 from gcscale.runtime import bind
-from gcscale.runtime.workload import Workload
+from gcscale.runtime.workload import Workload, open_destination
 
-_BYTES_A_FRAME = 256  # that a kept call on a list holds: its shape, its sizes and its item
+_BYTES_AN_ITEM = 256  # that a kept call holds, at most: its frame's shape, its sizes and its row
 
 
 @dataclass(slots=True, eq=False)
 class PlannedCall:
-    workloads: list[Workload]  # none if there are no images
+    parts: list[tuple[Part, list[Workload]]]  # none if there are no images
     dst: TensorInfo
     placements: Placements
 
-    def __call__(self, frames: Frames, out: Container | None) -> tuple[Any, Placements]:
-        tensor = bind.deliver(self.workloads, self.dst, frames.operands, frames.containers[0], out)
-        return tensor, self.placements
+    def __call__(
+        self, frames: Frames, out: Container | None, like: Container | None = None
+    ) -> tuple[Any, Placements]:
+        """With no `out`, the result is of the kind of `like`, or of the frames."""
+        sources, like = frames.operands, like or frames.containers[0]
+        target, dst = open_destination(self.dst, self.dst.data_layout, sources, like, out)
+        for part, workloads in self.parts:
+            read = sources if part.src is None else list(map(part.src, sources))
+            bind.guarded(bind.run, workloads, read, dst if part.dst is None else part.dst(dst))
+        return target.finish(), self.placements
 
 
 class _Format:
     """What is kept for frames of one format and type."""
 
-    def __init__(self, planner: Planner) -> None:
-        self.planner = planner
-        # Calls on lists, by the frames' shapes, which a rig of cameras repeats. All use `tables`.
-        self.lists: BoundedCache[Hashable, PlannedCall] = BoundedCache(max_entries=64, max_bytes=8 << 20)
+    def __init__(self, settings: Settings, frames: Frames) -> None:
+        source = frames.source
+        self.parts = make_parts(settings, source, frames.containers[0].data_type, frames.has_alpha)
+        # A chain of library calls would drop alpha before it resized.
+        self.planner = Planner(settings, self.parts, 1 if source.loaded == "y" else settings.channels)
+        self.has_views = any(part.src or part.dst for part in self.parts)
+        # Calls on whole frames, by their shapes, which a rig of cameras repeats. All use `tables`.
+        self.calls: BoundedCache[Hashable, PlannedCall] = BoundedCache(max_entries=64, max_bytes=8 << 20)
         self.tables: TableStore | None = None
 
 
 class Calls:
-    """Calls on batches are in the binder's cache. The tables of crops and lists, which may be large, are
-    here, so that they go when the `Preprocess` does."""
+    """Plain calls on batches are in the binder's cache. The tables of crops and lists, which may be large,
+    are here, so that they go when the `Preprocess` does."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.settings = settings
         self.token = object()  # stands for the settings in the binder's keys
         self.clear()
         bind.holders.add(self)
@@ -55,73 +72,109 @@ class Calls:
     def clear(self) -> None:
         self._formats: dict[Hashable, _Format] = {}
 
-    def find(self, frames: Frames, boxes: Any, out: Container | None) -> PlannedCall:
-        if boxes is not None:
-            if frames.length != 1:
-                raise ArgumentError(
-                    f"boxes are cut from one frame, but there are {frames.length}; call once for each"
-                )
-            return self._plan_items(self._format(frames), frames, boxes, out)
-        if frames.is_list:
-            return self._find_list(frames, out)
-        key = self.token, frames.source, frames.containers[0].signature, out and out.signature
+    def find(self, frames: Frames, selection: Selection | None, out: Container | None) -> PlannedCall:
+        if selection is not None:
+            return self.plan_items(
+                frames, self.settings.geometry.place(picture_sizes(frames), selection), out
+            )
+        if not self.is_uniform(frames):
+            return self._find_whole_frames(frames, out)
+        key = (
+            self.token,
+            frames.source,
+            frames.has_alpha,
+            frames.containers[0].signature,
+            out and out.signature,
+        )
         call = bind.cache.get(key)
         if call is None:
             call = self.plan_batch(frames, out)
-            call = bind.keep(key, call, call.workloads[0].plan)
+            call = bind.keep(key, call, call.parts[0][1][0].plan)
         assert isinstance(call, PlannedCall)
         return call
 
+    def is_uniform(self, frames: Frames) -> bool:
+        """Whether whole frames like these take one uniform plan."""
+        return not (frames.is_list or self.settings.geometry.precrop or self._format(frames).has_views)
+
     def plan_batch(self, frames: Frames, out: Container | None) -> PlannedCall:
-        """For whole frames of one size."""
-        settings, planner, src = self._settings, self._format(frames).planner, frames.describe()
-        pieces = settings.geometry.place(picture_sizes(frames))
+        settings, kept, src = self.settings, self._format(frames), frames.describe()
+        crops = settings.geometry.place(picture_sizes(frames))
+        if crops.padded:
+            check_padding(settings, frames.containers[0].data_type)
         count = check_tensor(src, "batch").batch
-        workload = bind.create_workload(
-            planner.uniform(pieces),
-            src,
-            self._output_info(count),
-            frames.containers[0],
-            out,
-            settings.backend,
-        )
-        return PlannedCall([workload], workload.dst, Placements(settings, pieces, count))
+        dst = _checked(settings.output_info(count, crops.canvas))
+        plan = kept.planner.uniform(crops)
+        workload = bind.create_workload(plan, src, dst, frames.containers[0], out, settings.backend)
+        return PlannedCall([(kept.parts[0], [workload])], workload.dst, Placements(settings, crops, count))
+
+    def plan_items(self, frames: Frames, crops: Crops, out: Container | None) -> PlannedCall:
+        settings, kept, first = self.settings, self._format(frames), frames.containers[0]
+        if settings.pad is None and crops.padded:
+            check_padding(settings, first.data_type)
+        placements = Placements(settings, crops, len(crops))
+        grids = None if settings.patches is None else placements.grids
+        if settings.patches is None or grids is None:
+            dst = _checked(settings.output_info(len(crops), crops.canvas))
+        else:
+            shape = settings.patches.shape(grids, settings.channels)
+            dst = _checked(TensorInfo(shape, settings.data_type, DataLayout.NCHW, settings.quantization))
+        if not len(crops):
+            return PlannedCall([], dst, placements)
+        parts, backend = [], settings.backend
+        for part, plans in zip(kept.parts, kept.planner.plans(crops, grids), strict=True):
+            if kept.has_views:
+                src, seen = self._describe_views(frames, part, dst)
+                backend = _device_backend(backend, first, out)
+                workloads = [
+                    bind.create_workload(plan, src, seen, out if out and out.device else first, None, backend)
+                    for plan in plans
+                ]
+            else:
+                src = frames.describe()
+                workloads = [bind.create_workload(plan, src, dst, first, out, backend) for plan in plans]
+            parts.append((part, workloads))
+        return PlannedCall(parts, dst, placements)
+
+    def _describe_views(self, frames: Frames, part: Part, dst: TensorInfo) -> tuple[TensorInfo, TensorInfo]:
+        """The first frame and the tensor, as a part sees them."""
+        src = frames.describe()
+        if part.src is not None:
+            src = TensorInfo(part.src(frames.operands[0]).shape, part.stages.src_type, DataLayout.NHWC)
+        # An array that holds one element stands in for the tensor, which is not yet made.
+        stand_in = HostArray(np.broadcast_to(np.zeros((), dst.data_type.dtype), dst.shape))
+        assert part.dst is not None
+        shape = part.dst(stand_in.operand(dst.data_layout)).shape
+        return src, TensorInfo(shape, part.stages.dst_type, DataLayout.NHWC)
 
     def _format(self, frames: Frames) -> _Format:
-        key = frames.source, frames.containers[0].data_type
-        found = self._formats.get(key)
-        if found is None:
-            check_type(*key)
-            found = self._formats.setdefault(key, _Format(Planner(self._settings, *key)))
-        return found
+        key = frames.source, frames.containers[0].data_type, frames.has_alpha
+        return self._formats.get(key) or self._formats.setdefault(key, _Format(self.settings, frames))
 
-    def _find_list(self, frames: Frames, out: Container | None) -> PlannedCall:
-        kept = self._format(frames)
-        if kept.tables is not kept.planner.atlas:  # going back to old tables would have them packed again
-            kept.tables = kept.planner.atlas
-            kept.lists.clear()
-        key = frames.shapes, frames.containers[0].device, out and out.signature
-        call = kept.lists.get(key)
+    def _find_whole_frames(self, frames: Frames, out: Container | None) -> PlannedCall:
+        kept, first = self._format(frames), frames.containers[0]
+        if kept.tables is not kept.planner.store:  # going back to old tables would have them packed again
+            kept.tables = kept.planner.store
+            kept.calls.clear()
+        key = frames.shapes if frames.is_list else first.signature, first.device, out and out.signature
+        call = kept.calls.get(key)
         if call is None:
-            call = self._plan_items(kept, frames, None, out)
-            kept.lists.put(key, call, len(frames.shapes) * _BYTES_A_FRAME)
+            selection = Selection(None, np.arange(frames.length), None)
+            call = self.plan_items(
+                frames, self.settings.geometry.place(picture_sizes(frames), selection), out
+            )
+            items = sum(len(each.plan.items) for _, workloads in call.parts[:1] for each in workloads)
+            kept.calls.put(key, call, items * _BYTES_AN_ITEM)
         return call
 
-    def _plan_items(self, kept: _Format, frames: Frames, boxes: Any, out: Container | None) -> PlannedCall:
-        settings = self._settings
-        pieces = settings.geometry.place(picture_sizes(frames), boxes)
-        count = pieces.lengths.shape[1]
-        dst, workloads = self._output_info(count), []
-        if count:
-            src = frames.describe()
-            workloads = [
-                bind.create_workload(plan, src, dst, frames.containers[0], out, settings.backend)
-                for plan in kept.planner.ragged(pieces)
-            ]
-        return PlannedCall(workloads, dst, Placements(settings, pieces, count))
 
-    def _output_info(self, count: int) -> TensorInfo:
-        info = self._settings.output_info(count)
-        if math.prod(info.shape) * info.data_type.size_bytes > MAX_TENSOR_BYTES:
-            check_tensor(info, "tensor")
-        return info
+def _device_backend(backend: str, *tensors: Container | None) -> str:
+    """A view of a device's memory cannot be copied to the host and back, so it runs where it lies."""
+    on_device = any(each is not None and each.device is not None for each in tensors)
+    return "auto" if on_device and backend in ("cpu", "reference") else backend
+
+
+def _checked(info: TensorInfo) -> TensorInfo:
+    if math.prod(info.shape) * info.data_type.size_bytes > MAX_TENSOR_BYTES:
+        check_tensor(info, "tensor")
+    return info

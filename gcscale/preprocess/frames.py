@@ -1,8 +1,8 @@
 """Whatever a user passes as frames, as operands: which axes are which, and the sizes of the pictures."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 from itertools import chain
 from typing import Any
 
@@ -39,6 +39,7 @@ class Frames:
     layout: DataLayout | None  # of the first container's axes; None for (batch, height, width)
     is_list: bool = False
     shapes: tuple[tuple[int, ...], ...] = ()  # of a list's frames: (rows, columns, channels)
+    has_alpha: bool = False  # whether the last channel is to be laid over the background
 
     @property
     def length(self) -> int:
@@ -49,6 +50,12 @@ class Frames:
         if self.layout is None:
             return TensorInfo(self.operands[0].shape, self.operands[0].data_type, _NHWC)
         return self.containers[0].describe(self.layout)
+
+
+@cache
+def bands(channels: int) -> SourceFormat:
+    """The format of frames whose channels have no colours."""
+    return replace(SOURCES["rgb"], name=f"{channels} channels", channels=channels, loaded="?" * channels)
 
 
 def read_frames(frames: Any, source: SourceFormat) -> Frames:
@@ -169,6 +176,8 @@ def _read_image(image: Any, source: SourceFormat, padded: bool) -> tuple[Array, 
         raise ArgumentTypeError(
             f"a Pillow image cannot hold {source.name}; pass an array, or use source='rgb'"
         )
+    if source.loaded[0] == "?":  # whatever bands it has
+        return to_array(image), source
     deep = image.mode[0] in "IF"
     if source.channels == 1:
         return to_array(image if deep or image.mode == "L" else image.convert("L")), source

@@ -1,141 +1,187 @@
-"""Where a picture lands in the model's input. Arrays hold a row of x, then a row of y, a column an item."""
+"""Where each picture lands in the model's input.
 
-from dataclasses import dataclass
-from enum import Enum
+A rectangle of a frame is resized to its *scaled* size, and put at an *offset* on the *canvas*, which is one
+image of the tensor. What lies off the canvas is cropped, and the rest of the canvas is padding. Arrays hold
+a row of x and then a row of y, with a column for each image, or one column for all.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from gcscale.core.errors import ArgumentError, ArgumentTypeError
+from gcscale.core.errors import ArgumentError
 from gcscale.core.tables import greatest, least
 from gcscale.core.types import Array, Size
 from gcscale.core.validation import MAX_SIDE
-
-_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))  # each holds every whole coordinate
-
-
-class Fit(Enum):
-    STRETCH = "stretch"
-    LETTERBOX = "letterbox"
-    CENTER_CROP = "center_crop"
+from gcscale.options import parse_size
+from gcscale.preprocess.arguments import parse_count, parse_flag, parse_name
+from gcscale.preprocess.boxes import Selection, fractional_boxes, whole_boxes
+from gcscale.preprocess.size_rules import SizeRule, apply_rules, parse_rules
 
 
 @dataclass(slots=True, eq=False)
-class Pieces:
-    """The rectangles to resize. `frame_sizes` may have one column for all."""
+class Crops:
+    """The rectangles to resize, and where they go. It says nothing of the rules that placed them."""
 
+    canvas: Size
     frame_sizes: Array
-    corners: Array | None  # None if they are whole frames
-    lengths: Array
-    scaled: Array | None  # None if they are stretched to the model's input
+    corners: Array | None  # None for whole frames
+    lengths: Array  # always with a column for each image
+    scaled: Array
+    offsets: Array | None = None  # None if every picture just fills the canvas
+    edges: Array | None = None  # the low and the high edges of the part of each rectangle that is resized
+    frames: Array | None = None  # which frame each is in; None for the first
+    flips: Array | None = None  # whether what shows of each is mirrored, in place
     overhang: bool = False  # whether any leaves its frame
 
-    def select(self, members: Array) -> "Pieces":
-        frame_sizes, corners, scaled = self.frame_sizes, self.corners, self.scaled
-        return Pieces(
-            frame_sizes[:, members] if corners is None else frame_sizes,
-            None if corners is None else corners[:, members],
-            self.lengths[:, members],
-            None if scaled is None else scaled[:, members],
-            self.overhang,
-        )
+    def __len__(self) -> int:
+        return int(self.lengths.shape[1])
+
+    def select(self, members: Array) -> "Crops":
+        def some(values: Any) -> Any:
+            return values if values is None or values.shape[-1] != len(self) else values[..., members]
+
+        names = ("frame_sizes", "corners", "lengths", "scaled", "offsets", "edges", "frames", "flips")
+        return replace(self, **{name: some(getattr(self, name)) for name in names})
+
+    def visible(self) -> tuple[Array, Array]:
+        """Where on the canvas each picture starts and ends."""
+        extent = as_column(self.canvas)
+        if self.offsets is None:
+            return np.zeros_like(self.lengths), np.broadcast_to(extent, self.lengths.shape)
+        return np.maximum(self.offsets, 0), np.minimum(self.offsets + self.scaled, extent)
+
+    @property
+    def padded(self) -> bool:
+        if self.offsets is None or not len(self):
+            return self.overhang
+        return self.overhang or bool(greatest(as_column(self.canvas) - self.scaled) > 0)
 
 
 @dataclass(frozen=True)
 class Geometry:
-    size: Size
-    fit: Fit
-    short_side: int | None = None
+    size: Size | None  # of the canvas; None to fit a call's largest picture
+    scaling: tuple[SizeRule, ...] | None  # None to stretch to `size`
+    precrop: tuple[SizeRule, ...]  # from a frame's size to that of its middle, which alone is used
+    centred: bool
+    multiple: int | None
+    crops_to_even: bool  # whether half an odd crop is rounded to even, and not down
+    pads_more_before: bool  # whether the odd pixel of padding goes above and to the left
+    subpixel: bool
 
     @cached_property
-    def extent(self) -> Array:
-        return np.array(self.size[::-1], np.int64)[:, None]
+    def _extent(self) -> Array:
+        return as_column(self.size or (0, 0))
 
-    @cached_property
-    def stretches(self) -> bool:
-        return self.fit is Fit.STRETCH
-
-    def place(self, frame_sizes: Array, boxes: Any = None) -> Pieces:
-        """Whole frames, or the boxes of one."""
-        corners, lengths, overhang = (
-            (None, frame_sizes, False) if boxes is None else _whole_boxes(boxes, frame_sizes)
-        )
-        if self.stretches:
-            return Pieces(frame_sizes, corners, lengths, None, overhang)
-        scaled = self._scaled(lengths)
-        if self.fit is Fit.CENTER_CROP and scaled.size and greatest(scaled) > MAX_SIDE:
+    def place(self, frame_sizes: Array, selection: Selection | None = None) -> Crops:
+        """With no selection, an image for each column of `frame_sizes`."""
+        boxes, frames, flips = selection or (None, None, None)
+        if frames is not None and frame_sizes.shape[1] > 1:
+            frame_sizes = frame_sizes[:, frames]
+        elif frames is not None and boxes is None:
+            frame_sizes = frame_sizes.repeat(len(frames), axis=1)
+        corners, lengths, edges = self._rectangles(frame_sizes, boxes)
+        overhang = False
+        if corners is not None and corners.size:
+            overhang = least(corners) < 0 or greatest(corners + lengths - frame_sizes) > 0
+        if self.scaling is None:
+            assert self.size is not None
+            return Crops(
+                self.size, frame_sizes, corners, lengths, self._extent, None, edges, frames, flips, overhang
+            )
+        scaled = apply_rules(self.scaling, lengths if edges is None else edges[1] - edges[0])
+        if scaled.size and greatest(scaled) > MAX_SIDE:
             index = int(scaled.max(axis=0).argmax())
             kind, size = "frame" if boxes is None else "box", tuple(scaled[::-1, index].tolist())
             raise ArgumentError(
-                f"{kind} {index} would grow to {size} before it is cropped, "
-                f"past the limit of {MAX_SIDE:,} a side; crop it first"
+                f"{kind} {index} would grow to {size} "
+                f"before it is cropped, past the limit of {MAX_SIDE:,} a side; crop it first"
             )
-        return Pieces(frame_sizes, corners, lengths, scaled, overhang)
+        canvas = self._canvas(scaled)
+        offsets = self._centre(as_column(canvas) - scaled) if self.centred else np.zeros_like(scaled)
+        return Crops(canvas, frame_sizes, corners, lengths, scaled, offsets, edges, frames, flips, overhang)
 
-    def locate(self, pieces: Pieces, index: int) -> tuple[list[int], list[int]]:
-        """One piece's width and height once resized, and its left and top in the model's input."""
-        scaled = self.size[::-1] if pieces.scaled is None else pieces.scaled[:, index].tolist()
-        return list(scaled), [centred(self.size[1] - scaled[0]), centred(self.size[0] - scaled[1])]
+    def _rectangles(
+        self, frame_sizes: Array, boxes: Array | None
+    ) -> tuple[Array | None, Array, Array | None]:
+        if boxes is not None and self.subpixel:
+            return fractional_boxes(boxes, frame_sizes)
+        corners, lengths = (None, frame_sizes) if boxes is None else whole_boxes(boxes)
+        if not self.precrop:
+            return corners, lengths, None
+        middles = apply_rules(self.precrop, lengths)
+        return (0 if corners is None else corners) - self._centre(middles - lengths), middles, None
 
-    def _scaled(self, lengths: Array) -> Array:
-        """The sizes that pictures are resized to, before any padding or cropping."""
-        if self.fit is Fit.LETTERBOX:
-            ratios = self.extent / lengths
-            scaled = np.maximum(np.rint(lengths * np.minimum(ratios[0], ratios[1])), 1.0).astype(np.int64)
-        elif self.short_side is None:  # just cover the input
-            scaled = np.maximum(self.extent, self.extent[::-1] * lengths // lengths[::-1])
-        else:  # torchvision rounds the long side down
-            scaled = self.short_side * lengths // np.minimum(lengths[0], lengths[1])
-        return cast(Array, scaled)
+    def _canvas(self, scaled: Array) -> Size:
+        if self.size is not None and (self.multiple is None or not scaled.size):
+            return self.size
+        multiple = self.multiple or 1
+        width, height = (-(-scaled.max(axis=1, initial=1) // multiple) * multiple).tolist()
+        return (height, width) if self.size is None else (min(height, self.size[0]), min(width, self.size[1]))
 
-
-def centred(spare: Any) -> Any:
-    """Where a picture starts that leaves `spare` pixels of the input: negative where it is cropped."""
-    offset = spare >> 1
-    return offset + ((spare < 0) & spare & offset)  # torchvision pads by floor, but crops by round()
-
-
-def _whole_boxes(boxes: Any, frame_size: Array) -> tuple[Array, Array, bool]:
-    """The corners and sizes of xyxy boxes, and whether any overhangs.
-
-    They are rounded as by Pillow's `crop`, and are at least a pixel.
-    """
-    given = boxes if type(boxes) is np.ndarray and boxes.dtype in _FLOATS else _as_floats(boxes)
-    if given.shape[1:] != (4,):
-        if given.shape not in ((0,), (4,)):
-            raise ArgumentError(
-                f"boxes have shape {given.shape}; pass (N, 4) rows of left, top, right, bottom"
-            )
-        given = given.reshape(-1, 4)
-    if not len(given):
-        return np.zeros((2, 0), np.int64), np.zeros((2, 0), np.int64), False
-    lowest, highest = least(given), greatest(given)  # either finds a NaN
-    if not -MAX_SIDE <= lowest <= highest <= MAX_SIDE:
-        _refuse(given, ~np.isfinite(given), "is not finite; drop it")
-        _refuse(given, np.abs(given) > MAX_SIDE, f"reaches past ±{MAX_SIDE:,} pixels; clip or drop it")
-    whole = np.rint(given).T.astype(np.int64, order="C")
-    corners = whole[:2]
-    lengths = whole[2:] - corners
-    if least(lengths) < 1:
-        _refuse(given, given[:, 2:] < given[:, :2], "is inverted; give left, top, right, bottom")
-        # A sliver becomes the pixel that holds its middle.
-        middles = np.floor(np.add(given[:, :2], given[:, 2:], dtype=np.float64) / 2).T.astype(np.int64)
-        corners, lengths = np.where(lengths, corners, middles), np.maximum(lengths, 1)
-        return corners, lengths, least(corners) < 0 or greatest(corners + lengths - frame_size) > 0
-    overhang = lowest < -0.5 or greatest(whole[3]) > frame_size.item(1)
-    width = frame_size.item(0)
-    return corners, lengths, overhang or (highest > width and greatest(whole[2]) > width)
+    def _centre(self, spare: Array) -> Array:
+        """Where a picture starts that leaves `spare` pixels of the canvas: negative where it is cropped."""
+        padding = (spare + self.pads_more_before) >> 1
+        if not spare.size or least(spare) >= 0:
+            return padding
+        cropped = np.rint(-spare / 2).astype(np.int64) if self.crops_to_even else -spare >> 1
+        return np.where(spare < 0, -cropped, padding)
 
 
-def _as_floats(boxes: Any) -> Array:
-    try:
-        return np.asarray(boxes, np.float64)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise ArgumentTypeError(f"boxes must be numbers in host memory, shaped (N, 4): {error}") from error
+def as_column(size: Size) -> Array:
+    return np.array([[size[1]], [size[0]]], np.int64)
 
 
-def _refuse(boxes: Array, faults: Array, reason: str) -> None:
-    if faults.any():
-        index = int(faults.any(axis=1).argmax())
-        raise ArgumentError(f"box {index}, {tuple(boxes[index].tolist())}, {reason}")
+def parse_geometry(arguments: Mapping[str, Any]) -> Geometry:
+    """From those arguments of `Preprocess` that bear on it. Any may be missing."""
+    get = arguments.get
+    size = None if get("size") is None else parse_size(arguments["size"])
+    centred = parse_name("anchor", get("anchor", "center"), "center", "top_left") == "center"
+    scaling = _scaling(arguments, size, centred)
+    geometry = Geometry(
+        size,
+        None if scaling is None else parse_rules("scaling", scaling),
+        parse_rules("precrop", get("precrop") or []),
+        centred,
+        None if get("multiple") is None else parse_count("multiple", arguments["multiple"]),
+        parse_name("crop_rounding", get("crop_rounding", "half_even"), "half_even", "floor") == "half_even",
+        parse_name("pad_rounding", get("pad_rounding", "floor"), "floor", "ceil") == "ceil",
+        parse_flag("subpixel", get("subpixel", False)),
+    )
+    if geometry.subpixel and geometry.precrop:
+        raise ArgumentError("precrop takes whole pixels, so it cannot go with subpixel=True; drop one")
+    return geometry
+
+
+def _scaling(arguments: Mapping[str, Any], size: Size | None, centred: bool) -> Any:
+    """The size rules that `fit` stands for, unless they are given."""
+    fit = parse_name("fit", arguments.get("fit", "stretch"), "stretch", "letterbox", "center_crop")
+    scaling, short_side = arguments.get("scaling"), arguments.get("short_side")
+    enlarge = parse_flag("enlarge", arguments.get("enlarge", True))
+    for name, given, needs in (
+        ("short_side", short_side is not None, "center_crop"),
+        ("enlarge", not enlarge, "letterbox"),
+        ("multiple", arguments.get("multiple") is not None and scaling is None, "letterbox"),
+        ("anchor", not centred and scaling is None, "letterbox"),
+    ):
+        if given and fit != needs:
+            raise ArgumentError(f"{name}={arguments[name]!r} means nothing to fit={fit!r}; use fit={needs!r}")
+    if scaling is not None:
+        if fit != "stretch":
+            raise ArgumentError(f"fit={fit!r} and scaling both say what a picture is resized to; drop one")
+        return scaling
+    if size is None:
+        raise ArgumentError("size is None; give (height, width), or scaling to size each picture by itself")
+    if fit == "letterbox":
+        # Ultralytics rounds the sides of a centred picture, and YOLOX cuts those of one in the corner.
+        rounding = "half_even" if centred else "floor"
+        return [
+            {"rule": "within", "size": size, "rounding": rounding, "formula": "factor", "enlarge": enlarge}
+        ]
+    if fit == "center_crop":
+        covered = size if short_side is None else parse_count("short_side", short_side)
+        return [{"rule": "cover", "size": covered, "rounding": "floor"}]
+    return None

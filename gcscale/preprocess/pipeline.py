@@ -1,113 +1,199 @@
 """`Preprocess`: colour conversion, crop or letterbox, resize and normalisation in one pass."""
 
-from collections.abc import Generator, Hashable, Iterable, Iterator, Sequence
+import sys
+from collections.abc import Generator, Hashable, Iterable, Iterator, Mapping, Sequence
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from gcscale.conventions import resolve
 from gcscale.core.convention import Convention
-from gcscale.core.errors import ArgumentError
-from gcscale.core.kernel_info import Request
+from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.types import DataLayout
-from gcscale.operands.host import HostArray
+from gcscale.operands.container import Container
+from gcscale.operands.host import HostArray, wrap_numpy
 from gcscale.operands.kinds import open_tensor, quick_signature
-from gcscale.options import frozen, parse_choice, parse_filter, parse_quantization
+from gcscale.options import frozen
+from gcscale.preprocess.alpha import read_over_background
 from gcscale.preprocess.ambiguity import refuse_ambiguous
+from gcscale.preprocess.arguments import parse_name
+from gcscale.preprocess.boxes import parse_selection
 from gcscale.preprocess.calls import Calls, PlannedCall
 from gcscale.preprocess.frames import Frames, read_frames
+from gcscale.preprocess.inputs import Batch, make_inputs
+from gcscale.preprocess.masks import MaskPlacer
 from gcscale.preprocess.placement import Placements
-from gcscale.preprocess.settings import Settings, parse_flag, parse_geometry, parse_numbers, parse_output_type
-from gcscale.preprocess.sources import LUMA_WEIGHTS, SOURCES, yuv_matrix
+from gcscale.preprocess.processors import read_processor
+from gcscale.preprocess.settings import VERSION, Settings
 from gcscale.preprocess.stream import Pending, in_order
-from gcscale.runtime import backends, bind
+from gcscale.runtime import bind
 from gcscale.runtime.workload import Call
 
 Result = tuple[Any, Placements]
+_Numbers = float | Sequence[float]
+_Rules = Sequence[Mapping[str, Any]]
+_SELECTION = ("boxes", "frame_indices", "flip")
+# What an override of each name drops from a processor's own arguments, since it would contradict them.
+_DISPLACES = {
+    "fit": ("scaling", "short_side", "anchor", "multiple"),
+    "scaling": ("fit", "short_side"),
+    "like": ("for_tensors", "antialias", "sampling"),
+    "pad_value": ("pad_normalized",),
+    "rescale": ("frame_dtype",),
+}
 
 
 class Preprocess:
     """Turns frames into a model's input. It is thread-safe, pickles, and opens no device until called.
 
     Args:
-        size: the model's (height, width).
+        size: the model's (height, width). With `scaling`, None fits the largest picture of each call.
         fit: stretch, letterbox or center_crop.
         short_side: for center_crop, what the short side is resized to. Unset, the frame just covers `size`.
+        scaling: in place of `fit`, a list of size rules that say what a picture is resized to.
+        precrop: size rules that say how much of a frame's middle is used.
+        anchor: center or top_left: where the picture is put.
+        enlarge: if False, a letterbox only shrinks.
+        multiple: pad only up to this multiple, so the tensor can be smaller than `size`.
+        crop_rounding: half_even (torchvision) or floor (transformers), for half of an odd crop.
+        pad_rounding: floor or ceil, for the half of odd padding that goes above and to the left.
+        subpixel: boxes keep their fractions, as in `resize(box=)`.
         filter: as in `resize`.
         antialias: as in `resize`.
+        sampling: as in `resize`.
         like: as in `resize`. The result then equals that library's separate calls, with their rounding.
-        pad_value: the pixel round a letterbox and under an overhanging box: one value, or three in `order`.
-            Unset, it is 114 for 8-bit frames.
-        source: rgb, bgr, rgba, bgra, gray, nv12, nv21, i420 or yuyv. Alpha is dropped.
+        as_float: that library is given the frames as float32, so nothing is rounded after the resize.
+        for_tensors: another `like`, and perhaps `antialias` and `sampling`, for torch tensors.
+        pad_value: the pixel round a letterbox and under an overhanging box: one value, or one for each
+            channel of the tensor. Unset, it is 114 for 8-bit frames.
+        pad_normalized: `pad_value` is a value of the tensor, and 0 if unset.
+        background: the pixel that frames with alpha are laid over. Unset, alpha is dropped.
+        source: rgb, bgr, rgba, bgra, gray, nv12, nv21, i420 or yuyv.
+        channels: in place of `source`, how many channels the frames have. They keep their order.
+        frame_dtype: refuse frames of any other dtype.
         matrix: bt601 or bt709, for YUV.
         full_range: whether YUV uses 0 to 255 rather than 16 to 235.
         order: rgb or bgr, the tensor's channels. Gray gives one, or three if `mean` or `std` has three.
         rescale: the tensor is (pixel * rescale - mean) / std.
-        mean: one value, or three in `order`.
+        mean: one value, or one for each channel of the tensor.
         std: likewise.
-        dtype: float32, float16, uint8, int8, uint16 or int16.
+        dtype: float32, float16, bfloat16, uint8, int8, uint16 or int16; for labels, int32, int64 or bool.
         quantization: the (scale, zero_point) of an integer tensor.
         layout: NCHW or NHWC.
-        backend: auto, gles, cpu or reference.
+        patches: cut each picture into patches: a dict with their `size`, and how they are laid out.
+        inputs: what `model_inputs` gives, by key.
+        backend: as in `resize`.
+        version: of stored settings.
     """
 
     def __init__(
         self,
-        size: Sequence[int],
+        size: Sequence[int] | None,
         *,
         fit: str = "stretch",
         short_side: int | None = None,
+        scaling: _Rules | None = None,
+        precrop: _Rules | None = None,
+        anchor: str = "center",
+        enlarge: bool = True,
+        multiple: int | None = None,
+        crop_rounding: str = "half_even",
+        pad_rounding: str = "floor",
+        subpixel: bool = False,
         filter: str | None = "bilinear",
         antialias: bool | None = None,
+        sampling: str | None = None,
         like: str | Convention | None = None,
-        pad_value: float | Sequence[float] | None = None,
+        as_float: bool = False,
+        for_tensors: Mapping[str, Any] | None = None,
+        pad_value: _Numbers | None = None,
+        pad_normalized: bool = False,
+        background: _Numbers | None = None,
         source: str = "rgb",
+        channels: int | None = None,
+        frame_dtype: Any = None,
         matrix: str = "bt601",
         full_range: bool = False,
         order: str = "rgb",
         rescale: float = 1 / 255,
-        mean: float | Sequence[float] = 0,
-        std: float | Sequence[float] = 1,
+        mean: _Numbers = 0,
+        std: _Numbers = 1,
         dtype: Any = "float32",
         quantization: tuple[float, int] | None = None,
         layout: str | DataLayout = "NCHW",
+        patches: Mapping[str, Any] | None = None,
+        inputs: Mapping[str, Any] | None = None,
         backend: str = "auto",
+        version: int = VERSION,
     ) -> None:
-        convention = resolve(like)
-        antialias = None if antialias is None else parse_flag("antialias", antialias)
-        backends.check_name(backend)
-        settings = Settings(
-            parse_geometry(size, fit, short_side),
-            convention,
-            convention.kernel_info(Request(parse_filter(filter, convention), antialias)),
-            parse_choice("source", source, SOURCES),
-            yuv_matrix(parse_choice("matrix", matrix, LUMA_WEIGHTS), parse_flag("full_range", full_range)),
-            parse_choice("order", order, {"rgb": "rgb", "bgr": "bgr"}),
-            None if pad_value is None else parse_numbers("pad_value", pad_value),
-            parse_numbers("rescale", rescale, 1)[0],
-            parse_numbers("mean", mean),
-            parse_numbers("std", std),
-            parse_output_type(dtype),
-            parse_quantization("quantization", quantization),
-            parse_choice("layout", layout, {each.value: each for each in DataLayout}),
-            backend,
-        )
-        self.__setstate__(settings)
+        # Every argument goes on by its name, so one that is added above is stored and pickled too.
+        self.__setstate__(Settings({name: value for name, value in locals().items() if name != "self"}))
 
-    def __call__(self, frames: Any, boxes: Any = None, *, out: Any = None) -> Result:
+    @classmethod
+    def from_processor(cls, processor: Any, **overrides: Any) -> "Preprocess":
+        """The preprocessing of a transformers image processor, a timm transform, or a torchvision preset or
+        Compose. Both are run on probe images, and any difference is an error that names the step.
+
+        Args:
+            overrides: arguments of `Preprocess` that replace the processor's, once those have been proved.
+        """
+        options = read_processor(processor, cls)
+        for name, displaced in _DISPLACES.items():
+            if name in overrides:
+                options = {key: value for key, value in options.items() if key not in displaced}
+        return cls(**options | overrides)
+
+    def settings(self) -> dict[str, Any]:
+        """Arguments that make this object again, in a form that JSON can hold."""
+        return self._calls.settings.as_json()
+
+    def __call__(
+        self, frames: Any, boxes: Any = None, *, frame_indices: Any = None, flip: Any = None, out: Any = None
+    ) -> Result:
         """The tensor, always with a batch axis, and a placement for each of its images.
 
         Args:
             frames: one frame, a batch, or a list of frames of any sizes.
-            boxes: (N, 4) left, top, right, bottom: an image for each, from the one frame.
+            boxes: (N, 4) left, top, right, bottom: an image for each.
+            frame_indices: which frame each image is made from.
+            flip: whether each image is mirrored left to right.
             out: an array, tensor or GCTensor to write into, which is then returned.
         """
-        key = quick_signature(frames) if boxes is None else None
-        out_key = None if out is None else quick_signature(out)
+        if boxes is not None or frame_indices is not None or flip is not None:
+            return self._run(frames, out, (boxes, frame_indices, flip))
+        key, out_key = quick_signature(frames), None if out is None else quick_signature(out)
         if key is None or (out is not None and out_key is None):
-            return self._run(frames, out, boxes)
+            return self._run(frames, out)
         result: Result = bind.call((self._calls.token, key, out_key), frames, out, self._bind)
         return result
+
+    def model_inputs(
+        self, frames: Any, *, return_tensors: str | None = None, **selection: Any
+    ) -> dict[str, Any]:
+        """The tensor, with the masks and sizes that the model takes beside it: `model(**inputs)`.
+
+        Args:
+            return_tensors: pt or np, for frames in host memory. Unset, tensors give their own kind, and
+                arrays and Pillow images give torch tensors if torch has been imported.
+            selection: `boxes`, `frame_indices` and `flip`, as for a call.
+        """
+        if unknown := set(selection).difference(_SELECTION):
+            raise ArgumentTypeError(f"model_inputs takes no {min(unknown)}; it takes {', '.join(_SELECTION)}")
+        given, call = self._plan(frames, None, tuple(map(selection.get, _SELECTION)) if selection else None)
+        tensor, placements = call(given, None, _result_kind(given, return_tensors))
+        settings = self._calls.settings
+        return make_inputs(
+            settings.inputs, tensor, Batch(placements.crops, settings.patches, placements.grids)
+        )
+
+    def place_masks(self, masks: Any, placements: Placements, *, fill: int = 0) -> Any:
+        """Labels, put where their frames were put, as (N, height, width) of the same dtype.
+
+        Args:
+            masks: a (height, width) mask for each frame of the call that gave `placements`.
+            fill: the label of the padding.
+        """
+        return self._masks.place(masks, placements, fill)
 
     def stream(
         self, frames: Iterable[Any], boxes: Iterable[Any] | None = None, *, window: int = 3
@@ -125,30 +211,48 @@ class Preprocess:
         return in_order(self._jobs(iter(frames), None if boxes is None else iter(boxes)), window)
 
     def __getstate__(self) -> Settings:
-        return self._settings
+        return self._calls.settings
 
     def __setstate__(self, settings: Settings) -> None:
-        self._settings, self._calls = settings, Calls(settings)
+        self._calls, self._masks = Calls(settings), MaskPlacer(settings)
+        self._tensor_calls = settings.for_tensors and Calls(settings.for_tensors)
+
+    def _calls_for(self, frames: Any) -> Calls:
+        if self._tensor_calls is None:
+            return self._calls
+        first = frames[0] if isinstance(frames, (list, tuple)) and frames else frames
+        is_tensor = isinstance(first, getattr(sys.modules.get("torch"), "Tensor", ()))
+        return self._tensor_calls if is_tensor else self._calls
 
     def _read(self, frames: Any) -> Frames:
-        settings = self._settings
+        settings = self._calls.settings
         if type(frames) is not np.ndarray or settings.source.name == "i420":
             refuse_ambiguous(frames, settings.source, settings.info.interpolation_policy)
+        if settings.background is not None:
+            return read_over_background(frames, settings)
         return read_frames(frames, settings.source)
 
-    def _run(self, frames: Any, out: Any, boxes: Any = None) -> Result:
-        given, target = self._read(frames), None if out is None else open_tensor(out, "out")
-        tensor, placements = self._calls.find(given, boxes, target)(given, target)
+    def _plan(self, frames: Any, out: Container | None, chosen: Any) -> tuple[Frames, PlannedCall]:
+        """`chosen` is the boxes, the frame indices and the flips, or None."""
+        given = self._read(frames)
+        selection = None if chosen is None else parse_selection(given.length, *chosen)
+        return given, self._calls_for(frames).find(given, selection, out)
+
+    def _run(self, frames: Any, out: Any, chosen: Any = None) -> Result:
+        target = None if out is None else open_tensor(out, "out")
+        given, call = self._plan(frames, target, chosen)
+        tensor, placements = call(given, target)
         return tensor if out is None else out, placements
 
     def _bind(self, key: Hashable, frames: Any, out: Any) -> Call:
         """For a batch that has a quick signature: a call that need not read its like again."""
         given, target = self._read(frames), None if out is None else open_tensor(out, "out")
-        if given.layout is None:
+        calls = self._calls_for(frames)
+        if given.layout is None or not calls.is_uniform(given):
             return self._run
-        planned = self._calls.plan_batch(given, target)
-        (workload,), placements = planned.workloads, planned.placements
-        execute = workload.bind(given.containers[0], target, given.layout, self._settings.layout)
+        planned = calls.plan_batch(given, target)
+        workload, placements = planned.parts[0][1][0], planned.placements
+        execute = workload.bind(given.containers[0], target, given.layout, calls.settings.layout)
         return bind.keep(key, lambda src, out: (execute(src, out), placements), workload.plan)
 
     def _jobs(self, frames: Iterator[Any], boxes: Iterator[Any] | None) -> Iterator[Result | Pending[Result]]:
@@ -158,10 +262,9 @@ class Preprocess:
                 raise ArgumentError(
                     f"frame {index} has no boxes; give an array, perhaps empty, for every frame"
                 )
-            given = self._read(frame)
-            call = self._calls.find(given, own, None)
+            given, call = self._plan(frame, None, None if own is None else (own, None, None))
             # The CPU kernel has nothing to overlap, and calls on GCTensors only queue their work.
-            on_gles = bool(call.workloads) and call.workloads[0].backend == "gles"
+            on_gles = bool(call.parts) and call.parts[0][1][0].backend == "gles"
             overlaps = on_gles and given.containers[0].device is None
             yield _start(call, given) if overlaps else call(given, None)
 
@@ -177,3 +280,19 @@ def _start(call: PlannedCall, frames: Frames) -> Result | Pending[Result]:
     assert isinstance(first, HostArray)
     wrap = first.wrap  # not the frame, which the producer may want back
     return Pending(download.wait, lambda: (wrap(download.copy(), info.data_type.plain), call.placements))
+
+
+def _result_kind(frames: Frames, return_tensors: str | None) -> Container:
+    """A tensor of the kind that a model's inputs are to be."""
+    first = frames.containers[0]
+    if return_tensors is None:
+        plain = isinstance(first, HostArray) and first.wrap is wrap_numpy
+        if not (plain and sys.modules.get("torch")):
+            return first
+    elif parse_name("return_tensors", return_tensors, "pt", "np") == "np" and first.device is None:
+        return HostArray(np.empty(0))
+    if first.device is not None:
+        if return_tensors == "np":
+            raise ArgumentError("return_tensors is 'np' but the frames are on a GPU; drop it")
+        return first
+    return open_tensor(import_module("torch").empty(0, device="cpu"))

@@ -1,9 +1,9 @@
-"""From sizes and boxes to plans."""
+"""From crops to plans. Nothing here knows the rules that placed them."""
 
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,165 +11,203 @@ import numpy as np
 from gcscale.core.convention import AxisRule, Recipe, Source
 from gcscale.core.plan import COLUMN, Arithmetic, Plan, Precision, Stages
 from gcscale.core.table_index import RuleTables, Scaling, TableIndex
-from gcscale.core.table_store import TableStore
+from gcscale.core.table_store import TableBatch, TableStore
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import Array, DataType, InterpolationPolicy
-from gcscale.preprocess.geometry import Pieces, centred
+from gcscale.preprocess.geometry import Crops
+from gcscale.preprocess.items import Finder, image_items, patch_items
 from gcscale.preprocess.settings import Settings
-from gcscale.preprocess.sources import SourceFormat
+from gcscale.preprocess.stages import Part, blank_stages
 
 _MAX_REGIMES = 1024
 _AREA, _NEAREST = InterpolationPolicy.AREA, InterpolationPolicy.NEAREST_NEIGHBOR
-# Pairs of `Item` columns, x and then y.
-_TABLES, _CORNERS, _OFFSETS = (slice(x, x + 2) for x in (COLUMN.x_table, COLUMN.src_left, COLUMN.left))
+_NO_SCALING = Scaling(0, 0, 0)
 
 
 class _Regime(NamedTuple):
-    tables: tuple[RuleTables, RuleTables]  # x, y
+    """What the crops share whose sizes give one recipe (see `Convention.regime`)."""
+
+    rules: tuple[AxisRule, AxisRule]  # x, y
+    tables: tuple[RuleTables, RuleTables]
     dispatch: int  # an index into `Planner._dispatches`
+
+
+class _Dispatch(NamedTuple):
+    """What the items of one plan must share."""
+
+    arithmetic: Arithmetic
+    stages: tuple[Stages, ...]  # for each part
+    first_sum: int
 
 
 class Planner:
     """Plans for frames of one format and type. Safe across threads."""
 
-    def __init__(self, settings: Settings, source: SourceFormat, src_type: DataType) -> None:
-        self._settings, self._source, self._src_type = settings, source, src_type
+    def __init__(self, settings: Settings, parts: list[Part], channels: int) -> None:
+        """`channels` is how many the frames have when the library that is imitated resizes them."""
+        self._settings, self._parts, self._channels = settings, parts, channels
+        stages = parts[0].stages
+        self._src_type = DataType.F32 if settings.as_float else stages.src_type
         self._common = settings.convention.common_recipe(settings.info, self._described(1, 1))
-        self._stages = cache(partial(settings.stages, source, src_type))
+        self._stages = cache(
+            lambda rounding: tuple(replace(part.stages, rounding=rounding) for part in parts)
+        )
+        self._blank_stages = cache(blank_stages)
         policy = settings.info.interpolation_policy
         self._widens = policy is _AREA or (settings.info.antialias and policy is not _NEAREST)
+        # Whether the padding is stored as another value than the filter would make of it.
+        self._exact_border = stages.border is not None or (
+            stages.round_to_source and any(value % 1 for part in parts for value in part.stages.fill)
+        )
+        self._usual = _usual_scalings(settings)
         self._lock = threading.Lock()
         self._forget()
 
     @property
-    def atlas(self) -> TableStore:
+    def store(self) -> TableStore:
         return self._index.store
 
-    def uniform(self, pieces: Pieces) -> Plan:
-        """The plan for whole frames of one size."""
-        geometry, lengths = self._settings.geometry, pieces.lengths[:, 0].tolist()
-        scaled, (left, top) = geometry.locate(pieces, 0)
-        if left > 0 or top > 0 or scaled[0] < geometry.size[1] or scaled[1] < geometry.size[0]:
-            self._settings.check_padding(self._src_type)
+    def uniform(self, crops: Crops) -> Plan:
+        """The plan for whole frames of one size, in one part."""
+        lengths, scaled = crops.lengths[:, 0].tolist(), crops.scaled[:, 0].tolist()
+        left, top = (0, 0) if crops.offsets is None else crops.offsets[:, 0].tolist()
         recipe = self._recipe(lengths, scaled)
-        x = _visible(recipe.x, lengths[0], scaled[0], left, geometry.size[1])
-        y = _visible(recipe.y, lengths[1], scaled[1], top, geometry.size[0])
-        return Plan.of(x, y, *self._dispatch(recipe), max(top, 0), max(left, 0))
+        x = _visible(recipe.x, lengths[0], scaled[0], left, crops.canvas[1])
+        y = _visible(recipe.y, lengths[1], scaled[1], top, crops.canvas[0])
+        return Plan.of(x, y, _arithmetic(recipe), self._stages(recipe.rounding)[0], max(top, 0), max(left, 0))
 
-    def ragged(self, pieces: Pieces) -> list[Plan]:
-        """A plan for each kind of arithmetic among the pieces, of which there is at least one."""
-        extent = self._settings.geometry.extent
-        if pieces.overhang or (pieces.scaled is not None and (pieces.scaled < extent).any()):
-            self._settings.check_padding(self._src_type)
+    def plans(self, crops: Crops, grids: Array | None = None) -> list[list[Plan]]:
+        """For each part, a plan for each kind of arithmetic among the crops, of which there is at least one.
+
+        `grids` are the columns and rows of each crop's patches, if the tensor holds patches.
+        """
         with self._lock:
             try:
-                return self._ragged(pieces)
-            except BaseException:  # after Ctrl-C, the tables and the store may not agree
+                return self._plans(crops, grids)
+            except BaseException:  # after Ctrl-C, the index and the store may not agree
                 self._forget()
                 raise
 
-    def _ragged(self, pieces: Pieces) -> list[Plan]:
+    def _plans(self, crops: Crops, grids: Array | None) -> list[list[Plan]]:
         if len(self._regimes) > _MAX_REGIMES:
             self._forget()
         self._index.make_room()
-        atlas, dispatches, items = self._index.store, self._dispatches, self._blank(pieces)
-        numbers = 0 if self._common else self._regime_numbers(pieces)
-        if not isinstance(numbers, np.ndarray):
-            regime = self._regimes.get(numbers) or self._add_regime(numbers, pieces, 0)
-            self._fill(items.T, pieces, regime.tables)
-            return [Plan(atlas, items, *dispatches[regime.dispatch][0])]
-        regimes = {
-            number: self._regimes.get(number)
-            or self._add_regime(number, pieces, (numbers == number).argmax())
-            for number in set(numbers.tolist())
-        }
-        for tables, members in _grouped(numbers, {at: each.tables for at, each in regimes.items()}):
-            if members is None:
-                self._fill(items.T, pieces, tables)
-            else:
-                items[members] = self._fill(items[members].T, pieces.select(members), tables).T
-        return [
-            Plan(
-                atlas,
-                items if members is None else items.compress(members, 0),
-                *dispatches[at][0],
-            )
-            for at, members in _grouped(numbers, {at: each.dispatch for at, each in regimes.items()})
-        ]
+        groups, dispatches = self._group(crops)
+        finder, patches, spare = Finder(self._index, groups, self._exact_border), self._settings.patches, None
+        if patches is None or grids is None:
+            items, empty = image_items(crops, finder)
+        else:
+            items, empty = patch_items(crops, finder, patches, grids)
+            items[:, COLUMN.slot], spare = patches.slots(grids)
+            if isinstance(dispatches, np.ndarray):
+                dispatches = dispatches.repeat(grids.prod(axis=0))
+        if empty is not None:
+            dispatches = np.where(empty, -1, dispatches)
+        plans: list[list[Plan]] = [[] for _ in self._parts]
+        for index, own in _split(items, dispatches):
+            if index < 0:
+                self._add_blanks(plans, own[:, COLUMN.slot], zero=False)
+                continue
+            arithmetic, stages, _ = self._dispatches[index]
+            for part, each in zip(plans, stages, strict=True):
+                part.append(Plan(self.store, own, arithmetic, each, self._widens))
+        if spare is not None and len(spare):
+            self._add_blanks(plans, spare, zero=True)
+        return plans
+
+    def _add_blanks(self, plans: list[list[Plan]], slots: Array, zero: bool) -> None:
+        """Images with nothing in them. An item is never empty, so each has a pixel of no weight."""
+        items = np.zeros((len(slots), len(COLUMN)), np.int32)
+        items[:, COLUMN.slot] = slots
+        for own, part in zip(plans, self._parts, strict=True):
+            own.append(Plan(self._blank_store, items, _FLOAT, self._blank_stages(part.stages, zero), False))
 
     def _forget(self) -> None:
         self._index = TableIndex()
-        self._blanks = np.zeros((2, 0, len(COLUMN)), np.int32)
         self._regimes: dict[int, _Regime] = {}
-        # Each with its `_first_sum`. Backends know the arithmetic and the stages by their identity.
-        self._dispatches: list[tuple[tuple[Arithmetic, Stages, bool], int]] = []
+        self._dispatches: list[
+            _Dispatch
+        ] = []  # backends know the arithmetic and the stages by their identity
+        self._blank_store = TableStore()
+        self._blank_store.add(TableBatch.of(AxisTable(1, np.zeros(1, np.int32), np.zeros((1, 1)))))
 
-    def _blank(self, pieces: Pieces) -> Array:
-        """Items with only their frames and slots."""
-        count = pieces.lengths.shape[1]
-        if count > self._blanks.shape[1]:
-            self._blanks = np.zeros((2, count, len(COLUMN)), np.int32)  # for boxes, and for frames
-            self._blanks[:, :, COLUMN.slot] = self._blanks[1, :, COLUMN.frame] = np.arange(count)
-        items: Array = self._blanks[int(pieces.corners is None), :count].copy()
-        return items
+    def _group(self, crops: Crops) -> tuple[list[Any], Any]:
+        """The rules and tables that crops use, each with which crops do; and every crop's dispatch."""
+        settings, lengths, scaled = self._settings, crops.lengths, crops.scaled
+        numbers = 0
+        if not self._common:
+            size = crops.canvas if crops.offsets is None else (scaled[1], scaled[0])
+            numbers = settings.convention.regime(settings.info, (lengths[1], lengths[0]), size)
+        if not isinstance(numbers, np.ndarray):
+            regime = self._regimes.get(numbers) or self._add_regime(numbers, crops, 0)
+            return [(regime.rules, regime.tables, None)], regime.dispatch
+        groups: dict[Any, Any] = {}
+        dispatches = np.empty(len(numbers), np.int64)
+        for number in set(numbers.tolist()):
+            members = numbers == number
+            regime = self._regimes.get(number) or self._add_regime(number, crops, int(members.argmax()))
+            dispatches[members] = regime.dispatch
+            if regime.tables in groups:
+                members |= groups[regime.tables][2]
+            groups[regime.tables] = regime.rules, regime.tables, members
+        if len(groups) == 1:
+            return [(regime.rules, regime.tables, None)], dispatches
+        return list(groups.values()), dispatches
 
-    def _fill(self, columns: Array, pieces: Pieces, tables: tuple[RuleTables, RuleTables]) -> Array:
-        """Write the rest of each item."""
-        corners, lengths, scaled, cut = pieces.corners, pieces.lengths, pieces.scaled, None
-        if corners is not None:
-            if pieces.overhang:
-                # Of a box, only the part in the frame is read: at least a pixel, if only with no weight.
-                starts = np.minimum(np.maximum(corners, 0), pieces.frame_sizes - 1)
-                inside = np.maximum(np.minimum(corners + lengths, pieces.frame_sizes) - starts, 1)
-                corners, cut = starts, (corners - starts, inside)
-            columns[_CORNERS] = corners
-        if scaled is not None:
-            columns[_OFFSETS] = np.maximum(self._settings.geometry.extent - scaled, 0) >> 1
-        scaling = None if scaled is None else _scaling(scaled, self._settings.geometry.extent)
-        if tables[0] is tables[1]:
-            columns[_TABLES] = tables[0].find(self._index, lengths, scaling, cut)
-            return columns
-        for axis in (0, 1):
-            own = scaling and Scaling(*[each[axis] for each in scaling]), cut and (cut[0][axis], cut[1][axis])
-            columns[COLUMN.x_table + axis] = tables[axis].find(self._index, lengths[axis], *own)
-        return columns
-
-    def _regime_numbers(self, pieces: Pieces) -> Any:
-        settings, lengths, scaled = self._settings, pieces.lengths, pieces.scaled
-        size = settings.geometry.size if scaled is None else (scaled[1], scaled[0])
-        return settings.convention.regime(settings.info, (lengths[1], lengths[0]), size)
-
-    def _add_regime(self, number: int, pieces: Pieces, member: Any) -> _Regime:
-        geometry = self._settings.geometry
-        lengths, scaled = pieces.lengths[:, member].tolist(), geometry.locate(pieces, member)[0]
+    def _add_regime(self, number: int, crops: Crops, member: int) -> _Regime:
+        lengths = crops.lengths[:, member].tolist()
+        scaled = np.broadcast_to(crops.scaled, crops.lengths.shape)[:, member].tolist()
         recipe = self._common or self._recipe(lengths, scaled)
-        dispatch = (*self._dispatch(recipe), self._widens), _first_sum(recipe, lengths, scaled)
-        packs = recipe.arithmetic.product_shift > 0
+        dispatch = _Dispatch(
+            _arithmetic(recipe), self._stages(recipe.rounding), _first_sum(recipe, lengths, scaled)
+        )
         if dispatch not in self._dispatches:
             self._dispatches.append(dispatch)
+        paired = recipe.arithmetic.product_shift > 0
         x, y = (
-            self._index.tables_of(rule, _scaling(geometry.short_side or extent, extent), packs)
-            for rule, extent in zip((recipe.x, recipe.y), geometry.size[::-1], strict=True)
+            self._index.tables_of(rule, usual, paired)
+            for rule, usual in zip((recipe.x, recipe.y), self._usual, strict=True)
         )
-        return self._regimes.setdefault(number, _Regime((x, y), self._dispatches.index(dispatch)))
+        regime = _Regime((recipe.x, recipe.y), (x, y), self._dispatches.index(dispatch))
+        return self._regimes.setdefault(number, regime)
 
     def _described(self, width: int, height: int) -> Source:
-        # The chain of library calls drops alpha before it resizes.
-        return Source(height, width, min(len(self._source.loaded), 3), self._src_type, True)
+        return Source(height, width, self._channels, self._src_type, True)
 
     def _recipe(self, lengths: Sequence[int], scaled: Sequence[int]) -> Recipe:
         settings = self._settings
         return settings.convention.recipe(settings.info, self._described(*lengths), (scaled[1], scaled[0]))
 
-    def _dispatch(self, recipe: Recipe) -> tuple[Arithmetic, Stages]:
-        # A copy would allow no stages.
-        arithmetic = Arithmetic() if recipe.arithmetic.precision is Precision.COPY else recipe.arithmetic
-        return arithmetic, self._stages(recipe.rounding)
+
+_FLOAT = Arithmetic()
 
 
-def _scaling(scaled: Any, extent: Any) -> Scaling:
-    """Only the outputs that land in the model's input."""
-    return Scaling(scaled, np.maximum(-centred(extent - scaled), 0), np.minimum(scaled, extent))
+def _arithmetic(recipe: Recipe) -> Arithmetic:
+    """A copy would allow no stages."""
+    return _FLOAT if recipe.arithmetic.precision is Precision.COPY else recipe.arithmetic
+
+
+def _usual_scalings(settings: Settings) -> list[Scaling]:
+    """For x and for y, what square frames of any size are resized to and what shows of them, if that is one
+    thing. One side of most other frames has the same."""
+    if settings.patches is not None:
+        return [_NO_SCALING] * 2
+    crops = settings.geometry.place(np.array([[2000, 3001], [2000, 3001]]))
+    scaled, (starts, ends) = np.broadcast_to(crops.scaled, (2, 2)), crops.visible()
+    firsts = starts if crops.offsets is None else starts - crops.offsets
+    if (scaled[:, 0] != scaled[:, 1]).any():
+        return [_NO_SCALING] * 2
+    return [Scaling(*axis) for axis in np.stack([scaled, firsts, ends - starts], 1)[..., 0].tolist()]
+
+
+def _split(items: Array, dispatches: Any) -> list[tuple[int, Array]]:
+    """Each dispatch, with its items."""
+    if not isinstance(dispatches, np.ndarray):
+        return [(dispatches, items)]
+    distinct = set(dispatches.tolist())
+    if len(distinct) == 1:
+        return [(distinct.pop(), items)]
+    return [(index, items.compress(dispatches == index, 0)) for index in distinct]
 
 
 def _first_sum(recipe: Recipe, lengths: Sequence[int], scaled: Sequence[int]) -> int:
@@ -182,20 +220,9 @@ def _first_sum(recipe: Recipe, lengths: Sequence[int], scaled: Sequence[int]) ->
 
 
 def _visible(rule: AxisRule, length: int, scaled: int, offset: int, extent: int) -> AxisTable:
-    """The table of the outputs that land in the model's input."""
+    """The table of the outputs that land on the canvas."""
     table = rule(length, scaled)
     if scaled <= extent:
         return table
     part = table.part(-offset, extent - offset)
     return replace(part, starts=part.starts.copy(), weights=part.weights.copy())  # frees the rest
-
-
-def _grouped(numbers: Array, values: dict[int, Any]) -> list[tuple[Any, Array | None]]:
-    """Each distinct value, and which of `numbers` have it: None for all."""
-    distinct = set(values.values())
-    if len(distinct) == 1:
-        return [(distinct.pop(), None)]
-    members: dict[Any, Array] = {}
-    for number, value in values.items():
-        members[value] = members[value] | (numbers == number) if value in members else numbers == number
-    return list(members.items())

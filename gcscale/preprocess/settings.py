@@ -1,146 +1,171 @@
-"""The arguments of `Preprocess`, parsed once, and the load and store stages that they ask for."""
+"""The arguments of `Preprocess`, parsed once. As JSON they are a stored format."""
 
-import math
-from dataclasses import dataclass
-from numbers import Real
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from gcscale.conventions.exact import Exact
-from gcscale.core.convention import Convention
+from gcscale.conventions import NAMES, resolve
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
-from gcscale.core.kernel_info import ScaleKernelInfo
-from gcscale.core.plan import Rounding, Stages, YuvMatrix
+from gcscale.core.kernel_info import Request
 from gcscale.core.tensor_info import TensorInfo
-from gcscale.core.types import DataLayout, DataType, QuantizationInfo
-from gcscale.core.validation import MAX_SIDE, check_tensor
-from gcscale.options import frozen, parse_choice, parse_size
-from gcscale.preprocess.geometry import Fit, Geometry
-from gcscale.preprocess.sources import SourceFormat
+from gcscale.core.types import DataLayout, DataType, InterpolationPolicy, Size
+from gcscale.core.validation import check_tensor
+from gcscale.options import SAMPLINGS, parse_choice, parse_filter, parse_quantization
+from gcscale.preprocess.arguments import (
+    as_json,
+    parse_count,
+    parse_fields,
+    parse_flag,
+    parse_name,
+    parse_numbers,
+)
+from gcscale.preprocess.frames import bands
+from gcscale.preprocess.geometry import parse_geometry
+from gcscale.preprocess.inputs import parse_inputs
+from gcscale.preprocess.patches import parse_patches
+from gcscale.preprocess.sources import LUMA_WEIGHTS, SOURCES, yuv_matrix
+from gcscale.runtime import backends
 
-_GRAY = 114.0  # what YOLO pads with
-_OUTPUT_TYPES = {name: DataType(name) for name in ("float32", "float16", "uint8", "int8", "uint16", "int16")}
+# Raise it when an argument that was stored would come to mean something else. A new argument needs no change.
+VERSION = 1
+_PIXEL_TYPES = ("float32", "float16", "bfloat16", "uint8", "int8", "uint16", "int16")
+_LABEL_TYPES = ("int32", "int64", "bool")  # only ever copied
 
 
-@dataclass(frozen=True)
 class Settings:
-    """`pad`, `mean` and `std` hold one value, or three in the tensor's channel order."""
+    """`pad`, `background`, `mean` and `std` hold one value, or one for each of the tensor's channels."""
 
-    geometry: Geometry
-    convention: Convention
-    info: ScaleKernelInfo
-    source: SourceFormat
-    yuv: YuvMatrix
-    order: str
-    pad: tuple[float, ...] | None
-    rescale: float
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
-    data_type: DataType
-    quantization: QuantizationInfo | None
-    layout: DataLayout
-    backend: str
+    def __init__(self, arguments: Mapping[str, Any]) -> None:
+        """`arguments` holds every argument of `Preprocess`, by name."""
 
-    def __post_init__(self) -> None:
+        def optional(name: str, parse: Any, *more: Any) -> Any:
+            return None if arguments[name] is None else parse(name, arguments[name], *more)
+
+        if arguments["version"] != VERSION:
+            raise ArgumentError(
+                f"these settings are of version {arguments['version']!r}, and this gcscale reads {VERSION}; "
+                "upgrade gcscale"
+            )
+        self.geometry = parse_geometry(arguments)
+        self.patches = None if arguments["patches"] is None else parse_patches(arguments["patches"])
+
+        self.convention = convention = resolve(arguments["like"])
+        request = Request(
+            parse_filter(arguments["filter"], convention),
+            optional("antialias", parse_flag),
+            optional("sampling", parse_choice, SAMPLINGS),
+            arguments["sampling"] == "align_corners",
+        )
+        self.info = convention.kernel_info(request)
+        if self.geometry.subpixel:  # the convention refuses a box if it has none
+            convention.kernel_info(Request(request.policy, box=(0, 0, 1, 1)))
+        self.as_float = parse_flag("as_float", arguments["as_float"])
+
+        self.source = parse_choice("source", arguments["source"], SOURCES)
+        if arguments["channels"] is not None:
+            self.source = bands(parse_count("channels", arguments["channels"]))
+        self.frame_type: DataType | None = optional("frame_dtype", _parse_type)
+        self.yuv = yuv_matrix(
+            parse_choice("matrix", arguments["matrix"], LUMA_WEIGHTS),
+            parse_flag("full_range", arguments["full_range"]),
+        )
+        self.order = parse_name("order", arguments["order"], "rgb", "bgr")
+
+        most = 3 if arguments["channels"] is None else self.source.channels
+        self.pad: tuple[float, ...] | None = optional("pad_value", parse_numbers, most)
+        self.pad_normalized = parse_flag("pad_normalized", arguments["pad_normalized"])
+        self.background: tuple[float, ...] | None = optional("background", parse_numbers, 3)
+        (self.rescale,) = parse_numbers("rescale", arguments["rescale"], 1)
+        self.mean = parse_numbers("mean", arguments["mean"], most)
+        self.std = parse_numbers("std", arguments["std"], most)
+        # Gray broadcasts against `mean` and `std`.
+        self.channels = max(len(self.mean), len(self.std)) if self.source.loaded == "y" else most
+
+        self.data_type = _parse_type("dtype", arguments["dtype"])
+        self.quantization = parse_quantization("quantization", arguments["quantization"])
+        self.layout = parse_choice("layout", arguments["layout"], {each.value: each for each in DataLayout})
+        self.inputs = parse_inputs(arguments["inputs"], self.patches)
+        self.backend: str = arguments["backend"]
+        backends.requested(self.backend)
+
+        quantization = self.quantization
+        self.arguments: dict[str, Any] = as_json(arguments) | {
+            "dtype": self.data_type.value,
+            "frame_dtype": self.frame_type and self.frame_type.value,
+            "quantization": quantization and [quantization.scale, quantization.offset],
+        }
+        self._check()
+        self.for_tensors = None
+        if arguments["for_tensors"] is not None:
+            others = {name: arguments[name] for name in ("antialias", "sampling")}
+            changes = parse_fields("for_tensors", arguments["for_tensors"], "like", others)
+            self.for_tensors = self.replace(**changes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Settings, (self.arguments,)
+
+    def replace(self, **changes: Any) -> "Settings":
+        return Settings(self.arguments | {"for_tensors": None} | changes)
+
+    def as_json(self) -> dict[str, Any]:
+        like = self.arguments["like"]
+        if not (like is None or isinstance(like, str)):
+            like = next((name for name in NAMES if resolve(name) == self.convention), None)
+            if like is None:
+                raise ArgumentError(
+                    f"like={self.convention!r} has no name, so JSON cannot hold it; use pickle"
+                )
+        stored: dict[str, Any] = as_json(self.arguments | {"like": like})
+        return stored
+
+    @property
+    def copies_labels(self) -> bool:
+        """Whether each value of the tensor is one of the frame's own, or the pad."""
+        nearest = self.info.interpolation_policy is InterpolationPolicy.NEAREST_NEIGHBOR
+        unchanged = (self.rescale, self.mean, self.std, self.quantization) == (1, (0,), (1,), None)
+        return nearest and unchanged and self.source.channels == self.channels == 1 and self.patches is None
+
+    def output_info(self, count: int, canvas: Size) -> TensorInfo:
+        """Of a tensor of whole images."""
+        planar = self.layout is DataLayout.NCHW
+        shape = (count, self.channels, *canvas) if planar else (count, *canvas, self.channels)
+        return TensorInfo(shape, self.data_type, self.layout, self.quantization)
+
+    def _check(self) -> None:
+        """Refuse arguments that are each in order, but cannot go together."""
+        arguments, kind = self.arguments, self.data_type
         if not all(self.std):
             raise ArgumentError(f"std is {self.std}; it divides, so it cannot be zero")
         if self.source.loaded == "y" and self.pad and len(self.pad) > 1:
             raise ArgumentError(f"pad_value is {self.pad} but the source is gray; give one value")
-        if (
-            not (self.data_type.is_float or self.quantization)
-            and self.rescale == 1 / 255
-            and set(self.std) == {1}
-        ):
+        if arguments["channels"] is not None and (arguments["source"], self.order) != ("rgb", "rgb"):
             raise ArgumentError(
-                f"dtype {self.data_type.value} would keep only 0 and 1 of pixels divided by 255; "
+                "with channels, the frames' channels are kept as they are; drop source and order"
+            )
+        if self.background is not None and self.channels != 3:
+            raise ArgumentError("background is a colour, but the tensor's channels are not; drop it")
+        if self.patches is not None and (self.layout is not DataLayout.NCHW or self.geometry.centred):
+            raise ArgumentError("patches need anchor='top_left', and have their own order in place of layout")
+        if kind.value in _LABEL_TYPES and not self.copies_labels:
+            raise ArgumentTypeError(
+                f"dtype {kind.value} is for labels, which are only copied; "
+                "use it with source='gray', filter='nearest' and rescale=1"
+            )
+        if not (kind.is_float or self.quantization) and self.rescale == 1 / 255 and set(self.std) == {1}:
+            raise ArgumentError(
+                f"dtype {kind.value} would keep only 0 and 1 of pixels divided by 255; "
                 "give quantization=(scale, zero_point), or rescale=1 for plain pixels"
             )
-        check_tensor(self.output_info(1), "tensor")
-
-    @property
-    def channels(self) -> int:
-        """Of the tensor. Gray broadcasts against `mean` and `std`."""
-        return max(len(self.mean), len(self.std)) if self.source.loaded == "y" else 3
-
-    def output_shape(self, count: int) -> tuple[int, ...]:
-        size = self.geometry.size
-        return (
-            (count, self.channels, *size) if self.layout is DataLayout.NCHW else (count, *size, self.channels)
-        )
-
-    def output_info(self, count: int) -> TensorInfo:
-        return TensorInfo(self.output_shape(count), self.data_type, self.layout, self.quantization)
-
-    def check_padding(self, src_type: DataType) -> None:
-        """Refuse to pad frames whose range is not known to be 0 to 255 with the default."""
-        if self.pad is None and src_type.size_bytes > 1 and self.rescale != 1 / 255:
-            raise ArgumentError(
-                f"these {src_type.value} frames need padding, and the default of {_GRAY:.0f} is gray only in "
-                f"8 bits; give pad_value in the frames' own units: {_GRAY:.0f} if white is 255, "
-                f"{_GRAY / 255:.3f} if it is 1"
-            )
-
-    def stages(self, source: SourceFormat, src_type: DataType, rounding: Rounding) -> Stages:
-        # A library's resize hands on pixels of the frame's own type.
-        rounds = not src_type.is_float and not isinstance(self.convention, Exact)
-        low, high = src_type.limits
-        fill = self.pad or (_GRAY,)
-        if not all(low <= value <= high for value in fill):
-            raise ArgumentError(f"pad_value {fill} is not a {src_type.value} pixel; keep it in {low}..{high}")
-        if len(fill) > 1:
-            fill = tuple(
-                fill[self.order.index(name)] if name in self.order else 0.0 for name in source.loaded
-            )
-        order = (0,) * self.channels if source.loaded == "y" else tuple(map(source.loaded.index, self.order))
-        step = self.quantization.scale if self.quantization else 1.0
-        mean, std = np.broadcast_arrays(self.mean, np.multiply(self.std, step))
-        return Stages(
-            src_type,
-            self.data_type,
-            source.pixel_format,
-            self.yuv if source.is_yuv else None,
-            fill=fill,
-            round_to_source=rounds,
-            channel_order=None if order == tuple(range(len(source.loaded))) else order,
-            gain=tuple((self.rescale / std).tolist()),
-            bias=tuple((0.0 - mean / std).tolist()),
-            rounding=rounding,
-            zero_point=self.quantization.offset if self.quantization else 0,
-        )
+        check_tensor(self.output_info(1, self.geometry.size or (1, 1)), "tensor")
 
 
-def parse_geometry(size: Any, fit: Any, short_side: Any) -> Geometry:
-    geometry = Geometry(
-        parse_size(size), parse_choice("fit", fit, {each.value: each for each in Fit}), frozen(short_side)
-    )
-    if short_side is None:
-        return geometry
-    if geometry.fit is not Fit.CENTER_CROP:
-        raise ArgumentError(f"short_side={short_side!r} means nothing to fit={fit!r}; use fit='center_crop'")
-    if type(geometry.short_side) is not int or not 1 <= geometry.short_side <= MAX_SIDE:
-        raise ArgumentError(f"short_side is {short_side!r}; give an integer from 1 to {MAX_SIDE:,}")
-    return geometry
-
-
-def parse_flag(name: str, value: Any) -> bool:
-    return parse_choice(name, frozen(value), {"True": True, "False": False})
-
-
-def parse_numbers(name: str, value: Any, most: int = 3) -> tuple[float, ...]:
-    """One finite number, or `most` of them."""
-    numbers = frozen(value)
-    numbers = numbers if isinstance(numbers, tuple) else (numbers,)
-    if len(numbers) not in (1, most) or not all(isinstance(n, Real) and math.isfinite(n) for n in numbers):
-        form = "a finite number" + ", or one for each of the three channels" * (most > 1)
-        raise ArgumentError(f"{name} is {value!r}; give {form}")
-    return tuple(map(float, numbers))
-
-
-def parse_output_type(dtype: Any) -> DataType:
+def _parse_type(name: str, dtype: Any) -> DataType:
+    """A name, or a dtype of NumPy's, JAX's or torch's."""
     try:
-        return _OUTPUT_TYPES[np.dtype(dtype).name]
-    except (TypeError, KeyError):
-        raise ArgumentTypeError(
-            f"unsupported dtype {dtype!r}; use one of {', '.join(_OUTPUT_TYPES)}"
-        ) from None
+        found = np.dtype(dtype).name
+    except TypeError:
+        found = str(getattr(dtype, "value", dtype)).removeprefix("torch.")
+    if found not in (*_PIXEL_TYPES, *_LABEL_TYPES):
+        raise ArgumentTypeError(f"unsupported {name} {dtype!r}; use one of {', '.join(_PIXEL_TYPES)}")
+    return DataType(found)

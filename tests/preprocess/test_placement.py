@@ -35,7 +35,9 @@ def test_the_integers_that_placed_the_content_map_it_back():
 def test_to_source_agrees_with_the_pixels(fit, box):
     rows, columns = np.mgrid[:97, :151] + 0.5
     frame = np.dstack([columns, rows, rows]).astype(np.float32)  # each pixel holds its own centre
-    pre = Preprocess((40, 40), fit=fit, antialias=False, rescale=1, layout="NHWC", backend="reference")
+    pre = Preprocess(
+        (40, 40), fit=fit, antialias=False, rescale=1, pad_value=0, layout="NHWC", backend="reference"
+    )
 
     (image,), (placement,) = pre(frame, box)
 

@@ -1,0 +1,35 @@
+"""torchvision's `Resize` on tensors: torch's `interpolate`, with other defaults and conversions."""
+
+from dataclasses import dataclass, replace
+
+from gcscale.conventions.torch import Torch
+from gcscale.core.cache import remembered
+from gcscale.core.convention import Recipe, Source
+from gcscale.core.kernel_info import Request, ScaleKernelInfo
+from gcscale.core.types import DataType, InterpolationPolicy, Size
+
+_ANTIALIASED = (InterpolationPolicy.BILINEAR, InterpolationPolicy.BICUBIC)
+
+
+@dataclass(frozen=True)
+class Torchvision(Torch):
+    """It antialiases unless told not to, and filters in float32 whatever torch cannot filter itself.
+
+    With `in_floats` it does that to uint8 too, as v1 always does, and v2 does on CUDA.
+    """
+
+    name = "torchvision"
+    default_filter = InterpolationPolicy.BILINEAR
+    in_floats: bool = False
+
+    @remembered
+    def kernel_info(self, request: Request) -> ScaleKernelInfo:
+        if request.antialias is None and request.policy in _ANTIALIASED:
+            request = replace(request, antialias=True)
+        return super().kernel_info(request)
+
+    def recipe(self, info: ScaleKernelInfo, source: Source, size: Size) -> Recipe:
+        data_type = source.data_type.plain
+        if not data_type.is_float and (self.in_floats or data_type is not DataType.U8):
+            source = replace(source, data_type=DataType.F32)
+        return super().recipe(info, source, size)

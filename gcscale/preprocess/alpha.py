@@ -1,0 +1,39 @@
+"""Frames that may have alpha, where it is to be laid over a background."""
+
+from typing import Any
+
+import numpy as np
+
+from gcscale.operands.kinds import is_pillow_image
+from gcscale.preprocess.frames import Frames, read_frames
+from gcscale.preprocess.settings import Settings
+from gcscale.preprocess.sources import SOURCES
+
+
+def read_over_background(frames: Any, settings: Settings) -> Frames:
+    """Pillow lays its own images, of any mode, over the background. The kernels do it for the rest."""
+    source, listed = settings.source, isinstance(frames, (list, tuple))
+    if source.is_yuv or source.channels == 1:
+        return read_frames(frames, source)
+    each = [_flattened(frame, settings) for frame in (frames if listed else [frames])]
+    shape = next((frame.shape for frame in each if hasattr(frame, "shape")), None)
+    if (
+        shape is not None
+        and len(shape) > 2
+        and 3 not in (shape[-1], shape[-3])
+        and 4 in (shape[-1], shape[-3])
+    ):
+        source = SOURCES[source.name[:3] + "a"]
+    given = read_frames(each if listed else each[0], source)
+    given.has_alpha = source.channels == 4 and not all(map(is_pillow_image, each))
+    return given
+
+
+def _flattened(frame: Any, settings: Settings) -> Any:
+    if not getattr(frame, "has_transparency_data", False):
+        return frame
+    from PIL import Image
+
+    colour = np.rint(np.broadcast_to(settings.background or 0, 3)).astype(int).tolist()
+    under = Image.new("RGBA", frame.size, (*(colour if settings.order == "rgb" else colour[::-1]), 255))
+    return Image.alpha_composite(under, frame.convert("RGBA"))

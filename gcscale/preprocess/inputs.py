@@ -1,0 +1,126 @@
+"""A model's inputs by name: the tensor, and the masks and sizes that go with it."""
+
+import sys
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gcscale.core.errors import ArgumentError
+from gcscale.core.types import Array
+from gcscale.operands.kinds import library_of
+from gcscale.preprocess.arguments import parse_count, parse_fields, parse_flag, parse_name
+from gcscale.preprocess.geometry import Crops
+from gcscale.preprocess.patches import Patches
+
+
+class Input(NamedTuple):
+    of: str  # what it holds
+    dtype: str
+    clip: bool  # whether the images are the frames of one clip, which is a batch of one
+    value: Any  # of a constant or a literal
+    per: int  # what patches are counted in
+
+
+class Batch(NamedTuple):
+    """What was made in one call."""
+
+    crops: Crops  # with a column for each image
+    patches: Any
+    grids: Any  # the columns and rows of each image's patches
+
+
+def _by_image(columns: Array, batch: Batch) -> Array:
+    """Rows of height and width."""
+    return np.broadcast_to(columns, (2, len(batch.crops)))[::-1].T
+
+
+def _patch_positions(batch: Batch, _: Input) -> Array:
+    positions = np.full((len(batch.crops), batch.patches.count, 2), -1)
+    for image, (columns, rows) in zip(positions, batch.grids.T.tolist(), strict=True):
+        image[: columns * rows] = batch.patches.positions(columns, rows).T
+    return positions
+
+
+_Make = Callable[[Batch, Input], Array]
+_OF_IMAGES: dict[str, _Make] = {
+    "frame_sizes": lambda batch, _: _by_image(batch.crops.frame_sizes, batch),
+    "scaled_sizes": lambda batch, _: _by_image(batch.crops.scaled, batch),
+    "constant": lambda batch, given: np.broadcast_to(given.value, (len(batch.crops), *np.shape(given.value))),
+    "literal": lambda batch, given: np.array(given.value),
+}
+_OF_PATCHES: dict[str, _Make] = {
+    "grid_hw": lambda batch, _: _by_image(batch.grids, batch),
+    "grid_thw": lambda batch, _: np.insert(_by_image(batch.grids, batch), 0, 1, axis=1),
+    "patch_counts": lambda batch, given: batch.grids.prod(axis=0) // given.per,
+}
+_OF_PADDED_PATCHES: dict[str, _Make] = {
+    "patch_mask": lambda batch, _: np.arange(batch.patches.count) < batch.grids.prod(axis=0)[:, None],
+    "patch_positions": _patch_positions,
+}
+_MAKERS = _OF_IMAGES | _OF_PATCHES | _OF_PADDED_PATCHES
+
+
+def parse_inputs(given: Any, patches: Patches | None) -> dict[str, Input]:
+    if given is None:
+        given = {"pixel_values": "pixels"}
+    if not isinstance(given, Mapping):
+        raise ArgumentError(f"inputs is {given!r}; give a dict such as {{'pixel_values': 'pixels'}}")
+    kinds = ["pixels", *_OF_IMAGES, *(("pixel_mask", "ones") if patches is None else _OF_PATCHES)]
+    if patches is not None and patches.count is not None:
+        kinds += _OF_PADDED_PATCHES
+    inputs = {}
+    for key, each in given.items():
+        name, defaults = f"input {key!r}", {"dtype": "int64", "clip": False, "value": 0, "per": 1}
+        fields = parse_fields(name, {"of": each} if isinstance(each, str) else each, "of", defaults)
+        inputs[key] = Input(
+            parse_name(name, fields["of"], *kinds),
+            parse_name(f"dtype of {name}", fields["dtype"], "int64", "int32", "float32", "bool"),
+            parse_flag(f"clip of {name}", fields["clip"]),
+            deepcopy(fields["value"]),
+            parse_count(f"per of {name}", fields["per"]),
+        )
+    return inputs
+
+
+def make_inputs(inputs: dict[str, Input], tensor: Any, batch: Batch) -> dict[str, Any]:
+    """Each is of `tensor`'s kind, and on its device."""
+    made = {}
+    for key, given in inputs.items():
+        if given.of == "pixels":
+            value = tensor
+        elif given.of == "literal" and isinstance(given.value, (list, str)):
+            value = deepcopy(given.value)
+        elif given.of in _MAKERS:
+            value = _beside(tensor, np.array(_MAKERS[given.of](batch, given), given.dtype, order="C"))
+        else:
+            value = _pixel_mask(tensor, batch.crops, given)
+        made[key] = value[None] if given.clip else value
+    return made
+
+
+def _pixel_mask(tensor: Any, crops: Crops, given: Input) -> Any:
+    """One where a picture lies, and zero on the padding."""
+    (starts, ends), shape = crops.visible(), (len(crops), *crops.canvas)
+    if given.of == "ones":
+        starts, ends = np.zeros_like(starts), np.full_like(ends, max(crops.canvas))
+    if isinstance(tensor, np.ndarray) or getattr(tensor, "is_cpu", False):
+        mask = np.zeros(shape, given.dtype)
+        for image, (left, top, right, bottom) in zip(mask, np.vstack([starts, ends]).T.tolist(), strict=True):
+            image[top:bottom, left:right] = 1
+        return _beside(tensor, mask)
+    # Only one row and one column of each mask go to the device, which multiplies them out.
+    steps = np.arange(max(crops.canvas))
+    lines = _beside(tensor, ((steps >= starts[..., None]) & (steps < ends[..., None])).astype(given.dtype))
+    return lines[1, :, : shape[1], None] * lines[0, :, None, : shape[2]]
+
+
+def _beside(tensor: Any, array: Array) -> Any:
+    """As a tensor of the same library on the same device. A GCTensor has no library, and gets the array."""
+    library = None if isinstance(tensor, np.ndarray) else library_of(tensor)
+    if library is None:
+        return array
+    if library is sys.modules.get("torch"):
+        return library.from_numpy(array).to(tensor.device, non_blocking=True)
+    return library.asarray(array)

@@ -1,0 +1,201 @@
+"""The items of a plan, for many crops at once: what each reads, by which tables, and where it lands."""
+
+from dataclasses import dataclass, fields
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gcscale.core.convention import AxisRule
+from gcscale.core.plan import COLUMN
+from gcscale.core.rule import Rule
+from gcscale.core.table_index import RuleTables, Scaling, TableIndex
+from gcscale.core.tables import greatest, least
+from gcscale.core.types import Array
+from gcscale.preprocess.geometry import Crops
+from gcscale.preprocess.patches import Patches
+
+# Pairs of an item's columns, x and then y.
+_TABLES, _CORNERS, _OFFSETS = (slice(x, x + 2) for x in (COLUMN.x_table, COLUMN.src_left, COLUMN.left))
+_PLAIN_REACH = 6  # in pixels: more than any filter reads beside an output's centre unless it is widened
+
+
+@dataclass(slots=True, eq=False)
+class _Spans:
+    """Stretches of one axis, or of both. The arrays have one shape.
+
+    `lengths` pixels are resized to `scaled`, and outputs `first` to `end` of those are wanted.
+    """
+
+    lengths: Array
+    scaled: Array
+    first: Array
+    end: Array
+    # Of a box that overhangs, only `inside` pixels are in the frame, and it starts `shift` after the first.
+    shift: Array | None
+    inside: Array | None
+    low: Array | None  # the edges of a box with fractions
+    high: Array | None
+
+    def __getitem__(self, index: Any) -> "_Spans":
+        values = [getattr(self, field.name) for field in fields(self)]
+        return _Spans(*[None if each is None else each[index] for each in values])  # type: ignore[arg-type]
+
+
+class Finder(NamedTuple):
+    """Where tables are found."""
+
+    index: TableIndex
+    # The x and y rules and tables of some crops, and which crops those are: None for all.
+    groups: list[tuple[tuple[AxisRule, AxisRule], tuple[RuleTables, RuleTables], Array | None]]
+    exact_border: bool  # whether outputs that see only padding must be left to the plan's border
+
+    def tables(self, spans: _Spans) -> Array:
+        """For spans with a row of x and a row of y. It may narrow them to the outputs that see the frame."""
+        (rules, tables, members) = self.groups[0]
+        if members is None and tables[0] is tables[1]:
+            return self._find(spans, rules[0], tables[0])
+        found = np.empty(spans.lengths.shape, np.int32)
+        for axis in (0, 1):
+            found[axis] = self.axis_tables(spans[axis], axis, slice(None))
+        return found
+
+    def axis_tables(self, spans: _Spans, axis: int, owners: Any) -> Array:
+        """For spans of one axis, which belong to the crops that `owners` picks."""
+        found = np.empty(len(spans.lengths), np.int32)
+        for rules, tables, members in self.groups:
+            if members is None:
+                return self._find(spans, rules[axis], tables[axis])
+            chosen = members[owners]
+            own = spans[chosen]
+            found[chosen] = self._find(own, rules[axis], tables[axis])
+            spans.first[chosen], spans.end[chosen] = own.first, own.end
+        return found
+
+    def _find(self, spans: _Spans, rule: AxisRule, tables: RuleTables) -> Array:
+        if spans.inside is None:
+            return self._look_up(spans, tables)
+        if isinstance(rule, Rule) and greatest(spans.lengths - 2 * spans.inside) > 0:
+            _narrow_by_reach(spans, rule.spread / 2)
+        found = self._look_up(spans, tables)
+        if not self.exact_border:
+            return found
+        for at in zip(*((spans.inside != spans.lengths) | (spans.shift != 0)).nonzero(), strict=True):
+            (live,) = self.index.store.table(found[at]).weights.any(axis=1).nonzero()
+            first, end = (live[0], live[-1] + 1) if len(live) else (0, 0)
+            spans.first[at], spans.end[at] = (
+                spans.first[at] + first,
+                min(spans.first[at] + end, spans.end[at]),
+            )
+        return self._look_up(spans, tables)
+
+    def _look_up(self, spans: _Spans, tables: RuleTables) -> Array:
+        """An empty span gets some table, which is not used."""
+        first = np.minimum(spans.first, spans.scaled - 1)
+        scaling = Scaling(spans.scaled, first, np.maximum(spans.end - first, 1))
+        cut = None if spans.shift is None or spans.inside is None else (spans.shift, spans.inside)
+        edges = None if spans.low is None or spans.high is None else (spans.low, spans.high)
+        return tables.find(self.index, spans.lengths, scaling, cut, edges)
+
+
+def image_items(crops: Crops, finder: Finder) -> tuple[Array, Array | None]:
+    """An item for each crop, and which of them have nothing to show, if any."""
+    items = _numbered(len(crops)).copy()
+    columns = items.T
+    if crops.frames is not None:
+        columns[COLUMN.frame] = crops.frames
+    if crops.flips is not None:
+        columns[COLUMN.flip] = crops.flips
+    (_, (x_tables, y_tables), members) = finder.groups[0]
+    if crops.offsets is None and crops.edges is None and not crops.overhang and members is None:
+        # Whole lengths, stretched to the canvas: the tables are found by length alone.
+        if crops.corners is not None:
+            columns[_CORNERS] = crops.corners
+        if x_tables is y_tables:
+            columns[_TABLES] = x_tables.find(finder.index, crops.lengths)
+        else:
+            columns[COLUMN.x_table] = x_tables.find(finder.index, crops.lengths[0])
+            columns[COLUMN.y_table] = y_tables.find(finder.index, crops.lengths[1])
+        return items, None
+    spans, columns[_CORNERS], origins = _spans(crops)
+    columns[_TABLES] = finder.tables(spans)
+    columns[_OFFSETS] = spans.first + origins
+    if crops.flips is not None:
+        columns[COLUMN.left] = np.where(
+            crops.flips, mirrors(crops) - origins[0] - spans.end[0], columns[COLUMN.left]
+        )
+    return items, (spans.end <= spans.first).any(axis=0) if least(spans.end - spans.first) < 1 else None
+
+
+def patch_items(crops: Crops, finder: Finder, patches: Patches, grids: Array) -> tuple[Array, Array | None]:
+    """An item for each patch, without its slot, and which of them have nothing to show, if any."""
+    spans, corners, _ = _spans(crops)
+    owners = np.arange(len(crops)).repeat(grids.prod(axis=0))
+    positions = np.concatenate([patches.positions(*grid) for grid in grids.T.tolist()], axis=1)
+    columns, empty = np.zeros((len(COLUMN), len(owners)), np.int32), np.zeros(len(owners), bool)
+    columns[_CORNERS] = corners[:, owners]
+    for column, values in ((COLUMN.frame, crops.frames), (COLUMN.flip, crops.flips)):
+        if values is not None:
+            columns[column] = values[owners]
+    for axis in (0, 1):
+        # Each strip of patches has one table for this axis. Pictures start in the corner of the canvas.
+        firsts = grids[axis].cumsum() - grids[axis]
+        pictures = np.arange(len(crops)).repeat(grids[axis])
+        strips = spans[axis][pictures]
+        starts = (np.arange(len(pictures)) - firsts[pictures]) * patches.size
+        flipped = np.zeros(len(pictures), bool) if axis or crops.flips is None else crops.flips[pictures]
+        starts = np.where(flipped, strips.end - starts - patches.size, starts)
+        strips.first, strips.end = np.maximum(starts, 0), np.minimum(starts + patches.size, strips.end)
+        tables = finder.axis_tables(strips, axis, pictures)
+        offsets = np.where(flipped, starts + patches.size - strips.end, strips.first - starts)
+        chosen = firsts[owners] + positions[axis]
+        columns[COLUMN.x_table + axis], columns[COLUMN.left + axis] = tables[chosen], offsets[chosen]
+        empty |= (strips.end <= strips.first)[chosen]
+    return np.ascontiguousarray(columns.T), empty if empty.any() else None
+
+
+def mirrors(crops: Crops) -> Array:
+    """For each crop, the sum of an x on the canvas and the x that a flip takes it to."""
+    starts, ends = crops.visible()
+    sums: Array = starts[0] + ends[0]
+    return sums
+
+
+def _spans(crops: Crops) -> tuple[_Spans, Array, Array]:
+    """Also where each starts to read its frame, and where on the canvas its output 0 would lie."""
+    lengths, (starts, ends) = crops.lengths, crops.visible()
+    origins = starts if crops.offsets is None else crops.offsets
+    corners = np.zeros_like(lengths) if crops.corners is None else crops.corners
+    shift = inside = None
+    if crops.overhang:
+        # Of a box, only the part in the frame is read: at least a pixel, if only with no weight.
+        read = np.minimum(np.maximum(corners, 0), crops.frame_sizes - 1)
+        inside = np.maximum(np.minimum(corners + lengths, crops.frame_sizes) - read, 1)
+        corners, shift = read, corners - read
+    low, high = (None, None) if crops.edges is None else crops.edges
+    scaled = ends if crops.offsets is None else crops.scaled
+    return (
+        _Spans(lengths, scaled, starts - origins, ends - origins, shift, inside, low, high),
+        corners,
+        origins,
+    )
+
+
+def _narrow_by_reach(spans: _Spans, radius: float) -> None:
+    """Drop outputs that lie too far out to see the frame, so that a vast box needs no vast table."""
+    assert spans.shift is not None and spans.inside is not None
+    low = 0 if spans.low is None else spans.low
+    step = (spans.lengths if spans.high is None else spans.high - low) / spans.scaled
+    # One more output covers any sampling grid, and a fixed-point grid drifts by up to a 2,048th.
+    reach = (radius + 1) * step + _PLAIN_REACH + spans.scaled / 2048
+    first, end = (-spans.shift - low - reach) / step, (spans.inside - spans.shift - low + reach) / step
+    spans.first[...] = np.clip(np.floor(first), spans.first, spans.end - 1)
+    spans.end[...] = np.minimum(np.maximum(np.ceil(end), spans.first + 1), spans.end)
+
+
+@lru_cache(8)
+def _numbered(count: int) -> Array:
+    """Items with only their slots."""
+    items = np.zeros((count, len(COLUMN)), np.int32)
+    items[:, COLUMN.slot] = np.arange(count)
+    return items

@@ -1,0 +1,92 @@
+"""A tensor of patches, as vision transformers take it.
+
+Each patch is an image of its own to the kernels: an item with tables for just its rows and columns, stored
+through a strided view of the tensor. A *strip* is a row or a column of one picture's patches.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from gcscale.core.errors import ArgumentError
+from gcscale.core.operand import Operand
+from gcscale.core.types import Array
+from gcscale.preprocess.arguments import parse_count, parse_fields, parse_flag
+
+
+@dataclass(frozen=True)
+class Patches:
+    size: int
+    merge: int  # patches are listed a square of this many by this many at a time
+    repeat: int  # how often each is stored, for a model that takes a still as frames of a video
+    order: str  # of a patch's axes, the slowest first: channel, time, y and x
+    count: int | None  # of each image's patches, with the padding; None to join all images' end to end
+    flat: bool  # whether a patch is one axis of the tensor, or (channels * repeat, size, size)
+
+    def grids(self, ends: Array, multiple: int | None) -> Array:
+        """The columns and rows of patches that cover pictures which end here."""
+        step = int(np.lcm(self.size * self.merge, multiple or 1))
+        grids: Array = -(-ends // step) * (step // self.size)
+        if self.count is not None and (grids.prod(axis=0) > self.count).any():
+            index = int(grids.prod(axis=0).argmax())
+            raise ArgumentError(
+                f"image {index} has {grids[:, index].prod()} patches, over the count of {self.count}; "
+                "scale it down, as the rule fill_patches does"
+            )
+        return grids
+
+    def shape(self, grids: Array, channels: int) -> tuple[int, ...]:
+        patch = (channels * self.repeat, self.size, self.size)
+        batch = (int(grids.prod(axis=0).sum()),) if self.count is None else (grids.shape[1], self.count)
+        return (*batch, int(np.prod(patch))) if self.flat else (*batch, *patch)
+
+    def positions(self, columns: int, rows: int) -> Array:
+        """The column and the row of each patch of a picture, in the order that they are stored."""
+        return _positions(columns, rows, self.merge)
+
+    def slots(self, grids: Array) -> tuple[Array, Array]:
+        """Where in the tensor the pictures' patches go, in turn, and the places that are left as padding."""
+        counts = grids.prod(axis=0)
+        if self.count is None:
+            return np.arange(counts.sum()), np.arange(0)
+        used = np.arange(self.count) < counts[:, None]
+        return np.flatnonzero(used), np.flatnonzero(~used)
+
+    def view(self, channels: int, time: int, tensor: Operand) -> Operand:
+        """One of the repeats, as a batch of small images. `tensor` was opened as channels-first."""
+        (slots, rows, _, images), strides = tensor.shape, tensor.planes[0].strides
+        if not self.flat:
+            shape = (slots, self.size, self.size, channels)
+            return tensor.restrided(shape, (*strides[:3], strides[3] * self.repeat), time * strides[3])
+        if images > 1 and strides[3] != rows * strides[1]:
+            raise ArgumentError(
+                "out has gaps between its images, so it cannot take patches; pass a dense one"
+            )
+        lengths = {"c": channels, "t": self.repeat, "y": self.size, "x": self.size}
+        steps, step = {}, strides[2]
+        for axis in reversed(self.order):
+            steps[axis], step = step, step * lengths[axis]
+        shape = (images * rows, self.size, self.size, channels)
+        return tensor.restrided(shape, (strides[1], steps["y"], steps["x"], steps["c"]), time * steps["t"])
+
+
+@lru_cache(256)
+def _positions(columns: int, rows: int, merge: int) -> Array:
+    grid = np.indices((rows, columns), np.int32)[::-1]
+    squares = grid.reshape(2, rows // merge, merge, columns // merge, merge)
+    return squares.transpose(0, 1, 3, 2, 4).reshape(2, -1)
+
+
+def parse_patches(given: Any) -> Patches:
+    defaults = {"merge": 1, "repeat": 1, "order": "ctyx", "count": None, "flat": True}
+    fields = parse_fields("patches", given, "size", defaults)
+    size, merge, repeat = (parse_count(f"patches' {key}", fields[key]) for key in ("size", "merge", "repeat"))
+    count = None if fields["count"] is None else parse_count("patches' count", fields["count"])
+    order, flat = fields["order"], parse_flag("patches' flat", fields["flat"])
+    if not isinstance(order, str) or sorted(order) != sorted("ctyx"):
+        raise ArgumentError(f"patches' order is {order!r}; give the letters c, t, y and x, the slowest first")
+    if not flat and (order != "ctyx" or count is not None):
+        raise ArgumentError("patches that are not flat have the order 'ctyx', and no count")
+    return Patches(size, merge, repeat, order, count, flat)

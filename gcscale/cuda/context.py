@@ -28,7 +28,7 @@ class Context:
         device = check(cu.cuDeviceGet(ordinal))
         self.ordinal, self.handle = ordinal, check(cu.cuDevicePrimaryCtxRetain(device))
         self.address = int(self.handle)
-        self.orphans: deque[tuple[Any, int]] = deque()  # allocations that nothing holds, and how to free each
+        self.orphans: deque[tuple[int, Any]] = deque()  # allocations that nothing holds, and how to free each
         self._functions: dict[tuple[str, frozenset[str]], Function] = {}
 
         def attribute(name: str) -> int:
@@ -68,7 +68,7 @@ class Context:
     def free_orphans(self) -> None:
         """Freeing waits for the whole GPU, so it is done only on the way to an allocation."""
         while self.orphans:
-            free, address = self.orphans.popleft()
+            address, free = self.orphans.popleft()
             free(address)
 
     def load(self, file: str, options: frozenset[str]) -> Function:

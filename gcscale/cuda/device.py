@@ -133,7 +133,7 @@ class GraphDevice(CudaDevice):
         if _libc.sem_trywait(ctypes.c_void_p(self._semaphore)):
             return False
         _libc.free(ctypes.c_void_p(self._semaphore))
-        self.memory.abandon()  # type: ignore[attr-defined]
+        self.memory.abandon()
         return True
 
 

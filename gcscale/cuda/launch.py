@@ -3,7 +3,7 @@
 import ctypes
 import struct
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from gcscale.cuda.api import check, cu
@@ -11,7 +11,7 @@ from gcscale.cuda.compiler import BINDINGS
 from gcscale.cuda.memory import Address
 from gcscale.gpu.library import GCKernelLibrary
 from gcscale.gpu.memory import Lease
-from gcscale.gpu.plan.schedule import DST, SRC, Dispatch, Range, Schedule
+from gcscale.gpu.plan.schedule import Dispatch, Range, Schedule
 
 # A kernel's one argument is `Arguments` in shaders/prelude.cuh: a pointer for each binding, then the
 # parameters.
@@ -33,6 +33,7 @@ class _KernelCall:
         config.gridDimX, config.gridDimY, config.gridDimZ = dispatch.grid.groups
         config.blockDimX, config.blockDimY, config.blockDimZ = variant.local_size_x, 1, 1
         config.hStream = device.stream
+        self.src_start, self.dst_start = dispatch.src.start, dispatch.dst.start
         self.argument = ctypes.create_string_buffer(bytes(_POINTERS.size) + dispatch.params)
         self._arguments = ctypes.c_void_p(ctypes.addressof(self.argument))
         self.address = ctypes.addressof(self._arguments)
@@ -42,7 +43,8 @@ class CudaLaunch:
     def __init__(self, device: Any, schedule: Schedule) -> None:
         self.device, self.variant, self._schedule = device, schedule.variant, schedule
         self._calls = [_KernelCall(device, each) for each in schedule.dispatches]
-        self._lock = threading.Lock()
+        self._only_call = self._calls[0] if len(self._calls) == 1 else None
+        self._lock, self._context = threading.Lock(), device.context.address
         constants, self._places = schedule.lay_out()
         with device:
             self._constants = Lease(device.memory.take(constants.nbytes))
@@ -69,26 +71,17 @@ class CudaLaunch:
             for buffer in scratch:
                 buffer.release()
 
-    def shortcut(self) -> Callable[[int, int], None]:
-        """For a launch that has run: a way to run it again, given the source's and the destination's origins.
+    def rerun(self, src: int, dst: int) -> None:
+        """Run it again, given the source's and the destination's origins.
 
-        Where it is one kernel, that neither locks the device nor changes the context.
+        Where it is one kernel and the context is current, that takes only the launch itself.
         """
-        dispatches = self._schedule.dispatches
-        if len(dispatches) != 1 or (dispatches[0].src.slot, dispatches[0].dst.slot) != (SRC, DST):
-            return lambda src, dst: self.device.submit(self, (Address(dst), Address(src)))
-        call, context, lock = self._calls[0], self.device.context, self._lock
-        config, function, argument, address = call.config, call.function, call.argument, call.address
-        src_start, dst_start, own = dispatches[0].src.start, dispatches[0].dst.start, context.address
-
-        def run(src: int, dst: int, launch: CudaLaunch = self) -> None:  # `launch` keeps the tables
-            if int(_current_context()[1]) != own:
-                with context.current():
-                    return run(src, dst)
-            with lock:
-                _set_src_and_dst(argument, 8 * _SRC, src + src_start, dst + dst_start)
-                status = _launch_kernel(config, function, address, 0)
-            if status[0]:
-                check(status)
-
-        return run
+        call = self._only_call
+        if call is None or int(_current_context()[1]) != self._context:
+            self.device.submit(self, (Address(dst), Address(src)))
+            return
+        with self._lock:
+            _set_src_and_dst(call.argument, 8 * _SRC, src + call.src_start, dst + call.dst_start)
+            status = _launch_kernel(call.config, call.function, call.address, 0)
+        if status[0]:
+            check(status)

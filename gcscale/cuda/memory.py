@@ -32,13 +32,11 @@ _ALL_MEMORY = Address(0)
 
 
 class CudaBuffer(Buffer):
-    _address = 0
-
     def __init__(self, memory: "CudaPool", size_bytes: int) -> None:
         super().__init__(memory, size_bytes)
-        self._orphans = memory.device.context.orphans
         self._address = self._allocate()
         self.origin = self._address + MARGIN_BYTES
+        memory.allocations[self._address] = self._free
 
     @property
     def whole(self) -> Any:
@@ -48,16 +46,8 @@ class CudaBuffer(Buffer):
         self.memory.upload(self, offset, np.frombuffer(data, np.uint8))
 
     def destroy(self) -> None:
-        address, self._address = self._address, 0
-        self._free(address)  # which waits for the work that uses it
-
-    def abandon(self) -> None:
-        """Leave the memory to be freed later, with the context current. Safe on any thread."""
-        address, self._address = self._address, 0
-        if address:
-            self._orphans.append((self._free, address))
-
-    __del__ = abandon
+        if self.memory.allocations.pop(self._address, None):
+            self._free(self._address)  # which waits for the work that uses it
 
     def _allocate(self) -> int:
         return int(check(cu.cuMemAlloc(self.size_bytes)))
@@ -95,6 +85,15 @@ class PinnedStaging(CudaBuffer, Staging):
 class CudaPool(BufferPool):
     def __init__(self, device: Any) -> None:
         super().__init__(device, _IDLE_BYTES)
+        self.allocations: dict[int, Any] = {}  # for each address, how to free it
+        self._orphans = device.context.orphans
+
+    def abandon(self) -> None:
+        """Leave all the memory to be freed later, with the context current. Safe on any thread."""
+        while self.allocations:
+            self._orphans.append(self.allocations.popitem())
+
+    __del__ = abandon
 
     def take(self, size_bytes: int) -> CudaBuffer:
         return self._take_newest(CudaBuffer, size_bytes)
@@ -138,7 +137,6 @@ class GraphPool(CudaPool):
 
     def __init__(self, device: Any) -> None:
         super().__init__(device)
-        self._held: list[Any] = []
         self._scratch: set[Buffer] = set()
 
     def take(self, size_bytes: int) -> CudaBuffer:
@@ -160,12 +158,6 @@ class GraphPool(CudaPool):
 
     def trim(self, limit_bytes: int) -> None:
         pass
-
-    def abandon(self) -> None:
-        """The graph is gone. Stale launches may still name the buffers, so their memory is taken from
-        them."""
-        for buffer in self._held:
-            buffer.abandon()
 
     def copy(self, src: Any, src_offset: int, dst: Any, dst_offset: int, size_bytes: int) -> None:
         self._copy_now(dst.origin + dst_offset, src.origin + src_offset, size_bytes)

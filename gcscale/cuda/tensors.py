@@ -120,7 +120,7 @@ class TorchTensor(CudaTensor):
             ):
                 if len(runs) >= _KEPT_STREAMS:
                     runs.clear()
-                runs[stream] = prepare(source.operand(layouts[0]), target.operand(layouts[1])).shortcut()
+                runs[stream] = prepare(source.operand(layouts[0]), target.operand(layouts[1])).rerun
             return result
 
         def call(src: Any, out: Any) -> Any:

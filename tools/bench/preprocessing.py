@@ -49,7 +49,7 @@ def compare(job: Job, flavour: str, options: Options) -> Row:
             else places.put(frames, place)
         )
     out = places.unpadded(gcscale.TensorInfo(job.shape, DataType.F32), place)
-    call = Call(lambda: pre(src, next_boxes(), out=out), wait=gcscale.synchronize if on_gpu else None)
+    call = Call(lambda: pre(src, next_boxes(), out=out), wait=places.waiter(out))
     for _ in range(_WARMING_CALLS if job.kind == "crops" else 0):
         call.run()
     row = Row(str(job), seconds_a_call(call, options.block_s))

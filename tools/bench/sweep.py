@@ -149,7 +149,7 @@ def _layer(random: Random, backend: str, options: Options) -> Row:
         work.info(work.src_size), backend=places.backend_of(backend)
     )
     operands = [places.put(array, backend, work.layout) for array in (src, work.destination())]
-    call = Call(partial(workload.execute, *operands), wait=gcscale.synchronize if on_gpu else None)
+    call = Call(partial(workload.execute, *operands), wait=places.waiter(operands[1]))
     row = Row(f"layer: {work}", seconds_a_call(call, options.block_s))
     row.fault = work.check(src, places.fetch(operands[1]))
     # The layer samples from the top left, so the peers do the same amount of work but give other numbers.

@@ -16,6 +16,7 @@ from gcscale.core.reference import run_plan
 from gcscale.core.tensor_info import TensorInfo, as_nhwc
 from gcscale.core.types import Array, DataLayout, DataType, InterpolationPolicy, Size
 
+from . import places
 from .timing import Call, mismatch
 
 _CHECKED_ROWS = 6
@@ -146,7 +147,7 @@ class Work:
                 out=out,
                 backend=backend,
             ),
-            wait=None if isinstance(out, np.ndarray) else gcscale.synchronize,
+            wait=places.waiter(out),
         )
 
     def check(self, src: Array, result: Array) -> str:

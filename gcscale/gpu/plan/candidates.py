@@ -55,7 +55,7 @@ def rank_variants(
 def _blur_source(access: Addressing) -> Addressing:
     """The source with no more detail than the ranking reads: its alignment, its pixels, and a rough row."""
     src = access.src
-    row_bytes = ceil_to_multiple(int(round_to_bits(src.strides.height, 2)), 16)
+    row_bytes = ceil_to_multiple(int(round_to_bits(abs(src.strides.height), 2)), 16)
     strides = Axes(0, row_bytes, src.strides.width, 16 if src.planar else src.strides.channels)
     shape = Axes(1, 1, 1, src.shape.channels)
     return access._replace(src=View(access.alignment(src), shape, strides, src.element_bytes))

@@ -205,7 +205,7 @@ class _Traffic:
         self._disorder = self._tapered_disorder = self._colliding = self._unmerged = self._shared = 0.0
         if profile.software:
             return
-        row_bytes = access.dst.strides.height
+        row_bytes = abs(access.dst.strides.height)
         self._disorder = 1 + factors.disorder_row_bytes / row_bytes
         writing = factors.tapered_write_disorder_loss * written / (read + written)
         self._tapered_disorder = factors.tapered_disorder_loss + writing
@@ -220,7 +220,7 @@ class _Traffic:
         splitting = factors.split_store_loss * (stores - 1) if whole_words else 0
         self._shared = written * (_count_shared_sectors(variant, access, factors) + splitting)
 
-        run_bytes = max(variant.burst, 1) * access.src.strides.height
+        run_bytes = max(variant.burst, 1) * abs(access.src.strides.height)
         turning = factors.turnaround_loss / (1 + run_bytes / factors.turnaround_run_bytes)
         self._written *= 1 + turning * read / (read + factors.turnaround_write_ratio * written)
         if variant.dst_skew:
@@ -251,7 +251,7 @@ class _Traffic:
 
 def _count_shared_sectors(variant: Variant, access: Addressing, factors: Factors) -> float:
     """For each byte written, those that move because two rows, or two subgroups, share a sector."""
-    piece_bytes, row_bytes = variant.own_columns * access.piece_bytes, access.dst.strides.height
+    piece_bytes, row_bytes = variant.own_columns * access.piece_bytes, abs(access.dst.strides.height)
     if row_bytes % SECTOR_BYTES:
         loss = factors.shared_seam_bytes / piece_bytes + factors.shared_row_bytes / row_bytes
     elif access.units(variant.own_columns) * piece_bytes % SECTOR_BYTES:

@@ -124,7 +124,7 @@ def _measure_lane_spacing(
     variant: Variant, access: Addressing, stats: TableStats, pixel_bytes: int, factors: Factors
 ) -> float:
     """Bytes from one lane's load to the next one's, on average over the ends of pixels and of rows."""
-    step_bytes = stats.x_step * access.src.strides.width
+    step_bytes = stats.x_step * abs(access.src.strides.width)
     if access.columns_per_pixel > 1:
         spread = factors.channel_spread_ratio * min(step_bytes, factors.channel_spread_bytes)
         step_bytes = max(pixel_bytes, spread / access.columns_per_pixel)

@@ -171,11 +171,8 @@ class GraphPool(CudaPool):
         check(cu.cuStreamSynchronize(stream))
 
     def _allocate(self, kind: type[B], size_bytes: int) -> B:
-        buffer = kind(
-            self, size_bytes
-        )  # with no freeing, which would wait for the stream that is being captured
-        self._held.append(buffer)
-        return buffer
+        """With no freeing first, which would wait for the stream that is being captured."""
+        return kind(self, size_bytes)
 
     def _destroy(self, buffer: Buffer) -> None:
         pass

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+from gcscale.gpu.verification import Verdicts
+
 BACKENDS = ("reference", "cpu", "gles")
 
 # The same examples on every run. No deadline, since the first call of a variant compiles it.
@@ -18,6 +20,14 @@ def pytest_collection_modifyitems(config, items):
     if not any(Path("/dev").glob("nvidia[0-9]*")):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("cuda")])
         items[:] = [item for item in items if not item.get_closest_marker("cuda")]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_fallback():
+    """On a GPU, or under a profile, a plainer variant would hide a shader that the driver gets wrong."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Verdicts, "reject", lambda _, __, wrong: pytest.fail(f"wrong results from {wrong}"))
+        yield
 
 
 @pytest.fixture(params=[*BACKENDS, pytest.param("cuda", marks=pytest.mark.cuda)], scope="session")

@@ -10,10 +10,10 @@ def run(args: argparse.Namespace) -> int:
     found = devices()
     for index, device in enumerate(found):
         kind = "software" if device.software else "hardware"
-        rows = {"label": device.label, "version": device.version} | {
+        rows = {"label": device.label, "version": device.version, "profile": device.limits.profile.name} | {
             name.replace("_", " "): _shown(value)
             for name, value in asdict(device.limits).items()
-            if name not in ("software", "extensions")
+            if name not in ("profile", "rejected")
         }
         width = max(map(len, rows))
         print(f"{index}: {device.renderer} [{kind}]")

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import moderngl
 
-from gcscale.core.errors import ArgumentError, BackendUnavailableError, DeviceError, GCScaleError
+from gcscale.core.errors import ArgumentError, DeviceError, GCScaleError
 from gcscale.gles import functions
 from gcscale.gles.capabilities import query_limits
 from gcscale.gles.context_lock import ContextLock
@@ -30,6 +30,7 @@ from gcscale.gpu.library import GCKernelLibrary
 from gcscale.gpu.memory import size_class
 from gcscale.gpu.plan.profile import is_software
 from gcscale.gpu.plan.schedule import Schedule
+from gcscale.gpu.verification import Verdicts
 
 if TYPE_CHECKING:
     from gcscale.gles.cuda_exchange import CudaExchange
@@ -91,6 +92,8 @@ class GLDevice:
         finally:
             binding.leave()
         self.info = DeviceInfo(label, renderer, version, is_software(renderer), self.limits)
+        # A software driver's own plans are those that the tests run.
+        self.verdicts = None if self.limits.software else Verdicts()
         self._barrier_bits = functions.SHADER_STORAGE_BARRIER
         if self.limits.software:  # where sources are read as textures
             self._barrier_bits |= functions.TEXTURE_FETCH_BARRIER
@@ -350,14 +353,6 @@ def devices() -> list[DeviceInfo]:
     """Every device that works, hardware first."""
     with _registry.lock:
         return [device.info for device in _registry.working()]
-
-
-def has_gpu() -> bool:
-    """Whether the default device is hardware. Only its name tells: EGL lists WSL2's GPU as software."""
-    try:
-        return not get_device().info.software
-    except BackendUnavailableError:
-        return False
 
 
 def synchronize() -> None:

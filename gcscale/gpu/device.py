@@ -12,6 +12,7 @@ from gcscale.core.errors import BackendUnavailableError, GCScaleError
 from gcscale.gpu.memory import Buffer, BufferPool
 from gcscale.gpu.plan.limits import Limits
 from gcscale.gpu.plan.schedule import Schedule
+from gcscale.gpu.verification import Verdicts
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Device(Protocol):
     limits: Limits
     failure: GCScaleError | None  # why it can no longer be used
     library: Any  # its GCKernelLibrary, once there is one
+    verdicts: Verdicts | None  # None where programs are used without a trial
 
     @property
     def memory(self) -> BufferPool: ...

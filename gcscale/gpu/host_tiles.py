@@ -14,7 +14,7 @@ from gcscale.core.window import Window
 from gcscale.gpu import host_copy, transfer
 from gcscale.gpu.device import Device, Launch
 from gcscale.gpu.memory import Buffer, Staging
-from gcscale.gpu.plan.schedule import SRC, Schedule
+from gcscale.gpu.plan.schedule import SRC, Dispatch, Schedule
 from gcscale.gpu.plan.task import Task
 from gcscale.gpu.plan.tiles import Excerpt, find_cut
 
@@ -75,6 +75,12 @@ class HostTiles:
         names = (
             step.launch.variant if isinstance(step, _Tile) else step.first.variant for step in self._steps
         )
+        self.dispatches: list[Dispatch] = [
+            each for schedule, _ in self._launches.values() for each in schedule.dispatches
+        ]
+        for step in self._steps:
+            if isinstance(step, _Relay):
+                self.dispatches += step.first.dispatches + step.second.dispatches
         self.variant: str = " + ".join(dict.fromkeys(names))
 
     def run(self, src: Array, dst: Array | Buffer, lap: Lap | None = None) -> None:

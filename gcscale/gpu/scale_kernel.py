@@ -21,7 +21,7 @@ from gcscale.core.tensor_info import (
     TensorInfo,
     ceil_to_multiple,
 )
-from gcscale.core.types import Array, BorderMode, DataLayout, DataType, InterpolationPolicy
+from gcscale.core.types import BorderMode, DataLayout, DataType, InterpolationPolicy
 from gcscale.core.valid_region import result_region
 from gcscale.core.validation import status_of
 from gcscale.core.view import View, aligned_padding
@@ -34,9 +34,11 @@ from gcscale.gpu.items import ItemSchedule, schedule_items
 from gcscale.gpu.memory import Lease
 from gcscale.gpu.plan.choice import choose
 from gcscale.gpu.plan.limits import Limits
-from gcscale.gpu.plan.schedule import Schedule
+from gcscale.gpu.plan.schedule import Dispatch, Schedule
 from gcscale.gpu.plan.task import Task
 from gcscale.gpu.tensor import GCTensor
+from gcscale.gpu.trial import passes_trial
+from gcscale.gpu.verification import load_uniform, load_verified
 
 STEP, STEP_8X = 4, 8  # output pixels of a row in one iteration of a window
 
@@ -122,7 +124,11 @@ class GCScaleKernel:
         key = device, src, dst, window and tuple(window)
         launch = self._launches.get(key)
         if launch is None:
-            launch = device.load(self.schedule(src, dst, device.limits, window))
+            _, dst_info, plan = self._configuration
+            part = window and next(window.nhwc_parts(dst_info), None)
+            launch = load_uniform(
+                device, plan, src, dst, lambda: self.schedule(src, dst, device.limits, window), part
+            )
             self._launches = _with_entry(self._launches, key, launch)
         self.variant = launch.variant
         return launch
@@ -180,8 +186,7 @@ class GCScaleKernel:
             return
         key, last = (device, list(sources), view), self._last_items
         if last is None or last[0] != key:
-            items = schedule_items(device, plan, sources, view)
-            last = self._last_items = key, device.load(items.schedule), items
+            last = self._last_items = key, *_load_items(device, plan, sources, dst)
         _, launch, items = last
         self.variant = launch.variant
         device.submit(launch, (buffer, *items.buffers))
@@ -195,10 +200,7 @@ class GCScaleKernel:
         elif not self._configuration[2].uniform:
             run_through_staging(device, self._configuration[2], sources, dst, partial(self._run_part, device))
         elif sources[0].device is None:
-            target = dst.planes[0]
-            self._tiles_for(device, src, target).run(
-                src, target if dst.device is None else target.buffer, lap
-            )
+            _run_tiles(self._tiles_for(device, sources, dst), sources, dst, lap)
         else:
             array = dst.planes[0]
             view = View.packed(array.shape, array.itemsize, transfer.is_planar(array))
@@ -213,7 +215,8 @@ class GCScaleKernel:
         kernel.run_operands(device, sources, dst)
         self.variant = kernel.variant
 
-    def _tiles_for(self, device: Device, src: Array, dst: Array | DevicePlane) -> HostTiles:
+    def _tiles_for(self, device: Device, sources: Sequence[Operand], result: Operand) -> HostTiles:
+        src, dst = sources[0].planes[0], result.planes[0]
         self._host_runs += 1
         repeats = self._host_runs > _PLAIN_RUNS and device.limits.software
         key = (
@@ -231,7 +234,17 @@ class GCScaleKernel:
                 return schedule, device.load(schedule)
 
             source, target = HostPart.of(src), dst.view if isinstance(dst, DevicePlane) else HostPart.of(dst)
-            tiles = HostTiles(device, load, self._task_for(source.shape, target.shape), source, target)
+
+            def load_tiles() -> tuple[HostTiles, list[Dispatch]]:
+                made = HostTiles(device, load, self._task_for(source.shape, target.shape), source, target)
+                return made, made.dispatches
+
+            def passes(made: HostTiles) -> bool:
+                return passes_trial(
+                    device, self._configuration[2], sources, result, partial(_run_tiles, made)
+                )
+
+            tiles = load_verified(device, target.shape, load_tiles, passes)
             self._tiles = _with_entry(self._tiles, key, tiles)
         self.variant = tiles.variant
         return tiles
@@ -246,6 +259,28 @@ class GCScaleKernel:
         if self._configured is None:
             raise ArgumentError("the kernel is not configured; call configure first")
         return self._configured
+
+
+def _run_tiles(tiles: HostTiles, sources: Sequence[Operand], dst: Operand, lap: Lap | None = None) -> None:
+    target = dst.planes[0]
+    tiles.run(sources[0].planes[0], target if dst.device is None else target.buffer, lap)
+
+
+def _load_items(
+    device: Device, plan: Plan, sources: Sequence[Operand], dst: Operand
+) -> tuple[Launch, ItemSchedule]:
+    buffer, view = dst.planes[0]
+
+    def load() -> tuple[ItemSchedule, list[Dispatch]]:
+        items = schedule_items(device, plan, sources, view)
+        return items, items.schedule.dispatches
+
+    def run(noise: Sequence[Operand], _: Operand) -> None:
+        items = schedule_items(device, plan, noise, view)
+        device.submit(device.load(items.schedule), (buffer, *items.buffers))
+
+    items = load_verified(device, view.shape, load, lambda _: passes_trial(device, plan, sources, dst, run))
+    return device.load(items.schedule), items
 
 
 def _with_entry(entries: dict[object, V], key: object, value: V) -> dict[object, V]:

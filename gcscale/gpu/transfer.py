@@ -7,11 +7,13 @@ other threads' work and with the device's.
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 
 from gcscale.core.errors import ArgumentError
 from gcscale.core.operand import DevicePlane, Operand
+from gcscale.core.plan import Plan
 from gcscale.core.types import Array
 from gcscale.core.view import View
 from gcscale.gpu.device import Device
@@ -19,6 +21,7 @@ from gcscale.gpu.host_copy import copy_array
 from gcscale.gpu.memory import Buffer, Lease, Staging
 from gcscale.gpu.plan.schedule import Schedule
 from gcscale.gpu.plan.task import Task
+from gcscale.gpu.verification import load_uniform
 
 CHUNK_BYTES = 32 << 20
 _HELD_BYTES = 256 << 20  # of a frame that is uploaded whole, for several plans to read
@@ -152,10 +155,16 @@ def copy_operand(src: Operand, dst: Operand, device: Device | None = None) -> No
     src = borrow(device, src)
     for source, (buffer, view) in zip(src.planes, dst.planes, strict=True):
         if all(view.shape):
-            schedule = Schedule(device.limits).add(
-                Task.copying(view.shape, view.element_bytes), source.view, view
+            plan = Plan.copying(view.shape.width, view.shape.height, src.data_type)
+            task = Task.copying(view.shape, view.element_bytes)
+            launch = load_uniform(
+                device, plan, source.view, view, partial(_schedule_copy, device, task, source.view, view)
             )
-            device.submit(device.load(schedule), (buffer, source.buffer))
+            device.submit(launch, (buffer, source.buffer))
+
+
+def _schedule_copy(device: Device, task: Task, src: View, dst: View) -> Schedule:
+    return Schedule(device.limits).add(task, src, dst)
 
 
 def copy_to_host(operand: Operand) -> Operand:

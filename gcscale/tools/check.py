@@ -17,6 +17,7 @@ import numpy as np
 import gcscale
 from gcscale.core.types import Array, InterpolationPolicy
 from gcscale.gles.device import get_device
+from gcscale.gpu.device import DeviceInfo
 from gcscale.gpu.plan.profile import GPU_KINDS
 from gcscale.tools.cards import CARDS, SIZES, Comparison, contact_sheet, render_cards
 from gcscale.tools.everyday import EVERYDAY_JOBS
@@ -52,7 +53,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    device = get_device().info
+    device = _open_device()
     print(f"{device.renderer}, {device.version}", flush=True)
     profiles = args.profiles
     if profiles is None:
@@ -61,6 +62,12 @@ def run(args: argparse.Namespace) -> int:
     if args.jobs:
         mismatches += _check_jobs(args.jobs, args.backends, profiles if "gles" in args.backends else [])
     return 1 if mismatches else 0
+
+
+def _open_device() -> DeviceInfo:
+    device = get_device()
+    device.verdicts = None  # or a plainer variant would hide what the driver gets wrong
+    return device.info
 
 
 def _check_cards(args: argparse.Namespace) -> int:
@@ -137,6 +144,7 @@ def _planned_for(profile: str) -> Iterator[None]:
     get_device().close()
     os.environ["GCSCALE_PROFILE"] = profile
     try:
+        _open_device()
         yield
         get_device().close()
     finally:

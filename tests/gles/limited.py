@@ -49,6 +49,7 @@ def limited(limits):
         with (
             mock.patch.object(device, "slabs", Slabs(device.memory)),
             mock.patch.object(device, "limits", limits),
+            mock.patch.object(device, "verdicts", None),  # a trial would count in `usage`
             watching(GLPipeline, bind_src=check_range, bind_dst=check_range, dispatch=check_grid),
             watching(GLPool, take=note_size, take_staging=note_size),
         ):

@@ -6,9 +6,16 @@ import pytest
 from PIL import Image
 
 import gcscale
+from gcscale.gles.device import get_device
 from gcscale.tools import cards
 from tests.project.checkout import ROOT, child_environment
 from tools import render_harness
+
+
+@pytest.fixture(autouse=True)
+def keep_verdicts(monkeypatch):
+    """The command turns verification off on the process's device."""
+    monkeypatch.setattr(get_device(), "verdicts", get_device().verdicts)
 
 
 def red_pixels(path):

@@ -103,6 +103,14 @@ def _choose_general(
     return Choice(variant, estimate(variant, access, stats, profile), scatter)
 
 
+def choose_plainer(task: Task, access: Addressing, limits: Limits) -> Choice:
+    """In place of a variant that the driver gets wrong."""
+    variant = general_variant(task, access, limits, count_taps=True)
+    if variant in limits.rejected:
+        variant = general_variant(task, access, limits, count_taps=False)
+    return Choice(variant, estimate(variant, access, measure_tables(task, access), limits.profile))
+
+
 def general_variant(task: Task, access: Addressing, limits: Limits, *, count_taps: bool) -> Variant:
     """The variant that suits any table. With `count_taps`, small counts of taps are compiled in."""
     variant, x, y, arithmetic = stage_options(task, access), task.x, task.y, task.arithmetic

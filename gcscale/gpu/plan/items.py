@@ -10,7 +10,7 @@ from gcscale.core.types import Array
 from gcscale.core.view import View
 from gcscale.core.window import BATCH, Window
 from gcscale.gpu.plan.addressing import Addressing, find_addressing
-from gcscale.gpu.plan.choice import ragged_variant
+from gcscale.gpu.plan.choice import general_variant, ragged_variant
 from gcscale.gpu.plan.cost import MAX_ITERATIONS, Cost, estimate, row_iterations
 from gcscale.gpu.plan.expansion import dispatch_expansions
 from gcscale.gpu.plan.frames import FRAME_COLUMNS, FrameGroup
@@ -69,6 +69,10 @@ class ItemScheduler:
         variant = ragged_variant(
             self._task, self._access, rows, limits, widens=plan.widens, enlarges=enlarges
         )
+        if variant in limits.rejected:
+            variant = general_variant(self._task, self._access, limits, count_taps=False)._replace(
+                ragged=True
+            )
         self.variant = variant._replace(src_guard=limits.addresses)
         fills = pack_fills(self._task, self._access, variant)
         self.tables = PackedTables(variant, fills, limits.storage_block_bytes, memory)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gcscale.gpu.plan.profile import Profile, device_profile, requested_kind, shipped_profile
+from gcscale.gpu.plan.variant import Variant
 
 # Wide loads run before the first element and past the last, so the buffers that a driver allocates have
 # this much spare at both ends.
@@ -40,6 +41,7 @@ class Limits:
     es_shaders: bool = True  # desktop GL compiles `#version 310 es` only with ARB_ES3_1_compatibility
     # Buffers are plain addresses: one dispatch can read any number of them, and they have no margins.
     addresses: bool = False
+    rejected: frozenset[Variant] = frozenset()  # those that the driver has got wrong
     profile: Profile = field(default_factory=lambda: shipped_profile("minimum"))
 
     @property

@@ -18,7 +18,7 @@ from gcscale.core.types import Array
 from gcscale.core.view import View
 from gcscale.core.window import BATCH, CHANNELS, COLUMNS, ROWS, Window
 from gcscale.gpu.plan.addressing import Addressing, by_plane, planes_are_even
-from gcscale.gpu.plan.choice import Choice, addressing_for, choose
+from gcscale.gpu.plan.choice import Choice, addressing_for, choose, choose_plainer
 from gcscale.gpu.plan.cost import MAX_ITERATIONS, Cost, least_seconds
 from gcscale.gpu.plan.grid import Grid, make_grid
 from gcscale.gpu.plan.limits import MARGIN_BYTES, Limits
@@ -135,6 +135,8 @@ class Schedule:
             return self._split(task, src, dst, depth, BATCH, shape.batch)
         access = addressing_for(task, src.view, dst.view, limits)
         choice = self.choose(task, access, limits)
+        if choice.variant in limits.rejected:
+            choice = choose_plainer(task, access, limits)
         if max(task.x.taps, task.y.taps) > MAX_TAPS or choice.cost.iterations > MAX_ITERATIONS:
             return self._reduce(task, src, dst, depth)
         if chain := self._quicker_chain(task, access, choice):

@@ -24,11 +24,11 @@ def is_right() -> bool:
 
 
 def check_miscompiling() -> None:
-    os.environ["GCSCALE_PROFILE"] = "nvidia"  # which loads rows in bursts
+    os.environ["GCSCALE_PROFILE"] = "minimum"  # which loads this job's rows in bursts
     read = assembler.read_shader
     assembler.read_shader = lambda file: read(file).replace("if (queued > 0) fetched", "fetched")
     get_device().verdicts = None
-    assert not is_right(), "this Mesa compiles the shader correctly, so nothing is tested"
+    assert not is_right(), "the job has no burst, or this Mesa is right, so nothing is tested"
     get_device().close()
     assert is_right()
     print("avoided", *(variant.name for variant in get_device().limits.rejected))

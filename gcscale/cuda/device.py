@@ -23,7 +23,8 @@ _LEGACY_STREAM, PER_THREAD_STREAM = 1, 2  # CUDA's names for the two kinds of de
 
 class CudaDevice:
     backend = "cuda"
-    verdicts = None  # one vendor's compiler, and a stream that is being captured cannot be read back
+    # One vendor's compiler, and a stream that is being captured cannot be read back.
+    verdicts: Any = None
     _pool_kind = CudaPool
 
     def __init__(self, context: Context, stream: int, library: Any = None) -> None:

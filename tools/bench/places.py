@@ -1,7 +1,6 @@
 """Where gcscale's operands lie. A place is a host backend's name, "device" for GCTensors on `gles`, or
 "cuda" for torch's CUDA tensors."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -33,10 +32,3 @@ def unpadded(info: gcscale.TensorInfo, place: str) -> Any:
 
 def fetch(tensor: Any) -> Array:
     return np.asarray(tensor.cpu() if hasattr(tensor, "cpu") else tensor)
-
-
-def waiter(tensor: Any) -> Callable[[], None] | None:
-    """What waits for the work that writes it."""
-    if isinstance(tensor, np.ndarray):
-        return None
-    return gcscale.synchronize if isinstance(tensor, gcscale.GCTensor) else cuda.wait

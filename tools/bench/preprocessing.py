@@ -13,7 +13,7 @@ from .host_chains import host_chains
 from .job import Frames, Job
 from .resizes import FULL_HD, HD
 from .rows import Row, Rows
-from .timing import Call, Options, mismatch, seconds_a_call, time_peers
+from .timing import Call, Options, mismatch, seconds_a_call, time_peers, waiter
 
 _DETECTOR = Job("batch", 1, FULL_HD, (640, 640), "nv12", "letterbox", antialias=False, standardize=False)
 JOBS = {
@@ -49,7 +49,7 @@ def compare(job: Job, flavour: str, options: Options) -> Row:
             else places.put(frames, place)
         )
     out = places.unpadded(gcscale.TensorInfo(job.shape, DataType.F32), place)
-    call = Call(lambda: pre(src, next_boxes(), out=out), wait=places.waiter(out))
+    call = Call(lambda: pre(src, next_boxes(), out=out), wait=waiter(out))
     for _ in range(_WARMING_CALLS if job.kind == "crops" else 0):
         call.run()
     row = Row(str(job), seconds_a_call(call, options.block_s))

@@ -23,7 +23,7 @@ from .job import Job
 from .latency import python
 from .resizes import IMITATED, add_device_target, add_peers, compare, compare_exact
 from .rows import Row, Rows
-from .timing import Call, Options, mismatch, seconds_a_call, time_peers
+from .timing import Call, Options, mismatch, seconds_a_call, time_peers, waiter
 from .work import Work, noise, times
 
 _SIDES = (17, 31, 64, 97, 127, 224, 251, 333, 480, 509, 640, 719, 1021, 1080, 1279, 1920, 2053, 3001)
@@ -149,7 +149,7 @@ def _layer(random: Random, backend: str, options: Options) -> Row:
         work.info(work.src_size), backend=places.backend_of(backend)
     )
     operands = [places.put(array, backend, work.layout) for array in (src, work.destination())]
-    call = Call(partial(workload.execute, *operands), wait=places.waiter(operands[1]))
+    call = Call(partial(workload.execute, *operands), wait=waiter(operands[1]))
     row = Row(f"layer: {work}", seconds_a_call(call, options.block_s))
     row.fault = work.check(src, places.fetch(operands[1]))
     # The layer samples from the top left, so the peers do the same amount of work but give other numbers.

@@ -3,6 +3,7 @@
 import os
 import re
 import statistics
+import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+import gcscale
 from gcscale.core.types import Array
 
 from .rows import Row, describe
@@ -92,3 +94,12 @@ def mismatch(actual: Array, expected: Array, tolerance: float) -> str:
     """Empty if the arrays agree."""
     error = np.abs(actual.astype(np.float64) - expected).max(initial=0)
     return "" if error <= tolerance else f"off by {error:.3g} from the reference"
+
+
+def waiter(tensor: Any) -> Callable[[], None] | None:
+    """What waits for the work that writes it."""
+    if isinstance(tensor, np.ndarray):
+        return None
+    return (
+        gcscale.synchronize if isinstance(tensor, gcscale.GCTensor) else sys.modules["torch"].cuda.synchronize
+    )

@@ -16,8 +16,7 @@ from gcscale.core.reference import run_plan
 from gcscale.core.tensor_info import TensorInfo, as_nhwc
 from gcscale.core.types import Array, DataLayout, DataType, InterpolationPolicy, Size
 
-from . import places
-from .timing import Call, mismatch
+from .timing import Call, mismatch, waiter
 
 _CHECKED_ROWS = 6
 
@@ -147,7 +146,7 @@ class Work:
                 out=out,
                 backend=backend,
             ),
-            wait=places.waiter(out),
+            wait=waiter(out),
         )
 
     def check(self, src: Array, result: Array) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from gcscale import cli
-from gcscale.cli.formats import format_of
+from gcscale.cli.formats import format_named
 
 FOLDER = Path(__file__).resolve().parents[1] / "demo"
 
@@ -25,7 +25,7 @@ def draw_card(height: int = 1080, width: int = 1920) -> Image.Image:
 
 def free_name(picture: Path) -> Path:
     """A name in the demo folder that no earlier run has taken."""
-    suffix = picture.suffix if format_of(picture) else ".png"
+    suffix = picture.suffix if format_named(picture.name) else ".png"
     tags = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
     return next(path for tag in tags if not (path := FOLDER / f"{picture.stem}-half{tag}{suffix}").exists())
 

@@ -5,11 +5,9 @@ import logging
 import os
 import signal
 import sys
-import threading
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from types import FrameType
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 
 from gcscale.cli import atomic
 from gcscale.cli.arguments import parse
@@ -28,10 +26,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(argv: Sequence[str]) -> int:
-    with _clean_interrupts(), warnings.catch_warnings():
-        # Pillow warns of oddities that it has read past; what it cannot read raises.
+    with ExitStack() as restore, warnings.catch_warnings():
+        _catch_interrupts(restore)
+        # Decoders warn of oddities that they have read past; what they cannot read raises.
         warnings.filterwarnings("ignore", module=r"PIL\.")
-        logging.getLogger("imagecodecs").disabled = True
+        for decoder in ("imagecodecs", "tifffile", "pyvips", "PIL.TiffImagePlugin"):
+            logging.getLogger(decoder).disabled = True
         try:
             args = parse(argv)
             status: int = args.run(args)
@@ -46,7 +46,7 @@ def _run(argv: Sequence[str]) -> int:
     return status
 
 
-def _die(number: int, frame: FrameType | None) -> None:
+def _die(number: int, frame: object) -> None:
     """Stop at once, by the signal itself, so that a calling shell loop stops too."""
     atomic.abandon_all()
     signal.signal(number, signal.SIG_DFL)
@@ -54,15 +54,8 @@ def _die(number: int, frame: FrameType | None) -> None:
     os._exit(128 + number)  # a container's first process outlives its own signals
 
 
-@contextmanager
-def _clean_interrupts() -> Iterator[None]:
-    previous = {}
-    if threading.current_thread() is threading.main_thread():
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+def _catch_interrupts(restore: ExitStack) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        with suppress(ValueError):  # only the main thread can
             if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-                previous[number] = signal.signal(number, _die)
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+                restore.callback(signal.signal, number, signal.signal(number, _die))

@@ -4,8 +4,10 @@ import argparse
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from importlib import import_module
-from pathlib import Path
+from typing import Any
 
 from gcscale.cli.formats import BY_SUFFIX
 from gcscale.version import __version__
@@ -40,7 +42,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 
 
 def _add_resize(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s IN... -o OUT (--size WxH | --width W | --height H | --scale F) [options]"
+    parser.usage = "%(prog)s IN... -o OUT (--size | --width | --height | --scale | --fit | --cover) [options]"
     add = parser.add_argument
     add("inputs", nargs="+", metavar="IN", help="pictures, .npy arrays, or folders of them")
     add("-o", "--output", required=True, metavar="OUT", help="a file for one input, or a folder")
@@ -50,63 +52,60 @@ def _add_resize(parser: argparse.ArgumentParser) -> None:
     size("--width", type=_count, metavar="W", help="this width, keeping the proportions")
     size("--height", type=_count, metavar="H", help="this height, keeping the proportions")
     size("--scale", type=_factor, metavar="F", help="a factor, such as 0.5")
+    size("--fit", type=_size, metavar="WxH", help="within this box, in proportion and never enlarged")
+    size("--cover", type=_size, metavar="WxH", help="this size, in proportion and cropped to the middle")
 
     add = parser.add_argument_group("resampling").add_argument
-    add(
-        "--filter",
-        default="bilinear",
-        help="nearest, bilinear (default), bicubic, lanczos, area, box or hamming",
-    )
-    add(
-        "--like",
-        metavar="LIBRARY",
-        help="give the numbers of pillow, opencv, torch, tflite, onnx, armnn or acl",
-    )
+    add("--filter", default="bilinear", help="bilinear, or nearest, bicubic, lanczos, area, box, hamming")
+    add("--like", metavar="LIBRARY", help="match pillow, opencv, torch, tflite, onnx, armnn or acl")
     add("--antialias", action=argparse.BooleanOptionalAction, help="default: on, or as the library does")
     add("--sampling", help="center, top_left or align_corners; default: center, or the library's")
-    add(
-        "--backend", choices=["auto", "gles", "cpu", "reference"], default="auto", help="default: %(default)s"
-    )
+    add("--backend", choices=["auto", "gles", "cpu", "reference"], default="auto", help="default: auto")
 
-    files = parser.add_argument_group("files")
-    add = files.add_argument
-    add("--format", type=_suffix, metavar="EXT", help="write this format into the folder: png, jpg, tif, ...")
-    add("--quality", type=_quality, metavar="1-100", help="for JPEG, lossy WebP and AVIF; default: 95")
-    add("--strip", action="store_true", help="write no colour profile or other metadata")
-    add("--overwrite", action="store_true", help="replace files that exist")
+    add = (files := parser.add_argument_group("files")).add_argument
+    suffixes: Any = {"type": lambda text: text.lower().removeprefix("."), "choices": BY_SUFFIX}
+    add("--format", **suffixes, metavar="EXT", help="write this format into the folder: png, jpg, tif, ...")
+    add("--quality", type=partial(_count, most=100), metavar="1-100", help="for lossy formats; default: 95")
+    add("--background", type=_colour, metavar="COLOUR", help="fill transparency: white, '#rrggbb', ...")
+    add("--depth", type=int, choices=[8], help="cut 16-bit and float pictures to 8 bits")
+    add(
+        "--frame", type=partial(_count, least=0), metavar="N", help="take this frame or page, counting from 0"
+    )
+    add("--strip", action="store_true", help="convert to sRGB, and write no metadata")
+    add("--keep-location", action="store_true", help="keep GPS positions, place names and serial numbers")
+    existing = files.add_mutually_exclusive_group().add_argument
+    existing("--overwrite", action="store_true", help="replace files that exist")
+    existing("--skip-existing", action="store_true", help="leave files that exist, to resume")
     add("-j", "--jobs", type=_count, metavar="N", help="files at a time; default: one per core")
     _add_reading(files)
 
 
 def _add_identify(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", type=Path, metavar="A", help="the original")
-    parser.add_argument("result", type=Path, metavar="B", help="the resized picture or array")
-    parser.add_argument(
-        "--top", type=_count, default=10, metavar="N", help="rows to show; default: %(default)s"
-    )
+    parser.add_argument("source", metavar="A", help="the original")
+    parser.add_argument("result", metavar="B", help="the resized picture or array")
+    parser.add_argument("--top", type=_count, default=10, metavar="N", help="rows to show; default: 10")
     _add_reading(parser)
 
 
 def _add_reading(options: argparse._ActionsContainer) -> None:
-    options.add_argument(
-        "--layout",
-        type=str.upper,
-        choices=["HW", "HWC", "CHW", "NHWC", "NCHW"],
-        help="the axes of .npy arrays; default: channels last, if there are at most 4",
-    )
-    options.add_argument(
-        "--max-pixels",
-        type=_count,
-        default=MAX_PIXELS,
-        metavar="N",
-        help="refuse larger pictures and results; default: %(default)s",
-    )
+    add, layouts = options.add_argument, ["HW", "HWC", "CHW", "NHWC", "NCHW"]
+    add("--layout", type=str.upper, choices=layouts, help="of .npy arrays; default: up to 4 channels, last")
+    add("--max-pixels", type=_count, default=MAX_PIXELS, metavar="N", help="refuse more; default: 300000000")
 
 
-def _count(text: str) -> int:
-    if not re.fullmatch(r"\d{1,18}", text) or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
+def _count(text: str, least: int = 1, most: float = math.inf) -> int:
+    if not re.fullmatch(r"\d{1,18}", text) or not least <= int(text) <= most:
+        limits = f"of {least} or more" if most == math.inf else f"from {least} to {most}"
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number {limits}")
     return int(text)
+
+
+def _colour(text: str) -> tuple[int, ...]:
+    with suppress(ValueError):
+        *rgb, alpha = import_module("PIL.ImageColor").getcolor(text, "RGBA")
+        if alpha == 255 and max(rgb) <= 255:
+            return tuple(rgb)
+    raise argparse.ArgumentTypeError(f"{text!r} is not an opaque colour, such as white or '#336699'")
 
 
 def _size(text: str) -> tuple[int, int]:
@@ -118,23 +117,7 @@ def _size(text: str) -> tuple[int, int]:
 
 
 def _factor(text: str) -> float:
-    try:
-        factor = float(text)
-    except ValueError:
-        factor = math.nan
-    if not 0 < factor <= 1e6:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a factor above 0 and up to 1e6, such as 0.5")
-    return factor
-
-
-def _quality(text: str) -> int:
-    if _count(text) > 100:
-        raise argparse.ArgumentTypeError(f"{text!r} is not between 1 and 100")
-    return int(text)
-
-
-def _suffix(text: str) -> str:
-    suffix = text.lower().removeprefix(".")
-    if suffix not in BY_SUFFIX:
-        raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(BY_SUFFIX)}")
-    return suffix
+    with suppress(ValueError):
+        if 0 < float(text) <= 1e6:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a factor above 0 and up to 1e6, such as 0.5")

@@ -7,8 +7,7 @@ from gcscale.gles.device import devices, get_device
 
 
 def run(args: argparse.Namespace) -> int:
-    found = devices()
-    for index, device in enumerate(found):
+    for index, device in enumerate(devices()):
         kind = "software" if device.software else "hardware"
         rows = {"label": device.label, "version": device.version, "profile": device.limits.profile.name} | {
             name.replace("_", " "): _shown(value)

@@ -2,110 +2,99 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple
 
-from gcscale.cli.formats import BY_SUFFIX, FOREIGN_SUFFIXES, format_of, suffix_of
+from gcscale.cli.formats import BY_SUFFIX, FOREIGN_SUFFIXES, TGA, format_found_in, format_named, suffix_of
 from gcscale.cli.messages import Refusal, describe
 
 
-@dataclass(frozen=True)
-class Job:
-    src: Path
-    dst: Path
+class Job(NamedTuple):
+    src: str  # a million `Path`s would take a gigabyte
+    dst: str
+    in_place: bool  # they are one file
 
 
-@dataclass
-class Listing:
-    jobs: list[Job] = field(default_factory=list)
-    strays: list[Path] = field(default_factory=list)  # files in folders that are not pictures
-    failures: list[str] = field(default_factory=list)  # folders that could not be listed, or held nothing
+class Listing(NamedTuple):
+    jobs: list[Job]
+    strays: list[str]  # files in folders that are not pictures
+    failures: list[str]  # folders that could not be listed, or held nothing
 
 
-def list_jobs(inputs: Sequence[str], output: str, suffix: str | None) -> Listing:
+def list_jobs(inputs: Sequence[str], out: str, suffix: str | None, skip_existing: bool) -> Listing:
     """Pair every input with its output. Refuse the whole command if outputs would clash."""
-    if not output or not all(inputs):
+    if not out or not all(inputs):
         raise Refusal("a path is empty; write . for the current folder")
-    out = Path(output)
-    if not (output.endswith(os.sep) or os.path.isdir(out)):
-        one_file = len(inputs) == 1 and not os.path.isdir(inputs[0])
-        if one_file and out.suffix:
-            _check_output_file(out, suffix)
-            return Listing([Job(Path(inputs[0]), out)])
-        if format_of(out):
+    if not (out.endswith(os.sep) or os.path.isdir(out)):
+        if len(inputs) == 1 and not os.path.isdir(inputs[0]) and suffix_of(out):
+            if not format_named(out):
+                raise Refusal(f"-o {out}: use one of {', '.join(BY_SUFFIX)}, or end a folder's name with /")
+            if suffix and BY_SUFFIX[suffix] is not format_named(out):
+                raise Refusal(f"--format {suffix} contradicts -o {out}; leave --format out")
+            return Listing(_without_clashes([(inputs[0], out)], skip_existing), [], [])
+        if format_named(out):
             raise Refusal(f"-o {out} names one file, but a folder or several inputs need an output folder")
-    if os.path.lexists(out) and not os.path.isdir(out):
+    if os.path.lexists(out.rstrip(os.sep)) and not os.path.isdir(out):
         raise Refusal(f"-o {out} exists and is not a folder")
 
-    listing = Listing()
-    for given in map(Path, inputs):
+    listing, pairs = Listing([], [], []), []
+    for given in inputs:
+        found = [(given, os.path.basename(given))]
         if os.path.isdir(given):
-            # Results of an earlier run are not inputs.
-            closed = frozenset([os.path.realpath(out)])
-            found = [(src, src.relative_to(given)) for src in _walk(given, closed, listing)]
+            found = list(_walk(given, "", {os.path.realpath(out)}, listing))  # earlier results are no inputs
             if not found:
                 listing.failures.append(f"{given}: the folder holds no pictures or .npy files")
-        else:
-            found = [(given, Path(given.name))]
-        listing.jobs += [Job(src, out / _renamed(name, suffix)) for src, name in found]
-    listing.jobs = _without_clashes(listing.jobs)
-    return listing
+        for src, name in found:
+            stem = os.path.splitext(name)[0] if format_named(name) else name
+            pairs.append((src, os.path.join(out, f"{stem}.{suffix}" if suffix else name)))
+    return listing._replace(jobs=_without_clashes(pairs, skip_existing))
 
 
-def _check_output_file(out: Path, suffix: str | None) -> None:
-    format = format_of(out)
-    if format is None:
-        raise Refusal(
-            f"-o {out}: cannot write {out.suffix} files; use one of {', '.join(BY_SUFFIX)}, "
-            f"or end a folder's name with {os.sep}"
-        )
-    if suffix and BY_SUFFIX[suffix] is not format:
-        raise Refusal(f"--format {suffix} contradicts -o {out}; leave --format out")
-
-
-def _renamed(name: Path, suffix: str | None) -> Path:
-    if suffix is None:
-        return name
-    return name.with_suffix(f".{suffix}") if format_of(name) else Path(f"{name}.{suffix}")
-
-
-def _walk(folder: Path, closed: frozenset[str], listing: Listing) -> Iterator[Path]:
-    """The pictures under `folder`, in order. Links are followed, but not back to where we came from."""
-    closed |= {os.path.realpath(folder)}
+def _walk(folder: str, prefix: str, closed: set[str], listing: Listing) -> Iterator[tuple[str, str]]:
+    """The pictures under `folder`, with their names below it. Links are followed, but not in circles."""
+    closed = closed | {os.path.realpath(folder)}
     try:
-        paths = sorted(folder.iterdir())
+        names = sorted(name for name in os.listdir(folder) if name[0] != ".")  # macOS's ._a.jpg is no JPEG
     except OSError as error:
         listing.failures.append(f"{folder}: {describe(error)}")
         return
-    for path in paths:
-        if path.name.startswith("."):  # among them macOS's ._photo.jpg, which is no JPEG
-            continue
-        if os.path.isdir(path):
+    for name in names:
+        if os.path.isdir(path := os.path.join(folder, name)):
             if os.path.realpath(path) not in closed:
-                yield from _walk(path, closed, listing)
-        elif format_of(path) or suffix_of(path) in FOREIGN_SUFFIXES:
-            yield path
+                yield from _walk(path, prefix + name + os.sep, closed, listing)
+        elif _is_picture(path):
+            yield path, prefix + name
         else:
             listing.strays.append(path)
 
 
-def _without_clashes(jobs: Sequence[Job]) -> list[Job]:
-    """Drop repeats of one job; refuse jobs that would write over each other's files."""
-    reads = {job.src: os.path.realpath(job.src) for job in jobs}
-    readers = {real: src for src, real in reads.items()}
-    writers: dict[str, Job] = {}
-    for job in jobs:
-        real = os.path.realpath(job.dst)
-        first = writers.setdefault(real, job)
-        if reads[first.src] != reads[job.src]:
-            raise Refusal(
-                f"{first.src} and {job.src} would both be written to {job.dst}; "
-                "rename one, or resize them into separate folders"
-            )
-    for real, job in writers.items():
-        if real in readers and real != reads[job.src]:
-            raise Refusal(
-                f"{job.src} would be written over {readers[real]}, which is also an input; "
-                "choose another output folder"
-            )
-    return list(writers.values())
+def _is_picture(path: str) -> bool:
+    """By its extension, so that a backup such as a.jpg.orig is left alone; by its content if it has none."""
+    if not (suffix := suffix_of(path)):
+        with suppress(OSError, Refusal):
+            return format_found_in(path) is not TGA
+    return suffix in BY_SUFFIX or bool(FOREIGN_SUFFIXES.fullmatch(suffix))
+
+
+def _without_clashes(pairs: Sequence[tuple[str, str]], skip_existing: bool) -> list[Job]:
+    """Drop repeats of one job, and finished ones; refuse jobs that would write over each other's files."""
+    real_folder = lru_cache(256)(os.path.realpath)
+
+    def real(path: str) -> str:
+        folder, name = os.path.split(path)
+        return os.path.realpath(path) if os.path.islink(path) else os.path.join(real_folder(folder), name)
+
+    readers, writers = set[str](), dict[str, Job]()
+    for src, dst in pairs:
+        readers.add(read := real(src))
+        job = Job(src, dst, (written := real(dst)) == read)
+        if skip_existing and job.in_place:  # the result of an earlier run, beside its input
+            continue
+        if (first := writers.setdefault(written, job)) is not job and real(first.src) != read:
+            raise Refusal(f"{first.src} and {src} would both be written to {dst}; rename one of them")
+    jobs = {path: job for path, job in writers.items() if not (skip_existing and os.path.isfile(path))}
+    for written, job in jobs.items():
+        if written in readers and not job.in_place:
+            raise Refusal(f"{job.src} would replace {job.dst}, which is also an input; choose another -o")
+    return list(jobs.values())

@@ -1,6 +1,5 @@
 """What the command says on standard error, and its exit statuses."""
 
-import os
 import sys
 from contextlib import suppress
 
@@ -16,15 +15,11 @@ class Refusal(GCScaleError):
 
 def report(message: str) -> None:
     """Print one line. File names may hold control characters and bytes that are no text."""
-    line = "".join(c if c.isprintable() else _escaped(c) for c in message)
+    text = message.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    clear = "\r\x1b[K" if sys.stderr.isatty() else ""  # the progress bar
     with suppress(OSError):  # nobody is listening, which is no reason to stop the work
-        print(f"gcscale: {line}", file=sys.stderr, flush=True)
-
-
-def _escaped(character: str) -> str:
-    if "\udc80" <= character <= "\udcff":
-        return f"\\x{os.fsencode(character).hex()}"
-    return ascii(character)[1:-1]
+        print(f"{clear}gcscale: {line}\n", end="", file=sys.stderr, flush=True)  # in one write, for threads
 
 
 def describe(error: BaseException) -> str:

@@ -1,134 +1,121 @@
-"""What a file says about its pixels, carried from the input to the output."""
+"""What a file says about its pixels, and which of that is still true, and not private, after a resize."""
 
 import re
-import struct
-from collections.abc import Iterator
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO
+from typing import Any
+from xml.dom import expatbuilder
 
-from PIL import ExifTags, Image, PngImagePlugin
-
-from gcscale.cli.formats import PNG, TIFF, Format
+from PIL import ExifTags, Image
 
 Tag, Ifd = ExifTags.Base, ExifTags.IFD
+NO_UNIT, INCH, CENTIMETRE = 1, 2, 3  # of a density, as TIFF numbers them
 # A TIFF's first directory also describes its storage, which must not follow the pixels elsewhere.
-_DESCRIPTIVE = (
-    *(Tag.ImageDescription, Tag.Make, Tag.Model, Tag.Software, Tag.DateTime, Tag.Artist, Tag.Copyright),
-    *(Tag.HostComputer, Tag.DocumentName, Tag.Rating, Tag.RatingPercent),
-    *(Tag.XPTitle, Tag.XPComment, Tag.XPAuthor, Tag.XPKeywords, Tag.XPSubject),
+_COPIED = "ImageDescription|Make|Model|Software|DateTime|Artist|Copyright|Host|DocumentName|Rating|XP[A-Z]"
+# These two go by a property's name, in EXIF, XMP and PNG text alike. The first matches what counts the old
+# pixels, or points at parts that are not copied: maker notes, gain maps, depth maps, videos and thumbnails.
+_STALE = (
+    r"Width|Height|ImageLength|Dimension|Resolution|Orientation|Subject(Area|Location)|Region|Crop|BitsPer"
+    r"|ICCProfile|ColorMode|MakerNote|Interoperability|[Tt]humb|Gain[Mm]ap|MotionPhoto|MicroVideo|Ancestors"
+    r"|\b(hdrgm|apdi|depthData|Container|Item|Device|G[A-Z][a-z]+|xmpNote)(:|$)|^Raw profile|^XML:"
 )
-# Maker notes hold absolute offsets, which moving them breaks.
-_STALE = (Tag.ExifImageWidth, Tag.ExifImageHeight, Tag.MakerNote, Ifd.Interop)
-# XMP that lists the gain map or video after a phone's JPEG would point at nothing.
-_APPENDED = (b"ns.google.com/photos/1.0/container", b"MicroVideoOffset")
-# How a header shows a colour profile in the formats where Pillow reads none.
-_UNREAD_PROFILES = {
-    "BMP": rb".{14}\x7c.{55}DEBM",
-    "GIF": rb".*ICCRGBG1012",
-    "JPEG2000": rb".{,1024}colr[\x02\x03]",
-}
-_GEO_KEYS = 34735
-_PNG_COLOUR_CHUNKS = (b"cHRM", b"cICP", b"gAMA", b"sRGB")
+_PRIVATE = r"GPS|Gps|Latitude|Longt?itude|Altitude|[lL]ocation|Serial|OwnerName|drone|\b(City|State|Country)"
+_PRIVATE_IPTC = (26, 27, 90, 92, 95, 100, 101)  # the datasets that name the place
+_IPTC_AS_EXIF = {116: Tag.Copyright, 120: Tag.ImageDescription, 80: Tag.Artist}
+# Descriptions in which a program records the picture's shape or scale: OME-XML, JSON, ImageJ and the like.
+_MACHINE_WRITTEN = re.compile(r'\s*(<\?xml|<\w+[ >]|\{"shape|ImageJ=|SCIFIO=|Aperio|shape=|state\.)')
 
 
 @dataclass
 class Metadata:
+    orientation: int = 1
+    lossy: bool = False  # the file had already been through a lossy codec
+    compressed: bool = True
+    bits: int = 16  # how many the file gave each sample
     profile: bytes | None = None
+    png_colour: dict[bytes, bytes] = field(default_factory=dict)  # the other ways to name a colour space
+    density: tuple[float, float, int] | None = None  # pixels a unit, across and down the upright picture
+    nodata: str | None = None  # the value that marks a hole
+    imagej: str = ""  # the lines of ImageJ's description that name the units
+    georeferenced: bool = False
     exif: dict[int, Any] = field(default_factory=dict)
-    xmp: bytes | None = None
-    dpi: tuple[float, float] | None = None
-    png_colour: dict[bytes, bytes] = field(default_factory=dict)
+    xmp: bytes = b""
+    iptc: bytes = b""
     png_text: dict[str, str] = field(default_factory=dict)
-    unkept: str | None = None  # something that matters and that we cannot carry over
 
-    @property
-    def nested_exif(self) -> bool:
-        return Ifd.Exif in self.exif or Ifd.GPSInfo in self.exif
+    @staticmethod
+    def of(info: Mapping[Any, Any], exif: Image.Exif) -> "Metadata":
+        """From Pillow's `image.info` and EXIF. As in any viewer, damaged EXIF does not spoil the pixels."""
+        found = Metadata(profile=info.get("icc_profile"), iptc=info.get("photoshop", {}).get(0x404, b""))
+        found.xmp, density = info.get("xmp") or b"", None
+        with suppress(Exception):  # Pillow raises anything from TypeError to struct.error
+            found.orientation = int(turn) if (turn := exif.get(Tag.Orientation, 1)) in range(1, 9) else 1
+            found.exif = {tag: exif[tag] for tag in exif if re.match(_COPIED, ExifTags.TAGS.get(tag, ""))}
+            found.exif |= {ifd: exif.get_ifd(ifd) for ifd in (Ifd.Exif, Ifd.GPSInfo)}
+            unit = int(exif.get(Tag.ResolutionUnit, INCH))
+            density = float(exif[Tag.XResolution]), float(exif[Tag.YResolution]), unit
+        aspect = info.get("aspect") or (info.get("jfif_unit") == 0 and info["jfif_density"])
+        if aspect and aspect[0] != aspect[1]:
+            density = (aspect[0], aspect[1], NO_UNIT)
+        elif "dpi" in info and (info.get("jfif_unit") or not density):
+            density = (info["dpi"][0], info["dpi"][1], INCH)
+        if density and min(density[:2]) > 0:
+            found.density = (density[1], density[0], density[2]) if found.orientation > 4 else density
+        return found
 
-    def save_options(self, format: Format) -> dict[str, Any]:
-        """Keywords for `Image.save`."""
-        options: dict[str, Any] = {"dpi": self.dpi} if self.dpi else {}
-        if not format.metadata:
-            return options
-        exif = Image.Exif()
-        exif.update(self.exif)
-        if format is TIFF and self.xmp:
-            exif[Tag.XMLPacket] = self.xmp
-        options |= {"icc_profile": self.profile, "exif": exif.tobytes() if exif else None, "xmp": self.xmp}
-        if format is PNG:
-            options["pnginfo"] = chunks = PngImagePlugin.PngInfo()
-            for name, data in self.png_colour.items():
-                chunks.add(name, data)
-            for key, text in self.png_text.items():
-                chunks.add_text(key, text)
-            if self.xmp:
-                chunks.add_itxt("XML:com.adobe.xmp", self.xmp)
-        return {name: value for name, value in options.items() if value}
+    def rescale(self, across: float, down: float) -> None:
+        """The picture has so many times the pixels. Programs write 1, 72 or 96 for want of a density."""
+        x, y, unit = self.density or (1, 1, NO_UNIT)
+        if x != y or self.imagej or unit == CENTIMETRE or round(x, 1) not in (1, 72, 96):
+            self.density = (x * across, y * down, unit)
 
-
-def read_orientation(image: Image.Image) -> Any:
-    """Parse a loaded image's EXIF. As in any viewer, damaged EXIF does not spoil the pixels."""
-    with suppress(SyntaxError, ValueError, struct.error):
-        image.getexif()
-    # In turning the image, Pillow would encode these again, and fail on any tag of an unexpected type.
-    for key in ("exif", "Raw profile type exif"):
-        image.info.pop(key, None)
-    return image.getexif().get(Tag.Orientation)
-
-
-def read_metadata(image: Image.Image, file: BinaryIO, header: bytes) -> Metadata:
-    """The metadata of an image that has been turned upright."""
-    exif = image.getexif()
-    tags = {int(tag): exif[tag] for tag in _DESCRIPTIVE if tag in exif and _is_sound(tag, exif[tag])}
-    for ifd in (Ifd.Exif, Ifd.GPSInfo):
-        entries = exif.get_ifd(ifd).items()
-        if nested := {
-            tag: value for tag, value in entries if tag not in _STALE and _is_sound(ifd, {tag: value})
-        }:
-            tags[ifd] = nested
-    xmp, dpi = image.info.get("xmp"), image.info.get("dpi")
-    metadata = Metadata(
-        image.info.get("icc_profile") or None,
-        tags,
-        xmp if isinstance(xmp, bytes) and not any(mark in xmp for mark in _APPENDED) else None,
-        # Pillow reports 1 dpi for a TIFF that states none.
-        (float(dpi[0]), float(dpi[1])) if dpi and all(1 < value < 65536 for value in dpi) else None,
-        unkept=_unkept(image, header),
-    )
-    if isinstance(image, PngImagePlugin.PngImageFile):
-        metadata.png_colour = dict(_png_colour_chunks(file))
-        embedded = ("XML:com.adobe.xmp", "Raw profile type", "exif")
-        metadata.png_text = {key: text for key, text in image.text.items() if not key.startswith(embedded)}
-    return metadata
+    def clean(self, keep_location: bool, strip: bool) -> None:
+        """Drop what is no longer true and what is private; with `strip`, all but what sets the look."""
+        if strip:
+            x, y, _ = self.density or (1, 1, NO_UNIT)
+            self.density = (x, y, NO_UNIT) if abs(x / y - 1) > 0.05 else None
+            self.imagej, self.exif, self.xmp, self.iptc, self.png_text = "", {}, b"", b"", {}
+        unwanted = re.compile(_STALE if keep_location else f"{_STALE}|{_PRIVATE}")
+        rest, self.iptc = self.iptc, b""
+        while len(rest) >= 5 and rest[0] == 0x1C:  # a marker, record and dataset numbers, a length, a value
+            end, dataset = 5 + int.from_bytes(rest[3:5]), rest[2] if rest[1] == 2 else 0
+            if dataset in _IPTC_AS_EXIF:  # for the formats that hold no IPTC
+                self.exif.setdefault(_IPTC_AS_EXIF[dataset], rest[5:end].decode("latin-1"))
+            self.iptc += rest[:end] if keep_location or dataset not in _PRIVATE_IPTC else b""
+            rest = rest[end:]
+        self.png_text = {key: text for key, text in self.png_text.items() if not unwanted.search(key)}
+        self.exif, self.xmp = _cleaned_exif(self.exif, unwanted), _cleaned_xmp(self.xmp, unwanted)
 
 
-def _unkept(image: Image.Image, header: bytes) -> str | None:
-    if _GEO_KEYS in image.getexif():
-        return "GeoTIFF georeferencing"
-    mark = _UNREAD_PROFILES.get(image.format or "")
-    return "colour profile" if mark and re.match(mark, header, re.DOTALL) else None
-
-
-def _is_sound(tag: int, value: Any) -> bool:
-    """Cameras and editors store some tags with the wrong type, and those cannot be written back."""
+def exif_bytes(tags: Mapping[int, Any]) -> bytes:
     exif = Image.Exif()
-    exif[tag] = value
-    try:
-        exif.tobytes()
-    except Exception:  # from TypeError to struct.error
-        return False
-    return True
+    exif.endian = "<"
+    exif.update(tags)
+    return exif.tobytes() if tags else b""
 
 
-def _png_colour_chunks(file: BinaryIO) -> Iterator[tuple[bytes, bytes]]:
-    """PNG's other ways to name a colour space, which Pillow reads in part and does not write back."""
-    file.seek(8)
-    while True:
-        length, name = struct.unpack(">I4s", file.read(8))
-        if name == b"IDAT":
-            return
-        end = file.tell() + length + 4
-        if name in _PNG_COLOUR_CHUNKS:
-            yield name, file.read(length)
-        file.seek(end)
+def _cleaned_exif(tags: dict[int, Any], unwanted: re.Pattern[str], ifd: int = 0) -> dict[int, Any]:
+    kept, names = {}, ExifTags.GPSTAGS if ifd == Ifd.GPSInfo else ExifTags.TAGS
+    for tag, value in tags.items():
+        value = _cleaned_exif(value, unwanted, tag) if isinstance(value, dict) else value
+        if value == {} or unwanted.search(names.get(tag, "")) or _MACHINE_WRITTEN.match(str(value)):
+            continue
+        with suppress(Exception):  # cameras store some tags with the wrong type, which cannot be written back
+            if isinstance(value, str) and not value.isascii():
+                value = value.encode("latin-1")  # the file's own bytes; Pillow would write question marks
+            exif_bytes({ifd: {tag: value}} if ifd else {tag: value})
+            kept[tag] = value
+    return kept
+
+
+def _cleaned_xmp(xmp: bytes, unwanted: re.Pattern[str]) -> bytes:
+    with suppress(Exception):  # what cannot be parsed cannot be vouched for
+        root: Any = expatbuilder.parseString(xmp.strip(b"\0 \r\n"), namespaces=False).documentElement
+        for element in (root, *root.getElementsByTagName("*")):
+            for name in list(filter(unwanted.search, element.attributes.keys())):
+                element.removeAttribute(name)
+            if unwanted.search(element.tagName):
+                element.parentNode.removeChild(element)
+        return str(root.toxml()).encode()
+    return b""

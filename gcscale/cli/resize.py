@@ -1,98 +1,131 @@
-"""`gcscale resize`."""
+"""`gcscale resize`. Threads suffice for several files at once: the codecs and backends release the GIL."""
 
 import argparse
+import io
 import os
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+import threading
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
-from PIL import Image
+import numpy as np
 
-from gcscale.cli.formats import NPY, format_of
-from gcscale.cli.head_start import HeadStart
-from gcscale.cli.jobs import Listing, list_jobs
-from gcscale.cli.messages import FAILED, report
-from gcscale.cli.parallel import completed
-from gcscale.cli.reading import pixel_limit
+import gcscale
+from gcscale.cli import atomic, writing
+from gcscale.cli.formats import NPY, PBM, Format, format_found_in, format_named
+from gcscale.cli.jobs import Job, list_jobs
+from gcscale.cli.messages import FAILED, Refusal, describe, report
+from gcscale.cli.picture import Picture, ReadOptions
+from gcscale.cli.reading import layout_of, map_array, read_picture
+from gcscale.cli.resampling import Resampler
 from gcscale.core.processors import available_processors
+from gcscale.core.types import Size
 
-if TYPE_CHECKING:
-    from gcscale.cli.resizer import Outcome
-
-_BLOCK_BYTES = 1 << 30
-_MOST_KEPT_BLOCKS = 4
 _THREADS = "GCSCALE_THREADS"
+_QUEUED = 2000  # files handed to the threads at a time
+_SHARES, _SHARE_BYTES = 256, 8 << 20  # the memory that the files in progress may take together
+_COPIES = 4  # of a picture at one time: decoded, as an array, turned or converted, and on the device
 
 
 def run(args: argparse.Namespace) -> int:
-    listing = list_jobs(args.inputs, args.output, args.format)
-    workers, failed, total = args.jobs or available_processors(), 0, len(listing.jobs)
-    paths = [job.src for job in listing.jobs if format_of(job.src) is not NPY]
-    with (
-        pixel_limit(args.max_pixels),
-        _image_memory(workers),
-        _kernel_threads(min(workers, len(paths))),
-        HeadStart(paths, workers - 1, args.max_pixels) as head_start,
-    ):
-        from gcscale.cli.resizer import FileResizer
-
-        resizer = FileResizer(args, head_start)
-        _report_omissions(listing)
-        for outcome in _with_progress(completed(resizer.attempt, listing.jobs, workers), total):
-            failed += outcome.failed
-            for message in outcome.messages:
-                report(f"{outcome.job.src}: {message}")
-    if failed and total > 1:
-        report(f"{failed} of {total} files failed")
-    return FAILED if failed or listing.failures else 0
-
-
-@contextmanager
-def _image_memory(workers: int) -> Iterator[None]:
-    """Pillow would keep a large photo in pieces, to be copied into one, and take fresh pages for each photo.
-    Either is a sixth of the time."""
-    core: Any = Image.core  # type: ignore[attr-defined]
-    block_bytes, kept_blocks = core.get_block_size(), core.get_blocks_max()
-    core.set_block_size(_BLOCK_BYTES)
-    core.set_blocks_max(min(workers, _MOST_KEPT_BLOCKS))
-    try:
-        yield
-    finally:
-        core.set_blocks_max(kept_blocks)
-        core.set_block_size(block_bytes)
-
-
-@contextmanager
-def _kernel_threads(pictures_at_once: int) -> Iterator[None]:
-    """The kernel's idle threads spin for a moment, so keep them off the cores that are decoding."""
-    if ours := pictures_at_once > 1 and _THREADS not in os.environ:
-        os.environ[_THREADS] = str(max(available_processors() // pictures_at_once, 1))
-    try:
-        yield
-    finally:
-        if ours:
-            os.environ.pop(_THREADS, None)
-
-
-def _report_omissions(listing: Listing) -> None:
-    for failure in listing.failures:
+    resizer = FileResizer(args)
+    jobs, strays, failures = list_jobs(args.inputs, args.output, args.format, args.skip_existing)
+    for failure in failures:
         report(failure)
-    if strays := listing.strays:
-        names = ", ".join(map(str, strays[:3])) + (f" and {len(strays) - 3} more" if len(strays) > 3 else "")
+    if strays:
+        names = ", ".join(strays[:3]) + (f" and {len(strays) - 3} more" if len(strays) > 3 else "")
         report(f"skipped, as not named like pictures: {names}")
+    workers = min(args.jobs or available_processors(), len(jobs)) or 1
+    with ExitStack() as restore, ThreadPoolExecutor(workers) as pool:
+        if workers > 1 and _THREADS not in os.environ:  # the kernel's idle threads would spin beside decoders
+            os.environ[_THREADS] = str(max(available_processors() // workers, 1))
+            restore.callback(os.environ.pop, _THREADS)
+        batches = (pool.map(resizer.attempt, jobs[at : at + _QUEUED]) for at in range(0, len(jobs), _QUEUED))
+        successes: Iterable[bool] = (success for batch in batches for success in batch)
+        if sys.stderr.isatty():
+            from tqdm import tqdm
+
+            successes = tqdm(successes, total=len(jobs), unit="file")
+        failed = sum(not success for success in successes)
+    if failed and len(jobs) > 1:
+        report(f"{failed} of {len(jobs)} files failed")
+    return FAILED if failed or failures else 0
 
 
-def _with_progress(outcomes: Iterable["Outcome"], total: int) -> Iterator["Outcome"]:
-    if not sys.stderr.isatty():
-        yield from outcomes
-        return
-    from tqdm import tqdm
+class FileResizer:
+    """One command's options, applied to a file at a time from any thread."""
 
-    with tqdm(total=total, unit="file") as bar:
-        for outcome in outcomes:
-            if outcome.messages:
-                bar.clear()
-            yield outcome
-            if not bar.update() and outcome.messages:
-                bar.refresh()
+    def __init__(self, args: argparse.Namespace) -> None:
+        self._args, self._resampler = args, Resampler(args)
+        self._memory, self._queue = threading.Semaphore(_SHARES), threading.Lock()
+        pillow, shrink = self._resampler.like_pillow, self._resampler.shrink_on_load
+        self._reading = ReadOptions(args.max_pixels, args.layout, args.frame, args.depth == 8, pillow, shrink)
+
+    def attempt(self, job: Job) -> bool:
+        args, notes = self._args, list[str]()
+        try:
+            atomic.check_writable(Path(job.dst), args.overwrite)
+            source_format = format_found_in(job.src)
+            format = format_named(job.dst) or source_format
+            with ExitStack() as held:
+                if source_format is format is NPY:
+                    data = self._resized_array(job.src, held)
+                else:
+                    options = replace(self._reading, reserve=partial(self._reserve, held))
+                    picture = read_picture(job.src, source_format, options).upright()
+                    picture = self._resized(picture, format, job.in_place)
+                    data, notes = writing.encode(picture, format, args), picture.notes
+                atomic.write(Path(job.dst), data, args.overwrite)
+        except gcscale.BackendUnavailableError:
+            raise  # every other file would fail alike
+        except Exception as error:  # whatever one file does, the rest go on
+            report(f"{job.src}: {describe(error)}")
+            return False
+        for note in notes:
+            report(f"{job.src}: {note}")
+        return True
+
+    def _reserve(self, held: ExitStack, size: Size, pixel_bytes: int) -> None:
+        """Wait for the memory to work on a picture. One that needs more than there is runs alone."""
+        most = max(height * width for height, width in map(self._resampler.output_size, (size, size[::-1])))
+        pixels = size[0] * size[1] + min(most, self._args.max_pixels)  # whichever way up it turns out to be
+        with self._queue:
+            for _ in range(min(_COPIES * pixels * pixel_bytes // _SHARE_BYTES, _SHARES)):
+                held.enter_context(self._memory)
+
+    def _resized_array(self, path: str, held: ExitStack) -> bytes:
+        array = map_array(path)
+        layout = layout_of(array, self._args.layout)
+        if self._args.frame is not None and "N" in layout:
+            array, layout = array[self._reading.choose_frame(len(array))], layout[1:]
+        height, width = array.shape[layout.index("H") : layout.index("W") + 1]
+        size, box = self._checked_size((height, width), NPY), self._resampler.crop((0, 0, width, height))
+        self._reserve(held, (height, width), array.nbytes // (height * width))
+        result = self._resampler.resize(array, layout, box, size)
+        np.save(file := io.BytesIO(), writing.in_8_bits(result) if self._args.depth else result)
+        return file.getvalue()
+
+    def _resized(self, picture: Picture, format: Format, in_place: bool) -> Picture:
+        args, resampler, metadata, shrink = self._args, self._resampler, picture.metadata, picture.shrink
+        left, top, right, bottom = picture.box
+        size = self._checked_size((round((bottom - top) * shrink), round((right - left) * shrink)), format)
+        writing.check_source(picture, format, args)
+        if not resampler.keeps_indices and not (picture.space == "1" and format is PBM):
+            picture = picture.expanded()
+        left, top, right, bottom = box = resampler.crop((left, top, right, bottom))
+        picture.pixels = pixels = resampler.resize_picture(picture, box, size)
+        metadata.rescale(pixels.shape[1] / (right - left) / shrink, len(pixels) / (bottom - top) / shrink)
+        metadata.clean(args.keep_location or in_place, args.strip)  # in place, it is the only copy
+        return picture
+
+    def _checked_size(self, src_size: Size, format: Format) -> Size:
+        (height, width), limit = self._resampler.output_size(src_size), self._args.max_pixels
+        if max(height, width) > format.max_side:
+            raise Refusal(f"{format.name} holds at most {format.max_side:,} a side, not {width}x{height}")
+        if height * width > limit:
+            raise Refusal(f"a result of {width}x{height} has more than {limit:,} pixels; raise --max-pixels")
+        return height, width

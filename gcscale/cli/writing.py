@@ -1,166 +1,165 @@
 """Fitting a picture to an output format without losing anything unannounced, and encoding it."""
 
+import argparse
 import io
-from dataclasses import replace
-from typing import Any, BinaryIO
+import struct
+import zlib
+from typing import Any
 
+import imagecodecs
 import numpy as np
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
-from gcscale.cli.arrays import Tensor
-from gcscale.cli.formats import AVIF, GIF, JPEG, NPY, PBM, PNG, TIFF, WEBP, Format
+from gcscale.cli.colour import fit_colours
+from gcscale.cli.formats import AVIF, BMP, GIF, J2K, JP2, JPEG, NPY, PNG, TIFF, WEBP, Format
 from gcscale.cli.messages import Refusal
-from gcscale.cli.metadata import Metadata
-from gcscale.cli.reading import Picture
+from gcscale.cli.metadata import CENTIMETRE, NO_UNIT, Tag, exif_bytes
+from gcscale.cli.picture import Picture, rounded, white_of
+from gcscale.cli.tiff import encode_tiff
+from gcscale.core.types import Array
 
 QUALITY = 95
-# The modes that can stand in for each, best first.
-_STAND_INS = {"1": ("L", "RGB"), "L": ("RGB",), "LA": ("RGBA",), "P": ("RGB",), "CMYK": ("RGB",)}
-_DEEP = {"I;16": "16-bit grey", "I": "32-bit integer data", "F": "floating-point data"}
+_JPEG_SEGMENT_BYTES, _PNG_HEADER_BYTES = 65000, 33
 
 
-class Encoder:
-    """Decides, before any resizing, how `picture` will be stored, and refuses if it cannot be."""
-
-    def __init__(self, picture: Picture, format: Format, *, indexed: bool, strip: bool, quality: int | None):
-        """`indexed`: palette and 1-bit pixels are resampled as they are, not as colours."""
-        self.format, self.notes = format, list[str]()
-        self.source = picture.image if indexed else expanded(picture.image)
-        self._mode = self._stored_mode(picture.image)
-        self._metadata = Metadata() if strip else picture.metadata
-        self._quality = quality or QUALITY
-        self._lossless = quality is None and not picture.lossy
-        self._compressed = picture.compressed
-        self._transform = self._colour_transform(picture.metadata.profile)
-        if self._metadata.profile and not format.metadata:
-            raise Refusal(
-                f"{format.name} cannot hold its colour profile; write PNG, JPEG or TIFF, or pass --strip"
-            )
-        if self._metadata.unkept:
-            raise Refusal(f"its {self._metadata.unkept} cannot be kept; pass --strip to go without it")
-        if format is NPY and self._mode == "P":
-            self.notes.append("the array holds palette indices, not colours")
-
-    def write(self, image: Image.Image, file: BinaryIO) -> None:
-        """Encode the resized `source`."""
-        image.info = dict(self.source.info)
-        if self._transform is not None:
-            image = self._converted(image)
-        elif image.mode != self._mode:
-            image = (expanded(image) if image.mode == "P" else image).convert(
-                self._mode, dither=Image.Dither.NONE
-            )
-        if self.format is NPY:
-            array = np.asarray(image)
-            np.save(file, array.view(np.uint8) != 0 if image.mode == "1" else array)  # Pillow's True is 255
-            return
-        if self.format is GIF and image.mode == "RGBA":
-            image = _with_gif_key(image)
-        image.save(
-            file, self.format.plugin, **self._codec_options(), **self._metadata.save_options(self.format)
-        )
-
-    def _stored_mode(self, original: Image.Image) -> str:
-        format, mode = self.format, self.source.mode
-        if original.mode == "1" and format is PBM:
-            return "1"
-        if self.source.has_transparency_data:
-            levels = _alpha_levels(original)
-            if format is GIF and not levels <= {0, 255}:
-                raise Refusal("GIF cannot hold partial transparency (alpha); write PNG, WebP or TIFF")
-            single_key = isinstance(self.source.info.get("transparency"), int)
-            if mode == "P" and not (format in (PNG, NPY) or (format is GIF and single_key)):
-                mode = "RGBA"
-            if "RGBA" not in format.modes:
-                if levels != {255}:
-                    raise Refusal(
-                        f"{format.name} cannot hold its transparency (alpha); write PNG, WebP or TIFF"
-                    )
-                mode = mode.removesuffix("A")
-        for candidate in (mode, *_STAND_INS.get(mode, ())):
-            if candidate in format.modes:
-                return candidate
-        kept_by = "TIFF or .npy" if mode in ("I", "F") else "PNG, TIFF or .npy"
-        what = _DEEP.get(mode, "grey levels" if mode == "L" else "colour")
-        raise Refusal(f"{format.name} cannot hold {what}; write {kept_by}")
-
-    def _colour_transform(self, profile: bytes | None) -> Any:
-        """A grey or CMYK profile does not describe RGB pixels, so those go through it to sRGB."""
-        space = self.source.mode.removesuffix("A")
-        if space not in ("1", "L", "CMYK") or not self._mode.startswith("RGB"):
-            return None
-        if profile is None or profile[16:20] == b"RGB ":
-            if space == "CMYK":
-                self.notes.append(f"{self.format.name} cannot hold CMYK: converted to RGB")
-            return None
-        from PIL import ImageCms
-
-        name, srgb = (
-            "CMYK" if space == "CMYK" else "grey",
-            ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")),
-        )
-        try:
-            transform = ImageCms.buildTransform(io.BytesIO(profile), srgb, space.replace("1", "L"), "RGB")  # type: ignore[arg-type,unused-ignore]
-        except ImageCms.PyCMSError as error:
-            raise Refusal(
-                f"{self.format.name} cannot hold {name}, and its colour profile is unusable ({error}); "
-                "write TIFF or JPEG"
-            ) from error
-        self.notes.append(f"{self.format.name} cannot hold {name}: converted through its profile to sRGB")
-        tagged = self._metadata.profile and self.format.metadata
-        self._metadata = replace(self._metadata, profile=srgb.tobytes() if tagged else None, png_colour={})
-        return transform
-
-    def _converted(self, image: Image.Image) -> Image.Image:
-        colour: Image.Image = self._transform.apply(image.convert(self._transform.input_mode))
-        colour.info = {}
-        if self._mode == "RGBA":
-            colour.putalpha(image.getchannel("A"))
-        return colour
-
-    def _codec_options(self) -> dict[str, Any]:
-        if self.format is JPEG:
-            return {"quality": self._quality, "subsampling": "4:4:4" if self._quality >= 90 else "4:2:0"}
-        if self.format is WEBP:
-            return {"lossless": True, "exact": True} if self._lossless else {"quality": self._quality}
-        if self.format is AVIF:
-            return {"quality": self._quality, "subsampling": "4:4:4"}
-        if self.format is GIF:
-            return {"optimize": False}  # it would renumber a label map's palette
-        # Pillow compresses through libtiff, which cannot write nested EXIF.
-        if self.format is TIFF and self._compressed and not self._metadata.nested_exif:
-            return {"compression": "tiff_adobe_deflate"}
-        return {}
+def check_source(picture: Picture, format: Format, args: argparse.Namespace) -> None:
+    """What has to be judged before the resize blurs it."""
+    if picture.metadata.georeferenced and not args.strip:
+        raise Refusal("its GeoTIFF georeferencing cannot be kept; pass --strip to go without it")
+    if not args.background and (format is GIF or not format.holds("RGBA")):
+        full = picture.expanded()
+        if full.transparent and (format is not GIF or (full.pixels[..., -1] % full.white).any()):
+            raise Refusal(f"{format.name} cannot hold its alpha; pass --background white, or write TIFF")
+    if args.depth and picture.white == 1 and ((picture.pixels < 0) | (picture.pixels > 1)).any():
+        picture.notes.append("--depth 8 takes 0 as black and 1 as white; the values beyond were clipped")
 
 
-def expanded(image: Image.Image) -> Image.Image:
-    """Palette and 1-bit pixels as values that can be averaged."""
-    if image.mode == "P":
-        return image.convert("RGBA" if image.has_transparency_data else "RGB")
-    return image.convert("L") if image.mode == "1" else image
+def encode(picture: Picture, format: Format, args: argparse.Namespace) -> bytes:
+    """In memory: given a real file, encoders write to its descriptor and overlook a short write."""
+    picture, metadata, file = _fitted(picture, format, args), picture.metadata, io.BytesIO()
+    pixels = np.ascontiguousarray(picture.pixels[..., 0] if len(picture.mode) == 1 else picture.pixels)
+    tags = dict(metadata.exif)
+    if metadata.density and (tags or format is TIFF):
+        tags |= zip((Tag.XResolution, Tag.YResolution, Tag.ResolutionUnit), metadata.density, strict=True)
+    if format is TIFF:
+        return encode_tiff(picture, tags)
+    if format is NPY:
+        np.save(file, pixels > 127 if picture.space == "1" else pixels)
+        return file.getvalue()
+    if format is PNG:
+        return _encode_png(pixels, picture, exif_bytes(tags))
+    if format is AVIF and (pixels.dtype == np.uint16 or metadata.png_colour):
+        return bytes(_encode_deep_avif(pixels, picture, exif_bytes(tags), args.quality or QUALITY))
+    if pixels.dtype == np.uint16 and format in (JP2, J2K):
+        return bytes(imagecodecs.jpeg2k_encode(pixels, codecformat="j2k" if format is J2K else "jp2"))
+    if pixels.dtype == np.uint16:  # PGM or PPM
+        return b"P%d\n%d %d\n65535\n" % (3 + pixels.ndim, *pixels.shape[1::-1]) + bytes(pixels.byteswap())
+    image = Image.fromarray(pixels) if pixels.dtype == np.float32 else picture.image()
+    image = _with_gif_key(image) if format is GIF and picture.has_alpha else image
+    image.save(file, format.plugin, **_pillow_options(picture, format, exif_bytes(tags), args.quality))
+    if format is JPEG and metadata.density and metadata.density[2] == NO_UNIT:
+        file.getbuffer()[13] = 0  # the unit in the JFIF header
+    return file.getvalue()
 
 
-def as_picture(tensor: Tensor) -> Picture:
-    """An array that holds one picture, for writing to a picture format."""
-    array = tensor.array
-    if "N" in tensor.layout:
-        if len(array) != 1:
-            raise Refusal(f"a batch of {len(array)} images does not fit in one picture; write .npy")
-        array = array[0]
-    if tensor.layout.endswith("CHW"):
-        array = np.moveaxis(array, 0, -1)
-    if array.ndim == 3 and array.shape[-1] == 1:
-        array = array[..., 0]
-    name, channels = array.dtype.name, 1 if array.ndim == 2 else array.shape[-1]
-    stored = {"float16": "float32", "int8": "int32", "int16": "int32"}.get(name, name)
-    grey = channels == 1 and stored in ("bool", "uint16", "int32", "float32")
-    if not (grey or (stored == "uint8" and 1 <= channels <= 4)):
-        raise Refusal(f"no picture format here holds {channels}-channel {name}; write .npy")
-    return Picture(Image.fromarray(np.ascontiguousarray(array, stored)))
+def in_8_bits(values: Array) -> Array:
+    if values.dtype.kind not in "uf":
+        raise Refusal(f"{values.dtype} has no agreed black and white; leave --depth out, and write TIFF")
+    return rounded(np.nan_to_num(values) / white_of(values) * 255, np.uint8)
 
 
-def _alpha_levels(image: Image.Image) -> set[int]:
-    return {level for level, count in enumerate(expanded(image).getchannel("A").histogram()) if count}
+def _fitted(picture: Picture, format: Format, args: argparse.Namespace) -> Picture:
+    clear = picture.palette[picture.palette[:, 3] < 255, 3].tolist()
+    keeps_alpha = not args.background and (format in (PNG, NPY) or (format is GIF and clear == [0]))
+    if not format.holds(picture.space) or (clear and not keeps_alpha):
+        picture = picture.expanded()
+    fit_colours(picture, format, args)
+    pixels, metadata, dtype, white = picture.pixels, picture.metadata, picture.pixels.dtype, picture.white
+    if picture.has_alpha and (args.background or not format.holds("RGBA")):  # without one, it is opaque
+        alpha, behind = pixels[..., -1:] / np.float32(white), np.array(args.background or (0, 0, 0)) / 255
+        flat = pixels[..., :-1] * alpha + np.resize(behind, pixels.shape[2] - 1) * white * (1 - alpha)
+        picture.pixels, picture.extras = rounded(flat, dtype), picture.extras[:-1]
+    if args.depth and white != 255:
+        picture.pixels, metadata.nodata = in_8_bits(picture.pixels), None
+    if not format.holds(picture.mode, picture.pixels.dtype.name):
+        what = {"L": "grey levels", "RGB": "colour"}.get(picture.mode, f"{pixels.shape[2]} bands")
+        if format.holds(picture.mode):
+            what = "floating-point data" if dtype.kind == "f" else f"{8 * dtype.itemsize}-bit data"
+        remedy = "pass --depth 8, or " if format.holds(picture.mode) and dtype.kind != "i" else ""
+        raise Refusal(f"{format.name} cannot hold {what}; {remedy}write TIFF or .npy")
+    x, y, _ = metadata.density or (1, 1, NO_UNIT)
+    if abs(x / y - 1) > 0.1 and format not in (PNG, JPEG, TIFF, BMP, NPY):
+        picture.notes.append(f"its pixels are not square, which {format.name} cannot say; see --size")
+    if metadata.nodata and format is not TIFF:
+        picture.notes.append(f"only TIFF can say that {metadata.nodata} marks the holes")
+    if format is NPY and picture.space == "P":
+        picture.notes.append("the array holds palette indices, not colours")
+    return picture
+
+
+def _pillow_options(picture: Picture, format: Format, exif: bytes, quality: int | None) -> dict[str, Any]:
+    metadata, level = picture.metadata, quality or QUALITY
+    options: dict[str, Any] = {"icc_profile": metadata.profile, "exif": exif, "xmp": metadata.xmp}
+    if metadata.density and 1 <= min(dpi := _per_inch(*metadata.density)) <= max(dpi) < 65535:
+        options["dpi"] = dpi
+    if format is JPEG:
+        if 0 < (size := len(metadata.iptc)) < _JPEG_SEGMENT_BYTES:
+            body = b"Photoshop 3.0\08BIM\4\4\0\0" + size.to_bytes(4) + metadata.iptc + bytes(size % 2)
+            options["extra"] = b"\xff\xed" + (len(body) + 2).to_bytes(2) + body
+        for key in ("exif", "xmp"):
+            if len(options[key]) > _JPEG_SEGMENT_BYTES and options.pop(key):
+                picture.notes.append(f"its {key.upper()} is too long for a JPEG, and is left out")
+    if format is WEBP and not (quality or metadata.lossy):
+        options |= {"lossless": True, "exact": True}
+    elif format in (JPEG, WEBP, AVIF):
+        options |= {"quality": level, "subsampling": "4:2:0" if format is JPEG and level < 90 else "4:4:4"}
+    options = {name: value for name, value in options.items() if value}
+    return options | {"no_jp2": format is J2K, "optimize": False}  # that would renumber a GIF's palette
+
+
+def _per_inch(x: float, y: float, unit: int) -> tuple[float, float]:
+    """Without a unit, any numbers in that ratio that are large enough to round."""
+    factor = {NO_UNIT: 1016 / max(x, y), CENTIMETRE: 2.54}.get(unit, 1)
+    return x * factor, y * factor
+
+
+def _encode_png(pixels: Array, picture: Picture, exif: bytes) -> bytes:
+    """The metadata is put in afterwards: Pillow writes neither 16-bit colour nor the shape of the pixels."""
+    metadata, chunks, file, extra = picture.metadata, PngImagePlugin.PngInfo(), io.BytesIO(), io.BytesIO()
+    if pixels.dtype == np.uint16:
+        file.write(imagecodecs.png_encode(pixels))
+    else:
+        picture.image().save(file, "PNG")
+    bodies = {b"iCCP": metadata.profile and b"ICC\0\0" + zlib.compress(metadata.profile), b"eXIf": exif[6:]}
+    if metadata.density:
+        per_metre = (min(round(count / 0.0254), 2**31 - 1) for count in _per_inch(*metadata.density))
+        bodies[b"pHYs"] = struct.pack(">II?", *per_metre, metadata.density[2] != NO_UNIT)
+    for key, text in metadata.png_text.items():
+        chunks.add_text(key, text)
+    if metadata.xmp:
+        chunks.add_itxt("XML:com.adobe.xmp", metadata.xmp)
+    for name, body in (*metadata.png_colour.items(), *bodies.items(), *(c[:2] for c in chunks.chunks)):
+        if body:
+            PngImagePlugin.putchunk(extra, name, body)
+    return file.getvalue()[:_PNG_HEADER_BYTES] + extra.getvalue() + file.getvalue()[_PNG_HEADER_BYTES:]
+
+
+def _encode_deep_avif(pixels: Array, picture: Picture, exif: bytes, quality: int) -> Any:
+    """libvips keeps the metadata, which it takes from a PNG. Only imagecodecs can mark a picture as HDR."""
+    metadata = picture.metadata
+    bits = 8 if picture.white == 255 else 10 if metadata.bits == 10 else 12
+    if codes := metadata.png_colour.get(b"cICP"):
+        if exif or metadata.xmp:
+            picture.notes.append("an HDR AVIF is written without EXIF and XMP; PNG keeps them")
+        pixels = rounded(pixels * ((2**bits - 1) / picture.white), pixels.dtype)
+        colour: Any = {"primaries": codes[0], "transfer": codes[1]}
+        return imagecodecs.avif_encode(pixels, quality, bitspersample=bits, **colour)
+    import pyvips
+
+    pyvips.cache_set_max(0)
+    kept = "all" if exif else "icc xmp"
+    image = pyvips.Image.pngload_buffer(_encode_png(pixels, picture, exif))
+    return image.heifsave_buffer(compression="av1", bitdepth=bits, Q=quality, keep=kept)
 
 
 def _with_gif_key(image: Image.Image) -> Image.Image:

@@ -79,6 +79,19 @@ def linear_grey_profile():
     return _profile(b"mntr", b"GRAY", b"XYZ ", {b"kTRC": b"curv" + bytes(8)})
 
 
+def display_p3_profile():
+    """Its primaries as adapted to D50, and sRGB's curve."""
+    columns = {b"rXYZ": (0.51512, 0.2412, -0.00105), b"gXYZ": (0.29198, 0.69225, 0.04189)}
+    columns[b"bXYZ"] = (0.1571, 0.06657, 0.78407)
+
+    def fixed(values):
+        return b"".join(struct.pack(">i", round(value * 65536)) for value in values)
+
+    curve = b"para\0\0\0\0\0\3\0\0" + fixed((2.4, 1 / 1.055, 0.055 / 1.055, 1 / 12.92, 0.04045))
+    tags = {name: b"XYZ \0\0\0\0" + fixed(column) for name, column in columns.items()}
+    return _profile(b"mntr", b"RGB ", b"XYZ ", tags | dict.fromkeys((b"rTRC", b"gTRC", b"bTRC"), curve))
+
+
 def grey_inks_profile():
     """CMYK in which only K shows: lightness falls linearly with it."""
     matrix = struct.pack(">9i", *(65536 * np.eye(3, dtype=int).ravel()))

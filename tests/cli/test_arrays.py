@@ -70,7 +70,11 @@ def test_a_pickle_is_never_loaded(refused):
         (noise(0, 8), "-o out.npy", "no pixels"),
         (np.zeros((6, 8), complex), "-o out.npy", "complex128"),
         (noise(2, 6, 8, 3), "-o out.png", "batch of 2"),
-        (noise(6, 8, 3, dtype=np.float32), "-o out.png", "3-channel float32"),
+        (
+            noise(6, 8, 3, dtype=np.float32),
+            "-o out.png",
+            "PNG cannot hold floating-point data; pass --depth 8",
+        ),
     ],
 )
 def test_arrays_that_cannot_be_honoured(refused, array, options, cause):
@@ -82,3 +86,9 @@ def test_a_truncated_array(refused):
     np.save("in.npy", noise(60, 80))
     os.truncate("in.npy", 1000)
     assert "not a whole .npy file" in refused("in.npy -o out.npy --width 4")
+
+
+def test_depth_8_keeps_the_layout(resize):
+    np.save("in.npy", np.full((2, 3, 6, 8), 51400, np.uint16))
+    assert resize("in.npy -o out.npy --width 4 --layout NCHW --depth 8").status == 0
+    np.testing.assert_array_equal(np.load("out.npy"), np.full((2, 3, 3, 4), 200, np.uint8), strict=True)

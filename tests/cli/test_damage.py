@@ -1,11 +1,15 @@
 """A short write loses nothing, and a file that lacks part of its picture is refused."""
 
 import io
+import os
+import re
 import resource
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from tests.cli.samples import noise, opened, picture, write_png
@@ -95,3 +99,23 @@ def test_other_files_that_end_in_zeros(refused, suffix):
     data = path.read_bytes()
     path.write_bytes(data[: len(data) // 2].ljust(len(data), b"\0"))
     assert "damaged" in refused(f"{path} -o out.png --width 20")
+
+
+@pytest.mark.parametrize("truncate", [False, True])
+def test_a_cut_stack_is_not_taken_for_one_slice(refused, truncate):
+    tifffile.imwrite("in.tif", noise(5, 30, 40), imagej=True, truncate=truncate)
+    os.truncate("in.tif", 3000)
+    assert re.search("cut short|5 pages", refused("in.tif -o out.tif --width 20"))
+    assert re.search("damaged|no frame 4", refused("in.tif -o out.tif --width 20 --frame 4"))
+
+
+@pytest.mark.parametrize("suffix", ["png", "jp2", "tif"])
+@pytest.mark.parametrize("zeros", [False, True])
+def test_half_a_deep_file(refused, suffix, zeros):
+    path, values = Path(f"in.{suffix}"), noise(64, 64, 3, dtype=np.uint16) >> 4
+    tifffile.imwrite(path, values, compression="zlib") if suffix == "tif" else imagecodecs.imwrite(
+        path, values
+    )
+    data = path.read_bytes()
+    path.write_bytes(data[: len(data) // 2].ljust(len(data) if zeros else 0, b"\0"))
+    assert "damaged" in refused(f"{path} -o out.tif --width 20")

@@ -4,14 +4,13 @@ import errno
 import os
 import stat
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from PIL import Image
 
 from gcscale.cli import atomic
 from gcscale.cli.messages import Refusal
-from gcscale.cli.parallel import MemoryBudget, completed
 from tests.cli.samples import assert_resized, files, opened, picture, save
 
 
@@ -116,17 +115,6 @@ def test_permissions_follow_the_umask_or_the_replaced_file(resize):
     assert opened("private.png").size == (20, 15)
 
 
-def test_a_full_disk_leaves_the_old_file(refused, monkeypatch):
-    save("a.png", "b.png")
-
-    def fill_the_disk(image, file, *args, **options):
-        file.write(b"half")
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-    monkeypatch.setattr(Image.Image, "save", fill_the_disk)
-    assert "cannot write b.png: No space" in refused("a.png -o b.png --width 20 --overwrite")
-
-
 @pytest.mark.parametrize("hard_links", [True, False])
 def test_a_file_that_appears_meanwhile_is_not_replaced(monkeypatch, hard_links):
     def no_links(*args):
@@ -134,10 +122,9 @@ def test_a_file_that_appears_meanwhile_is_not_replaced(monkeypatch, hard_links):
 
     if not hard_links:
         monkeypatch.setattr(os, "link", no_links)
-    with pytest.raises(Refusal, match="exists"), atomic.writing(Path("out"), overwrite=False) as file:
-        file.write(b"late")
-        with atomic.writing(Path("out"), overwrite=False) as rival:
-            rival.write(b"first")
+    atomic.write(Path("out"), b"first", overwrite=False)
+    with pytest.raises(Refusal, match="exists"):
+        atomic.write(Path("out"), b"late", overwrite=False)
     assert (files(), Path("out").read_bytes()) == (["out"], b"first")
 
 
@@ -151,24 +138,42 @@ def test_awkward_names_stay_on_one_printable_line(resize):
     assert result.err.startswith(r"gcscale: in/\xff\n\x1b[2J.png: ")
 
 
-def test_work_overlaps_but_is_not_read_ahead():
-    both_running, taken = threading.Barrier(2, timeout=30), []
-    items = (taken.append(number) for number in range(100))
-    for count, _ in enumerate(completed(lambda _: both_running.wait(), items, workers=2)):
-        assert len(taken) <= count + 4
-    assert count == 99
+@pytest.mark.parametrize(("share_bytes", "together"), [(1 << 20, 2), (1, 1)])
+def test_files_overlap_unless_memory_is_short(resize, monkeypatch, share_bytes, together):
+    save("in/a.png", "in/b.png")
+    met, write = threading.Barrier(2, timeout=30 if together == 2 else 0.1), atomic.write
+
+    def write_in_company(*args):
+        with suppress(threading.BrokenBarrierError):
+            met.wait()
+        write(*args)
+
+    monkeypatch.setattr(atomic, "write", write_in_company)
+    monkeypatch.setattr("gcscale.cli.resize._SHARE_BYTES", share_bytes)
+    assert resize("in -o out --width 20 --jobs 2").status == 0
+    assert met.broken == (together == 1)
 
 
-def test_the_budget_bounds_what_runs_together():
-    budget, held, peaks = MemoryBudget(10), [], []
+def test_whatever_is_read_when_named_is_read_in_a_folder(resize):
+    os.mkdir("in")
+    formats = {"a.j2k": "JPEG2000", "b.jpf": "JPEG2000", "c.dib": "BMP", "d.jif": "JPEG", "nameless": "PNG"}
+    for name, format in (formats | {"backup.jpg.orig": "JPEG"}).items():
+        picture().save(f"in/{name}", format)
+    Path("in/README").write_text("no picture")
+    assert resize("in -o out --width 20").status == 0
+    assert {name: opened(f"out/{name}").format for name in files("out")} == formats
+    assert Path("out/a.j2k").read_bytes()[:4] == b"\xff\x4f\xff\x51"  # a bare codestream
 
-    def work(size):
-        with budget.reserve(size):
-            held.append(size)
-            threading.Event().wait(0.001)  # lets the others in
-            peaks.append(tuple(held))
-            held.remove(size)
 
-    list(completed(work, [4, 4, 4, 25, 6, 3] * 5, workers=6))
-    assert len(peaks) == 30
-    assert all(sum(together) <= 10 or together == (25,) for together in peaks)
+@pytest.mark.parametrize("output", ["out", "in"])
+def test_skip_existing_finishes_an_interrupted_run(resize, output):
+    save("in/a.png", "in/sub/b.png")
+    words = f"-o {output}/ --fit 20x20 --format webp --skip-existing"
+    assert resize(f"in/a.png {words}").status == 0
+    finished = os.stat(f"{output}/a.webp")
+    Path("in/a.png").write_text("no longer read")
+    for _ in range(2):
+        result = resize(f"in {words}")
+        assert (result.status, result.err) == (0, "")
+    assert os.stat(f"{output}/a.webp").st_ino == finished.st_ino
+    assert opened(f"{output}/sub/b.webp").size == (20, 15)

@@ -7,12 +7,10 @@ import subprocess
 import sys
 import termios
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
 import gcscale
-from gcscale.cli import head_start
 from tests.cli.samples import files, opened, save
 from tests.project.checkout import child_environment
 
@@ -34,20 +32,6 @@ def test_the_choices_are_listed_and_checked(command, refused):
     for option, choice in [("filter", "hamming"), ("like", "tflite"), ("sampling", "top_left")]:
         assert choice in shown
         assert choice in refused(f"in -o out --width 5 --{option} other", status=2)
-
-
-def test_a_head_start_hands_over_sound_pictures_only(monkeypatch):
-    save("a.png", "c.png", "d.png", "e.png")
-    Path("b.png").write_bytes(Path("a.png").read_bytes()[:-99])
-    paths, (width, height) = [Path(f"{name}.png") for name in "abcde"], opened("a.png").size
-    monkeypatch.setattr(head_start, "_MOST_PIXELS", 3 * width * height)
-
-    with head_start.HeadStart(paths, 1, 10**6) as started:
-        started._threads[0].join()
-        pictures = [started.take(path) for path in paths]
-
-    assert [picture is not None for picture in pictures] == [True, False, True, False, False]
-    assert pictures[0].image.tobytes() == opened("a.png").tobytes()
 
 
 def test_devices_shows_versions_and_limits(command):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from . import resizes
 from .latency import latency
 from .new_sizes import new_sizes
+from .photos import photos
 from .preprocessing import jobs
 from .rows import Rows
 from .serving import serving
@@ -36,6 +37,7 @@ SECTIONS = {
     "preprocess-cpu": Section("Preprocess, CPU kernel", partial(jobs, "cpu")),
     "new-sizes": Section("A new size with every image, one thread", new_sizes),
     "latency": Section("Small calls and start-up", latency),
+    "photos": Section("The command line", photos),
     "auto": Section("`auto` beside each backend", resizes.auto),
     "growth-gpu": Section("Ten times the size, GPU", partial(resizes.growth, "device"), True),
     "growth-cpu": Section("Ten times the size, CPU kernel", partial(resizes.growth, "cpu")),

@@ -36,8 +36,8 @@ if TYPE_CHECKING:
     from gcscale.core.window import Steps as Steps
     from gcscale.core.window import Window as Window
     from gcscale.core.window import calculate_max_window as calculate_max_window
+    from gcscale.cpu.kernel import NEScaleKernel as NEScaleKernel
     from gcscale.cpu.scale import NEScale as NEScale
-    from gcscale.cpu.scale import NEScaleKernel as NEScaleKernel
     from gcscale.gles.device import devices as devices
     from gcscale.gles.interop.gl_buffer import BufferView as BufferView
     from gcscale.gpu.device import synchronize as synchronize
@@ -65,7 +65,8 @@ _NAMES_IN = {
     "core.types": "BorderMode DataLayout DataType InterpolationPolicy QuantizationInfo SamplingPolicy",
     "core.valid_region": "calculate_valid_region_scale",
     "core.window": "Steps Window calculate_max_window",
-    "cpu.scale": "NEScale NEScaleKernel",
+    "cpu.kernel": "NEScaleKernel",
+    "cpu.scale": "NEScale",
     "gles.device": "devices",
     "gpu.device": "synchronize",
     "gles.interop.gl_buffer": "BufferView",

@@ -94,16 +94,12 @@ def acl_recipe(info: ScaleKernelInfo, source: Source, size: Size) -> Recipe:
     )
 
 
-def source_positions(info: ScaleKernelInfo, src_size: int, size: int) -> Array:
+def _positions(sampling: Sampling, outputs: Outputs) -> Array:
     """Where each output samples, in float32: pixel k covers [k, k + 1) for nearest, and is at k otherwise.
 
     The ratio is rounded before it is multiplied, which decides some picks: 14 to 23, centred, gives
     output 11 pixel 6 where exact arithmetic gives 7.
     """
-    return _positions(info.sampling, Outputs.of(src_size, size))
-
-
-def _positions(sampling: Sampling, outputs: Outputs) -> Array:
     length, count = sampling.ratio(outputs.src_size, outputs.size)
     shift = np.float32(sampling.shift)
     positions: Array = (outputs.index.astype(np.float32) + shift) * (np.float32(length) / np.float32(count))

@@ -4,11 +4,15 @@ It lives in the user's cache folder, so the install may be read-only.
 """
 
 import contextlib
+import fcntl
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from importlib.util import source_hash
 
 _CHECKSUM_BYTES = len(source_hash(b""))
+_MOST_FILES = 4096  # of one kind. The CPU kernel has about 30, of 3 kB each, for a type and a convention
+_PATIENCE_SECONDS = 60  # for another process's work: it may have been stopped
 
 
 def digest(content: bytes) -> str:
@@ -58,12 +62,58 @@ def write(kind: str, key: str, code: bytes) -> None:
     """Store `code` in one step, so that no process sees half of it. With nowhere to write, do nothing."""
     import tempfile
 
-    for folder in _folders(kind):
+    if folder := writable_folder(kind):
         with contextlib.suppress(OSError):
-            os.makedirs(folder, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=folder) as staging:
                 draft = os.path.join(staging, "code")
                 with open(draft, "wb") as file:
                     file.write(_checksum(key, code) + code)
                 os.replace(draft, _path(folder, key))
-            return
+            _prune(folder)
+
+
+def fetch(kind: str, key: str, make: Callable[[], bytes]) -> bytes:
+    """What is stored under `key`, or else what `make` gives. Of processes that ask together, one makes it."""
+    if (code := read(kind, key)) is None:
+        with _claim(kind, key):
+            if (code := read(kind, key)) is None:
+                write(kind, key, code := make())
+    return code
+
+
+def writable_folder(kind: str) -> str | None:
+    for folder in _folders(kind):
+        with contextlib.suppress(OSError):
+            os.makedirs(folder, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                return folder
+    return None
+
+
+@contextlib.contextmanager
+def _claim(kind: str, key: str) -> Iterator[None]:
+    """Each key is one byte of a lock file. The system frees the locks of a process that dies."""
+    with contextlib.ExitStack() as stack:
+        if folder := writable_folder(kind):
+            with contextlib.suppress(OSError):  # some file systems have no locks
+                file = stack.enter_context(open(os.path.join(folder, "lock"), "ab"))
+                deadline = time.monotonic() + _PATIENCE_SECONDS
+                while not _try_lock(file.fileno(), key) and time.monotonic() < deadline:
+                    time.sleep(0.005)
+        yield
+
+
+def _try_lock(descriptor: int, key: str) -> bool:
+    try:
+        fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, int(digest(key.encode())[:7], 16))
+    except (BlockingIOError, PermissionError):
+        return False
+    return True
+
+
+def _prune(folder: str) -> None:
+    """If there are too many files, delete the quarter that have gone unread for longest."""
+    paths = [os.path.join(folder, name) for name in os.listdir(folder) if name.endswith(".bin")]
+    if len(paths) > _MOST_FILES:
+        for path in sorted(paths, key=os.path.getatime)[: -3 * _MOST_FILES // 4]:
+            os.unlink(path)

@@ -1,89 +1,105 @@
-"""Work for the Numba planner and driver, and the memory that they make of it."""
+"""A plan made ready for arrays that lie a certain way: the request to the planner, and the running of it."""
 
-import struct
+import time
+from array import array
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from gcscale.core.tables import AxisTable
+from gcscale.core.plan import Item, Plan
 from gcscale.core.types import Array
-from gcscale.cpu import pool, records
-from gcscale.cpu.jit import loader
-from gcscale.cpu.plan.pipeline import Pipeline
-from gcscale.cpu.planning import NO_MEMORY
-from gcscale.cpu.records import MEMORY_AT, Record
+from gcscale.core.window import Window
+from gcscale.cpu import pool
+from gcscale.cpu.jit.loader import driver_function
+from gcscale.cpu.plan.arrays import describe_fill, describe_source, extent
+from gcscale.cpu.plan.simplify import halves, simplified
+from gcscale.cpu.plan.tables import OwnedHeap, axis_record, store_records
+from gcscale.cpu.records.base import address
+from gcscale.cpu.records.planner import JobRecord
+from gcscale.cpu.records.rows import Part
 
-_KEY, _UNIT, _METHOD, _THREADS = map(
-    records.Job._fields.index, ("route_key", "route_unit", "method", "threads")
-)
-_UNSET = (0,) * len(records.Job._fields)
-
-
-class Rectangle(NamedTuple):
-    top: int
-    bottom: int
-    left: int
-    right: int
+# A longer job returns to Python about this often, so that signals such as Ctrl-C are answered.
+_SLICE_SECONDS, _SLICE_CYCLES = 0.04, 60_000_000
 
 
-def arrays_of(table: AxisTable) -> tuple[Array, Array, Array | None]:
-    """Its starts, weights and `outside`, in the types that the planner reads."""
-    outside = None if table.outside is None else np.ascontiguousarray(table.outside, np.float64)
-    return (
-        np.ascontiguousarray(table.starts, np.int32),
-        np.ascontiguousarray(table.weights, np.float64),
-        outside,
-    )
-
-
-class Owner:
-    """Frees a `records.Memory` when it goes."""
-
-    def __init__(self, record: Record, memory_at: int = 0) -> None:
-        self._release, self.record, self._memory = (
-            loader.native("release"),
-            record,
-            record.address + memory_at,
-        )
-
-    def __del__(self) -> None:
-        if hasattr(self, "_memory"):  # compiling may have been interrupted
-            self._release(self._memory)
-
-
-class Job(Owner):
+class CpuJob:
     """Planned when it is made. It may then run any number of times, from many threads at once."""
 
-    def __init__(self, request: tuple[int, ...], pipelines: Sequence[Pipeline], *owners: object) -> None:
-        """`request` is the first fields of a `records.Job`, and there is a pipeline for each frame."""
-        super().__init__(Record(request + _UNSET[len(request) :], *owners), MEMORY_AT)
-        self._pipelines, self._address, fields = pipelines, self.record.address, self.record.fields
-        self._run, plan = loader.native("run"), loader.native("plan")
-        while status := _checked(plan(self._address)):
-            pipelines[status - 1].add_route(fields[_KEY], struct.unpack_from("d", fields, 8 * _UNIT)[0])
-        self._threads = fields[_THREADS]
+    def __init__(
+        self, plan: Plan, sources: Sequence[Array], dst: Array, window: Window | None = None
+    ) -> None:
+        """The arrays are (batch, height, width, channels) views. Only the rows and columns of `window` are
+        written, and results do not depend on it."""
+        heap, (_, height, width, _) = OwnedHeap(), dst.shape
+        job = self._record = JobRecord.struct(
+            bottom=height, right=width, heap=heap.address, pool=pool.ADDRESS
+        )
+        if window is not None:
+            _, rows, columns, _ = window.ranges
+            job.top, job.bottom, job.left, job.right = rows.start, rows.stop, columns.start, columns.stop
+        if plan.uniform:
+            plan = simplified(plan)
+            part, pipeline = describe_source(plan, sources[0], dst)
+            self._pipelines = [pipeline]
+            item = array("i", Item(x_table=0, y_table=1, left=plan.left, top=plan.top, flip=plan.flip))
+            x, y = axis_record(plan.x), axis_record(plan.y)
+            axes = array("q", (x.address, y.address))
+            job.items, job.item_count, job.axes = item.buffer_info()[0], 1, axes.buffer_info()[0]
+            job.sources, job.source_count = part.address, 1
+            job.halves = pipeline.can_halve and not plan.flip and halves(plan)
+            owners: list[object] = [heap, part, item, axes, x, y]
+        else:
+            owners = [heap, self._list_items(plan, sources, dst)]
+        if not plan.uniform or plan.y.size != height or plan.x.size != width:
+            owners.append(fill := describe_fill(plan, dst))
+            job.fill = fill.address
+        (job.src_begin, job.src_end), (job.dst_begin, job.dst_end) = extent(sources[0]), extent(dst)
+        job.src_item_bytes, job.dst_item_bytes = sources[0].itemsize, dst.itemsize
+        job.thread_limit, job.owners, self._address = pool.limit(), owners, job.address
+        if not dst.size:
+            job.item_count = 0
+
+        self._run_units, self._run_checked = driver_function("run"), driver_function("run_checked")
+        while not driver_function("plan")(self._address):
+            frame = Item(*plan.items[job.done]).frame if len(sources) > 1 else 0
+            self._pipelines[frame].add_pair(job.selector, job.unit)
+        self._threads, self._units, self._is_long = job.threads, job.units, job.cycles > _SLICE_CYCLES
+
+    def _list_items(self, plan: Plan, sources: Sequence[Array], dst: Array) -> object:
+        """Gives what the job must keep alive."""
+        job, origin, parts = self._record, address(sources[0]), (Part.struct * len(sources))()
+        self._pipelines = []
+        for index, source in enumerate(sources):
+            parts[index], pipeline = describe_source(plan, source, dst, address(source) - origin)
+            self._pipelines.append(pipeline)
+        items, records = np.ascontiguousarray(plan.items, np.int32), store_records(plan.tables)
+        job.items, job.item_count, job.axes = address(items), len(items), address(records.addresses)
+        job.sources, job.source_count = parts[0].address, len(sources)
+        return parts, items, records
 
     @property
     def variant(self) -> str:
-        return self._pipelines[0].variant(self.record.fields[_KEY], self.record.fields[_METHOD])
-
-    def note(self, src: Array, dst: Array) -> None:
-        """How the arrays that it was made for lie, for `run_if_alike`."""
-        self._dtypes = src.dtype, dst.dtype  # the note holds their addresses
-        _checked(loader.native("note")(self._address, id(src), id(dst)))
+        return self._pipelines[-1].variant(self._record.selector, self._record.method)
 
     def run(self, src: Array, dst: Array) -> None:
-        threads = self._threads if self._threads == 1 else pool.ready(self._threads)
-        _checked(self._run(self._address, id(src), id(dst), pool.ADDRESS, threads, 1))
+        """On arrays of any rank that lie like the job's own. `src` is the first source, and the others must
+        lie at the same distances from it. Nothing is checked."""
+        threads = 1 if self._threads == 1 else pool.ready(self._threads)
+        begin, count = 0, self._units
+        if self._is_long:
+            count = int(count * threads * _SLICE_CYCLES / self._record.cycles)
+        while begin < self._units:
+            started, end = time.monotonic(), min(begin + max(count, threads), self._units)
+            self._run_units(self._address, src, dst, threads, begin, end)
+            count = int((end - begin) * min(_SLICE_SECONDS / (time.monotonic() - started + 1e-6), 2))
+            begin = end
 
-    def run_if_alike(self, src: Array, dst: Array) -> bool:
-        """Run only on arrays of the noted shapes, strides and dtypes that are aligned, apart and writable."""
-        threads = self._threads if self._threads == 1 else pool.ready(self._threads)
-        return not self._run(self._address, id(src), id(dst), pool.ADDRESS, threads, 0)
-
-
-def _checked(status: int) -> int:
-    if status == NO_MEMORY:
-        raise MemoryError("no memory for the tables or the rows of a resize")
-    return status
+    def run_if_apart(self, src: Array, dst: Array) -> bool:
+        """`run`, for one source, unless an array is misaligned or the two may overlap."""
+        if self._is_long:
+            if not self._run_checked(self._address, src, dst, 1, 0):
+                return False
+            self.run(src, dst)
+            return True
+        threads = 1 if self._threads == 1 else pool.ready(self._threads)
+        return self._run_checked(self._address, src, dst, threads, self._units) == 1

@@ -1,79 +1,216 @@
-"""A plan, run on NumPy arrays of any strides."""
+"""NEScaleKernel: every resize on the CPU goes through it."""
 
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gcscale.conventions.planner import check_scale, make_plan, make_recipe, validate_scale
+from gcscale.core.errors import ArgumentError, ArgumentTypeError, BackendUnavailableError, Status
+from gcscale.core.kernel_info import ScaleKernelInfo
+from gcscale.core.layout import parse_data_type, parse_layout
+from gcscale.core.operand import Operand
 from gcscale.core.plan import Plan
-from gcscale.core.tensor_info import as_nhwc
-from gcscale.core.types import Array, DataLayout
-from gcscale.cpu import pool
-from gcscale.cpu.job import Job, Rectangle, arrays_of
-from gcscale.cpu.plan.pipeline import pipeline_for
-from gcscale.cpu.plan.simplify import halves, simplified
-from gcscale.cpu.plan.stages import is_planar, mixes_channels, pixels_of
-from gcscale.cpu.planning import Frame, Item
-from gcscale.cpu.records import Record, address
+from gcscale.core.tensor_info import DIMENSION_OF, BorderSize, TensorInfo, ValidRegion, as_nhwc
+from gcscale.core.types import Array, BorderMode, DataLayout, InterpolationPolicy
+from gcscale.core.valid_region import result_region
+from gcscale.core.window import COLUMNS, ROWS, Window, output_window
+
+try:
+    from gcscale.cpu.job import CpuJob
+    from gcscale.cpu.plan.stages import mixes_channels
+except ModuleNotFoundError as error:
+    raise BackendUnavailableError(
+        "NEScale needs Numba; install the extra: pip install 'gcscale[cpu]'"
+    ) from error
 
 _KEPT_JOBS = 32
-_FRAME_AT = 8 * len(Item._fields)  # one record holds the item, the frame and the two tables
-_TABLES_AT = _FRAME_AT + 8 * len(Frame._fields)
 
 
-class Kernel:
-    """Keeps a job for each set of strides and window that it has lately seen."""
+class NEScaleKernel:
+    """One resize. `run` takes any arrays of the configured shapes and type."""
 
-    def __init__(self, plan: Plan, src_layout: DataLayout, dst_layout: DataLayout) -> None:
-        self._plan, self._src_layout, self._dst_layout = plan, src_layout, dst_layout
-        self._jobs: dict[object, Job] = {}
+    arrays: tuple[Array, Array] | None = None  # for `run` with none of its own
+    _configured: tuple[TensorInfo, TensorInfo, Plan] | None = None
+    _info: ScaleKernelInfo | None = None
+    _latest: CpuJob | None = None
 
-    def job(self, src: Array, dst: Array, window: Rectangle | None = None) -> Job:
-        """To write `window` of each image of `dst`, by default all. Arrays have up to four axes."""
+    @staticmethod
+    def validate(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> Status:
+        return validate_scale(src, dst, info)
+
+    @staticmethod
+    def border_size() -> BorderSize:
+        """No padding is needed: borders are folded into the tables."""
+        return BorderSize()
+
+    def configure(
+        self,
+        src: TensorInfo | Array,
+        dst: TensorInfo | Array,
+        info: ScaleKernelInfo,
+        layout: str | DataLayout | None = None,
+    ) -> None:
+        """Build the tables, and set the output's valid region. `layout` is that of arrays, as in `resize`."""
+        arrays = (src, dst) if isinstance(src, np.ndarray) and isinstance(dst, np.ndarray) else None
+        src, dst = describe_array(src, layout), describe_array(dst, layout)
+        check_scale(src, dst, info)
+        plan = make_plan(src, dst, info)
+        dst.valid_region = result_region(src, dst, info, plan)
+        self.configure_plan(src, dst, plan)
+        self._info, self.arrays = info, arrays
+
+    def configure_plan(self, src: TensorInfo, dst: TensorInfo, plan: Plan) -> None:
+        """Take a plan that is already made, with items or without. This costs nothing."""
+        self._configured, self._info, self.arrays = (src, dst, plan), None, None
+        self._jobs: dict[Hashable, CpuJob] = {}
+
+    @property
+    def window(self) -> Window:
+        """All of the output."""
+        _, dst, plan = self._configuration
+        return output_window(dst, 1, mixes_channels(plan.stages))
+
+    @property
+    def valid_region(self) -> ValidRegion:
+        """The output's."""
+        return self._configuration[1].valid_region
+
+    @property
+    def variant(self) -> str:
+        """The methods of the latest job. They depend on the arrays' strides too."""
+        return "vector" if self._latest is None else self._latest.variant
+
+    def run(
+        self, src: Array | Window | None = None, dst: Array | None = None, window: Window | None = None
+    ) -> None:
+        """Write the part of `dst` that `window` covers: by default, all of it. Safe from many threads.
+
+        `run(window)` and `run()` use the arrays that `configure` was given.
+        """
+        src_info, dst_info, _ = self._configuration
+        if dst is None and (src is None or isinstance(src, Window)):
+            if self.arrays is None:
+                raise ArgumentError("the kernel has no arrays; pass arrays to configure, or to run")
+            window, (src, dst) = window if src is None else src, self.arrays
+        src, dst = check_array(src, src_info, "src"), check_array(dst, dst_info, "dst")
+        if not dst.flags.writeable or np.shares_memory(src, dst):
+            raise ArgumentError("dst is read-only or overlaps src; pass a writable array with its own memory")
+        layout, part = dst_info.data_layout, None
+        if window is not None:
+            self.window.check_subwindow(window)
+            if window.is_empty:
+                return
+            # Images and channels are cut from the arrays. Rows and columns are left to the tables.
+            at, cuts = DIMENSION_OF[layout], [slice(*window[d][:2]) for d in range(dst.ndim)]
+            part = Window.of(range(1), range(*window[at.height]), range(*window[at.width]), range(1))
+            cuts[at.height] = cuts[at.width] = slice(None)
+            src, dst = src[tuple(cuts[::-1])], dst[tuple(cuts[::-1])]
+        for index in np.ndindex(dst.shape[:-4]):
+            source, target = as_nhwc(src[index], layout), as_nhwc(dst[index], layout)
+            self.job(source, target, part).run(source, target)
+
+    def run_operands(self, sources: Sequence[Operand], dst: Operand) -> None:
+        """With no checks, on host planes that are aligned and in native byte order."""
+        arrays, target, plan = [source.planes[0] for source in sources], dst.planes[0], self._configuration[2]
+        if plan.uniform:
+            job = self.job(arrays[0], target)
+        else:
+            job = self._latest = CpuJob(plan, arrays, target)
+        job.run(arrays[0], target)
+
+    def job(self, src: Array, dst: Array, window: Window | None = None) -> CpuJob:
+        """The job of a uniform plan for (batch, height, width, channels) views that lie like these."""
         key = (src.shape, src.strides, dst.strides, window)
         job = self._jobs.get(key)
         if job is None:
             if len(self._jobs) >= _KEPT_JOBS:
                 self._jobs = {}
-            job = plan_job(self._plan, as_nhwc(src, self._src_layout), as_nhwc(dst, self._dst_layout), window)
-            job.note(src, dst)
-            self._jobs[key] = job
+            job = self._jobs[key] = CpuJob(self._configuration[2], [src], dst, window)
+        self._latest = job
         return job
 
-    def run(self, src: Array, dst: Array, window: Rectangle | None = None) -> Job:
-        """On aligned elements in native byte order. Gives the job."""
-        job = self.job(src, dst, window)
-        job.run(src, dst)
-        return job
+    @property
+    def offsets(self) -> Array | None:
+        """For nearest and bilinear, int32 (height, width): the source column times the element size.
 
+        That of bilinear is the left one of two, and may be -1.
+        """
+        if (positions := self._positions(COLUMNS)) is None:
+            return None
+        return np.floor(positions).astype(np.int32) * np.int32(self._configuration[0].data_type.size_bytes)
 
-def plan_job(plan: Plan, src: Array, dst: Array, window: Rectangle | None = None) -> Job:
-    """For NHWC arrays that lie like these. Results do not depend on the window."""
-    plan, (_, height, width, channels), strides = simplified(plan), dst.shape, dst.strides
-    by_plane = is_planar(src) and is_planar(dst) and not mixes_channels(plan.stages)
-    pipeline = pipeline_for(plan.arithmetic, plan.stages, pixels_of(src, by_plane), pixels_of(dst, by_plane))
-    fields = [0, 0, 0, 1, 0, 0, plan.left, plan.top, pipeline.address, 0, *src.shape, *src.strides]
-    tables = arrays_of(plan.x), arrays_of(plan.y)
-    for starts, weights, outside in tables:
-        fields += (
-            address(starts),
-            address(weights),
-            0 if outside is None else address(outside),
-            *weights.shape,
-            -1,
-            0,
+    @property
+    def dx(self) -> Array | None:
+        """For bilinear, float32 (height, width): the weight of the right column."""
+        return self._fractions(COLUMNS)
+
+    @property
+    def dy(self) -> Array | None:
+        """For bilinear, float32 (height, width): the weight of the lower row."""
+        return self._fractions(ROWS)
+
+    def _fractions(self, axis: int) -> Array | None:
+        if self._info is None or self._info.interpolation_policy is not InterpolationPolicy.BILINEAR:
+            return None
+        positions = self._positions(axis)
+        return None if positions is None else (positions - np.floor(positions)).astype(np.float32)
+
+    def _positions(self, axis: int) -> Array | None:
+        """Where an axis's table samples each output: the mean of its taps' places, by weight.
+
+        Compute Library leaves the border out of its offsets, so this is the table with a constant border,
+        whose taps beyond the edges are not folded in.
+        """
+        (src, dst, _), info = self._configuration, self._info
+        if info is None:
+            return None
+        policy, before, after = info.interpolation_policy, src.axes, dst.axes
+        grows = (
+            policy is InterpolationPolicy.AREA
+            and before.height <= after.height
+            and before.width <= after.width
         )
-    filled = (plan.y.size, plan.x.size) != (height, width)
-    line, fill = pipeline.fill(width) if filled else (None, ())
-    record = Record(fields, tables, line)
-    request = (
-        record.address,
-        dst.size > 0,
-        record.address + _FRAME_AT,
-        record.address + _TABLES_AT,
-        0,
-        pipeline.can_halve and halves(plan),
-        pool.limit(),
-        channels if by_plane else 1,
-        strides[0],
-        strides[1],
-        strides[3],
-        *(window or (0, height, 0, width)),
-        *fill,
-    )
-    return Job(request, [pipeline], record)
+        if not grows and policy not in (InterpolationPolicy.NEAREST_NEIGHBOR, InterpolationPolicy.BILINEAR):
+            return None
+        whole = TensorInfo(src.shape, src.data_type, src.data_layout)
+        recipe = make_recipe(whole, after[1:3], replace(info, border_mode=BorderMode.CONSTANT))
+        table = (recipe.x if axis == COLUMNS else recipe.y)(before[axis], after[axis])
+        totals = (table.weights * (table.starts[:, None] + np.arange(table.taps))).sum(axis=1)
+        if table.outside is not None:
+            totals += table.outside * np.where(
+                np.arange(table.size) <= table.outside.argmin(), -1, before[axis]
+            )
+        positions = np.round(totals / table.unit, 9)  # float64's noise must not carry one over a whole number
+        return np.broadcast_to(positions if axis == COLUMNS else positions[:, None], after[1:3])
+
+    @property
+    def _configuration(self) -> tuple[TensorInfo, TensorInfo, Plan]:
+        if self._configured is None:
+            raise ArgumentError("the kernel is not configured; call configure first")
+        return self._configured
+
+
+def describe_array(tensor: TensorInfo | Array, layout: str | DataLayout | None) -> TensorInfo:
+    if isinstance(tensor, TensorInfo):
+        return tensor
+    array = _array(tensor, "a tensor")
+    return TensorInfo(array.shape, parse_data_type(array.dtype), parse_layout(layout, array.shape))
+
+
+def _array(value: object, role: str) -> Array:
+    if not isinstance(value, np.ndarray):
+        raise ArgumentTypeError(f"{role} is a {type(value).__name__}; pass a NumPy array")
+    return np.asarray(value)
+
+
+def check_array(value: object, info: TensorInfo, role: str) -> Array:
+    array = _array(value, role)
+    if array.shape != info.shape:
+        raise ArgumentError(f"{role} has shape {array.shape}; it must be {info.shape}")
+    if array.dtype != info.data_type.dtype or not array.flags.aligned:
+        raise ArgumentTypeError(
+            f"{role} has dtype {array.dtype}; the kernel works in place, so it must be aligned "
+            f"{info.data_type.dtype} in native byte order. gcscale.resize takes any array"
+        )
+    return array

@@ -7,6 +7,7 @@ and are started afresh in a forked child.
 import contextlib
 import ctypes
 import os
+import sys
 import threading
 import time
 
@@ -15,50 +16,55 @@ import numpy as np
 from gcscale.core.errors import ArgumentError
 from gcscale.core.processors import available_processors
 from gcscale.cpu.jit import loader
-from gcscale.cpu.records import CACHE_LINE, KEPT_SCRATCHES, Pool, Seat, address, aligned
+from gcscale.cpu.records.base import CACHE_LINE, address
+from gcscale.cpu.records.rows import KEPT_SCRATCHES, Worker, WorkerPool
 
 MAX_THREADS = 256
 _VARIABLE = "GCSCALE_THREADS"
 _LIMIT_SECONDS = 2e-4
-_THREAD, _PROCESSOR = Seat._fields.index("thread"), Seat._fields.index("processor")
 
 
 def thread_limit() -> int:
-    """GCSCALE_THREADS, or else the processors that this process may use."""
+    """GCSCALE_THREADS; or else the processors that this process may use, unless it is one of many workers."""
     if setting := os.environ.get(_VARIABLE):
         if not setting.strip().isdecimal() or int(setting) < 1:
             raise ArgumentError(
                 f"{_VARIABLE} is {setting!r}; set it to a whole number of at least 1, or unset it"
             )
         return min(int(setting), MAX_THREADS)
-    return min(available_processors(), MAX_THREADS)
+    worker_info = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
+    if worker_info is not None and worker_info() is not None:
+        return 1  # as torch itself does in a DataLoader's workers
+    # torchrun, Ray, Dask and joblib set this to each process's share.
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    return min(available_processors(), (share.isdecimal() and int(share)) or MAX_THREADS, MAX_THREADS)
 
 
 class _Workers:
     def __init__(self) -> None:
         self._limit, self._limit_expires = 1, 0.0
-        self._seats = aligned(MAX_THREADS * CACHE_LINE).view(np.int64).reshape(MAX_THREADS, -1)
-        self._processors = self._seats[:, _PROCESSOR].data
+        self._memory = np.zeros(MAX_THREADS * Worker.size_bytes + CACHE_LINE, np.uint8)
+        first = -address(self._memory) % CACHE_LINE
+        self._workers = np.ndarray(MAX_THREADS, Worker.struct, self._memory.data, first)
+        self._processors = self._workers["processor"].data
         self._scratches = np.zeros(KEPT_SCRATCHES, np.int64)
-        self._record = np.zeros(len(Pool._fields), np.int64)
-        self._libc = ctypes.PyDLL(None)
+        self._libc, python = ctypes.PyDLL(None), ctypes.pythonapi
         self._locate = getattr(self._libc, "sched_getcpu", None)
-        self.address = address(self._record)
-        self.start_afresh()
-        loader.keep_forever(self)
-
-    def start_afresh(self) -> None:
-        self._threads = 1  # the caller is the first
-        self._growing, python = threading.Lock(), ctypes.pythonapi
-        self._record[:] = Pool(
+        self.record = WorkerPool.struct(
             acquire=loader.address_of(python.PyThread_acquire_lock),
             release=loader.address_of(python.PyThread_release_lock),
             pause=loader.address_of(self._libc.sched_yield),
             locate=loader.address_of(self._locate),
             identify=loader.address_of(python.PyThread_get_thread_native_id),
             scratches=address(self._scratches),
-            seats=address(self._seats),
+            workers=address(self._workers),
         )
+        self.start_afresh()
+        loader.keep_forever(self)
+
+    def start_afresh(self) -> None:
+        self._threads = 1  # the caller is the first
+        self._growing, self._limit_expires, self.record.taken = threading.Lock(), 0.0, False
 
     def ready(self, threads: int) -> int:
         """How many of the `threads` that a job would like can be had."""
@@ -80,13 +86,16 @@ class _Workers:
         pointer, python = ctypes.c_void_p, ctypes.pythonapi
         allocate = ctypes.PYFUNCTYPE(pointer)(("PyThread_allocate_lock", python))
         start = ctypes.PYFUNCTYPE(ctypes.c_long, pointer, pointer)(("PyThread_start_new_thread", python))
-        serve = loader.native_address("gcscale_serve")
+        serve = loader.driver_address("serve")
         with self._growing:
             while self._threads < threads:
-                lock, seat = allocate(), self._seats[self._threads]
+                place, lock = address(self._workers) + self._threads * Worker.size_bytes, allocate()
                 python.PyThread_acquire_lock(pointer(lock), 1)
-                seat[: len(Seat._fields)] = Seat(lock=lock, pool=self.address, number=self._threads)
-                if start(serve, address(seat)) == -1:
+                worker = Worker.struct(
+                    lock=lock, pool=self.record.address, number=self._threads, processor=-1
+                )
+                ctypes.memmove(place, worker.address, Worker.size_bytes)
+                if start(serve, place) == -1:
                     break
                 self._threads += 1
         return min(threads, self._threads)
@@ -97,14 +106,14 @@ class _Workers:
         Linux tends to wake a thread beside its waker, and to leave it there while another core idles.
         """
         others = os.sched_getaffinity(0) - {here}
-        for seat in self._seats[1:threads]:
-            if others and seat[_PROCESSOR] == here:
-                seat[_PROCESSOR] = -1
+        for worker in self._workers[1:threads]:
+            if others and worker["processor"] == here:
+                worker["processor"] = -1
                 with contextlib.suppress(OSError):  # a sandbox may forbid it
-                    os.sched_setaffinity(int(seat[_THREAD]), others)
+                    os.sched_setaffinity(int(worker["thread"]), others)
 
 
 _workers = _Workers()
-ADDRESS = _workers.address
+ADDRESS = _workers.record.address
 os.register_at_fork(after_in_child=_workers.start_afresh)
 limit, ready = _workers.limit, _workers.ready

@@ -12,7 +12,7 @@ MAX_STATIC_CHANNELS = 4  # with more, routines loop over the channels, and `colu
 WINDOW_ROWS = 4  # they share each load of indices and weights
 WIDE_SUMS = 4  # that `wide` keeps running: vectors of channels, times rows
 MAX_SEGMENT = 64  # outputs that `columns` makes from one transposed stretch
-SUMS_BYTES = (MAX_SEGMENT + 4) * MAX_STATIC_CHANNELS * target.VECTOR_BYTES
+SUM_LINES = (MAX_SEGMENT + 4) * MAX_STATIC_CHANNELS  # vectors that hold their sums
 _RUNNING_SUMS = 15 if target.VECTOR_BYTES == 64 else 8  # hides the latency, and fits the registers
 
 
@@ -24,7 +24,7 @@ class Tie(Enum):
     UP = "half_up"
 
 
-class Window(NamedTuple):
+class PermuteShape(NamedTuple):
     size_bytes: int
     unit_bytes: int
     lanes: int
@@ -53,6 +53,7 @@ class Sum(NamedTuple):
     tie: Tie | None = None  # integer sums: EVEN if not simply shifted. Float sums: round to a whole number
     scaled: bool = False  # multiply by the filter's gain; an integer sum then ends as a float one
     product_shift: int = 0
+    quartered: bool = False  # a float sum is a quarter of the result, so that it cannot overflow on the way
 
     @property
     def paired(self) -> bool:
@@ -84,10 +85,10 @@ class Sum(NamedTuple):
         return (taps + 1) // 2 if self.paired else taps
 
     @property
-    def window(self) -> Window:
+    def window(self) -> PermuteShape:
         """For `codegen.windows`."""
         size, unit = target.permute_shape(self.src.size_bytes)
-        return Window(size, unit, size // max(self.accumulator.itemsize, self.src.size_bytes))
+        return PermuteShape(size, unit, size // max(self.accumulator.itemsize, self.src.size_bytes))
 
     @property
     def fills_lanes(self) -> bool:
@@ -113,7 +114,7 @@ class Sum(NamedTuple):
         return 1 << max(_RUNNING_SUMS // (channels * self.limbs), 1).bit_length() - 1
 
 
-class Steps(NamedTuple):
+class KnownStrides(NamedTuple):
     """Strides in elements, where they are small enough to compile in; otherwise None."""
 
     pixel: int | None

@@ -1,55 +1,85 @@
 """The `cpu` backend."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from numpy import empty, ndarray
 
 from gcscale.core.operand import Operand
 from gcscale.core.plan import Plan
-from gcscale.core.tensor_info import TensorInfo
-from gcscale.core.types import DataLayout
-from gcscale.cpu.job import Job
-from gcscale.cpu.kernel import Kernel
-from gcscale.cpu.ragged import RaggedKernel
+from gcscale.core.tensor_info import TensorInfo, as_nhwc
+from gcscale.core.types import Array, DataLayout
+from gcscale.cpu.job import CpuJob
+from gcscale.cpu.kernel import NEScaleKernel
+from gcscale.operands.container import Container
 from gcscale.runtime.profiler import active as profiling
-from gcscale.runtime.workload import Workload
+from gcscale.runtime.workload import Call, Workload
+
+_KEPT_JOBS = 32
 
 
 class NeonResizeWorkload(Workload):
-    """`variant` names the passes of the latest run, since they depend on the arrays' strides too."""
-
     backend = "cpu"
 
     def __init__(self, src: TensorInfo, dst: TensorInfo, plan: Plan) -> None:
         super().__init__(src, dst, plan)
-        self._kernel = Kernel(plan, src.data_layout, dst.data_layout)
-        self._planes = Kernel(plan, DataLayout.NHWC, DataLayout.NHWC)
-        self._src_shape, self._src_dtype = src.shape, src.data_type.dtype
+        self._kernel = NEScaleKernel()
+        self._kernel.configure_plan(src, dst, plan)
         self._dst_shape, self._dst_dtype = dst.shape, dst.data_type.dtype
-        self._latest: Job | None = None
+        self._jobs: dict[Hashable, CpuJob] = {}
 
     @property
     def variant(self) -> str:  # type: ignore[override]
-        return "vector" if self._latest is None else self._latest.variant
+        return self._kernel.variant
 
     def run(self, sources: Sequence[Operand], dst: Operand) -> None:
-        plan = self.plan
-        if plan.uniform:
-            self._latest = self._planes.run(sources[0].planes[0], dst.planes[0])
-        else:
-            frames = [image for source in sources for image in source.planes[0]]
-            plan.tables.packed.setdefault("cpu", RaggedKernel()).run(plan, frames, dst.planes[0])
+        self._kernel.run_operands(sources, dst)
 
     def execute(self, src: Any, out: Any = None) -> Any:
-        """Everyday arrays are checked by the job itself, which is ten times quicker."""
+        """Everyday arrays go straight to their job."""
         if type(src) is ndarray and (out is None or type(out) is ndarray) and not profiling:
             dst = empty(self._dst_shape, self._dst_dtype) if out is None else out
-            if (job := self._latest) is not None and job.run_if_alike(src, dst):
+            key = src.shape, src.strides, src.dtype, out is None or (out.shape, out.strides, out.dtype)
+            job = self._jobs.get(key)
+            if job is None and (job := self._find_job(src, dst)):
+                self._jobs = {key: job} if len(self._jobs) >= _KEPT_JOBS else {**self._jobs, key: job}
+            if job and (out is None or out.flags.writeable) and job.run_if_apart(src, dst):
                 return dst
-            fits = (src.shape, dst.shape) == (self._src_shape, self._dst_shape) and dst.flags.c_contiguous
-            if fits and src.dtype is self._src_dtype and dst.dtype is self._dst_dtype and src.flags.aligned:
-                self._latest = job = self._kernel.job(src, dst)
-                if job.run_if_alike(src, dst):
-                    return dst
         return super().execute(src, out)
+
+    def bind(
+        self, source: Container, out: Container | None, src_layout: DataLayout, dst_layout: DataLayout
+    ) -> Call:
+        """Equal signatures mean one job, so there is nothing to look up."""
+        general = super().bind(source, out, src_layout, dst_layout)
+        if general != self.execute:
+            return general
+        shape, dtype, job = self._dst_shape, self._dst_dtype, None
+
+        def call(src: Any, out: Any) -> Any:
+            nonlocal job
+            if type(src) is ndarray and not profiling:
+                if out is None:
+                    dst = empty(shape, dtype)
+                elif type(out) is ndarray and out.flags.writeable:
+                    dst = out
+                else:
+                    return general(src, out)
+                job = job or self._find_job(src, dst)
+                if job and job.run_if_apart(src, dst):
+                    return dst
+            return general(src, out)
+
+        return call
+
+    def _find_job(self, src: Array, dst: Array) -> CpuJob | None:
+        """None for arrays that need the general path, which copies them or says what is wrong."""
+        fits = src.shape == self.src.shape and dst.shape == self._dst_shape and dst.flags.c_contiguous
+        if (
+            fits
+            and src.dtype == self.src.data_type.dtype
+            and dst.dtype == self._dst_dtype
+            and src.flags.aligned
+        ):
+            return self._kernel.job(as_nhwc(src, self.src.data_layout), as_nhwc(dst, self.dst.data_layout))
+        return None

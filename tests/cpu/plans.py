@@ -9,8 +9,8 @@ import numpy as np
 from gcscale.core import reference, tables
 from gcscale.core.filters import FILTERS
 from gcscale.core.plan import Arithmetic, Descale, PixelFormat, Plan, Precision, Stages, YuvMatrix
-from gcscale.core.types import BorderMode, DataLayout, DataType, InterpolationPolicy
-from gcscale.cpu.kernel import Kernel
+from gcscale.core.types import BorderMode, DataType, InterpolationPolicy
+from gcscale.cpu.job import CpuJob
 
 BT601 = YuvMatrix(16, 1220542, 1673527, -409993, -852492, 2116026)
 Q22 = Descale.rounding(22)
@@ -32,7 +32,18 @@ RECIPES = {
         0,
     ),
 }
-LAYOUTS = ("dense", "planar", "padded", "flipped", "reversed", "gapped", "transposed")
+LAYOUTS = (
+    "dense",
+    "planar",
+    "padded",
+    "flipped",
+    "reversed",
+    "gapped",
+    "transposed",
+    "left",
+    "right",
+    "fortran",
+)
 
 
 def table(recipe, inputs, outputs, policy="bilinear", antialias=True, border="exclude", mirrored=False):
@@ -92,6 +103,9 @@ def laid_out(shape, dtype, layout, at_end=True):
         "reversed": (shape, lambda it: it[..., ::-1]),
         "gapped": ((batch, height, width, channels + 1), lambda it: it[..., 1:]),
         "transposed": ((batch, width, height, channels), lambda it: it.transpose(0, 2, 1, 3)),
+        "left": ((batch, width, height, channels), lambda it: np.rot90(it, 1, (1, 2))),
+        "right": ((batch, width, height, channels), lambda it: np.rot90(it, -1, (1, 2))),
+        "fortran": ((batch, channels, width, height), lambda it: it.transpose(0, 3, 2, 1)),
     }[layout]
     holder = guarded(held, dtype, at_end)
     return view(holder), holder
@@ -116,7 +130,9 @@ def source_shape(plan, batch, channels):
 
 
 def run(plan, src, dst, window=None):
-    return Kernel(plan, DataLayout.NHWC, DataLayout.NHWC).run(src, dst, window).variant
+    job = CpuJob(plan, [src], dst, window)
+    job.run(src, dst)
+    return job.variant
 
 
 def check(rng, plan, channels, *, batch=1, src="dense", dst="dense", dst_shape=None, data=None):

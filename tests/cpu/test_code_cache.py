@@ -50,8 +50,9 @@ def test_code_is_compiled_once_until_its_source_changes(tmp_path):
             "-B", "-c", script, cwd=tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache"), NUMBA_DISABLE_JIT="1"
         )
 
-    racers = [resizing((400, 401)), resizing((400, 401))]
-    assert "True" in [output(racer)[0] for racer in racers]
+    racers = [output(racer) for racer in [resizing((400, 401)), resizing((400, 401))]]
+    assert sorted(needed_numba for needed_numba, _ in racers) == ["False", "True"]
+    assert sum(int(written) for _, written in racers) == len(list(tmp_path.glob("cache/*/*.bin")))
     others = [(500, 900), (250, 450), (1100, 1000), (20, 2000), (999, 31), (60, 100), (17, 30)]
     assert output(resizing(*others)) == ["False", "0"]
     assert set(package.rglob("*")) == before, "the install folder may be read-only"
@@ -66,7 +67,7 @@ def test_damaged_code_is_not_used(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     disk_cache.write("cpu", "key", b"some code")
     assert disk_cache.read("cpu", "key") == b"some code"
-    (file,) = (tmp_path / "gcscale").iterdir()
+    (file,) = (tmp_path / "gcscale").glob("*.bin")
     file.write_bytes(file.read_bytes()[:-1])
     assert disk_cache.read("cpu", "key") is None
 
@@ -81,6 +82,50 @@ def test_with_no_cache_folder_only_a_private_temporary_one_is_used(tmp_path, mon
     (folder,) = tmp_path.glob("gcscale-*")
     folder.chmod(0o777)
     assert disk_cache.read("cpu", "key") is None
+
+
+def test_the_least_lately_read_files_go_when_there_are_too_many(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(disk_cache, "_MOST_FILES", 8)
+    for age in range(8):
+        known = set(tmp_path.glob("*/*.bin"))
+        disk_cache.write("cpu", f"key {age}", b"code")
+        (file,) = set(tmp_path.glob("*/*.bin")) - known
+        os.utime(file, (1000 - age, 0))
+
+    disk_cache.write("cpu", "newest", b"code")
+
+    assert [age for age in range(8) if disk_cache.read("cpu", f"key {age}")] == [0, 1, 2, 3, 4]
+    assert disk_cache.read("cpu", "newest")
+
+
+def test_a_cache_serves_other_processors_with_the_same_vector_instructions():
+    script = RESIZE.format(sizes=[(400, 401)])
+    output(start("-c", script))
+    features = ",".join(f"+{name}" for name in (*target.FEATURES, "sha"))
+
+    assert output(start("-c", script, NUMBA_CPU_NAME="other", NUMBA_CPU_FEATURES=features)) == ["False", "0"]
+
+
+def test_ctrl_c_while_numba_is_imported_leaves_the_next_call_working(tmp_path):
+    script = """
+import os, signal, sys, numpy, gcscale
+
+class Interrupter:
+    def find_spec(self, name, path, target=None):
+        if name == "numba.core.types.containers":
+            sys.meta_path.remove(self)
+            os.kill(os.getpid(), signal.SIGINT)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.meta_path.insert(0, Interrupter())
+for _ in range(2):
+    try:
+        print(*gcscale.resize(numpy.uint8([[1, 2]]), (1, 4), filter="nearest", backend="cpu")[0])
+    except KeyboardInterrupt:
+        print("interrupted")
+"""
+    assert output(start("-c", script, NUMBA_CACHE_DIR=str(tmp_path))) == ["interrupted", "1", "1", "2", "2"]
 
 
 def test_narrower_processors():

@@ -9,8 +9,8 @@ from gcscale.core import reference
 from gcscale.core.plan import Arithmetic, PixelFormat, Plan, Precision, Rounding, Stages
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import DataType
+from gcscale.core.window import Window
 from gcscale.cpu.jit import loader
-from gcscale.cpu.job import Rectangle
 from tests.cpu.plans import BT601, LAYOUTS, RECIPES, check, noise, plain, plan_of, run
 
 U8, S8, F32 = DataType.U8, DataType.S8, DataType.F32
@@ -124,7 +124,7 @@ def test_no_code_depends_on_a_large_channel_count(rng, recipe, data_type, layout
         stages = plain(data_type, alpha=True, fill=tuple(rng.integers(1, 64, channels).tolist()))
         plan = plan_of(recipe, (5, 4), (3, 7), stages, border="constant").replace(left=1)
         check(rng, plan, channels, src=layout, dst=layout, dst_shape=(3, 8, channels))
-        compiled.append(loader._compiled.cache_info().currsize)
+        compiled.append(loader.routine.cache_info().currsize)
     assert compiled[0] == compiled[1]
 
 
@@ -233,7 +233,7 @@ def test_results_do_not_depend_on_the_window(rng):
 
     for top, bottom in [(0, 2), (2, 50), (50, 99)]:
         for left, right in [(0, 7), (7, 175), (175, 180)]:
-            run(plan, src, pieces, Rectangle(top, bottom, left, right))
+            run(plan, src, pieces, Window.of(range(1), range(top, bottom), range(left, right), range(3)))
 
     np.testing.assert_array_equal(pieces, whole)
 

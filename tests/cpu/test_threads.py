@@ -1,15 +1,18 @@
 import os
+import signal
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import gcscale
-from gcscale.cpu import pool
+from gcscale.core import processors
+from gcscale.cpu import job, pool
 
 
 def resize(image, size=(301, 203)):
@@ -51,6 +54,65 @@ def test_thread_limit_follows_affinity_unless_set(monkeypatch):
     monkeypatch.setenv("GCSCALE_THREADS", "many")
     with pytest.raises(gcscale.GCScaleError, match="GCSCALE_THREADS is 'many'"):
         pool.thread_limit()
+
+
+def test_one_of_many_workers_keeps_to_its_share(monkeypatch):
+    monkeypatch.delenv("GCSCALE_THREADS", raising=False)
+    monkeypatch.setattr(pool, "available_processors", lambda: 16)
+    monkeypatch.setenv("OMP_NUM_THREADS", "4")
+    assert pool.thread_limit() == 4
+    monkeypatch.setitem(sys.modules, "torch.utils.data", SimpleNamespace(get_worker_info=lambda: "a worker"))
+    assert pool.thread_limit() == 1
+    monkeypatch.setenv("GCSCALE_THREADS", "3")
+    assert pool.thread_limit() == 3
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "expected"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, 2),
+        ("0::/", {"cpu.max": "max 100000"}, None),
+        ("0::/pod/box", {"pod/cpu.max": "300000 100000", "pod/box/cpu.max": "800000 100000"}, 3),
+        (
+            "5:memory:/docker/a\n4:cpu,cpuacct:/docker/a",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "50000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
+            1,
+        ),
+        ("4:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, None),
+    ],
+)
+def test_container_quotas(tmp_path, groups, files, expected):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()} | {"proc/self/cgroup": groups}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+
+    assert processors.read_quota(str(tmp_path)) == expected
+
+
+def test_a_long_resize_gives_the_same_values_and_stops_for_a_signal(image, monkeypatch):
+    expected = resize(image, (3000, 3001))
+    monkeypatch.setattr(job, "_SLICE_CYCLES", 1000)  # so that this one counts as long
+    monkeypatch.setattr(job, "_SLICE_SECONDS", 1e-6)
+    image = np.broadcast_to(image, (4, *image.shape))
+    out = resize(image, (3000, 3001))
+    assert (out == expected).all()
+
+    def interrupt(*_):
+        if out[0, 0, 0, 0] == expected[0, 0, 0]:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            raise KeyboardInterrupt
+
+    out[:, 0], out[:, -1] = ~expected[0], ~expected[-1]
+    previous = signal.signal(signal.SIGALRM, interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 5e-4, 5e-4)
+            gcscale.resize(image, (3000, 3001), filter="lanczos", backend="cpu", out=out)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+    assert (out[-1, -1] != expected[-1]).all()
 
 
 def test_idle_workers_go_to_sleep(image, monkeypatch):

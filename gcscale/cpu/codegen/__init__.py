@@ -1,1 +1,1 @@
-"""Row routines, written as generic LLVM vector code. Each is compiled for one small `spec`."""
+"""WholeRow routines, written as generic LLVM vector code. Each is compiled for one small `spec`."""

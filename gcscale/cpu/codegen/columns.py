@@ -6,8 +6,6 @@ first input, its count of inputs, its first output and its count of outputs. The
 the segment's columns, and outputs that are summed together have their weights side by side.
 """
 
-from typing import Any
-
 import numpy as np
 
 from gcscale.core.types import DataType
@@ -16,8 +14,8 @@ from gcscale.cpu.codegen.function import Function
 from gcscale.cpu.codegen.numbers import held_as
 from gcscale.cpu.codegen.sums import Adder
 from gcscale.cpu.codegen.values import Value, transposed
-from gcscale.cpu.records import Filter
-from gcscale.cpu.specs import SUMS_BYTES, Sum
+from gcscale.cpu.records.rows import PackedTable
+from gcscale.cpu.specs import SUM_LINES, Sum
 
 _LINE = target.VECTOR_BYTES
 
@@ -62,9 +60,9 @@ def columnar(spec: Sum, channels: int, bordered: bool) -> Function:
     """`spec.lanes` rows. Pairs start on even inputs of the span, and the weights allow for that."""
     function = Function(5)
     address, srcs, dsts, scratch, ahead = function.arguments
-    record: Any = function.record(Filter, address)
+    record = function.record(PackedTable, address)
     lanes, size = spec.lanes, spec.src.size_bytes
-    adder, lines = Adder(function, spec, record, lanes), scratch + SUMS_BYTES
+    adder, lines = Adder(function, spec, record, lanes), scratch + SUM_LINES * _LINE
     group, halve, pitch = spec.together(channels), int(spec.paired), spec.line_bytes
 
     def transpose_inputs(first: Value, count: Value) -> None:

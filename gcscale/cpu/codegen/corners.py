@@ -9,7 +9,7 @@ from gcscale.cpu.codegen.numbers import held_as
 from gcscale.cpu.codegen.pixels import sweep
 from gcscale.cpu.codegen.sums import Adder
 from gcscale.cpu.codegen.values import Value, joined
-from gcscale.cpu.codegen.whole import Row, RowMaker
+from gcscale.cpu.codegen.whole import RowMaker, WholeRow
 from gcscale.cpu.specs import Sum
 
 
@@ -21,7 +21,7 @@ def _add_up(adder: Adder, lines: list[Value], weights: list[Value]) -> Value:
 
 
 def _each_row(
-    function: RowMaker, taps: int, write: Callable[[Row, list[Value], list[Value], list[Value]], None]
+    function: RowMaker, taps: int, write: Callable[[WholeRow, list[Value], list[Value], list[Value]], None]
 ) -> Function:
     """`write` is given the addresses of the row's taps and of the next row's, and its weights."""
     for row in function.rows():
@@ -39,7 +39,7 @@ def blended(first: Sum, second: Sum, channels: int, y_first: bool, taps: int) ->
     function = RowMaker()
     across, kind, padded = function.across, held_as(first.src), 1 << (channels - 1).bit_length()
 
-    def write(row: Row, rows: list[Value], rows_ahead: list[Value], vertical: list[Value]) -> None:
+    def write(row: WholeRow, rows: list[Value], rows_ahead: list[Value], vertical: list[Value]) -> None:
         def body(pixel: Value, count: int) -> None:
             run, lanes = taps * (padded if count > 1 else channels), count * channels
             offsets = [function.index(across.starts, pixel + at) for at in range(count)]
@@ -81,7 +81,7 @@ def blended_widely(first: Sum, second: Sum, y_first: bool) -> Function:
     part, across, lanes, size = function.part, function.across, first.lanes, first.src.size_bytes
     one, other = (Adder(function, spec, across, lanes) for spec in (first, second))
 
-    def write(row: Row, rows: list[Value], rows_ahead: list[Value], vertical: list[Value]) -> None:
+    def write(row: WholeRow, rows: list[Value], rows_ahead: list[Value], vertical: list[Value]) -> None:
         for pixel in function.loop(across.outputs):
             left = function.index(across.starts, pixel)
             sideways = [

@@ -6,7 +6,7 @@ that LLVM turns into single instructions; in return, routines hoist their own lo
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -14,10 +14,22 @@ from numpy.typing import DTypeLike
 
 from gcscale.cpu import target
 from gcscale.cpu.codegen.values import Value, constant, declared, llvm_type
+from gcscale.cpu.records.base import Record
 
 _INT = ir.IntType(64)
 # LLVM otherwise splits 512-bit vectors on some processors.
 _ATTRIBUTES = 'nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512"'
+
+
+class _Fields:
+    """Loads each field of a record once, when it is first named."""
+
+    def __init__(self, load: Callable[[str], Value]) -> None:
+        self._load = load
+
+    def __getattr__(self, name: str) -> Value:
+        setattr(self, name, value := self._load(name))
+        return value
 
 
 class Function:
@@ -41,10 +53,14 @@ class Function:
     def _integer(self, number: Value | int) -> Value:
         return number if isinstance(number, Value) else self.constant(number)
 
-    def record(self, kind: type[NamedTuple], address: Value) -> Any:
-        """The record at `address`, with values for fields. Code generation drops the unused ones."""
-        fields: Any = (self.load(address + 8 * index) for index in range(len(kind._fields)))
-        return kind._make(fields)
+    def record(self, kind: type[Record], address: Value) -> Any:
+        """The record at `address`, which must be known before any loop or branch, with values for fields."""
+        return _Fields(lambda name: self._load_field(kind, address, name))
+
+    def _load_field(self, kind: type[Record], address: Value, name: str) -> Value:
+        with self._builder.goto_entry_block():
+            dtype = np.float64 if kind.kinds[name] is float else np.int64
+            return self.load(address + getattr(kind.struct, name).offset, dtype)
 
     def _pointer(self, address: Value, pointee: Any) -> Any:
         return self._builder.inttoptr(address.raw, pointee.as_pointer())

@@ -10,8 +10,8 @@ from gcscale.cpu.codegen.function import Function
 from gcscale.cpu.codegen.numbers import decode, encode, held_as
 from gcscale.cpu.codegen.pixels import sweep
 from gcscale.cpu.codegen.values import Value
-from gcscale.cpu.codegen.whole import Row, RowMaker
-from gcscale.cpu.records import CACHE_LINE
+from gcscale.cpu.codegen.whole import RowMaker, WholeRow
+from gcscale.cpu.records.base import CACHE_LINE
 from gcscale.cpu.specs import Tie
 
 
@@ -38,7 +38,7 @@ def halved(data_type: DataType, channels: int, tie: Tie, y_first: bool) -> Funct
             data_type.dtype
         )
 
-    def body(row: Row, pixel: Value, lanes: int) -> None:
+    def body(row: WholeRow, pixel: Value, lanes: int) -> None:
         rows, rows_ahead = ([top, top + function.part.src_row] for top in (row.src, row.ahead))
         offset, count = (record.first + pixel * 2) * pixel_bytes, 2 * lanes * channels
         for line in range(0, count * size, CACHE_LINE):

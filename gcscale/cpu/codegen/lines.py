@@ -1,11 +1,12 @@
 """Passes whose taps are whole lines under one weight: rows, or pixels with many channels."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gcscale.cpu.codegen.function import Function
 from gcscale.cpu.codegen.sums import Adder
 from gcscale.cpu.codegen.values import Value, joined
-from gcscale.cpu.records import CACHE_LINE, Filter
+from gcscale.cpu.records.base import CACHE_LINE
+from gcscale.cpu.records.rows import PackedTable
 from gcscale.cpu.specs import WIDE_SUMS, Sum
 
 DOWN_VECTORS = 4
@@ -15,7 +16,7 @@ _STORE_PREFETCH_BYTES = 4096  # a tenth quicker where the result goes to main me
 _Step = tuple[list[Value], list[Value]]  # the addresses of its rows, and its weights
 
 
-class _Row(NamedTuple):
+class _OutputRow(NamedTuple):
     output: Value
     sources: Value  # lists the address of each tap's row
     weights: Value
@@ -43,18 +44,18 @@ def down(spec: Sum, steps: int, bordered: bool, carried: bool) -> Function:
     """
     function = Function(10)
     address, first, batch, ring, dst, pitch, elements, tap, carry, ahead = function.arguments
-    record: Any = function.record(Filter, address)
+    record = function.record(PackedTable, address)
     adder, size = Adder(function, spec, record, spec.lanes), spec.accumulator.itemsize
     taps, turns, rows_ahead, skipped = record.taps, record.steps, function.load(ahead), function.constant(0)
     if carried:
         taps, ring, skipped = (taps - tap).at_most(record.chunk), ring + tap * 8, tap >> int(spec.paired)
         turns = (taps + 1) >> 1 if spec.paired else taps
 
-    def fetch(row: _Row, step: Value) -> _Step:
+    def fetch(row: _OutputRow, step: Value) -> _Step:
         lines = [function.load(row.sources + at * 8) for at in _taps(spec, step, taps)]
         return lines, adder.weights(row.weights + step * spec.step_bytes)
 
-    def add_up(row: _Row, start: Value, sums: list[Value]) -> list[Value]:
+    def add_up(row: _OutputRow, start: Value, sums: list[Value]) -> list[Value]:
         offset, count = start * spec.src.size_bytes, len(sums) // spec.limbs
         cache_lines = range(0, count * spec.lanes * spec.src.size_bytes, CACHE_LINE)
 
@@ -76,7 +77,7 @@ def down(spec: Sum, steps: int, bordered: bool, carried: bool) -> Function:
             sums = add(sums, *step)
         return adder.totals(sums if steps else function.fold(turns, sums, turn))
 
-    def finish(row: _Row, start: Value, totals: list[Value]) -> None:
+    def finish(row: _OutputRow, start: Value, totals: list[Value]) -> None:
         result = adder.finish(totals, adder.order(len(totals)))
         place = row.dst + start * spec.dst.size_bytes
         if spec.dst.size_bytes <= spec.src.size_bytes:  # wider results only go to scratch memory
@@ -84,7 +85,7 @@ def down(spec: Sum, steps: int, bordered: bool, carried: bool) -> Function:
                 function.prefetch(place + (at + _STORE_PREFETCH_BYTES))
         function.store_rows([place], result, elements - start)
 
-    def write(row: _Row, start: Value, count: int) -> None:
+    def write(row: _OutputRow, start: Value, count: int) -> None:
         sums = adder.start(count)
         if bordered:
             fill = record.fill + start % record.channels * size
@@ -108,7 +109,9 @@ def down(spec: Sum, steps: int, bordered: bool, carried: bool) -> Function:
     for at in function.loop(batch):
         output = first + at
         weights = record.weights + (output * record.steps + skipped) * spec.step_bytes
-        row = _Row(output, ring + function.index(record.starts, output) * 8, weights, dst + at * pitch, [])
+        row = _OutputRow(
+            output, ring + function.index(record.starts, output) * 8, weights, dst + at * pitch, []
+        )
         row.hoisted.extend(fetch(row, function.constant(step)) for step in range(steps))
         with function.when(whole.compare(">", 0)):
             for start in function.loop(whole, stride):
@@ -126,7 +129,7 @@ def wide(spec: Sum, steps: int, bordered: bool, count: int, lanes: int) -> Funct
     """
     function = Function(5)
     address, srcs, dsts, _, ahead = function.arguments
-    record: Any = function.record(Filter, address)
+    record = function.record(PackedTable, address)
     adder, rows, size = Adder(function, spec, record, lanes), range(WIDE_SUMS // count), spec.src.size_bytes
     src_rows, dst_rows, rows_ahead = (
         [function.load(it + 8 * row) for row in rows] for it in (srcs, dsts, ahead + 8)

@@ -5,7 +5,7 @@ from numpy.typing import DTypeLike
 
 from gcscale.core.types import DataType
 from gcscale.cpu import target
-from gcscale.cpu.codegen.values import Operand, Value
+from gcscale.cpu.codegen.values import Value, ValueLike
 from gcscale.cpu.specs import Tie
 
 
@@ -36,7 +36,7 @@ def rounded(value: Value, tie: Tie) -> Value:
     return (value + half.where(value.compare(">", 0), 0.5)).intrinsic("floor")
 
 
-def encode(value: Value, data_type: DataType, tie: Tie, zero_point: Operand = 0) -> Value:
+def encode(value: Value, data_type: DataType, tie: Tie, zero_point: ValueLike = 0) -> Value:
     """Floats as `data_type` stores them. Integers saturate."""
     if data_type is DataType.BF16:
         bits = value.to(np.float32).view(np.uint32)

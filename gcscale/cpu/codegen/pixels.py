@@ -13,11 +13,12 @@ from gcscale.cpu import target
 from gcscale.cpu.codegen.function import Function
 from gcscale.cpu.codegen.numbers import decode, encode, held_as, rounded
 from gcscale.cpu.codegen.values import Value, joined
-from gcscale.cpu.records import CACHE_LINE, Part
-from gcscale.cpu.specs import Finish, Steps
+from gcscale.cpu.records.base import CACHE_LINE
+from gcscale.cpu.records.rows import Part
+from gcscale.cpu.specs import Finish, KnownStrides
 
 
-class Row:
+class PixelRow:
     """Pixels in memory, read and written as one vector for each channel."""
 
     def __init__(
@@ -26,19 +27,19 @@ class Row:
         start: Value,
         kind: Any,
         channels: int,
-        steps: Steps,
+        known: KnownStrides,
         strides: Sequence[Value] = (),
     ) -> None:
         self._function, self._start, self._kind, self._channels = function, start, np.dtype(kind), channels
-        self._steps = steps
+        self._known = known
         self._pixel, self._channel = (
             strides[axis] if step is None else function.constant(step * self._kind.itemsize)
-            for axis, step in enumerate(steps)
+            for axis, step in enumerate(known)
         )
 
     def _places(self, pixel: Value, lanes: int) -> list[tuple[Value, list[list[int]]]]:
         """Stretches of memory, each with the positions in it of one or more channels' lanes."""
-        start, (step, channel_step) = self._start + pixel * self._pixel, self._steps
+        start, (step, channel_step) = self._start + pixel * self._pixel, self._known
         if lanes == 1 or step is None:
             return [(start + self._channel * channel, [[0]]) for channel in range(self._channels)]
         if channel_step is None:
@@ -71,8 +72,8 @@ class Row:
             self._function.store(address, joined(taken).pick(np.argsort(np.ravel(positions)).tolist()))
 
 
-def dense(channels: int) -> Steps:
-    return Steps(channels, 1)
+def dense(channels: int) -> KnownStrides:
+    return KnownStrides(channels, 1)
 
 
 def sweep(
@@ -97,26 +98,26 @@ def sweep(
             sweep(function, count, least, body, least)
 
 
-class _End(NamedTuple):
-    """One side of a load or a store. Strides are in bytes, and `steps` are what is known of them."""
+class _Side(NamedTuple):
+    """One side of a load or a store. Strides are in bytes, and `known` are what is known of them."""
 
     start: Value
     kind: np.dtype[Any]
     pixel: Value
     channel: Value
-    steps: Steps
+    known: KnownStrides
     channels: int  # 0 for any number
 
 
-def _line(function: Function, start: Value, data_type: DataType, pixel: Value, channels: int) -> _End:
+def _line(function: Function, start: Value, data_type: DataType, pixel: Value, channels: int) -> _Side:
     size = function.constant(data_type.size_bytes)
-    return _End(start, held_as(data_type), pixel, size, Steps(channels or None, 1), channels)
+    return _Side(start, held_as(data_type), pixel, size, KnownStrides(channels or None, 1), channels)
 
 
 def _convert(
     function: Function,
-    src: _End,
-    dst: _End,
+    src: _Side,
+    dst: _Side,
     count: Value,
     channels: Value,
     lanes: int,
@@ -124,49 +125,51 @@ def _convert(
     alpha: bool,
     ahead: Value | None = None,
 ) -> None:
-    """Take `count` pixels from one end to the other. `change` is given a vector for each channel; or, for
+    """Take `count` pixels from one side to the other. `change` is given a vector for each channel; or, for
     any number of channels, one vector of elements and, with `alpha`, one of their alphas."""
 
-    def row(end: _End, pixel: Value | int, channel: Value | int, steps: Steps) -> Row:
-        start = end.start + end.pixel * pixel + end.channel * channel
-        return Row(function, start, end.kind, end.channels or 1, steps, (end.pixel, end.channel))
+    def row(side: _Side, pixel: Value | int, channel: Value | int, known: KnownStrides) -> PixelRow:
+        start = side.start + side.pixel * pixel + side.channel * channel
+        return PixelRow(function, start, side.kind, side.channels or 1, known, (side.pixel, side.channel))
 
-    def move(pixel: Value | int, channel: Value | int, steps: Steps, length: Value, kept: int = 0) -> None:
+    def move(
+        pixel: Value | int, channel: Value | int, known: KnownStrides, length: Value, kept: int = 0
+    ) -> None:
         """Elements in a line: side by side, or one from each pixel."""
-        source, place = row(src, pixel, channel, steps), row(dst, pixel, channel, steps)
-        alphas = row(src, pixel, channels - 1, Steps(0, 1) if steps.pixel else steps)
+        source, place = row(src, pixel, channel, known), row(dst, pixel, channel, known)
+        alphas = row(src, pixel, channels - 1, KnownStrides(0, 1) if known.pixel else known)
 
         def body(at: Value, lanes: int) -> None:
             values = source.read(at, lanes, ahead) + (alphas.read(at, lanes) if alpha else [])
             place.write(at, [change(values)[kept]])
 
-        sweep(function, length, lanes if steps.pixel else 1, body)
+        sweep(function, length, lanes if known.pixel else 1, body)
 
     if src.channels:
-        source, place = row(src, 0, 0, src.steps), row(dst, 0, 0, dst.steps)
-        lanes = 1 if None in (src.steps.pixel, dst.steps.pixel) else lanes
+        source, place = row(src, 0, 0, src.known), row(dst, 0, 0, dst.known)
+        lanes = 1 if None in (src.known.pixel, dst.known.pixel) else lanes
         sweep(function, count, lanes, lambda at, n: place.write(at, change(source.read(at, n, ahead))))
-    elif src.steps.pixel or dst.steps.pixel:  # dense on both sides
+    elif src.known.pixel or dst.known.pixel:  # dense on both sides
         move(0, 0, dense(1), count * channels)
-    elif src.steps.channel and dst.steps.channel:
+    elif src.known.channel and dst.known.channel:
         for pixel in function.loop(count):
             move(pixel, 0, dense(1), channels - int(alpha))
     else:
         for channel in function.loop(channels - int(alpha)):
-            move(0, channel, Steps(None, 1), count)
+            move(0, channel, KnownStrides(None, 1), count)
     if alpha and not src.channels:
-        move(0, channels - 1, Steps(None, 1), count, kept=1)
+        move(0, channels - 1, KnownStrides(None, 1), count, kept=1)
 
 
-def load(src_type: DataType, dst_type: DataType, channels: int, steps: Steps, alpha: bool) -> Function:
+def load(src_type: DataType, dst_type: DataType, channels: int, known: KnownStrides, alpha: bool) -> Function:
     """Gather `count` pixels of a row, and premultiply. No `channels` means any number."""
     function = Function(7)
     address, image, row, following, first, count, dst = function.arguments
-    part: Any = function.record(Part, address)
+    part = function.record(Part, address)
     src = image + row * part.src_row + first * part.src_pixel
     _convert(
         function,
-        _End(src, held_as(src_type), part.src_pixel, part.src_channel, steps, channels),
+        _Side(src, held_as(src_type), part.src_pixel, part.src_channel, known, channels),
         _line(function, dst, dst_type, part.loaded_bytes, channels),
         count,
         part.channels,
@@ -196,11 +199,11 @@ def _unpremultiplied(values: list[Value], whole: bool) -> list[Value]:
     return [*((colour * factor + 0.001).intrinsic("floor").at_most(255) for colour in colours), alpha]
 
 
-def store(finish: Finish, channels: int, steps: Steps) -> Function:
+def store(finish: Finish, channels: int, known: KnownStrides) -> Function:
     """Finish `count` pixels and put them in a row of the destination. No `channels` means any number."""
     function = Function(4)
     address, src, dst, count = function.arguments
-    part: Any = function.record(Part, address)
+    part = function.record(Part, address)
     # Where the result is rounded again, float32 would send some halves the wrong way.
     exact = finish.src is DataType.F64 or (finish.affine and not finish.dst.is_float)
     work = np.dtype(np.float64 if exact or finish.dst in (DataType.F64, DataType.S32) else np.float32)
@@ -232,7 +235,7 @@ def store(finish: Finish, channels: int, steps: Steps) -> Function:
     _convert(
         function,
         _line(function, src, finish.src, part.result_bytes, channels),
-        _End(dst, held_as(finish.dst), part.dst_pixel, part.dst_channel, steps, stored),
+        _Side(dst, held_as(finish.dst), part.dst_pixel, part.dst_channel, known, stored),
         count,
         part.channels,
         target.VECTOR_BYTES // (max(finish.src.size_bytes, 2) if finish.moves_only else 4),

@@ -3,15 +3,13 @@
 The starts are offsets in bytes, and the weights are a line of elements for each step.
 """
 
-from typing import Any
-
 import numpy as np
 
 from gcscale.cpu.codegen.function import Function
 from gcscale.cpu.codegen.numbers import held_as
 from gcscale.cpu.codegen.sums import Adder
 from gcscale.cpu.codegen.values import Value, joined
-from gcscale.cpu.records import Filter
+from gcscale.cpu.records.rows import PackedTable
 from gcscale.cpu.specs import WINDOW_ROWS, Sum
 
 
@@ -19,7 +17,7 @@ def gathered(spec: Sum, channels: int, steps: int) -> Function:
     """`WINDOW_ROWS` rows, one after the other."""
     function = Function(5)
     address, srcs, dsts, _, ahead = function.arguments
-    record: Any = function.record(Filter, address)
+    record = function.record(PackedTable, address)
     lanes, size, taps = spec.lanes, spec.src.size_bytes, 1 + spec.paired
     adder, pixels, elements = (
         Adder(function, spec, record, lanes),

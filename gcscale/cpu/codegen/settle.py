@@ -5,29 +5,24 @@ pass first, in integers, few do. That gives an estimate, whose error has a bound
 thousand lies within it of a half, and only those are worked out strictly. So the bytes are the same.
 """
 
-from typing import Any
-
 import numpy as np
 
 from gcscale.cpu.codegen.function import Function
 from gcscale.cpu.codegen.numbers import encode, held_as
 from gcscale.cpu.codegen.sums import Adder
 from gcscale.cpu.codegen.values import Value
-from gcscale.cpu.records import Filter, Part
+from gcscale.cpu.records.rows import PackedTable, Part, Settling
 from gcscale.cpu.specs import Sum, Tie
 
 
 def settled(first: Sum, second: Sum) -> Function:
-    """Row `output` of a dense image. The part's constants are two `Filter`s: across, then down.
-
-    The first one's `gain` is the greatest distance from a whole number that leaves no doubt.
-    """
+    """Row `output` of a dense image. The part's constants are a `Settling`."""
     function = Function(6)
     address, line, dst, count, image, output = function.arguments
-    part: Any = function.record(Part, address)
-    across: Any = function.record(Filter, part.constants)
-    down: Any = function.record(Filter, part.constants + 8 * len(Filter._fields))
-    elements, safe = count * part.channels, across.gain.to(np.int32).view(np.float32)
+    part = function.record(Part, address)
+    settling = function.record(Settling, part.constants)
+    across, down = (function.record(PackedTable, table) for table in (settling.across, settling.down))
+    elements, safe = count * part.channels, settling.certain.to(np.float32)
     image += (part.src_top + function.index(down.starts, output)) * part.src_row
     one, other = Adder(function, first, across, 1), Adder(function, second, down, 1)
 

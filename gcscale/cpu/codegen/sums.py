@@ -9,7 +9,7 @@ from gcscale.core.types import DataType
 from gcscale.cpu.codegen.function import Function
 from gcscale.cpu.codegen.numbers import decode, encode, held_as, rounded
 from gcscale.cpu.codegen.values import Value, joined, zipped
-from gcscale.cpu.records import LOW_BITS
+from gcscale.cpu.records.rows import LOW_BITS
 from gcscale.cpu.specs import Product, Sum, Tie
 
 
@@ -20,7 +20,7 @@ class Adder:
         self._function, self._spec, self._record, self._lanes = function, spec, record, lanes
         self._is_float = spec.accumulator.kind == "f"
         self._zero = function.constant(0, spec.accumulator, lanes)
-        self._gain = record.gain.to(np.int32).view(np.float32).splat(lanes)
+        self._gain = record.gain.to(np.float32).splat(lanes)
         # Adding to a negative zero takes no instruction.
         self._bias = self._zero.like(-0.0) if spec.finite else self._zero
         if not self._is_float:
@@ -140,6 +140,8 @@ class Adder:
             total = total.to(np.float32)
         if spec.scaled:
             total = total * self._gain
+        if spec.quartered:
+            total = _times_four(total)
         if spec.tie and spec.dst.is_float:
             total = rounded(total, spec.tie)
         return encode(total, spec.dst, spec.tie or Tie.EVEN)
@@ -154,6 +156,13 @@ class Adder:
                 values = [value.clip(*dst.limits) for value in values]
             values, order = _halved(values, order)
         return joined(values).to(dst.dtype), order
+
+
+def _times_four(total: Value) -> Value:
+    """A finite sum stops at the type's limits. The term that is too small to count carries Inf and NaN."""
+    info = np.finfo(total.dtype.name)
+    limit = float(info.max) / 4
+    return total.intrinsic("fmuladd", float(info.eps) / 16, total.clip(-limit, limit) * 4)
 
 
 def _add_pairs(total: Value, pairs: Value, weights: Value) -> Value:

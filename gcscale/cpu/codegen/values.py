@@ -8,7 +8,7 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import DTypeLike
 
-Operand: TypeAlias = "Value | float"
+ValueLike: TypeAlias = "Value | float"
 _FLOATS = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
 
 
@@ -58,46 +58,46 @@ class Value:
         item = f"{'f' if self.is_float else 'i'}{8 * self.dtype.itemsize}"
         return f"v{self.lanes}{item}" if self.lanes else item
 
-    def like(self, other: Operand) -> "Value":
+    def like(self, other: ValueLike) -> "Value":
         if not isinstance(other, Value):
             return constant(self.builder, other, self.dtype, self.lanes)
         return other.splat(self.lanes) if self.lanes and not other.lanes else other
 
-    def _apply(self, other: Operand, signed: str, unsigned: str = "", real: str = "") -> "Value":
+    def _apply(self, other: ValueLike, signed: str, unsigned: str = "", real: str = "") -> "Value":
         name = real if self.is_float else unsigned if unsigned and self.dtype.kind == "u" else signed
         return self._new(getattr(self.builder, name)(self.raw, self.like(other).raw))
 
     def _new(self, raw: Any) -> "Value":
         return Value(self.builder, raw, self.dtype)
 
-    def __add__(self, other: Operand) -> "Value":
+    def __add__(self, other: ValueLike) -> "Value":
         return self._apply(other, "add", real="fadd")
 
-    def __sub__(self, other: Operand) -> "Value":
+    def __sub__(self, other: ValueLike) -> "Value":
         return self._apply(other, "sub", real="fsub")
 
-    def __mul__(self, other: Operand) -> "Value":
+    def __mul__(self, other: ValueLike) -> "Value":
         return self._apply(other, "mul", real="fmul")
 
-    def __truediv__(self, other: Operand) -> "Value":
+    def __truediv__(self, other: ValueLike) -> "Value":
         return self._apply(other, "sdiv", "udiv", "fdiv")
 
-    def __mod__(self, other: Operand) -> "Value":
+    def __mod__(self, other: ValueLike) -> "Value":
         return self._apply(other, "srem", "urem")
 
-    def __and__(self, other: Operand) -> "Value":
+    def __and__(self, other: ValueLike) -> "Value":
         return self._apply(other, "and_")
 
-    def __or__(self, other: Operand) -> "Value":
+    def __or__(self, other: ValueLike) -> "Value":
         return self._apply(other, "or_")
 
-    def __lshift__(self, other: Operand) -> "Value":
+    def __lshift__(self, other: ValueLike) -> "Value":
         return self._apply(other, "shl")
 
-    def __rshift__(self, other: Operand) -> "Value":
+    def __rshift__(self, other: ValueLike) -> "Value":
         return self._apply(other, "ashr", "lshr")
 
-    def compare(self, operator: str, other: Operand) -> "Value":
+    def compare(self, operator: str, other: ValueLike) -> "Value":
         """A NaN is unequal to everything, and fails every other test."""
         if self.is_float:
             test = self.builder.fcmp_unordered if operator == "!=" else self.builder.fcmp_ordered
@@ -111,24 +111,24 @@ class Value:
             declared(self.builder, f"llvm.vector.reduce.or.v{self.lanes}i1", llvm_type(bool), [self.raw])
         )
 
-    def where(self, condition: "Value", otherwise: Operand) -> "Value":
+    def where(self, condition: "Value", otherwise: ValueLike) -> "Value":
         return self._new(self.builder.select(condition.raw, self.raw, self.like(otherwise).raw))
 
-    def intrinsic(self, name: str, *others: Operand) -> "Value":
+    def intrinsic(self, name: str, *others: ValueLike) -> "Value":
         arguments = [self.raw, *(self.like(other).raw for other in others)]
         return self._new(declared(self.builder, f"llvm.{name}.{self.type_name}", self.raw.type, arguments))
 
-    def at_least(self, low: Operand) -> "Value":
+    def at_least(self, low: ValueLike) -> "Value":
         if self.is_float:
             return self.where(self.compare(">", low), low)
         return self.intrinsic("umax" if self.dtype.kind == "u" else "smax", low)
 
-    def at_most(self, high: Operand) -> "Value":
+    def at_most(self, high: ValueLike) -> "Value":
         if self.is_float:
             return self.where(self.compare("<", high), high)
         return self.intrinsic("umin" if self.dtype.kind == "u" else "smin", high)
 
-    def clip(self, low: Operand, high: Operand) -> "Value":
+    def clip(self, low: ValueLike, high: ValueLike) -> "Value":
         return self.at_least(low).at_most(high)
 
     def to(self, dtype: DTypeLike) -> "Value":

@@ -1,14 +1,14 @@
 """Routines that make whole output rows straight from the source, with no passes."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gcscale.cpu.codegen.function import Function
 from gcscale.cpu.codegen.values import Value
-from gcscale.cpu.records import Filter, Part
+from gcscale.cpu.records.rows import PackedTable, Part
 
 
-class Row(NamedTuple):
+class WholeRow(NamedTuple):
     output: Value
     src: Value  # the address of its first source row
     ahead: Value  # likewise for the next output, to prefetch
@@ -21,11 +21,11 @@ class RowMaker(Function):
     def __init__(self) -> None:
         super().__init__(6)
         self.src_end = self.arguments[-1]
-        self.part: Any = self.record(Part, self.arguments[0])
-        self.across: Any = self.record(Filter, self.part.across)
-        self.down: Any = self.record(Filter, self.part.down)
+        self.part = self.record(Part, self.arguments[0])
+        self.across = self.record(PackedTable, self.part.across)
+        self.down = self.record(PackedTable, self.part.down)
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[WholeRow]:
         (_, image, begin, end, dst, _), part, down = self.arguments, self.part, self.down
         image, last = image + part.src_top * part.src_row, down.outputs - 1
         for output in self.loop(end, start=begin):
@@ -33,4 +33,4 @@ class RowMaker(Function):
                 image + self.index(down.rows, at) * part.src_row
                 for at in (output, (output + 1).at_most(last))
             )
-            yield Row(output, src, ahead, dst + (output - begin) * part.dst_row)
+            yield WholeRow(output, src, ahead, dst + (output - begin) * part.dst_row)

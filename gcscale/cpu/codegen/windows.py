@@ -5,7 +5,6 @@ stored. A window may hold the taps of only some lanes; the next block then overw
 """
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -16,8 +15,8 @@ from gcscale.cpu.codegen.numbers import held_as
 from gcscale.cpu.codegen.pixels import sweep
 from gcscale.cpu.codegen.sums import Adder
 from gcscale.cpu.codegen.values import Value, permuted
-from gcscale.cpu.codegen.whole import Row, RowMaker
-from gcscale.cpu.records import Filter
+from gcscale.cpu.codegen.whole import RowMaker, WholeRow
+from gcscale.cpu.records.rows import PackedTable
 from gcscale.cpu.specs import WINDOW_ROWS, Sum
 
 
@@ -51,7 +50,7 @@ def windowed(spec: Sum, steps: int, bordered: bool, doubled: bool = False, odd: 
     """
     function = Function(5)
     address, srcs, dsts, _, ahead = function.arguments
-    record: Any = function.record(Filter, address)
+    record = function.record(PackedTable, address)
     window, unit, lanes = spec.window
     adder, kind = Adder(function, spec, record, lanes), spec.accumulator
     src_rows, dst_rows = (
@@ -126,7 +125,7 @@ def picked_singly(run_bytes: int, runs: int, adjacent: bool) -> Function:
     size = function.constant(run_bytes) if runs == 1 else part.result_bytes
     last, count = size - run_bytes, (size + (run_bytes - 1)) / run_bytes
 
-    def move(row: Row, first: Value, pixels: int) -> None:
+    def move(row: WholeRow, first: Value, pixels: int) -> None:
         for index, output in enumerate(first + at for at in range(pixels)):
             offset, place = function.load(record.starts + output * 8), row.dst + output * size
             if not index:

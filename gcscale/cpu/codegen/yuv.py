@@ -1,7 +1,5 @@
 """The load stage of camera frames: one row of YUV to 8-bit RGB."""
 
-from typing import Any
-
 import numpy as np
 
 from gcscale.core.plan import PixelFormat, YuvMatrix
@@ -9,7 +7,7 @@ from gcscale.cpu import target
 from gcscale.cpu.codegen.function import Function
 from gcscale.cpu.codegen.pixels import sweep
 from gcscale.cpu.codegen.values import Value, joined
-from gcscale.cpu.records import Part
+from gcscale.cpu.records.rows import Part
 
 
 def load_yuv(pixel_format: PixelFormat, matrix: YuvMatrix, packed: bool) -> Function:
@@ -17,7 +15,7 @@ def load_yuv(pixel_format: PixelFormat, matrix: YuvMatrix, packed: bool) -> Func
     Rows that are not `packed` go pair by pair."""
     function = Function(7)
     address, image, row, following, first, count, dst = function.arguments
-    part: Any = function.record(Part, address)
+    part = function.record(Part, address)
     odd, height = first & 1, part.src_height * 2 / 3
     first, count, dst = first - odd, (count + odd + 1) & -2, dst - odd * 3
 

@@ -1,35 +1,33 @@
-"""Memory that is freed all at once, and lists in it. Whatever allocates gives 0 if there is no more."""
+"""Memory that is freed all at once."""
 
-from gcscale.cpu.driver.memory import compiled, external, int64s, memory_at
-from gcscale.cpu.records import CACHE_LINE
+from typing import Any
+
+from gcscale.cpu.driver.primitives import compiled, copy, exchange, external, require_memory
+from gcscale.cpu.records.base import CACHE_LINE, Int64s
+from gcscale.cpu.records.planner import Heap
 
 calloc, malloc, free = map(external, ("calloc", "malloc", "free"))
+_LATEST = Heap.struct.latest.offset
 
 
 @compiled
-def take(memory: int, size_bytes: int) -> int:
+def take(heap: Heap, size_bytes: int) -> Any:
     """Zeros that start on a cache line, and have a few to spare at their end."""
-    block: int = calloc((size_bytes + 2 * CACHE_LINE, 1))
-    if not block:
-        return 0
-    owner = memory_at(memory)
-    int64s(block)[0], owner.latest = owner.latest, block
-    owner.size_bytes += size_bytes + 2 * CACHE_LINE
+    block = calloc(size_bytes + 2 * CACHE_LINE, 1)
+    require_memory(block)
+    Int64s(block)[0] = exchange(heap + _LATEST, block)
+    heap.taken_bytes += size_bytes + 2 * CACHE_LINE
     return block + CACHE_LINE & -CACHE_LINE
 
 
 @compiled
-def release(memory: int) -> int:
-    owner = memory_at(memory)
-    while owner.latest:
-        block, owner.latest = owner.latest, int64s(owner.latest)[0]
-        free((block,))
-    return 0
+def duplicate(heap: Heap, original: int, size_bytes: int) -> Any:
+    return copy(take(heap, size_bytes), original, size_bytes)
 
 
 @compiled
-def find(first: int, key: int) -> int:
-    """In a list of records that start with `following` and `key`."""
-    while first and int64s(first)[1] != key:
-        first = int64s(first)[0]
-    return first
+def release(heap: Heap) -> int:
+    while heap.latest:
+        block, heap.latest = heap.latest, Int64s(heap.latest)[0]
+        free(block)
+    return 0

@@ -1,257 +1,199 @@
 """The planner: from a job's items to its parts, one for each strip of content and for each margin."""
 
-import math
-
-from gcscale.cpu import planning, records
-from gcscale.cpu.driver import choices, forms
-from gcscale.cpu.driver.axes import TABLE_BYTES, axis_of, piece
-from gcscale.cpu.driver.forms import FILTER_BYTES
+from gcscale.cpu.driver.axes import measured, piece
+from gcscale.cpu.driver.choices import TILE_RUN_BYTES, corners_pay, count_strips, y_goes_first
 from gcscale.cpu.driver.heap import take
-from gcscale.cpu.driver.memory import (
-    axis_at,
+from gcscale.cpu.driver.methods import across, corners, down, floats, halves, picked_columns, picked_rows
+from gcscale.cpu.driver.primitives import (
+    ceil_div,
     compiled,
     copy,
-    filter_at,
-    float32s,
-    flow_at,
-    frame_at,
-    item_at,
-    job_at,
     least,
     most,
-    part_at,
-    route_at,
-    size_of,
-    table_at,
+    round_up,
+    square_root,
+    truncate,
 )
-from gcscale.cpu.driver.rows import PART_BYTES, lay_out
-from gcscale.cpu.planning import GRADE_BITS, NO_MEMORY
-from gcscale.cpu.records import MEMORY_AT
+from gcscale.cpu.driver.rows import lay_out, pitch_of
+from gcscale.cpu.records.base import Int32s
+from gcscale.cpu.records.planner import (
+    TRAITS_BITS,
+    AxisRecord,
+    ItemRecord,
+    JobRecord,
+    PassPair,
+    PipelineRecord,
+)
+from gcscale.cpu.records.rows import MAX_GROUP, Part, Settling
 
-_ITEM_BYTES, _FRAME_BYTES = size_of(planning.Item), size_of(planning.Frame)
-_GAIN_AT = 8 * records.Filter._fields.index("gain")
+_PART_BYTES, _SETTLING_BYTES = Part.size_bytes, Settling.size_bytes
 _ROW_CYCLES = 12  # the driver's share of each row
 _FILL_BYTES_PER_CYCLE = 24
+_TRANSPOSED_BYTES_PER_CYCLE = 5
 _WAKE_CYCLES = 11_000  # what each further thread costs the caller
 _LEAST_UNIT_CYCLES = 10_000
+_MOST_UNIT_CYCLES = 4_000_000  # Python can be interrupted only between units
 _UNITS = 12  # for each thread, so that they finish together
 _ROUNDING = 2.0**-17  # the most that float32 moves a number under 256
 
 
 @compiled
-def _add_part(job_address: int, item_address: int, top: int, bottom: int, left: int, right: int) -> int:
-    """With its arrays and area, but no routines yet."""
-    job, item = job_at(job_address), item_at(item_address)
+def _add_part(job: JobRecord, arrays: Part, slot: int, top: int, left: int, rows: int, columns: int) -> Part:
     if job.part_count == job.part_room:
         job.part_room = 2 * job.part_room + job.item_count
-        parts = take(job_address + MEMORY_AT, job.part_room * PART_BYTES)
-        if not parts:
-            return 0
-        copy(parts, job.parts, job.part_count * PART_BYTES)
-        job.parts = parts
-    address: int = job.parts + job.part_count * PART_BYTES
+        job.parts = Part(
+            copy(take(job.heap, job.part_room * _PART_BYTES), job.parts, job.part_count * _PART_BYTES)
+        )
+    part = Part(copy(job.parts[job.part_count], arrays, _PART_BYTES))
     job.part_count += 1
-    part, frame = part_at(address), frame_at(job.frames + item.frame * _FRAME_BYTES)
-    flow = flow_at(frame.pipeline)
-    part.images, part.planes, part.src_height, part.src_width = (
-        frame.images,
-        job.planes,
-        frame.height,
-        frame.width,
-    )
-    part.src_end = (
-        flow.item_bytes + (frame.images - 1) * most(frame.image, 0) + (frame.height - 1) * most(frame.row, 0)
-    )
-    part.src_end += (frame.width - 1) * most(frame.pixel, 0) + (frame.channels - 1) * most(frame.channel, 0)
-    part.src_image, part.src_plane, part.src_row = frame.image, frame.channel, frame.row
-    part.dst_image, part.dst_plane, part.dst_row = job.dst_image, job.dst_plane, job.dst_row
-    part.src_pixel, part.src_channel = flow.src_pixel, flow.src_channel
-    part.dst_pixel, part.dst_channel = flow.dst_pixel, flow.dst_channel
-    part.src, part.src_top, part.src_left = frame.src, item.src_top, item.src_left
-    part.dst = item.slot * job.dst_image + top * job.dst_row + left * flow.dst_pixel
-    part.rows, part.columns, part.group = bottom - top, right - left, 1
-    return address
+    part.dst = slot * part.dst_image + top * part.dst_row + left * part.dst_pixel
+    part.rows, part.columns, part.group = rows, columns, 1
+    return part
 
 
 @compiled
-def _add_fill(job_address: int, item: int, top: int, bottom: int, left: int, right: int) -> int:
-    if top >= bottom or left >= right:
-        return job_address
-    job, address = job_at(job_address), _add_part(job_address, item, top, bottom, left, right)
-    if address:
-        part = part_at(address)
-        part.src, part.store, part.channels = job.fill_line, job.fill_store, job.fill_channels
-        part.result_bytes = job.fill_bytes
-        part.cycles = part.rows * (15 + part.columns * job.fill_bytes / _FILL_BYTES_PER_CYCLE)
-    return address
+def _add_fill(job: JobRecord, slot: int, top: int, bottom: int, left: int, right: int) -> None:
+    if top < bottom and left < right:
+        if job.fill.transposed:
+            top, bottom, left, right = left, right, top, bottom
+        part = _add_part(job, job.fill, slot, top, left, bottom - top, right - left)
+        part.cycles = part.rows * (15 + part.columns * part.result_bytes / _FILL_BYTES_PER_CYCLE)
 
 
 @compiled
-def _settling(x: int, y: int, memory: int) -> int:
-    """The constants of `codegen.settle`."""
-    across, down, address = forms.singles(x), forms.singles(y), take(memory, 2 * FILTER_BYTES)
-    if not (across and down and address):
-        return 0
-    copy(address, across, FILTER_BYTES)
-    copy(address + FILTER_BYTES, down, FILTER_BYTES)
-    # Each sum rounds once, in the estimate and in the strict passes. A 22-bit weight is worth four
-    # roundings, and all the products and conversions under twelve.
-    float32s(address + _GAIN_AT)[0] = 0.5 - (2 * axis_at(x).taps + 5 * axis_at(y).taps + 12) * _ROUNDING
-    return address
+def _add_tile(part: Part, pipeline: PipelineRecord, y: AxisRecord) -> None:
+    """Send the part's rows to a tile."""
+    size = pipeline.tile_pixel_bytes
+    part.transpose, part.tile_planes, part.targets = pipeline.transpose, pipeline.tile_planes, Int32s(0)
+    part.out_row, part.out_pixel, part.out_channel = part.dst_row, part.dst_pixel, part.dst_channel
+    part.tile_rows = 1  # unless the rows that are made in turn lie side by side
+    if y.descending or not part.down.targets:
+        part.tile_rows, part.group = round_up(TILE_RUN_BYTES // size, MAX_GROUP), 2 * MAX_GROUP
+    part.dst_pixel, part.dst_row = size, pitch_of(part.columns * size)
+    part.dst_channel = pipeline.item_bytes if part.tile_planes == 1 else part.tile_rows * part.dst_row
+    part.cycles += part.rows * part.columns * part.tile_planes * size / _TRANSPOSED_BYTES_PER_CYCLE
 
 
 @compiled
-def _equip(job_address: int, address: int, flow_address: int, route_address: int, x: int, y: int) -> int:
+def _choose_routines(job: JobRecord, part: Part, pair: PassPair, x: AxisRecord, y: AxisRecord) -> None:
     """Give a part its routines and its cost."""
-    job, part, flow, route = (
-        job_at(job_address),
-        part_at(address),
-        flow_at(flow_address),
-        route_at(route_address),
-    )
-    part.store, part.constants, part.y_first = route.store, route.constants, route.y_first
-    part.channels, part.result_bytes = route.channels, route.result_bytes
-    rows, read, span, passes = part.rows, axis_at(y).read, axis_at(x).span, False
-    if flow.copies or job.halves:
-        across = (
-            forms.picks(x, route.across, part.src_pixel)
-            if flow.copies
-            else forms.halves(x, route_address, part.src_pixel)
+    part.store, part.constants, part.y_first = pair.store, pair.constants, pair.y_first
+    part.channels, part.result_bytes = pair.channels, pair.result_bytes
+    rows, row_cycles = part.rows, _ROW_CYCLES + part.columns * pair.store_cycles
+    if pair.nearest or (job.halves and pair.halved):
+        part.across = (
+            picked_columns(x, pair, part.src_pixel) if pair.nearest else halves(x, pair, part.src_pixel)
         )
-        part.across, part.down, part.store, part.result_bytes = (
-            across,
-            forms.rows(y),
-            route.move,
-            route.moved_bytes,
-        )
-    elif choices.by_corners(route_address, x, y, part.src_pixel):
-        part.across, part.down = forms.corners(x, route_address, part.src_pixel), forms.singles(y)
+        part.down, part.store, part.result_bytes = picked_rows(y), pair.move, pair.moved_bytes
+    elif corners_pay(pair, x, y, part.src_pixel):
+        part.across, part.down = corners(x, pair, part.src_pixel), floats(y, pair.down.bits < 0)
     else:
-        part.across, part.down = (
-            forms.across(x, route.across, rows if route.y_first else read),
-            forms.down(y, route.down),
-        )
-        part.load, part.loaded_bytes, part.middle_bytes, passes = (
-            route.load,
-            route.loaded_bytes,
-            route.middle_bytes,
-            True,
-        )
-        if flow.estimates and route.y_first:
-            part.constants = _settling(x, y, job_address + MEMORY_AT)
-    if not (part.across and part.down and part.constants):
-        return 0
-    form, row_cycles = filter_at(part.across), _ROW_CYCLES + part.columns * route.store_cycles
-    job.method = form.method
-    if not passes:
-        part.load, part.cycles = form.routine, rows * (row_cycles + form.cycles)
-        return address
-    row_cycles += (span if route.y_first else part.columns) * route.channels * filter_at(part.down).cycles
-    part.cycles = rows * row_cycles + read * (_ROW_CYCLES + span * route.load_cycles)
-    if route.y_first:
-        part.cycles, part.group = part.cycles + rows * form.cycles, form.group
-    else:
-        part.cycles, part.restart = (
-            part.cycles + read * form.cycles,
-            (axis_at(y).taps + form.group) * rows // read,
-        )
-    return address
+        part.across, part.down = across(x, pair.across, rows if pair.y_first else y.read), down(y, pair.down)
+        part.load, part.loaded_bytes, part.middle_bytes = pair.load, pair.loaded_bytes, pair.middle_bytes
+    table, part.targets = part.across, part.down.targets
+    job.method = table.method
+    if not part.middle_bytes:
+        part.load, part.cycles = table.routine, rows * (row_cycles + table.cycles)
+        return
+    row_cycles += (x.span if pair.y_first else part.columns) * pair.channels * part.down.cycles
+    part.cycles = rows * row_cycles + y.read * (_ROW_CYCLES + x.span * pair.load_cycles)
+    if not pair.y_first:
+        part.cycles += y.read * table.cycles
+        part.restart = truncate((y.taps + table.group) * rows / y.read)
+        return
+    part.cycles, part.group = part.cycles + rows * table.cycles, table.group
+    if PipelineRecord(part.pipeline).estimates:
+        settling = part.constants = Settling(take(job.heap, _SETTLING_BYTES))
+        settling.across, settling.down = floats(x, 0), floats(y, 0)
+        # Each sum rounds once, in the estimate and in the strict passes. A 22-bit weight is worth four
+        # roundings, and all the products and conversions under twelve.
+        settling.certain = 0.5 - (2 * x.taps + 5 * y.taps + 12) * _ROUNDING
 
 
 @compiled
-def _find_route(job_address: int, flow_address: int, x_address: int, y_address: int) -> int:
-    """Or 0, with what it would be found by in the job."""
-    job, flow, x, y = job_at(job_address), flow_at(flow_address), axis_at(x_address), axis_at(y_address)
-    job.route_key, job.route_unit = 0, 0.0
-    if not flow.copies:
-        y_first = choices.rows_first(flow_address, x_address, y_address)
-        job.route_key = x.grade | y.grade << GRADE_BITS | y_first << 2 * GRADE_BITS
+def _find_pair(job: JobRecord, pipeline: PipelineRecord, x: AxisRecord, y: AxisRecord) -> PassPair:
+    """The passes for these tables, or 0. Either way, the job says which were looked for."""
+    job.selector, job.unit = 0, 0.0
+    if not pipeline.copies:
+        y_first = y_goes_first(pipeline, x, y)
+        job.selector = x.traits | y.traits << TRAITS_BITS | y_first << 2 * TRAITS_BITS
         if x.outside if y_first else y.outside:
-            job.route_unit = y.unit if y_first else x.unit
-    route: int = flow.routes
-    while route and (route_at(route).key != job.route_key or route_at(route).unit != job.route_unit):
-        route = route_at(route).following
-    return route
+            job.unit = y.unit if y_first else x.unit
+    pair = pipeline.pairs
+    while pair and (pair.selector != job.selector or pair.unit != job.unit):
+        pair = pair.following
+    return pair
 
 
 @compiled
-def _add_item(job_address: int, item_address: int) -> int:
-    """Gives a status, as `plan` does."""
-    job, item, memory = job_at(job_address), item_at(item_address), job_address + MEMORY_AT
-    x, y = job.tables + item.x_table * TABLE_BYTES, job.tables + item.y_table * TABLE_BYTES
-    top, bottom = most(item.top, job.top), least(item.top + table_at(y).outputs, job.bottom)
-    left, right = most(item.left, job.left), least(item.left + table_at(x).outputs, job.right)
-    if top >= bottom or left >= right:
-        top = bottom = job.bottom
-    else:
-        flow = frame_at(job.frames + item.frame * _FRAME_BYTES).pipeline
-        x = axis_of(x, flow_at(flow).x_measure, job.table_memory or memory)
-        y = axis_of(y, flow_at(flow).y_measure, job.table_memory or memory)
-        if not (x and y):
-            return NO_MEMORY
-        route = _find_route(job_address, flow, x, y)
-        if not route:
-            return int(item.frame + 1)
-        x, y = (
-            piece(x, left - item.left, right - item.left, memory),
-            piece(y, top - item.top, bottom - item.top, memory),
-        )
-        if not (x and y):
-            return NO_MEMORY
-        strips = 1 if flow_at(flow).copies or job.halves else choices.strips(route, x, y)
-        for index in range(strips):
-            begin, end = (right - left) * index // strips, (right - left) * (index + 1) // strips
-            strip = piece(x, begin, end, memory)
-            part = _add_part(job_address, item_address, top, bottom, left + begin, left + end)
-            if not (strip and part and _equip(job_address, part, flow, route, strip, y)):
-                return NO_MEMORY
-    margins = (
-        (job.top, top, job.left, job.right),
-        (top, bottom, job.left, left),
-        (top, bottom, right, job.right),
-        (bottom, job.bottom, job.left, job.right),
-    )
-    for margin in margins:
-        if not _add_fill(job_address, item_address, margin[0], margin[1], margin[2], margin[3]):
-            return NO_MEMORY
-    return 0
+def _add_content(job: JobRecord, item: ItemRecord, top: int, bottom: int, left: int, right: int) -> int:
+    """Add parts for a rectangle of an item's content. Gives whether the pipeline had the passes for it."""
+    source, image = (job.sources[item.frame], 0) if job.source_count > 1 else (job.sources, item.frame)
+    pipeline = PipelineRecord(source.pipeline)
+    x = measured(job.axes[item.x_table], pipeline.x_measure, item.flip != 0)
+    y = measured(job.axes[item.y_table], pipeline.y_measure, 0)
+    pair = _find_pair(job, pipeline, x, y)
+    if not pair:
+        return False
+    x = piece(x, left - item.left, right - item.left, job.heap)
+    y = piece(y, top - item.top, bottom - item.top, job.heap)
+    src_top, src_left = item.src_top, item.src_left
+    if source.transposed:
+        x, y, top, left, src_top, src_left = y, x, left, top, src_left, src_top
+    width, begin = ceil_div(x.outputs, count_strips(pipeline, pair, x, y)), 0
+    while begin < x.outputs:
+        strip = piece(x, begin, least(begin + width, x.outputs), job.heap)
+        part = _add_part(job, source, item.slot, top, left + begin, y.outputs, strip.outputs)
+        part.src, part.src_top, part.src_left = part.src + image * part.src_image, src_top, src_left
+        _choose_routines(job, part, pair, strip, y)
+        if pipeline.transpose:
+            _add_tile(part, pipeline, y)
+        begin += width
+    return True
 
 
 @compiled
-def _cut_into_units(job_address: int) -> int:
+def _cut_into_units(job: JobRecord) -> None:
     """A unit is whole images, or whole groups of rows, but no more than one thread's share."""
-    job = job_at(job_address)
     for index in range(job.part_count):
-        part = part_at(job.parts + index * PART_BYTES)
+        part = job.parts[index]
         job.cycles += part.cycles * part.images * part.planes
     # Here the time, cycles / threads + threads * _WAKE_CYCLES, is least.
-    threads = int(math.sqrt(job.cycles / _WAKE_CYCLES + 0.25) + 0.5)
+    threads = truncate(square_root(job.cycles / _WAKE_CYCLES + 0.25) + 0.5)
     share = job.cycles / least(threads, job.thread_limit)
-    unit = most(_LEAST_UNIT_CYCLES, share / _UNITS) if threads > 1 else share
+    unit = least(most(_LEAST_UNIT_CYCLES, share / _UNITS), _MOST_UNIT_CYCLES) if threads > 1 else share
     for index in range(job.part_count):
-        part = part_at(job.parts + index * PART_BYTES)
+        part = job.parts[index]
         if unit >= part.cycles:
-            part.band = part.rows * int(unit / part.cycles)
-            continue
-        count, rows = (
-            most(int(part.rows * unit / part.cycles) + 1, 2 * part.restart),
-            part.rows * share / part.cycles,
-        )
-        count += -count % part.group
-        part.band = count if rows >= 4 * count else math.ceil(rows / math.ceil(rows / count))
-    lay_out(job_address)
+            part.band = part.rows * truncate(unit / part.cycles)
+        else:
+            row_cycles = part.cycles / part.rows
+            count = round_up(most(truncate(unit / row_cycles) + 1, 2 * part.restart), part.group)
+            count, rows = least(count, truncate(4 * _MOST_UNIT_CYCLES / row_cycles) + 1), share / row_cycles
+            rows_each = most(truncate(rows + 0.999), 1)
+            part.band = count if rows >= 4 * count else ceil_div(rows_each, ceil_div(rows_each, count))
+        job.units += ceil_div(part.images * part.planes * part.rows, part.band)
+        part.end_unit = job.units
+        job.scratch_bytes = most(job.scratch_bytes, lay_out(part))
     job.threads = most(1, least(job.units, threads))
-    return 0
 
 
 @compiled
-def plan(job_address: int) -> int:
-    """Gives 0, NO_MEMORY, or one more than the number of a frame whose pipeline lacks the route that the job
-    then names. Once it has that, another call goes on from there."""
-    job = job_at(job_address)
+def plan(job: JobRecord) -> int:
+    """Gives whether the job is ready. If not, the pipeline of item `done` lacks the `PassPair` that the job
+    now names, because only Python can compile one. Once it has that, another call goes on from there."""
     while job.done < job.item_count:
-        status = _add_item(job_address, job.items + job.done * _ITEM_BYTES)
-        if status:
-            return status
+        item = job.items[job.done]
+        top, bottom = most(item.top, job.top), least(item.top + job.axes[item.y_table].outputs, job.bottom)
+        left, right = most(item.left, job.left), least(item.left + job.axes[item.x_table].outputs, job.right)
+        if top >= bottom or left >= right:
+            top = bottom = job.bottom
+        elif not _add_content(job, item, top, bottom, left, right):
+            return False
+        _add_fill(job, item.slot, job.top, top, job.left, job.right)
+        _add_fill(job, item.slot, top, bottom, job.left, left)
+        _add_fill(job, item.slot, top, bottom, right, job.right)
+        _add_fill(job, item.slot, bottom, job.bottom, job.left, job.right)
         job.done += 1
-    return _cut_into_units(job_address)
+    _cut_into_units(job)
+    return True

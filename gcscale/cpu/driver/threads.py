@@ -5,26 +5,25 @@ from the others' runs when it is through. The caller never waits for a worker th
 """
 
 from gcscale.cpu.driver.heap import free, malloc
-from gcscale.cpu.driver.memory import (
+from gcscale.cpu.driver.primitives import (
     call,
+    ceil_div,
+    compare_and_swap,
     compiled,
     exchange,
     external,
     fetch_add,
-    int64s,
-    job_at,
     peek,
-    pool_at,
-    replace,
-    seat_at,
+    require_memory,
 )
 from gcscale.cpu.driver.rows import run_unit
-from gcscale.cpu.planning import NO_MEMORY
-from gcscale.cpu.records import CACHE_LINE, KEPT_SCRATCHES, Pool, Seat
+from gcscale.cpu.records.base import CACHE_LINE, ArrayData, Int64s
+from gcscale.cpu.records.planner import JobRecord
+from gcscale.cpu.records.rows import KEPT_SCRATCHES, Worker, WorkerPool
 
-_IDLE, _ASLEEP, _INVITED, _WORKING = range(4)  # a seat's state, which is its first field
-_NEXT_UNIT = 8 * Seat._fields.index("next_unit")
-_TAKEN = 8 * Pool._fields.index("taken")
+_IDLE, _ASLEEP, _INVITED, _WORKING = range(4)
+_STATE, _NEXT_UNIT = Worker.struct.state.offset, Worker.struct.next_unit.offset
+_TAKEN = WorkerPool.struct.taken.offset
 # Times that an idle worker yields before it sleeps: a fraction of a millisecond. Waking it takes
 # about 50 microseconds, as long as a whole call on a video frame.
 _PATIENCE = 500
@@ -34,89 +33,98 @@ _release_gil, _acquire_gil = external("PyEval_SaveThread"), external("PyEval_Res
 
 
 @compiled
-def _work(pool_address: int, number: int) -> int:
-    pool = pool_at(pool_address)
-    scratch, previous = pool.scratch + number * job_at(pool.job).scratch_bytes, -2
-    for turn in range(pool.threads):
-        seat = pool.seats + (number + turn) % pool.threads * CACHE_LINE
-        unit = fetch_add(seat + _NEXT_UNIT, 1)
-        while unit < seat_at(seat).end_unit:
-            run_unit(pool.job, unit, pool.src, pool.dst, scratch, previous)
-            previous, unit = unit, fetch_add(seat + _NEXT_UNIT, 1)
-    return 0
+def _work(pool: WorkerPool, number: int) -> None:
+    job = JobRecord(pool.job)
+    scratch, previous = pool.scratch + number * job.scratch_bytes, -2
+    for turn in range(number, number + pool.threads):
+        worker = pool.workers[turn if turn < pool.threads else turn - pool.threads]
+        unit = fetch_add(worker + _NEXT_UNIT, 1)
+        while unit < worker.end_unit:
+            run_unit(job, unit, pool.src, pool.dst, scratch, unit == previous + 1)
+            previous, unit = unit, fetch_add(worker + _NEXT_UNIT, 1)
 
 
 @compiled
-def serve(seat_address: int) -> int:
+def serve(worker: Worker) -> int:
     """A worker's whole life."""
-    seat = seat_at(seat_address)
-    pool = pool_at(seat.pool)
-    seat.thread, waited = call(pool.identify, (0,)), 0
-    while pool.seats:
+    pool, state, waited = WorkerPool(worker.pool), worker + _STATE, 0
+    worker.thread = call(pool.identify)
+    while pool.workers:
         waited += 1
         if pool.locate:
-            seat.processor = call(pool.locate, (0,)) & 0xFFFFFFFF
-        if peek(seat_address) == _INVITED and replace(seat_address, _INVITED, _WORKING):
-            _work(seat.pool, seat.number)
-            exchange(seat_address, _IDLE)
+            worker.processor = call(pool.locate) & 0xFFFFFFFF
+        if peek(state) == _INVITED and compare_and_swap(state, _INVITED, _WORKING):
+            _work(pool, worker.number)
+            exchange(state, _IDLE)
             waited = 0
         elif waited < _PATIENCE:
-            call(pool.pause, (0,))
-        elif replace(seat_address, _IDLE, _ASLEEP):
-            call(pool.acquire, (seat.lock, 1))
+            call(pool.pause)
+        elif compare_and_swap(state, _IDLE, _ASLEEP):
+            call(pool.acquire, worker.lock, 1)
             waited = 0
     return 0
 
 
 @compiled
-def _share(job: int, src: int, dst: int, scratch: int, pool_address: int, threads: int) -> int:
-    """A caller that finds the pool taken works alone: the other cores are busy anyway."""
-    units = job_at(job).units
-    if threads == 1 or not replace(pool_address + _TAKEN, 0, 1):
-        for unit in range(units):
-            run_unit(job, unit, src, dst, scratch, unit - 1)
-        return 0
-    pool = pool_at(pool_address)
-    pool.job, pool.src, pool.dst, pool.scratch, pool.threads = job, src, dst, scratch, threads
-    for number in range(threads):
-        seat = seat_at(pool.seats + number * CACHE_LINE)
-        seat.next_unit, seat.end_unit = units * number // threads, units * (number + 1) // threads
-    for number in range(1, threads):
-        address = pool.seats + number * CACHE_LINE
-        if exchange(address, _INVITED) == _ASLEEP:
-            call(pool.release, (seat_at(address).lock,))
-    _work(pool_address, 0)
-    for number in range(1, threads):
-        address = pool.seats + number * CACHE_LINE
-        replace(address, _INVITED, _IDLE)
-        while peek(address) == _WORKING:
-            call(pool.pause, (0,))
-    exchange(pool_address + _TAKEN, 0)
-    return 0
+def _share(pool: WorkerPool, begin: int, end: int) -> None:
+    """Do the pool's job with its workers."""
+    for number in range(pool.threads):
+        pool.workers[number].next_unit = begin + ceil_div((end - begin) * number, pool.threads)
+        pool.workers[number].end_unit = begin + ceil_div((end - begin) * (number + 1), pool.threads)
+    for number in range(1, pool.threads):
+        if exchange(pool.workers[number] + _STATE, _INVITED) == _ASLEEP:
+            call(pool.release, pool.workers[number].lock)
+    _work(pool, 0)
+    for number in range(1, pool.threads):
+        state = pool.workers[number] + _STATE
+        compare_and_swap(state, _INVITED, _IDLE)
+        while peek(state) == _WORKING:
+            call(pool.pause)
 
 
 @compiled
-def launch(job: int, src: int, dst: int, pool_address: int, threads: int) -> int:
-    """Run a job on the arrays at two addresses. Gives 0 or NO_MEMORY.
-
-    Scratch memory starts with its size.
-    """
-    idle, size, block = pool_at(pool_address).scratches, job_at(job).scratch_bytes * threads, 0
+def _take_scratch(pool: WorkerPool, size_bytes: int) -> Int64s:
+    """A block of memory that starts with its size: an idle one, if it is large enough."""
+    block = 0
     for slot in range(KEPT_SCRATCHES):
-        if not block and peek(idle + 8 * slot):
-            block = exchange(idle + 8 * slot, 0)
-    if not block or int64s(block)[0] < size:
-        free((block,))
-        block = malloc((size + 2 * CACHE_LINE,))
-        if not block:
-            return NO_MEMORY
-        int64s(block)[0] = size
-    state = _release_gil(()) if job_at(job).cycles > _BRIEF_CYCLES else 0
-    _share(job, src, dst, block + CACHE_LINE & -CACHE_LINE, pool_address, threads)
+        if peek(pool.scratches + 8 * slot):
+            block = exchange(pool.scratches + 8 * slot, 0)
+            break
+    if not block or Int64s(block)[0] < size_bytes:
+        free(block)
+        block = malloc(size_bytes + 2 * CACHE_LINE)
+        require_memory(block)
+        Int64s(block)[0] = size_bytes
+    return Int64s(block)
+
+
+@compiled
+def run(job: JobRecord, src: ArrayData, dst: ArrayData, threads: int, begin: int, end: int) -> int:
+    """Do units `begin` to `end`. A caller that finds the pool taken works alone: the cores are busy."""
+    pool = WorkerPool(job.pool)
+    block = _take_scratch(pool, job.scratch_bytes * threads)
+    scratch, state = block + CACHE_LINE & -CACHE_LINE, _release_gil() if job.cycles > _BRIEF_CYCLES else 0
+    if threads > 1 and compare_and_swap(pool + _TAKEN, 0, 1):
+        pool.job, pool.src, pool.dst, pool.scratch, pool.threads = job, src, dst, scratch, threads
+        _share(pool, begin, end)
+        exchange(pool + _TAKEN, 0)
+    else:
+        for unit in range(begin, end):
+            run_unit(job, unit, src, dst, scratch, unit > begin)
     if state:
-        _acquire_gil((state,))
-    for slot in range(KEPT_SCRATCHES if int64s(block)[0] <= _KEPT_SCRATCH_BYTES else 0):
-        if replace(idle + 8 * slot, 0, block):
-            return 0
-    free((block,))
-    return 0
+        _acquire_gil(state)
+    for slot in range(KEPT_SCRATCHES if block[0] <= _KEPT_SCRATCH_BYTES else 0):
+        if compare_and_swap(pool.scratches + 8 * slot, 0, block):
+            return True
+    free(block)
+    return True
+
+
+@compiled
+def run_checked(job: JobRecord, src: ArrayData, dst: ArrayData, threads: int, end: int) -> int:
+    """`run` from unit 0, unless an array is misaligned or the two may overlap. Gives whether it ran."""
+    if src & job.src_item_bytes - 1 or dst & job.dst_item_bytes - 1:
+        return False
+    if src + job.src_begin < dst + job.dst_end and dst + job.dst_begin < src + job.src_end:
+        return False
+    return run(job, src, dst, threads, 0, end)

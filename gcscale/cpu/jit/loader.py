@@ -12,12 +12,16 @@ from typing import Any
 import llvmlite
 
 from gcscale.core import disk_cache
+from gcscale.core.plan import Item
 from gcscale.cpu import target
+from gcscale.cpu.background import run_in_background
 from gcscale.cpu.jit import compiler
 
-# Held across a fork, so that no child inherits a compiler in mid-stride.
-_lock = threading.RLock()
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+# One thread at a time uses LLVM, and one at a time fetches code. Both locks are held
+# across a fork, the second first, so that no child inherits a compiler in mid-stride.
+_lock, _fetching = threading.RLock(), threading.RLock()
+for _each in (_lock, _fetching):
+    os.register_at_fork(before=_each.acquire, after_in_parent=_each.release, after_in_child=_each.release)
 _FASTCALL = 0x80
 
 
@@ -34,24 +38,29 @@ class _MethodDefinition(ctypes.Structure):
 
 @functools.cache
 def _fingerprint(folder: str) -> str:
-    """Everything but the spec that the code made by a subpackage depends on."""
+    """The source that the code of a subpackage is made from, and the compiler."""
     package, sources = os.path.dirname(os.path.dirname(__file__)), []
-    own = [os.path.join(folder, it.name) for it in pkgutil.iter_modules([os.path.join(package, folder)])]
+    names = ["specs", "target", "jit/compiler", "jit/driver_compiler"]
+    for each in (folder, "records"):
+        names += [f"{each}/{module.name}" for module in pkgutil.iter_modules([os.path.join(package, each)])]
     reader: Any = __spec__.loader  # the package may be in a zip file
-    for name in (*own, "jit/compiler", "planning", "records", "specs", "target"):
+    for name in names:
         with contextlib.suppress(OSError):
             sources.append(reader.get_data(os.path.join(package, f"{name}.py")))
-    machine = f"{target.TRIPLE} {target.CPU_NAME} {target.FEATURES}"
-    return disk_cache.digest(b"".join(sources) + f"{llvmlite.__version__} {machine}".encode())
+    return disk_cache.digest(
+        b"".join(sources) + f"{Item._fields} {llvmlite.__version__} {target.TRIPLE}".encode()
+    )
 
 
-@functools.cache
-def _compiled(folder: str, name: str, spec: tuple[Any, ...]) -> bytes:
-    key = f"{name}{spec} {_fingerprint(folder)}"
-    with _lock:
-        if (code := disk_cache.read("cpu", key)) is None:
-            disk_cache.write("cpu", key, code := getattr(compiler, folder)(name, spec))
-    return code
+def _fetch(key: str, compile_code: Callable[[threading.Event], bytes]) -> bytes:
+    """Code from the disk cache or, failing that, from the compiler."""
+
+    def compile_alone(abandoned: threading.Event) -> bytes:
+        with _lock:
+            return compile_code(abandoned)
+
+    with _fetching:
+        return disk_cache.fetch("cpu", key, lambda: run_in_background(compile_alone))
 
 
 @functools.cache
@@ -76,26 +85,27 @@ def keep_forever(value: object) -> None:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
 
 
-def prepare(name: str, *spec: Any) -> bytes:
-    """Compile a routine of `cpu.codegen`, such as "lines.down", unless that has been done."""
-    return _compiled("codegen", name, spec)
-
-
 @functools.cache
 def routine(name: str, *spec: Any) -> int:
-    """Its address."""
-    return _symbols(prepare(name, *spec))("routine")
-
-
-def native_address(symbol: str) -> int:
-    return _symbols(_compiled("driver", "exports", ()))(symbol)
+    """The address of a routine of `cpu.codegen`, such as "lines.down"."""
+    key = f"{name}{spec} {target.LEVEL} {_fingerprint('codegen')}"
+    return _symbols(_fetch(key, functools.partial(compiler.compile_routine, name, spec)))("routine")
 
 
 @functools.cache
-def native(name: str) -> Callable[..., int]:
-    """One of `driver.exports`, as a built-in function: ctypes would take longer than a small resize."""
+def _driver() -> Callable[[str], int]:
+    return _symbols(_fetch(f"driver {_fingerprint('driver')}", compiler.compile_driver))
+
+
+def driver_address(name: str) -> int:
+    return _driver()(name)
+
+
+@functools.cache
+def driver_function(name: str) -> Callable[..., int]:
+    """An entry point of the driver, as a built-in function: ctypes would take longer than a small resize."""
     title = ctypes.create_string_buffer(name.encode())
-    fields = ctypes.addressof(title), native_address(f"builtin_gcscale_{name}"), _FASTCALL, 0
+    fields = ctypes.addressof(title), driver_address(name), _FASTCALL, 0
     definition = _MethodDefinition(*fields)
     keep_forever((title, definition))
     prototype = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)

@@ -5,20 +5,21 @@ from typing import NamedTuple
 
 from gcscale.core.plan import Arithmetic, Descale, Precision, Stages
 from gcscale.core.types import DataType
-from gcscale.cpu import planning
-from gcscale.cpu.planning import BYTE_TAPS, FLOAT_TAPS, INT16_MAX, SHORT_TAPS
+from gcscale.cpu.records import planner
+from gcscale.cpu.records.planner import BYTE_TAPS, FLOAT_TAPS, INT16_MAX, SHORT_TAPS
 from gcscale.cpu.specs import Product, Sum, Tie
 
 BYTE_TYPES = (DataType.U8, DataType.S8)
+_WIDE_FLOATS = (DataType.BF16, DataType.F32, DataType.F64)
 # Between two fixed-point passes, 8-bit data has 7 more bits, and is centred to leave room for overshoot.
 _MIDDLE_BITS = 7
 _WIDE_BITS = 22
 
 
-class Grade(NamedTuple):
-    """What the choice depends on in one table. Tables of most sizes share a grade."""
+class TableTraits(NamedTuple):
+    """What the choice depends on in one table. Tables of most sizes share their traits."""
 
-    taps: float  # the first of the limits in `planning` that holds
+    taps: float  # the first of the limits in `records.planner` that holds
     bordered: bool = False
     plain: bool = False  # no `outside`; and the sizes of float weights sum to under MAX_GAIN
     normal: bool = False  # float weights sum to 1
@@ -26,19 +27,19 @@ class Grade(NamedTuple):
     spare_bits: float = math.inf  # integer weights fit 16 bits without this many low zero bits
 
     @staticmethod
-    def of(code: int) -> "Grade":
-        power, spare = (code >> shift & 0xFF for shift in (planning.GAIN_SHIFT, planning.SPARE_SHIFT))
-        return Grade(
+    def of(code: int) -> "TableTraits":
+        power, spare = (code >> shift & 0xFF for shift in (planner.GAIN_SHIFT, planner.SPARE_SHIFT))
+        return TableTraits(
             (SHORT_TAPS, FLOAT_TAPS, BYTE_TAPS, math.inf)[code & 3],
-            bool(code & planning.BORDERED),
-            bool(code & planning.PLAIN),
-            bool(code & planning.NORMAL),
-            planning.GAIN_MARGIN * 2.0 ** (power - 1) if power else 0,
+            bool(code & planner.BORDERED),
+            bool(code & planner.PLAIN),
+            bool(code & planner.NORMAL),
+            planner.GAIN_MARGIN * 2.0 ** (power - 1) if power else 0,
             spare - 1 if spare else math.inf,
         )
 
 
-class Pass(NamedTuple):
+class PassArithmetic(NamedTuple):
     sum: Sum
     bias: int = 0
     shift: int = 0
@@ -49,29 +50,29 @@ class Pass(NamedTuple):
     fitted: bool = False
 
 
-class Types(NamedTuple):
+class PixelTypes(NamedTuple):
     """Of a pixel as the first pass reads it, and as the second leaves it."""
 
     loaded: DataType
     result: DataType
 
 
-def types_of(arithmetic: Arithmetic, stages: Stages, work: DataType) -> Types:
+def types_of(arithmetic: Arithmetic, stages: Stages, work: DataType) -> PixelTypes:
     src = stages.src_type
     if arithmetic.precision in (Precision.COPY, Precision.FIXED):
-        return Types(src, src)
+        return PixelTypes(src, src)
     if stages.alpha:
-        return Types(work, work)
+        return PixelTypes(work, work)
     unchanged = stages.dst_type is src and not stages.affine and not stages.zero_point
     stored = unchanged and not stages.round_to_source if src.is_float else unchanged or stages.round_to_source
-    return Types(
+    return PixelTypes(
         src, src if stored and src.size_bytes <= work.size_bytes and src is not DataType.S32 else work
     )
 
 
 def choose(
-    arithmetic: Arithmetic, stages: Stages, first: Grade, second: Grade, y_first: bool
-) -> tuple[Pass, Pass]:
+    arithmetic: Arithmetic, stages: Stages, first: TableTraits, second: TableTraits, y_first: bool
+) -> tuple[PassArithmetic, PassArithmetic]:
     if arithmetic.precision is Precision.FIXED:
         return _fixed(arithmetic, stages.src_type, first, second, y_first)
     src, taps = stages.src_type, max(first.taps, second.taps)
@@ -83,18 +84,24 @@ def choose(
     loaded, result = types_of(arithmetic, stages, work)
     tie = None if result.is_float else Tie(stages.rounding.value)
     gain = arithmetic.gain if product is Product.STRICT else 1.0
-    last = Pass(Sum(work, product, result, tie, scaled=gain != 1), gain=gain)
+    last = PassArithmetic(Sum(work, product, result, tie, scaled=gain != 1), gain=gain)
 
     if arithmetic.narrow_between:
         middle = work if src.is_float else src
-        return Pass(Sum(loaded, product, middle, Tie.UP)), last._replace(sum=last.sum._replace(src=middle))
+        return PassArithmetic(Sum(loaded, product, middle, Tie.UP)), last._replace(
+            sum=last.sum._replace(src=middle)
+        )
     whole = first.spare_bits == second.spare_bits == 0 and loaded in BYTE_TYPES
     if product is Product.STRICT and whole and 255 * first.gain <= INT16_MAX and second.gain <= 512:
         # Float32 would hold these sums exactly, so integers give the same.
         leave = Sum(DataType.S16, Product.PAIR, result, tie, scaled=True)
-        return Pass(Sum(src, Product.PAIR, DataType.S16)), Pass(leave, gain=gain)
+        return PassArithmetic(Sum(src, Product.PAIR, DataType.S16)), PassArithmetic(leave, gain=gain)
+    if arithmetic.precision is Precision.FLOAT and src in _WIDE_FLOATS:
+        # Near the type's limits, a partial sum could overflow where the result does not.
+        leave = last.sum._replace(quartered=True)
+        return PassArithmetic(Sum(loaded, product, work), bits=-1), PassArithmetic(leave, bits=-1)
     if product is not Product.FLOAT or loaded not in BYTE_TYPES or not first.plain:
-        return Pass(Sum(loaded, product, work)), last
+        return PassArithmetic(Sum(loaded, product, work)), last
     if result is src and second.plain and taps <= SHORT_TAPS and (tie is Tie.EVEN or src is DataType.U8):
         # Weights that do not sum to 1 would not carry the centre through. Without it, one bit fewer fits.
         centre = 128 if src is DataType.U8 and second.normal else 0
@@ -102,15 +109,17 @@ def choose(
         enter = Sum(src, Product.PAIR, DataType.S16)
         leave = Sum(DataType.S16, Product.PAIR, src, Tie.EVEN if tie is Tie.EVEN else None)
         return (
-            Pass(enter, -centre << extra, -extra, bits=_WIDE_BITS, fitted=True),
-            Pass(leave, centre, extra, bits=15, fitted=True),
+            PassArithmetic(enter, -centre << extra, -extra, bits=_WIDE_BITS, fitted=True),
+            PassArithmetic(leave, centre, extra, bits=15, fitted=True),
         )
-    return Pass(Sum(src, Product.SPLIT, work, scaled=True), gain=2.0**-_WIDE_BITS, bits=_WIDE_BITS), last
+    return PassArithmetic(
+        Sum(src, Product.SPLIT, work, scaled=True), gain=2.0**-_WIDE_BITS, bits=_WIDE_BITS
+    ), last
 
 
 def _fixed(
-    arithmetic: Arithmetic, src: DataType, first: Grade, second: Grade, y_first: bool
-) -> tuple[Pass, Pass]:
+    arithmetic: Arithmetic, src: DataType, first: TableTraits, second: TableTraits, y_first: bool
+) -> tuple[PassArithmetic, PassArithmetic]:
     largest = max(map(abs, src.limits))
     between = _bound(largest * first.gain, arithmetic.first)
     middle = src if arithmetic.narrow_between else DataType.S16 if between <= INT16_MAX else DataType.S32
@@ -124,7 +133,7 @@ def _fixed(
         )
     fits = second.gain <= INT16_MAX and (total / 2**shift) + abs(end.bias) <= INT16_MAX // 2
     high = shift == 16 and middle is DataType.S16 and fits and second.plain and not y_first
-    return one, Pass(
+    return one, PassArithmetic(
         Sum(middle, Product.HIGH if high else Product.INT, src, product_shift=shift), end.bias, end.shift
     )
 
@@ -133,8 +142,14 @@ def _bound(total: float, descale: Descale) -> float:
     return (total + abs(descale.bias)) / 2.0**descale.shift + 1
 
 
-def _integer(src: DataType, dst: DataType, grade: Grade, descale: Descale, paired: bool) -> Pass:
-    if paired and grade.spare_bits <= descale.shift:
-        spare = int(grade.spare_bits)
-        return Pass(Sum(src, Product.PAIR, dst), descale.bias >> spare, descale.shift - spare, bits=-spare)
-    return Pass(Sum(src, Product.SPLIT if paired else Product.INT, dst), descale.bias, descale.shift)
+def _integer(
+    src: DataType, dst: DataType, traits: TableTraits, descale: Descale, paired: bool
+) -> PassArithmetic:
+    if paired and traits.spare_bits <= descale.shift:
+        spare = int(traits.spare_bits)
+        return PassArithmetic(
+            Sum(src, Product.PAIR, dst), descale.bias >> spare, descale.shift - spare, bits=-spare
+        )
+    return PassArithmetic(
+        Sum(src, Product.SPLIT if paired else Product.INT, dst), descale.bias, descale.shift
+    )

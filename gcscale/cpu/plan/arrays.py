@@ -1,0 +1,87 @@
+"""How a source and the destination lie in memory, as the first fields of a `Part`."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from gcscale.core import reference
+from gcscale.core.plan import Plan, Stages
+from gcscale.core.types import Array
+from gcscale.cpu.plan.pipeline import RowPipeline, pipeline_for
+from gcscale.cpu.plan.stages import (
+    FAR_BYTES,
+    RowLayout,
+    is_planar,
+    is_transposed,
+    mixes_channels,
+    move_routine,
+    row_layout,
+    tile_layout,
+)
+from gcscale.cpu.records.base import address
+from gcscale.cpu.records.rows import Part
+
+
+def extent(array: Array) -> tuple[int, int]:
+    """Where its memory begins and ends, counted from its first element."""
+    if array.flags.c_contiguous:
+        return 0, array.nbytes
+    begin, end = 0, array.itemsize
+    for length, stride in zip(array.shape, array.strides, strict=True):
+        if stride < 0:
+            begin += (length - 1) * stride
+        else:
+            end += (length - 1) * stride
+    return begin, end
+
+
+def describe_source(plan: Plan, src: Array, dst: Array, offset: int = 0) -> tuple[Any, RowPipeline]:
+    """For (batch, height, width, channels) views. `src` lies `offset` bytes from the address given at launch.
+
+    Rows always run along the source's memory. If the destination's then do not, they go through a tile.
+    """
+    stages = plan.stages
+    transposed = stages.yuv is None and is_transposed(src)
+    if transposed:
+        src, dst = src.swapaxes(1, 2), dst.swapaxes(1, 2)
+    by_plane = is_planar(src) and is_planar(dst) and not mixes_channels(stages)
+    src_rows, dst_rows = row_layout(src, by_plane), row_layout(dst, by_plane)
+    part = _describe_destination(dst, dst_rows, by_plane, transposed, len(dst) if plan.uniform else 1)
+    tile = None
+    if is_transposed(dst):
+        tile, dst_rows = tile_layout(dst, dst_rows), dst_rows._replace(pixel=FAR_BYTES)
+    pipeline = pipeline_for(plan.arithmetic, stages, src_rows, tile or dst_rows, transposed, tile is not None)
+    part.pipeline, part.src, part.src_end = pipeline.address, offset, offset + extent(src)[1]
+    part.src_image, part.src_row, _, part.src_plane = src.strides
+    part.src_pixel, part.src_channel = src_rows.pixel, part.src_plane
+    _, part.src_height, part.src_width, _ = src.shape
+    return part, pipeline
+
+
+def describe_fill(plan: Plan, dst: Array) -> Any:
+    """A part that writes the plan's fill."""
+    transposed = is_transposed(dst)
+    if transposed:
+        dst = dst.swapaxes(1, 2)
+    by_plane = is_planar(dst) and not mixes_channels(plan.stages)
+    rows = row_layout(dst, by_plane)
+    part = _describe_destination(dst, rows, by_plane, transposed, len(dst) if plan.uniform else 1)
+    pixel, part.store = _fill_pixel(plan.stages, rows)
+    part.owners = line = pixel.repeat(dst.shape[2], 0)
+    part.src, part.channels, part.result_bytes = address(line), rows.channels, pixel.nbytes
+    return part
+
+
+def _describe_destination(dst: Array, rows: RowLayout, by_plane: bool, transposed: bool, images: int) -> Any:
+    part = Part.struct(transposed=transposed, images=images, planes=dst.shape[3] if by_plane else 1)
+    part.dst_image, part.dst_row, _, part.dst_plane = dst.strides
+    part.dst_pixel, part.dst_channel = rows.pixel, part.dst_plane
+    return part
+
+
+@functools.lru_cache(64)
+def _fill_pixel(stages: Stages, rows: RowLayout) -> tuple[Array, int]:
+    """The fill as it is stored, and the routine that stores a line of it."""
+    pixel = np.broadcast_to(reference.stored_fill(stages), (1, rows.channels))
+    return pixel, move_routine(stages.dst_type, rows.channels, rows)

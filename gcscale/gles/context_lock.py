@@ -11,14 +11,15 @@ from gcscale.gles.timeline import Timeline
 
 
 class ContextLock:
-    """Blocks nest, and only the outermost does anything. `finish` is its last act with the context.
+    """It may be taken again while held, and only the outermost `with` does anything.
+    `finish` is its last act with the context.
 
     Python handles a signal on entering a function, before any `try`, so Ctrl-C can skip a whole
     `__exit__`. But a `with` statement drops its exit however it ends, and that unlocks too.
     """
 
     def __init__(self, binding: Binding, timeline: Timeline, finish: Callable[[], None]) -> None:
-        self.mutex = threading.RLock()  # may be held by itself, but then no block may be opened
+        self.mutex = threading.RLock()  # may be held by itself, but then the device must not be locked
         self.held: Callable[[], bool] = self.mutex._is_owned  # type: ignore[attr-defined]
         self._binding, self._timeline, self._finish = binding, timeline, finish
         self._bound = self._interrupted = False
@@ -30,11 +31,11 @@ class ContextLock:
         return self._bound
 
     def is_free(self) -> bool:
-        """Whether no thread is in a block or waiting to be."""
+        """Whether no thread holds it or waits for it."""
         return not (self._exits or self.held())
 
     def make_exit(self) -> Callable[..., None]:
-        """The `__exit__` of the block that this thread is about to open."""
+        """The `__exit__` of the `with` statement that this thread is about to enter."""
         if self.held():
             return _stay
         leave = partial(self._leave)
@@ -57,7 +58,7 @@ class ContextLock:
         self._exits.pop(get_ident(), None)
 
     def _abandon(self, _: object) -> None:
-        """The block has ended by an exception from its own opening or closing."""
+        """The `with` statement has ended by an exception from its own entry or exit."""
         self._exits.pop(get_ident(), None)
         if not self.held():
             return
@@ -71,4 +72,4 @@ class ContextLock:
 
 
 def _stay(*_: object) -> None:
-    """The exit of an inner block."""
+    """The exit of an inner `with` statement."""

@@ -7,7 +7,10 @@ from contextlib import suppress
 from ctypes import c_int, c_void_p
 from functools import partial
 from threading import get_ident, main_thread
+from types import SimpleNamespace
 from typing import Any, Protocol
+
+import moderngl
 
 from gcscale.core.errors import BackendUnavailableError, DeviceError
 from gcscale.gles.egl import CONTEXT_LOST, EGL, ES_3_1, GL_4_3, Display
@@ -18,7 +21,7 @@ class ContextLostError(DeviceError):
     """The driver has reset the device. The next call opens it anew."""
 
     def __str__(self) -> str:
-        return "the GL context was lost, and the tensors on it with it; upload them again"
+        return "the GL context was lost"
 
 
 class Binding(Protocol):
@@ -129,3 +132,14 @@ class OwnContext:
         self._undo.append(partial(bind, display, draw, read, context))
         bind(display, None, None, None)
         return True
+
+
+def wrap_in_moderngl(gl: Functions) -> moderngl.Context:
+    """moderngl's object for the context that is current."""
+    loader = SimpleNamespace(load=gl.address, load_opengl_function=gl.address, release=lambda: None)
+    store = moderngl._store  # type: ignore[attr-defined]
+    theirs = store.default_context  # create_context overwrites what the user's get_context returns
+    try:
+        return moderngl.create_context(310, standalone=True, context=loader)  # type: ignore[arg-type]
+    finally:
+        store.default_context = theirs

@@ -8,7 +8,7 @@ from typing import Any
 from gcscale.core.errors import BackendUnavailableError
 
 VENDOR, RENDERER, VERSION, TEXTURE0, CURRENT_PROGRAM = 0x1F00, 0x1F01, 0x1F02, 0x84C0, 0x8B8D
-OUT_OF_MEMORY, CONTEXT_LOST = 0x0505, 0x0507
+OUT_OF_MEMORY, CONTEXT_LOST, STREAM_READ = 0x0505, 0x0507, 0x88E1
 COPY_READ_BUFFER, COPY_WRITE_BUFFER, TEXTURE_BUFFER = 0x8F36, 0x8F37, 0x8C2A
 MAP_READ, MAP_WRITE, MAP_PERSISTENT, MAP_COHERENT, CLIENT_STORAGE = 0x1, 0x2, 0x40, 0x80, 0x200
 TEXTURE_FETCH_BARRIER, BUFFER_UPDATE_BARRIER = 0x8, 0x200
@@ -52,6 +52,7 @@ class Functions:
         self.gen_buffers = quick("glGenBuffers", None, c_int, c_void_p)
         self._delete_buffers = slow("glDeleteBuffers", None, c_int, c_void_p)
         self.bind_buffer = quick("glBindBuffer", None, c_uint, c_uint)
+        self.buffer_data = slow("glBufferData", None, c_uint, c_ssize_t, c_void_p, c_uint)
         self.map_range = slow("glMapBufferRange", c_void_p, c_uint, c_ssize_t, c_ssize_t, c_uint)
         self.unmap = slow("glUnmapBuffer", ctypes.c_ubyte, c_uint)
         self.gen_textures = quick("glGenTextures", None, c_int, c_void_p)

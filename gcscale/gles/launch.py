@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gcscale.gles import functions as gl
+from gcscale.gles.binding_points import LARGE_BYTES
 from gcscale.gles.memory import GLBuffer
 from gcscale.gles.overlap import Overlap
 from gcscale.gpu.library import GCKernel, GCKernelLibrary
@@ -26,7 +27,9 @@ class GLPipeline:
 
     def bind_src(self, src: GLBuffer, start: int, size_bytes: int) -> None:
         if self._texel:
-            self._device.bind_buffer_texture(self._texel, src.handle.glo, src.origin + start, size_bytes)
+            self._device.binding_points.bind_buffer_texture(
+                self._texel, src.handle.glo, src.origin + start, size_bytes
+            )
         else:
             src.handle.mglo.bind_to_storage_buffer(1, src.origin + start, size_bytes)
 
@@ -60,6 +63,10 @@ class GLLaunch:
         self._steps = [
             (GLPipeline(device, each.variant), each, at) for each, at in zip(dispatches, places, strict=True)
         ]
+        # Another thread may drop these tensors, and it cannot make this thread's context let go of them.
+        self._unbinds = "Mesa" in device.info.version and any(
+            [max(each.src.size, each.dst.size) >= LARGE_BYTES // 2 for each in dispatches]
+        )
         # Only a lone dispatch between two tensors may overlap with other calls, or keep its bindings.
         self._is_simple = len(dispatches) == 1 and dispatches[0].src.slot == SRC and not dispatches[0].items
 
@@ -68,6 +75,8 @@ class GLLaunch:
         device = self.device
         if self._uploaded is None:
             self._uploaded = device.memory.upload_constants(self._constants.data)
+        if self._unbinds:
+            device.binding_points.may_hold_large = True
         constants = self._uploaded
         assert constants is not None
         if not self._is_simple or len(buffers) > 2:

@@ -9,11 +9,14 @@ import numpy as np
 
 from gcscale.core.errors import DeviceError
 from gcscale.gles import functions as gl
+from gcscale.gles.binding_points import LARGE_BYTES
 from gcscale.gpu.memory import B, Buffer, BufferPool, Staging, size_class
 from gcscale.gpu.plan.limits import MARGIN_BYTES
 
 _MAPPED = gl.MAP_READ | gl.MAP_WRITE | gl.MAP_PERSISTENT | gl.MAP_COHERENT
-_LARGE_BYTES = 32 << 20
+# Where a persistent mapping is known to be cached. On boards it is often write-combined, and then each
+# narrow or repeated read goes to memory.
+_CACHED_MAPPINGS = ("software", "nvidia", "amd", "intel")
 _CONSTANTS_IN_TURN = 4  # rewriting the buffer that a dispatch is still reading would stall the GPU
 
 
@@ -44,6 +47,8 @@ class Constants(GLBuffer):
 class CopiedStaging(GLBuffer, Staging):
     """`array` is ordinary memory, and `flush` and `fetch` copy."""
 
+    _maybe_mapped = False
+
     def flush(self, size_bytes: int) -> None:
         """Show the device what the host has written."""
         self.write(self.array[:size_bytes].data)
@@ -54,16 +59,42 @@ class CopiedStaging(GLBuffer, Staging):
         self.memory.device.timeline.waited = True
         self.memory.device.context.memory_barrier(gl.BUFFER_UPDATE_BARRIER)
         functions.bind_buffer(gl.COPY_READ_BUFFER, self.handle.glo)
+        self._maybe_mapped = True
         address = functions.map_range(gl.COPY_READ_BUFFER, MARGIN_BYTES, size_bytes, gl.MAP_READ)
         if address:
             ctypes.memmove(self.array.ctypes.data, address, size_bytes)
         if not (address and functions.unmap(gl.COPY_READ_BUFFER)):
             self.memory.device.check()
             raise DeviceError("the driver lost a buffer's contents; try the call again")
+        self._maybe_mapped = False
+
+    def release(self) -> None:
+        if self._maybe_mapped:  # by a `fetch` that Ctrl-C cut short; new storage starts unmapped
+            self._renew_storage()
+            self._maybe_mapped = False
+        super().release()
+
+    def _renew_storage(self) -> None:
+        self.handle.orphan()
 
     def _create(self) -> moderngl.Buffer:
         self.array = np.empty(self.size_bytes - MARGIN_BYTES, np.uint8)
         return super()._create()
+
+
+class ReadBackStaging(CopiedStaging):
+    """It tells the driver that the host will read it, which earns it cached memory where there is any. It is
+    read once, from end to end."""
+
+    def _create(self) -> moderngl.Buffer:
+        self.handle = super()._create()
+        self._renew_storage()
+        return self.handle
+
+    def _renew_storage(self) -> None:
+        functions = self.memory.device.gl
+        functions.bind_buffer(gl.COPY_WRITE_BUFFER, self.handle.glo)
+        functions.buffer_data(gl.COPY_WRITE_BUFFER, self.size_bytes, None, gl.STREAM_READ)
 
 
 class MappedStaging(GLBuffer, Staging):
@@ -104,15 +135,16 @@ class MappedStaging(GLBuffer, Staging):
 class GLPool(BufferPool):
     def __init__(self, device: Any) -> None:
         super().__init__(device, min(2 * device.limits.storage_block_bytes, 1 << 30))
-        self.deleted_large = False  # the device sees to it that the driver lets go of it too
         self.mapped: weakref.WeakSet[Buffer] = weakref.WeakSet()
 
     def take(self, size_bytes: int) -> GLBuffer:
         return self._take_newest(GLBuffer, size_bytes)
 
     def take_staging(self, size_bytes: int, *, download: bool = False) -> Staging:
-        kind = MappedStaging if self.device.limits.persistent_mapping else CopiedStaging
-        return self._take_unused(kind, size_bytes)
+        limits = self.device.limits
+        if download and not (limits.persistent_mapping and limits.profile.name in _CACHED_MAPPINGS):
+            return self._take_unused(ReadBackStaging, size_bytes)
+        return self._take_unused(MappedStaging if limits.persistent_mapping else CopiedStaging, size_bytes)
 
     def upload_constants(self, data: memoryview) -> GLBuffer:
         size_bytes = size_class(len(data))
@@ -155,5 +187,5 @@ class GLPool(BufferPool):
 
     def _destroy(self, buffer: Buffer) -> None:
         self.device.last_dispatch = None
-        self.deleted_large |= buffer.size_bytes >= _LARGE_BYTES
+        self.device.binding_points.may_hold_large |= buffer.size_bytes >= LARGE_BYTES
         super()._destroy(buffer)

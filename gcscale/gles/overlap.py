@@ -6,7 +6,7 @@ from gcscale.gles.memory import GLBuffer
 
 
 class Overlap:
-    """The buffers that dispatches have used since the last barrier. Use it inside the device's block."""
+    """The buffers that dispatches have used since the last barrier. Use it with the device locked."""
 
     def __init__(self, barrier: Callable[[], None]) -> None:
         self._barrier = barrier

@@ -3,6 +3,7 @@
 import gc
 import itertools
 import math
+import operator
 import weakref
 from unittest import mock
 
@@ -17,6 +18,7 @@ from gcscale.gles import functions
 from gcscale.gles.device import get_device
 from gcscale.gles.egl import CONTEXT_LOST, EGL, ES_3_1, Display
 from gcscale.gles.launch import GLLaunch
+from gcscale.gpu import transfer
 from gcscale.runtime import bind
 from tests.gles.support import (
     assert_works,
@@ -128,7 +130,7 @@ def test_idle_buffers_make_way_when_memory_runs_out(device):
 def test_a_failure_of_queued_work_reaches_its_caller(device, monkeypatch, finder):
     src, large = gcscale.to_device(picture()), device.take(1 << 20)
     dst = double(src)
-    monkeypatch.setattr(device, "_busy_until", math.inf)
+    monkeypatch.setattr(device.queue, "busy_until", math.inf)
     double(src, out=dst)
     with mock.patch.object(GLLaunch, "run", side_effect=DeviceError("no scratch")):
         device.drop(large, promptly=finder == "finaliser")
@@ -187,6 +189,13 @@ def test_staging_outlives_a_closed_device(new_devices):
     assert staging.array[-1] == 1
 
 
+def test_a_board_reads_results_from_ordinary_memory(new_devices, monkeypatch):
+    monkeypatch.setenv("GCSCALE_PROFILE", "mali")
+    with transfer.staging(get_device(), 4096, download=True) as stage:
+        assert stage.array.flags.owndata
+    assert_works()
+
+
 def test_dropped_results_are_reused(device):
     src = gcscale.to_device(picture())
     assert_works()
@@ -207,16 +216,17 @@ def test_a_dropped_tensor_is_deleted_at_once_from_any_thread(device, monkeypatch
 
 
 @pytest.mark.mesa
-@pytest.mark.parametrize("run", [lambda function: function(), on_another_thread], ids=["main", "worker"])
-def test_no_binding_keeps_a_dropped_tensors_memory(device, monkeypatch, run):
+@pytest.mark.parametrize("run", [operator.call, on_another_thread], ids=["main", "worker"])
+@pytest.mark.parametrize("drop", [operator.call, on_another_thread], ids=["main", "worker"])
+def test_no_binding_keeps_a_dropped_tensors_memory(device, monkeypatch, run, drop):
     monkeypatch.setattr(device.memory, "idle_limit_bytes", 40 << 20)
     src = gcscale.to_device(np.ones((4000, 4000, 4), np.uint8))
     dst = run(lambda: gcscale.resize(src, (4000, 3000), filter="nearest"))
     with device.passive:
         device.memory.trim(0)
     before = resident_bytes()
-    run(src.close)
-    run(dst.close)
+    drop(src.close)
+    drop(dst.close)
     assert before - resident_bytes() > 100e6  # of 112 MB
 
 

@@ -16,7 +16,7 @@ from tests.gles.support import assert_works, double, doubled, on_another_thread,
 @pytest.fixture
 def busy(device, monkeypatch):
     """The device seems busy, as a GPU often is, so calls on tensors wait in the queue."""
-    monkeypatch.setattr(device, "_busy_until", math.inf)
+    monkeypatch.setattr(device.queue, "busy_until", math.inf)
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def test_queued_work_is_seen_by_a_thread_while_the_main_one_waits(device, busy):
     dst = double(src)
     src.write(picture(1))
     double(src, out=dst)
-    assert device._queued
+    assert device.queue.calls
     assert np.array_equal(on_another_thread(dst.numpy), doubled(picture(1)))
 
 
@@ -57,7 +57,7 @@ def test_queued_work_outlives_its_source(device, busy):
     dst = double(src)
     src.write(picture(1))
     double(src, out=dst)
-    assert device._queued
+    assert device.queue.calls
     src.close()
     gcscale.to_device(picture(2))  # takes the closed tensor's memory
     assert np.array_equal(dst.numpy(), doubled(picture(1)))
@@ -173,7 +173,7 @@ def test_ctrl_c_does_not_lose_the_work_of_calls_that_have_returned(device, monke
 
     def queue_a_resize():
         src.write(array := next(arrays))
-        monkeypatch.setattr(device, "_busy_until", math.inf)
+        monkeypatch.setattr(device.queue, "busy_until", math.inf)
         double(src, out=dst)
         return doubled(array)
 

@@ -130,7 +130,7 @@ class GLTexture(GLOperand):
 
     @contextmanager
     def _bound(self, name: int, unit: int = 0) -> Iterator[ExitStack]:
-        """The device's block, with a texture bound. What is pushed on the stack is undone before it ends."""
+        """Lock the device and bind a texture. What is pushed on the stack is undone before unlocking."""
         gl = self.device.gl
         with self.device, ExitStack() as undo:
             gl.active_texture(TEXTURE0 + unit)

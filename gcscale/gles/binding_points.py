@@ -1,0 +1,45 @@
+"""What a context has bound for its dispatches, and making the driver let go of it."""
+
+from collections.abc import Iterable
+
+import moderngl
+
+from gcscale.gles import functions
+from gcscale.gpu.library import GCKernel
+
+LARGE_BYTES = 32 << 20
+
+
+class BindingPoints:
+    """Use it with the device locked."""
+
+    def __init__(self, gl: functions.Functions, context: moderngl.Context) -> None:
+        self.may_hold_large = False  # a buffer of LARGE_BYTES or more, which `release` should see to
+        self._gl, self._context = gl, context
+        self._texture = 0
+
+    def bind_buffer_texture(self, texel_format: int, buffer: int, start: int, size_bytes: int) -> None:
+        """Show part of a buffer as the texture of unit 0."""
+        gl = self._gl
+        gl.active_texture(functions.TEXTURE0)
+        self._texture = self._texture or gl.generate(gl.gen_textures)
+        gl.bind_texture(functions.TEXTURE_BUFFER, self._texture)
+        gl.texture_range(functions.TEXTURE_BUFFER, texel_format, buffer, start, size_bytes)
+
+    def release(self, kernels: Iterable[GCKernel]) -> None:
+        """Mesa keeps the buffers of a context's last dispatch, deleted or not, until it has another.
+
+        So the same program runs once more, on zeros: parameters that say there are no images.
+        """
+        self.may_hold_large = False
+        current = self._gl.integer(functions.CURRENT_PROGRAM)
+        if not any(each.program.glo == current and each.name.startswith("scale") for each in kernels):
+            return
+        zeros = self._context.buffer(bytes(4096))
+        zeros.bind_to_uniform_block(0)
+        for binding in range(4):
+            zeros.bind_to_storage_buffer(binding)
+        if self._texture:
+            self.bind_buffer_texture(functions.UNSIGNED_FORMATS[4], zeros.glo, 0, zeros.size)
+        self._gl.dispatch(1, 1, 1)
+        zeros.release()

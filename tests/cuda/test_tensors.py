@@ -255,7 +255,7 @@ def test_it_opens_no_egl_and_compiles_each_kernel_once(tmp_path):
         from gcscale.cuda import compiler
         if os.environ["WARM"]:
             compiler._compile = None
-        assert (gcscale.resize(torch.ones(9, 9, device="cuda"), (4, 4)) == 1).all()
+        assert (gcscale.resize(torch.ones(9, 9, device="cuda").byte(), (4, 4)) == 1).all()
         assert "moderngl" not in sys.modules and "libEGL" not in Path("/proc/self/maps").read_text()
     """
     for warm in ("", "yes"):

@@ -152,6 +152,10 @@ struct Arguments {
 } // namespace glsl
 
 extern "C" __global__ void __launch_bounds__(LOCAL_SIZE_X, RESIDENT_GROUPS) run(const __grid_constant__ glsl::Arguments arguments) {
+#if __CUDA_ARCH__ >= 900
+    // The kernel may be started before the one ahead of it in the stream has ended, which hides the launch.
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
     uint4 guard_memory[2 * BINDINGS];
     glsl::Shader shader{arguments.buffers, &arguments.params, guard_memory};
     shader.main();

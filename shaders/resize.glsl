@@ -32,10 +32,12 @@ bool fill_rows() {
 #if SRC_GUARD
 // Whether the strip's loads, which reach past the pixels that they are for, might leave the source's memory.
 bool nears_an_end(int first, int end, int images) {
-    ivec2 rows = source_rows(first, end);
     int last_images = (WALK == WALK_TEAM ? params.team_images : params.images) - params.guard_images;
-    return (image < params.guard_images && min(rows.x, rows.y) < params.guard_rows)
-        || (image + images > last_images && max(rows.x, rows.y) > item.src_height - params.guard_rows);
+    bool in_first = image < params.guard_images, in_last = image + images > last_images;
+    if (!in_first && !in_last) return false;
+    ivec2 rows = source_rows(first, end);
+    return (in_first && min(rows.x, rows.y) < params.guard_rows)
+        || (in_last && max(rows.x, rows.y) > item.src_height - params.guard_rows);
 }
 
 // The walk is compiled twice, so that the strips that are not near an end pay nothing.

@@ -69,7 +69,7 @@ SHARED_ARRAY(ivec4, staged, TEAM_STAGED);
 
 // Copies vectors `first` to `end` of a table to `at`, and says where the table now starts.
 int stage(int table, int first, int end, int at) {
-    for (int v = first + int(gl_LocalInvocationID.x); v < end; v += LOCAL_SIZE_X) staged[at - first + v] = tables[table + v];
+    ROLLED for (int v = first + int(gl_LocalInvocationID.x); v < end; v += LOCAL_SIZE_X) staged[at - first + v] = tables[table + v];
     return at - first;
 }
 

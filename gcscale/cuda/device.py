@@ -38,6 +38,11 @@ class CudaDevice:
         _devices.add(self)
 
     @property
+    def starts_early(self) -> bool:
+        """Whether a kernel may start before the one ahead has ended. Older drivers cannot capture that."""
+        return self.context.architecture >= 90 and not isinstance(self, GraphDevice)
+
+    @property
     def passive(self) -> "CudaDevice":
         return self
 

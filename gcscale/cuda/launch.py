@@ -20,6 +20,10 @@ _ITEMS, _SRC, _DST, _TABLES = range(4)
 _set_src_and_dst = struct.Struct("2Q").pack_into
 _launch_kernel, _current_context = cu.cuLaunchKernelEx, cu.cuCtxGetCurrent
 
+_EARLY_START = cu.CUlaunchAttribute()  # shaders/prelude.cuh then waits for the kernel ahead
+_EARLY_START.id = cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+_EARLY_START.value.programmaticStreamSerializationAllowed = 1
+
 
 class _KernelCall:
     """One dispatch. The driver copies the argument as it launches, so a lock need only last that long."""
@@ -33,6 +37,8 @@ class _KernelCall:
         config.gridDimX, config.gridDimY, config.gridDimZ = dispatch.grid.groups
         config.blockDimX, config.blockDimY, config.blockDimZ = variant.local_size_x, 1, 1
         config.hStream = device.stream
+        if device.starts_early:
+            config.attrs, config.numAttrs = [_EARLY_START], 1
         self.src_start, self.dst_start = dispatch.src.start, dispatch.dst.start
         self.argument = ctypes.create_string_buffer(bytes(_POINTERS.size) + dispatch.params)
         self._arguments = ctypes.c_void_p(ctypes.addressof(self.argument))

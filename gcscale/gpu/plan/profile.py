@@ -46,7 +46,9 @@ class Profile:
     # end a job after 0.5 s.
     instruction_budget: float
     core_registers: int  # shared by the groups that a core holds
-    core_shared_bytes: int  # likewise, the workgroup memory that they may declare between them
+    team_registers: int  # what an invocation of a team needs besides its sums, loads and outputs
+    team_budgets: list[int]  # the numbers of registers that a team's invocations may be held to
+    core_shared_bytes: int  # the workgroup memory that those groups may declare between them
     factors: Factors
     limits: dict[str, Any]
 

@@ -32,7 +32,6 @@ _GROUPS = (128, 256, 512)  # invocations
 # For each size of element: the elements in a unit, with the rows that are loaded at once.
 _LOADS = {1: ((4, 8), (8, 6)), 2: ((4, 8), (8, 4)), 4: ((4, 4), (4, 6))}
 _MAX_OUTPUTS = 4  # elements of a row that one invocation makes
-_REGISTER_BUDGETS = (64, 80, 128)
 _STRIPS = (1, 2, 4, 8, 12, 16, 24, 32, 48)
 
 
@@ -148,8 +147,13 @@ def _fit_register_budgets(variant: Variant, x_taps: int, limits: Limits) -> Iter
     group, profile, words = variant.local_size_x, limits.profile, variant.load_bytes // 4
     if variant.src_align < variant.load_bytes:
         words *= 2
-    needed = 14 + 4 * variant.columns * variant.y_taps + variant.burst * words + 3 * variant.team_outputs
-    budgets = {profile.core_registers // (registers * group): registers for registers in _REGISTER_BUDGETS}
+    needed = (
+        profile.team_registers
+        + 4 * variant.columns * variant.y_taps
+        + variant.burst * words
+        + 3 * variant.team_outputs
+    )
+    budgets = {profile.core_registers // (registers * group): registers for registers in profile.team_budgets}
     for resident, registers in budgets.items():
         if needed > registers or not resident:
             continue

@@ -17,11 +17,7 @@ def compile_kernel(file: str, options: frozenset[str], architecture: int) -> byt
     lines = [*check_options(options), f'#define KERNEL_FILE "{file}"', f"#define BINDINGS {BINDINGS}"]
     source, target = "\n".join([*lines, f'#include "{_PRELUDE}"\n']), _target(architecture)
     key = f"{_fingerprint(file)} {target} {source}"
-    code = disk_cache.read("cuda", key)
-    if code is None:
-        code = _compile(source, _headers(file), target)
-        disk_cache.write("cuda", key, code)
-    return code
+    return disk_cache.fetch("cuda", key, lambda: _compile(source, _headers(file), target))
 
 
 def _compile(source: str, headers: dict[str, str], target: str) -> bytes:

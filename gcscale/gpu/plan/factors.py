@@ -37,8 +37,11 @@ class Factors:
     reload_instructions: float  # a vector of weights that is not held in registers, beyond its load
     reload_lines: float  # the same, for each column
     burst_instructions: float
-    queue_instructions: float  # each word that is loaded ahead of its use
-    prefetch_ratio: float  # loading a row ahead divides the wait by this
+    burst_word_instructions: float  # each word that is loaded ahead of its use
+    prefetch_word_instructions: float
+    burst_row_ratio: float  # this and the next scale a row's instructions: compilers differ on the two
+    prefetch_row_ratio: float
+    prefetch_wait_ratio: float  # loading a row ahead divides the wait by this
     chunk_waits: float  # each turn of a loop over taps
     most_lines: float  # one load takes no more, however far apart its lanes read
     channel_spread_ratio: float  # where columns are channels: the part of a step that parts their loads

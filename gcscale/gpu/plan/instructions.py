@@ -73,16 +73,16 @@ def count_source_row(variant: Variant, access: Addressing, stats: TableStats, fa
         instructions, lines, waits = chunks * instructions, chunks * lines, factors.chunk_waits * chunks
 
     instructions += factors.row_instructions
-    rows_held = 1
+    held, rows_held = words * (runs if variant.x_taps and not by_pixel else min(runs, _PIXELS_IN_FLIGHT)), 1
     if variant.burst:
         rows_held, waits = variant.burst, waits / variant.burst
-        instructions += factors.burst_instructions
+        queueing = factors.burst_instructions + factors.burst_word_instructions * held * (rows_held - 1)
+        instructions = instructions * factors.burst_row_ratio + queueing
     elif variant.prefetch:
-        rows_held, waits = 2, waits / factors.prefetch_ratio
+        rows_held, waits = 2, waits / factors.prefetch_wait_ratio
+        instructions = instructions * factors.prefetch_row_ratio + factors.prefetch_word_instructions * held
     if not (by_pixel or variant.math is Math.COPY):
         waits *= runs
-    held = words * (runs if variant.x_taps and not by_pixel else min(runs, _PIXELS_IN_FLIGHT))
-    instructions += factors.queue_instructions * held * (rows_held - 1)
     return SourceRow(instructions, lines, waits, weights, held * rows_held)
 
 

@@ -25,9 +25,10 @@ _TYPES = [DataType.U8] * 5 + [DataType.F32] * 3 + [DataType.F16, DataType.U16]
 _FILTERS = ["bilinear"] * 4 + ["bicubic"] * 3 + ["lanczos", "area", "nearest"]
 _LIKES = [None] * 6 + ["pillow", "opencv", "torch"]
 _SIDES = (128, 224, 256, 480, 512, 640, 720, 1024, 1080, 1280, 1920)
+_FRAMES = ((480, 640), (720, 1280), (1080, 1920), (1080, 1920), (2160, 3840))
 _SHORTEST_CALL_SECONDS = 8e-6  # Python queues no faster, so quicker jobs would time Python
 _JOB_CALLS = 5, 80  # a job takes from this many times a call's own cost, up to this many
-_BEST_VARIANTS, _OTHER_VARIANTS = 3, 4  # timed for each job: the model's best, and some drawn from the rest
+_BEST_VARIANTS, _OTHER_VARIANTS = 5, 3  # timed for each job: the model's best, and some drawn from the rest
 
 
 class TuningJob(NamedTuple):
@@ -62,6 +63,8 @@ class TuningJob(NamedTuple):
             shorter = self._change_strips(choice, max(rows // draw.choice([2, 4]), 1), False, limits)
             longer = self._change_strips(choice, rows * draw.choice([2, 4]), draw.random() < 0.5, limits)
             yield choice
+            if choice.cost.tapered and (equal := self._change_strips(choice, rows, False, limits)):
+                yield equal
             yield from (each for each in (shorter, longer) if each and each.cost.strip_rows != rows)
 
     def _change_strips(self, choice: Choice, rows: int, tapered: bool, limits: Limits) -> Choice | None:
@@ -103,6 +106,8 @@ def _draw_resize(seed: int, batch: int, limits: Limits) -> TuningJob:
     across = down * draw.choice([1, _draw_between(draw, 0.5, 2)])
     data_type, channels = draw.choice(_TYPES), draw.choice([1, 3, 3, 3, 4])
     layout = draw.choice([DataLayout.NHWC, DataLayout.NHWC, DataLayout.NCHW])
+    if draw.random() < 0.3:  # the commonest work of all
+        (height, width), data_type, channels, layout = draw.choice(_FRAMES), DataType.U8, 3, DataLayout.NHWC
     src = laid_out((batch, height, width, channels), data_type, layout)
     dst = laid_out((batch, round(height * down), round(width * across), channels), data_type, layout)
     if draw.random() < 0.5:  # as the library lays tensors out; other libraries' have no padding

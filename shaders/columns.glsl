@@ -109,8 +109,8 @@ void open_columns() {
 #endif
 #if BORDER
         int at = params.last_table + 3 * int(uint(columns[c].channel) / uint(CHANNELS));
-        columns[c].first_fill = first_from_bits(tables[at]);
-        columns[c].second_fill = second_from_bits(tables[at + 1]);
+        columns[c].first_fill = TO_SUM_SCALE(first_from_bits(tables[at]));
+        columns[c].second_fill = TO_SUM_SCALE(second_from_bits(tables[at + 1]));
         columns[c].stored_fill = tables[at + 2];
 #endif
     }

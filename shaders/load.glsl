@@ -118,10 +118,9 @@ First premultiply(First pixel, Column column) {
 #if PREMULTIPLY
     First result = times_alpha(pixel, pixel[ALPHA_LANE]);
     result[ALPHA_LANE] = pixel[ALPHA_LANE];
-    return ALPHA_APART == 1 && column.channel == params.last_channel ? pixel : result;
-#else
-    return pixel;
+    pixel = ALPHA_APART == 1 && column.channel == params.last_channel ? pixel : result;
 #endif
+    return TO_SUM_SCALE(pixel);
 }
 
 #define PER_WORD (4 / SRC_BYTES)

@@ -32,6 +32,15 @@ ivec4 second_from_bits(ivec4 bits) { return bits; }
 vec4 second_from_bits(ivec4 bits) { return intBitsToFloat(bits); }
 #endif
 
+// Near float32's limits a partial sum could overflow where the result does not. So sources that can get
+// there are filtered at a quarter of their size.
+#define QUARTERED (MATH == MATH_FLOAT && SRC_TYPE >= TYPE_F32 && NARROW_BETWEEN == 0)
+#if QUARTERED
+#define TO_SUM_SCALE(value) ((value) * 0.25f)
+#else
+#define TO_SUM_SCALE(value) (value)
+#endif
+
 // ES 3.1 has no `precise`. No compiler can fuse or reorder across an XOR with a uniform.
 vec4 rounded(vec4 value) { return intBitsToFloat(floatBitsToInt(value) ^ params.zero); }
 
@@ -103,6 +112,9 @@ Second end_second_pass(Second sum) {
     sum >>= params.second_shift;
 #elif MATH == MATH_STRICT
     sum = rounded(sum * params.sum_gain);
+#elif QUARTERED
+    // A finite sum stops at the limits. The term that is too small to count carries Inf and NaN.
+    sum = clamp(sum, -8.50705867e37f, 8.50705867e37f) * 4.0f + sum * 7.4505806e-9f;
 #endif
 #if NARROW_AFTER && SECOND_IS_INT
     sum = narrow(sum);

@@ -91,6 +91,17 @@ def test_overshoot_saturates(backend, dtype):
     oracle.assert_close(gcscale.resize(edge, (5, 33), filter="lanczos", backend=backend), exact)
 
 
+@pytest.mark.parametrize("filter", ["bilinear", "lanczos"])
+@pytest.mark.parametrize("size", [(23, 31), (130, 170), (2, 1)])
+def test_the_lowest_float32_stays_finite(backend, filter, size):
+    lowest = np.finfo(np.float32).min  # a common no-data value
+    plane = np.full((60, 80), lowest)
+
+    result = gcscale.resize(plane, size, filter=filter, backend=backend)
+
+    np.testing.assert_allclose(result, np.full(size, lowest), rtol=2e-6)  # float32 sums of up to 80 taps
+
+
 def test_float16_overflow_is_infinite(backend):
     edge = np.float16([[0, 0, 0, 65504, 65504, 65504]])
     exact = oracle.resize(edge[..., None], (1, 24), filter="bicubic")[..., 0]

@@ -25,7 +25,7 @@ class Node(NamedTuple):
     options: dict[str, Any]
 
 
-class _Attributes(NamedTuple):
+class _NodeAttributes(NamedTuple):
     antialias: Any = 0
     axes: Any = None
     coordinate_transformation_mode: Any = "half_pixel"
@@ -60,9 +60,11 @@ def _parse(
     shape: tuple[int, ...], roi: Any, scales: Any, sizes: Any, given: tuple[Any, ...], reference: bool
 ) -> Node:
     for name, _ in given:
-        if name not in _Attributes._fields:
-            raise ArgumentTypeError(f"Resize has no attribute {name!r}; use {', '.join(_Attributes._fields)}")
-    attributes = _Attributes(**dict(given))
+        if name not in _NodeAttributes._fields:
+            raise ArgumentTypeError(
+                f"Resize has no attribute {name!r}; use {', '.join(_NodeAttributes._fields)}"
+            )
+    attributes = _NodeAttributes(**dict(given))
     transform = _choice(attributes, "coordinate_transformation_mode", TRANSFORMS)
     listed = _listed_axes(attributes.axes, len(shape))
     rois = [(0.0, 1.0)] * len(listed)
@@ -152,7 +154,7 @@ def _numbers(name: str, values: Any, count: int) -> tuple[float, ...]:
     return tuple(map(float, values))
 
 
-def _choice(attributes: _Attributes, name: str, choices: Collection[str]) -> str:
+def _choice(attributes: _NodeAttributes, name: str, choices: Collection[str]) -> str:
     value = getattr(attributes, name)
     text = value.decode(errors="replace") if isinstance(value, bytes) else value
     if not isinstance(text, str) or text not in choices:

@@ -14,7 +14,7 @@ from gcscale.gpu.plan.limits import Limits, with_profile
 _RELAXED = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 
 
-class Function(NamedTuple):
+class LoadedKernel(NamedTuple):
     """A loaded kernel. It is never unloaded, since a CUDA graph may launch it at any later time."""
 
     handle: Any
@@ -29,7 +29,7 @@ class Context:
         self.ordinal, self.handle = ordinal, check(cu.cuDevicePrimaryCtxRetain(device))
         self.address = int(self.handle)
         self.orphans: deque[tuple[int, Any]] = deque()  # allocations that nothing holds, and how to free each
-        self._functions: dict[tuple[str, frozenset[str]], Function] = {}
+        self._functions: dict[tuple[str, frozenset[str]], LoadedKernel] = {}
 
         def attribute(name: str) -> int:
             return int(
@@ -71,12 +71,14 @@ class Context:
             address, free = self.orphans.popleft()
             free(address)
 
-    def load(self, file: str, options: frozenset[str]) -> Function:
+    def load(self, file: str, options: frozenset[str]) -> LoadedKernel:
         function = self._functions.get((file, options))
         if function is None:
             code = compile_kernel(file, options, self.architecture)
             with self.current():
-                function = Function(check(cu.cuModuleGetFunction(check(cu.cuModuleLoadData(code)), b"run")))
+                function = LoadedKernel(
+                    check(cu.cuModuleGetFunction(check(cu.cuModuleLoadData(code)), b"run"))
+                )
             self._functions[file, options] = function
         return function
 

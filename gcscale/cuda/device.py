@@ -11,7 +11,7 @@ from typing import Any
 
 from gcscale.core.errors import BackendUnavailableError, GCScaleError
 from gcscale.cuda.api import FORKED, check, cu, start_driver
-from gcscale.cuda.context import Context, Function
+from gcscale.cuda.context import Context, LoadedKernel
 from gcscale.cuda.launch import CudaLaunch
 from gcscale.cuda.memory import CudaBuffer, CudaPool, GraphPool
 from gcscale.gpu.library import GCKernelLibrary
@@ -68,7 +68,7 @@ class CudaDevice:
         while self._dropped:
             self._dropped.popleft().release()
 
-    def compile(self, file: str, options: frozenset[str]) -> Function:
+    def compile(self, file: str, options: frozenset[str]) -> LoadedKernel:
         return self.context.load(file, options)
 
     def load(self, schedule: Schedule) -> CudaLaunch:

@@ -20,7 +20,7 @@ from gcscale.preprocess.geometry import Crops
 from gcscale.preprocess.placement import Placements
 from gcscale.preprocess.planner import Planner
 from gcscale.preprocess.settings import Settings
-from gcscale.preprocess.stages import Part, check_padding, make_parts
+from gcscale.preprocess.stages import TensorPart, check_padding, make_parts
 from gcscale.runtime import bind
 from gcscale.runtime.workload import Workload, open_destination
 
@@ -29,7 +29,7 @@ _BYTES_AN_ITEM = 256  # that a kept call holds, at most: its frame's shape, its 
 
 @dataclass(slots=True, eq=False)
 class PlannedCall:
-    parts: list[tuple[Part, list[Workload]]]  # none if there are no images
+    parts: list[tuple[TensorPart, list[Workload]]]  # none if there are no images
     dst: TensorInfo
     placements: Placements
 
@@ -45,7 +45,7 @@ class PlannedCall:
         return target.finish(), self.placements
 
 
-class _Format:
+class _FormatCache:
     """What is kept for frames of one format and type."""
 
     def __init__(self, settings: Settings, frames: Frames) -> None:
@@ -70,7 +70,7 @@ class Calls:
         bind.holders.add(self)
 
     def clear(self) -> None:
-        self._formats: dict[Hashable, _Format] = {}
+        self._formats: dict[Hashable, _FormatCache] = {}
 
     def find(self, frames: Frames, selection: Selection | None, out: Container | None) -> PlannedCall:
         if selection is not None:
@@ -136,7 +136,9 @@ class Calls:
             parts.append((part, workloads))
         return PlannedCall(parts, dst, placements)
 
-    def _describe_views(self, frames: Frames, part: Part, dst: TensorInfo) -> tuple[TensorInfo, TensorInfo]:
+    def _describe_views(
+        self, frames: Frames, part: TensorPart, dst: TensorInfo
+    ) -> tuple[TensorInfo, TensorInfo]:
         """The first frame and the tensor, as a part sees them."""
         src = frames.describe()
         if part.src is not None:
@@ -147,9 +149,9 @@ class Calls:
         shape = part.dst(stand_in.operand(dst.data_layout)).shape
         return src, TensorInfo(shape, part.stages.dst_type, DataLayout.NHWC)
 
-    def _format(self, frames: Frames) -> _Format:
+    def _format(self, frames: Frames) -> _FormatCache:
         key = frames.source, frames.containers[0].data_type, frames.has_alpha
-        return self._formats.get(key) or self._formats.setdefault(key, _Format(self.settings, frames))
+        return self._formats.get(key) or self._formats.setdefault(key, _FormatCache(self.settings, frames))
 
     def _find_whole_frames(self, frames: Frames, out: Container | None) -> PlannedCall:
         kept, first = self._format(frames), frames.containers[0]

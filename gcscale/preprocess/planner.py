@@ -17,7 +17,7 @@ from gcscale.core.types import Array, DataType, InterpolationPolicy
 from gcscale.preprocess.geometry import Crops
 from gcscale.preprocess.items import Finder, image_items, patch_items
 from gcscale.preprocess.settings import Settings
-from gcscale.preprocess.stages import Part, blank_stages
+from gcscale.preprocess.stages import TensorPart, blank_stages
 
 _MAX_REGIMES = 1024
 _AREA, _NEAREST = InterpolationPolicy.AREA, InterpolationPolicy.NEAREST_NEIGHBOR
@@ -32,7 +32,7 @@ class _Regime(NamedTuple):
     dispatch: int  # an index into `Planner._dispatches`
 
 
-class _Dispatch(NamedTuple):
+class _Shared(NamedTuple):
     """What the items of one plan must share."""
 
     arithmetic: Arithmetic
@@ -43,7 +43,7 @@ class _Dispatch(NamedTuple):
 class Planner:
     """Plans for frames of one format and type. Safe across threads."""
 
-    def __init__(self, settings: Settings, parts: list[Part], channels: int) -> None:
+    def __init__(self, settings: Settings, parts: list[TensorPart], channels: int) -> None:
         """`channels` is how many the frames have when the library that is imitated resizes them."""
         self._settings, self._parts, self._channels = settings, parts, channels
         stages = parts[0].stages
@@ -125,9 +125,7 @@ class Planner:
     def _forget(self) -> None:
         self._index = TableIndex()
         self._regimes: dict[int, _Regime] = {}
-        self._dispatches: list[
-            _Dispatch
-        ] = []  # backends know the arithmetic and the stages by their identity
+        self._dispatches: list[_Shared] = []  # backends know the arithmetic and the stages by their identity
         self._blank_store = TableStore()
         self._blank_store.add(TableBatch.of(AxisTable(1, np.zeros(1, np.int32), np.zeros((1, 1)))))
 
@@ -158,7 +156,7 @@ class Planner:
         lengths = crops.lengths[:, member].tolist()
         scaled = np.broadcast_to(crops.scaled, crops.lengths.shape)[:, member].tolist()
         recipe = self._common or self._recipe(lengths, scaled)
-        dispatch = _Dispatch(
+        dispatch = _Shared(
             _arithmetic(recipe), self._stages(recipe.rounding), _first_sum(recipe, lengths, scaled)
         )
         if dispatch not in self._dispatches:

@@ -43,7 +43,7 @@ class AxisPlacement(NamedTuple):
     flip: bool
 
 
-class _Job(NamedTuple):
+class _Restoration(NamedTuple):
     """What is the same for every part of the frame that is asked for."""
 
     y: AxisPlacement
@@ -80,7 +80,7 @@ def restore(
     backend = backends.requested(backend, source.device)
     if backend == "gles" and source.device is None and filters_float64(src, info):
         backend = "cpu" if backends.has_numba() else "reference"  # `restore` has no backend to change
-    job, whole = _Job(y, x, layout, info, backend), _resized(src, y.frame, x.frame)
+    job, whole = _Restoration(y, x, layout, info, backend), _resized(src, y.frame, x.frame)
     if not _no_masks(source.shape, layout):
         _check(src, whole, job)
     elif not one_each:
@@ -112,12 +112,12 @@ def restore(
     ]
 
 
-def _check(src: TensorInfo, dst: TensorInfo, job: _Job) -> None:
+def _check(src: TensorInfo, dst: TensorInfo, job: _Restoration) -> None:
     check_border_value("fill", job.info, src.data_type, src.axes.channels)
     check_workload(job.backend, src, dst, job.info)
 
 
-def _over_frame(source: Container, src: TensorInfo, dst: TensorInfo, job: _Job) -> Any:
+def _over_frame(source: Container, src: TensorInfo, dst: TensorInfo, job: _Restoration) -> Any:
     rows, columns = (_frame_span(axis, _seen(axis)) for axis in (job.y, job.x))
     small = 4 * (rows[1] - rows[0]) * (columns[1] - columns[0]) < job.y.frame * job.x.frame
     fill = job.info.constant_border_value
@@ -142,7 +142,7 @@ def _over_frame(source: Container, src: TensorInfo, dst: TensorInfo, job: _Job) 
 
 
 def _over_part(
-    source: Container, src: TensorInfo, operand: Operand, job: _Job, rows: _Span, columns: _Span
+    source: Container, src: TensorInfo, operand: Operand, job: _Restoration, rows: _Span, columns: _Span
 ) -> Any:
     """Boxes seldom repeat, so nothing is kept."""
     dst = _resized(src, rows[1] - rows[0], columns[1] - columns[0])
@@ -179,7 +179,7 @@ def _guess_layout(shape: tuple[int, ...], size: Size, usual: DataLayout) -> Data
     return fitting[0] if len(fitting) == 1 else usual
 
 
-def _plan(src: TensorInfo, job: _Job, rows: _Span, columns: _Span) -> Plan:
+def _plan(src: TensorInfo, job: _Restoration, rows: _Span, columns: _Span) -> Plan:
     """The plan that writes these rows and columns of the frame."""
     (_, height, width, _), info, plain = src.axes, job.info, src.data_type.plain
     top, y = _part(job.y, height, info.interpolation_policy, rows)

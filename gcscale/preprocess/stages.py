@@ -28,7 +28,7 @@ _WORDS = {DataType.BOOL: DataType.U8, DataType.S32: DataType.U16, DataType.S64: 
 Reshape = Callable[[Operand], Operand]
 
 
-class Part(NamedTuple):
+class TensorPart(NamedTuple):
     """Some of the tensor's channels, or one of its repeats."""
 
     stages: Stages
@@ -36,7 +36,9 @@ class Part(NamedTuple):
     dst: Reshape | None = None
 
 
-def make_parts(settings: Settings, source: SourceFormat, src_type: DataType, has_alpha: bool) -> list[Part]:
+def make_parts(
+    settings: Settings, source: SourceFormat, src_type: DataType, has_alpha: bool
+) -> list[TensorPart]:
     """For frames of one format and type. `has_alpha` says that they are to be laid over the background."""
     if settings.frame_type not in (None, src_type) and not source.is_yuv:
         raise ArgumentTypeError(
@@ -47,9 +49,11 @@ def make_parts(settings: Settings, source: SourceFormat, src_type: DataType, has
         return [_label_part(settings, src_type)]
     check_type(source, src_type)
     stages, channels = _stages(settings, source, src_type, has_alpha), settings.channels
-    parts = [Part(stages)]
+    parts = [TensorPart(stages)]
     if (patches := settings.patches) is not None:
-        parts = [Part(stages, None, partial(patches.view, channels, time)) for time in range(patches.repeat)]
+        parts = [
+            TensorPart(stages, None, partial(patches.view, channels, time)) for time in range(patches.repeat)
+        ]
     if channels > _STAGE_CHANNELS and max(map(len, (stages.gain, stages.bias, stages.fill))) > 1:
         starts = range(0, channels, _STAGE_CHANNELS)
         parts = [
@@ -129,7 +133,7 @@ def _as_loaded(
     return tuple(pixel[order.index(each)] if each in order else 0.0 for each in range(len(source.loaded)))
 
 
-def _some_channels(part: Part, start: int, end: int) -> Part:
+def _some_channels(part: TensorPart, start: int, end: int) -> TensorPart:
     def some(values: tuple[float, ...]) -> tuple[float, ...]:
         return values if len(values) == 1 else values[start:end]
 
@@ -142,10 +146,10 @@ def _some_channels(part: Part, start: int, end: int) -> Part:
     stages = replace(
         stages, fill=some(stages.fill), border=border, gain=some(stages.gain), bias=some(stages.bias)
     )
-    return Part(stages, view, view if whole is None else lambda operand: view(whole(operand)))
+    return TensorPart(stages, view, view if whole is None else lambda operand: view(whole(operand)))
 
 
-def _label_part(settings: Settings, src_type: DataType) -> Part:
+def _label_part(settings: Settings, src_type: DataType) -> TensorPart:
     dst_type, (pad,) = settings.data_type, settings.pad or (0.0 if settings.pad_normalized else GRAY,)
     if settings.pad is not None and not (
         pad.is_integer() and dst_type.limits[0] <= pad <= dst_type.limits[1]
@@ -155,9 +159,9 @@ def _label_part(settings: Settings, src_type: DataType) -> Part:
     words = tuple(np.array([int(pad)], dst_type.dtype).view(word.dtype).astype(float).tolist())
     in_words = partial(Operand.reinterpreted, data_type=word)
     if src_type is dst_type:
-        return Part(Stages(word, word, fill=words), in_words, in_words)
+        return TensorPart(Stages(word, word, fill=words), in_words, in_words)
     if src_type not in (DataType.U8, DataType.U16) or dst_type is DataType.BOOL:
         raise ArgumentTypeError(f"{src_type.value} labels cannot become {dst_type.value}; keep their dtype")
     gain = tuple(np.ones(1, dst_type.dtype).view(word.dtype).astype(float).tolist())  # the high words are 0
     stages = Stages(src_type, word, border=words, channel_order=(0,) * len(words), gain=gain)
-    return Part(stages, None, in_words)
+    return TensorPart(stages, None, in_words)

@@ -19,7 +19,7 @@ class Profiled(Protocol):
 
 
 @dataclass(frozen=True)
-class Record:
+class TimedRun:
     """One run of one workload. Times are wall-clock seconds."""
 
     backend: str
@@ -34,8 +34,8 @@ class Record:
 
 
 @dataclass(eq=False)
-class Profile:
-    records: list[Record] = field(default_factory=list)
+class Timings:
+    records: list[TimedRun] = field(default_factory=list)
 
     def report(self) -> str:
         """A table with a line for each run."""
@@ -64,14 +64,14 @@ class Stopwatch:
         self._last = now
 
 
-active: list[Profile] = []  # changed in place, so that `if active` is all that a run pays
+active: list[Timings] = []  # changed in place, so that `if active` is all that a run pays
 _running = threading.local()
 
 
 @contextmanager
-def profile() -> Iterator[Profile]:
+def profile() -> Iterator[Timings]:
     """Record every workload that runs, on any thread, until the block ends."""
-    result = Profile()
+    result = Timings()
     active.append(result)
     try:
         yield result
@@ -93,7 +93,7 @@ def timed(workload: Profiled, run: Callable[..., T], *arguments: Any) -> T:
     finally:
         _running.stopwatch = None
     watch.lap("kernel")
-    record = Record(workload.backend, workload.variant, *watch.seconds.values())
+    record = TimedRun(workload.backend, workload.variant, *watch.seconds.values())
     for each in profiles:
         each.records.append(record)
     return result

@@ -28,7 +28,7 @@ _RATIOS = (1 / 12, 1 / 7, 1 / 3, 0.4, 0.5, 0.75, 1.0, 1.3, 2.0, 2.0, 3.7, 8.0)
 _MATRIX = YuvMatrix(16, *(int(factor * 2**20) for factor in (1.164, 1.596, -0.391, -0.813, 2.018)))
 
 
-class Job(NamedTuple):
+class SeededJob(NamedTuple):
     plan: Plan
     src: TensorInfo
     dst: TensorInfo
@@ -38,7 +38,7 @@ class Job(NamedTuple):
         return Task.of(self.plan, self.src.axes.channels, self.dst.axes)
 
 
-def job(seed: int) -> Job:
+def job(seed: int) -> SeededJob:
     draw = random.Random(seed)
     while True:
         try:
@@ -68,7 +68,7 @@ def laid_out(shape: tuple[int, int, int, int], data_type: DataType, layout: Data
     )
 
 
-def _resize(draw: random.Random) -> Job:
+def _resize(draw: random.Random) -> SeededJob:
     height, width, *size = _sizes(draw)
     like, data_type = draw.choice(_LIKES), draw.choice([DataType.U8, draw.choice(_TYPES)])
     batch, channels = draw.choice([1, 3]), draw.choice([1, 1, 2, 3, 3, 4, 4, 5, 6, 8])
@@ -89,10 +89,10 @@ def _resize(draw: random.Random) -> Job:
         )
     info = resolve(like).kernel_info(request)
     check_gpu_scale(src, dst, info)
-    return Job(make_plan(src, dst, info), src, dst)
+    return SeededJob(make_plan(src, dst, info), src, dst)
 
 
-def _preprocessing(draw: random.Random) -> Job:
+def _preprocessing(draw: random.Random) -> SeededJob:
     """A resize of 8-bit colour, with the load and store stages of Preprocess round it."""
     height, width, *size = _sizes(draw)
     pixel_format, like = draw.choice(list(PixelFormat)), draw.choice(_LIKES[3:7])
@@ -123,4 +123,4 @@ def _preprocessing(draw: random.Random) -> Job:
     dst = laid_out(
         (2, size[0] + 2 * top, size[1] + 2 * left, len(order)), dst_type, draw.choice(list(DataLayout))
     )
-    return Job(Plan.of(plan.x, plan.y, arithmetic, stages, top, left), src, dst)
+    return SeededJob(Plan.of(plan.x, plan.y, arithmetic, stages, top, left), src, dst)

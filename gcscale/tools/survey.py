@@ -10,7 +10,7 @@ from gcscale.gpu.plan.choice import addressing_for, general_variant, list_choice
 from gcscale.gpu.plan.limits import Limits
 from gcscale.gpu.plan.task import Task
 from gcscale.gpu.plan.variant import Variant
-from gcscale.tools.seeded import DEVICES, Job, job
+from gcscale.tools.seeded import DEVICES, SeededJob, job
 
 
 def survey(jobs: int) -> list[Variant]:
@@ -36,7 +36,7 @@ def covering(variants: Iterable[Variant], strength: int) -> list[Variant]:
     return kept
 
 
-def _variants(each: Job) -> Iterator[Variant]:
+def _variants(each: SeededJob) -> Iterator[Variant]:
     task, src, dst = each.task, View.of(each.src), View.of(each.dst)
     for limits in DEVICES.values():
         access, rows = find_addressing(task, src, dst), task.y.taps

@@ -8,7 +8,7 @@ from gcscale.conventions.planner import make_plan
 from gcscale.core.kernel_info import Request
 from gcscale.gles.device import get_device
 from gcscale.gpu.plan.profile import shipped_profile
-from gcscale.tools.seeded import Job, laid_out
+from gcscale.tools.seeded import SeededJob, laid_out
 
 
 def large_gpu(**changes):
@@ -20,4 +20,4 @@ def resize_job(shape, size, data_type, layout=DataLayout.NHWC, policy="bicubic",
     """`shape` is (batch, height, width, channels) in either layout."""
     src, dst = (laid_out(each, data_type, layout) for each in (shape, (shape[0], *size, shape[3])))
     info = resolve(None).kernel_info(Request(InterpolationPolicy(policy), border=border))
-    return Job(make_plan(src, dst, info), src, dst)
+    return SeededJob(make_plan(src, dst, info), src, dst)

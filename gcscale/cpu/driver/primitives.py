@@ -164,7 +164,7 @@ def _element_type(kind: Any) -> Any:
     return types.float64 if isinstance(_SCALARS[kind.element], types.Float) else types.int64
 
 
-class _Fields(templates.AttributeTemplate):  # type: ignore[misc]
+class _FieldTyping(templates.AttributeTemplate):  # type: ignore[misc]
     key = _AddressType
 
     def generic_resolve(self, record: Any, name: str) -> Any:
@@ -205,7 +205,7 @@ def _type_set_item(array: Any, index: Any, value: Any) -> Any:
 
 
 extending.register_model(_AddressType)(extending.models.IntegerModel)
-extending.infer_getattr(_Fields)
+extending.infer_getattr(_FieldTyping)
 extending.lower_getattr_generic(_AddressType)(_get_field)
 extending.lower_setattr_generic(_AddressType)(_set_field)
 extending.type_callable(operator.getitem)(lambda context: _type_get_item)

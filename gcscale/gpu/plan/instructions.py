@@ -26,7 +26,7 @@ class SourceRow(NamedTuple):
     words: int  # of loaded pixels, also held in registers
 
 
-class OutputRow(NamedTuple):
+class OutputRowCost(NamedTuple):
     """The cost of finishing one output row of a unit, and storing it."""
 
     instructions: float
@@ -133,7 +133,7 @@ def _measure_lane_spacing(
 
 def count_output_row(
     variant: Variant, access: Addressing, stats: TableStats, factors: Factors, units: int
-) -> OutputRow:
+) -> OutputRowCost:
     """`units` is the number in a row. In a narrow image, the lanes of a subgroup are in many rows."""
     piece_bytes, access_cost = variant.own_columns * access.piece_bytes, factors.access_instructions
     stores = piece_bytes / (variant.store_bytes or 1)
@@ -162,7 +162,7 @@ def count_output_row(
             filtering += stats.y_taps * elements
     encoding = variant.columns * access.dst_channels if access.dst_element_bytes < 4 else 0
     pieces = access.dst_channels if access.dst_planar else 1
-    return OutputRow(
+    return OutputRowCost(
         factors.output_instructions + filtering + encoding + pieces * piece,
         cache_turns * factors.row_end_lines / units,
     )

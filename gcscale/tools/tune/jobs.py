@@ -19,7 +19,7 @@ from gcscale.gpu.plan.schedule import Schedule
 from gcscale.gpu.plan.table_stats import measure_tables
 from gcscale.gpu.plan.task import Task
 from gcscale.gpu.plan.teams import fit_strip
-from gcscale.tools.seeded import Job, laid_out
+from gcscale.tools.seeded import SeededJob, laid_out
 
 _TYPES = [DataType.U8] * 5 + [DataType.F32] * 3 + [DataType.F16, DataType.U16]
 _FILTERS = ["bilinear"] * 4 + ["bicubic"] * 3 + ["lanczos", "area", "nearest"]
@@ -116,7 +116,9 @@ def _draw_resize(seed: int, batch: int, limits: Limits) -> TuningJob:
     antialias = False if like is None and draw.random() < 0.3 else None
     info = resolve(like).kernel_info(Request(policy, antialias))
     check_gpu_scale(src, dst, info)
-    task, reads, writes = Job(make_plan(src, dst, info), src, dst).task.flattened(View.of(src), View.of(dst))
+    task, reads, writes = SeededJob(make_plan(src, dst, info), src, dst).task.flattened(
+        View.of(src), View.of(dst)
+    )
     return TuningJob(seed, task, reads, writes, addressing_for(task, reads, writes, limits))
 
 

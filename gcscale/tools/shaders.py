@@ -8,6 +8,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from enum import Enum
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import BorderMode, DataType, InterpolationPolicy
 from gcscale.core.view import View
 from gcscale.gpu.assembler import assemble, kernel_file
+from gcscale.gpu.plan.profile import shipped_profile
 from gcscale.gpu.plan.variant import Variant
 from gcscale.gpu.scale_kernel import GCScaleKernel
 from gcscale.tools.seeded import DEVICES
@@ -96,6 +98,22 @@ def validate(arguments: argparse.Namespace) -> int:
     return bool(logs)
 
 
+def compile_for_cuda(arguments: argparse.Namespace) -> int:
+    from gcscale.cuda.compiler import compile_kernel  # it needs the `cuda` extra
+    from gcscale.cuda.context import LIMITS
+
+    found = survey(arguments.jobs, [replace(LIMITS, profile=shipped_profile("cuda"))])
+    variants = [variant._replace(src_guard=True) for variant in covering(found, 1)]
+
+    def build(variant: Variant) -> bytes:
+        return compile_kernel(kernel_file(variant.kernel_name), variant.options, arguments.architecture)
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(build, variants))
+    print(f"{len(variants)} shaders hold every option value in {len(found)} variants: all compile with NVRTC")
+    return 0
+
+
 def _glslang(paths: Sequence[Path]) -> str:
     """The log, if any file is invalid."""
     result = subprocess.run(["glslangValidator", *paths], capture_output=True, text=True, check=False)
@@ -155,6 +173,11 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     command.set_defaults(action=write)
 
     add_survey("validate", "run glslangValidator over them", 2000).set_defaults(action=validate)
+    command = add_survey("nvrtc", "compile them as CUDA, which needs no GPU", 1000)
+    command.add_argument(
+        "--architecture", type=int, default=90, help="compute capability (default: %(default)s)"
+    )
+    command.set_defaults(action=compile_for_cuda)
 
     command = commands.add_parser("explain", help="the variant, tile, window and padding of one resize")
     command.add_argument("--shape", type=int, nargs="+", required=True, help="of the source, in NumPy order")

@@ -13,9 +13,9 @@ from gcscale.gpu.plan.variant import Variant
 from gcscale.tools.seeded import DEVICES, SeededJob, job
 
 
-def survey(jobs: int) -> list[Variant]:
-    """Every variant that is weighed for some of `jobs` seeded resizes on some kind of device."""
-    found = (variant for seed in range(jobs) for variant in _variants(job(seed)))
+def survey(jobs: int, devices: Iterable[Limits] = DEVICES.values()) -> list[Variant]:
+    """Every variant that is weighed for some of `jobs` seeded resizes on some of these devices."""
+    found = (variant for seed in range(jobs) for variant in _variants(job(seed), devices))
     return list(dict.fromkeys(found))
 
 
@@ -36,9 +36,9 @@ def covering(variants: Iterable[Variant], strength: int) -> list[Variant]:
     return kept
 
 
-def _variants(each: SeededJob) -> Iterator[Variant]:
+def _variants(each: SeededJob, devices: Iterable[Limits]) -> Iterator[Variant]:
     task, src, dst = each.task, View.of(each.src), View.of(each.dst)
-    for limits in DEVICES.values():
+    for limits in devices:
         access, rows = find_addressing(task, src, dst), task.y.taps
         for widens, enlarges in ((False, False), (False, True), (True, False)):
             yield ragged_variant(task, access, rows, limits, widens=widens, enlarges=enlarges)

@@ -91,6 +91,7 @@ static double element(const void *data, long index, const char *type) {
     if (is(type, "uint16")) return ((const GLushort *)data)[index];
     if (is(type, "int16")) return ((const GLshort *)data)[index];
     if (is(type, "float32")) return ((const GLfloat *)data)[index];
+    if (is(type, "bfloat16")) return (union { GLuint bits; GLfloat value; }){(GLuint)((const GLushort *)data)[index] << 16}.value;
     int half = ((const GLushort *)data)[index], exponent = half >> 10 & 31, fraction = half & 1023;
     double steps = exponent ? (1024.0 + fraction) * (1 << (exponent - 1)) : fraction;
     return steps / (half >> 15 ? -16777216.0 : 16777216.0);
@@ -150,6 +151,7 @@ int main(int argc, char **argv) {
     double tolerance = atof(field(output, "tolerance"));
     long values = 1, wrong = 0;
     EACH(side, field(output, "shape")) values *= atol(side);
+    if (tolerance == 0) values = output_size, type = "\"uint8\""; // the same bytes, whatever they stand for
     for (long index = 0; index < values; ++index) {
         double difference = element(result, index, type) - element(expected, index, type);
         wrong += !(difference <= tolerance && difference >= -tolerance);

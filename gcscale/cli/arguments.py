@@ -38,6 +38,10 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     command("check", "gcscale.tools.check", "qualify a driver: compare its resizes with the reference")
     command("shaders", "gcscale.tools.shaders", "list, write out, validate or explain the shader variants")
     command("tune", "gcscale.tools.tune", "time the variants on this device, and save a profile for it")
+    export = command(
+        "export", "gcscale.tools.export", "write one job as shaders, for a program with no Python"
+    )
+    export.add_argument("--frame", type=_size, required=True, metavar="WxH", help="the size of the frames")
     return parser.parse_args(argv)
 
 

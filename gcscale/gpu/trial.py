@@ -22,7 +22,7 @@ from gcscale.gpu.memory import Lease
 _NOISE_PERIOD = 16381  # a prime, so that no two rows are alike
 _EDGE, _SPREAD = 12, 29  # rows or columns in a sample: together at each end, and evenly between
 _ITEMS = 6
-_FLOAT_NOISE = 20, 100
+FLOAT_NOISE = 20, 100
 _HALF_STEPS = {DataType.F16: 2**-10, DataType.BF16: 2**-7}  # the last place, as a share of the value
 # Each trial has other noise, or a program that wrote nothing could pass on what the last one left.
 _seeds = itertools.count()
@@ -77,7 +77,7 @@ def find_tolerance(plan: Plan, expected: Array) -> float:
     steps = roundings * gain * (3 if stages.alpha else 1) + (not stages.dst_type.is_float)
     values = np.abs(_as_numbers(expected, stages.dst_type))
     peak = values.max(initial=0, where=np.isfinite(values))
-    term = gain * (_FLOAT_NOISE[1] if stages.src_type.is_float else stages.src_type.limits[1]) + bias
+    term = gain * (FLOAT_NOISE[1] if stages.src_type.is_float else stages.src_type.limits[1]) + bias
     return float(steps + 1e-5 * max(peak, term) + _HALF_STEPS.get(stages.dst_type, 0) * (peak + 2**-14))
 
 
@@ -100,7 +100,7 @@ def _make_noise(stages: Stages) -> Array:
         lowest, highest = data_type.limits
         lowest = highest // 2 if stages.alpha else lowest
         return rng.integers(lowest, highest, _NOISE_PERIOD, data_type.dtype, endpoint=True)
-    values = rng.uniform(*_FLOAT_NOISE, _NOISE_PERIOD).astype(np.float32)
+    values = rng.uniform(*FLOAT_NOISE, _NOISE_PERIOD).astype(np.float32)
     if data_type is DataType.BF16:
         return (values.view(np.uint32) >> 16).astype(np.uint16)
     return values.astype(data_type.dtype)

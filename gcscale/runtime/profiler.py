@@ -1,14 +1,15 @@
 """Where the time of each workload goes."""
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any, Literal, Protocol, TypeVar
 
 Phase = Literal["upload", "kernel", "download"]
 T = TypeVar("T")
+P = TypeVar("P", bound="Timings")
 
 
 class Profiled(Protocol):
@@ -36,6 +37,10 @@ class TimedRun:
 @dataclass(eq=False)
 class Timings:
     records: list[TimedRun] = field(default_factory=list)
+
+    def add(self, record: TimedRun, workload: Profiled, arguments: Sequence[Any]) -> None:
+        """A subclass may keep more of a run than its record."""
+        self.records.append(record)
 
     def report(self) -> str:
         """A table with a line for each run."""
@@ -68,10 +73,13 @@ active: list[Timings] = []  # changed in place, so that `if active` is all that 
 _running = threading.local()
 
 
-@contextmanager
-def profile() -> Iterator[Timings]:
+def profile() -> AbstractContextManager[Timings]:
     """Record every workload that runs, on any thread, until the block ends."""
-    result = Timings()
+    return recording(Timings())
+
+
+@contextmanager
+def recording(result: P) -> Iterator[P]:
     active.append(result)
     try:
         yield result
@@ -95,5 +103,5 @@ def timed(workload: Profiled, run: Callable[..., T], *arguments: Any) -> T:
     watch.lap("kernel")
     record = TimedRun(workload.backend, workload.variant, *watch.seconds.values())
     for each in profiles:
-        each.records.append(record)
+        each.add(record, workload, arguments)
     return result

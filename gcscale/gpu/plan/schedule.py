@@ -120,7 +120,7 @@ class Schedule:
                     parts.append((end, data))
                     end += ceil_to_multiple(len(data), alignment)
             places.append(Places(starts[id(each.params)], starts[id(each.items)], starts[id(tables)]))
-        constants = np.empty(max(end, PARAMS_BYTES), np.uint8)
+        constants = np.zeros(max(end, PARAMS_BYTES), np.uint8)
         memory = constants.data
         for start, data in parts:
             memory[start : start + len(data)] = data

@@ -1,0 +1,221 @@
+"""`gcscale export`: one job as shaders, constants and a manifest, for a program with no Python.
+
+The job is run once on the reference backend, which gives the expected result and shows the plans that it
+takes. Those are scheduled as for a device, and the schedule is written out. docs/export.md has the format.
+"""
+
+import argparse
+import inspect
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import gcscale
+from gcscale.core.errors import ArgumentError
+from gcscale.core.plan import COLUMN, Plan
+from gcscale.core.tensor_info import ceil_to_multiple
+from gcscale.core.types import Array, DataType, Size
+from gcscale.core.validation import MAX_SIDE
+from gcscale.core.view import View
+from gcscale.gpu.assembler import assemble, kernel_file
+from gcscale.gpu.plan.limits import MARGIN_BYTES, Limits, described_limits
+from gcscale.gpu.plan.profile import GPU_KINDS, requested_kind
+from gcscale.gpu.plan.records import PARAMS_BYTES
+from gcscale.gpu.plan.schedule import DST, SRC, Range, Schedule
+from gcscale.gpu.plan.task import Task
+from gcscale.gpu.trial import FLOAT_NOISE, find_tolerance
+from gcscale.preprocess.settings import Settings
+from gcscale.runtime import profiler
+
+FORMAT_VERSION = 1
+_FRAME_TYPES = ("uint8", "int8", "uint16", "int16", "float16", "float32")
+_MOST_FRAME_BYTES = 1 << 30
+_INPUT, _OUTPUT, _CONSTANTS = range(3)  # among the manifest's buffers; scratch follows
+
+
+@dataclass(eq=False)
+class _Recorder(profiler.Timings):
+    """Keeps each image that is resized: its uniform plan, its source and its destination."""
+
+    images: list[tuple[Plan, Array, Array]] = field(default_factory=list)
+
+    def add(self, record: profiler.TimedRun, workload: Any, arguments: Sequence[Any]) -> None:
+        plan, (sources, dst) = workload.plan, arguments
+        for index, slot in enumerate(plan.items[:, COLUMN.slot].tolist()):
+            self.images.append((plan.single(index), sources[0].planes[0], dst.planes[0][slot : slot + 1]))
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("settings", type=Path, metavar="SETTINGS.json", help="what Preprocess.settings() gives")
+    add("-o", "--output", type=Path, required=True, metavar="FOLDER")
+    add("--resize", action="store_true", help="SETTINGS.json holds keywords of gcscale.resize instead")
+    add("--channels", type=int, metavar="N", help="of a frame, with --resize; default: 3")
+    add("--dtype", choices=_FRAME_TYPES, help="of a frame; default: uint8, or what the settings ask for")
+    add("--profile", choices=GPU_KINDS, help="the kind of GPU; default: GCSCALE_PROFILE, or minimum")
+    add("--overwrite", action="store_true", help="replace files that exist")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.channels is not None and not args.resize:
+        raise ArgumentError("the settings of a Preprocess name its source; drop --channels, or add --resize")
+    settings = _read_settings(args.settings, gcscale.resize if args.resize else gcscale.Preprocess)
+    limits = described_limits(args.profile or requested_kind() or "minimum")
+    if args.resize:
+        files = export_resize(
+            settings, args.frame, 3 if args.channels is None else args.channels, args.dtype, limits
+        )
+    else:
+        files = export_preprocess(settings, args.frame, args.dtype, limits)
+    if not args.overwrite and (taken := [name for name in files if (args.output / name).exists()]):
+        raise ArgumentError(f"{args.output / taken[0]} exists; pass --overwrite to replace it")
+    args.output.mkdir(parents=True, exist_ok=True)
+    (args.output / "manifest.json").unlink(missing_ok=True)  # written last, so a folder with one is whole
+    for name, content in files.items():
+        (args.output / name).write_bytes(content)
+    print(f"wrote {len(files)} files to {args.output}, planned for the {limits.profile.name} profile")
+    return 0
+
+
+def _read_settings(path: Path, function: Callable[..., Any]) -> dict[str, Any]:
+    try:
+        settings = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ArgumentError(f"{path} is not JSON: {error}") from None
+    if not isinstance(settings, dict):
+        raise ArgumentError(f"{path} must hold one object, of keywords for {function.__name__}")
+    known = inspect.signature(function).parameters.keys() - {"src", "out"}
+    if unknown := sorted(settings.keys() - known):
+        hint = "; for a plain resize, add --resize" if function is gcscale.Preprocess else ""
+        raise ArgumentError(f"{path} has {', '.join(unknown)}, which {function.__name__} does not take{hint}")
+    return settings
+
+
+def export_preprocess(
+    settings: dict[str, Any], size: Size, dtype: str | None, limits: Limits
+) -> dict[str, bytes]:
+    """The folder's files, by name, for frames of this (height, width)."""
+    pre = gcscale.Preprocess(**{"size": None, **settings, "backend": "reference"})
+    frame = _make_frame(_frame_shape(pre.__getstate__(), size), dtype or settings.get("frame_dtype"))
+    tensor, (placement,) = pre(frame)
+    kept = {
+        name: value for name, value in asdict(placement).items() if name in ("box", "scaled", "left", "top")
+    }
+    about = {"preprocess": settings, "placement": kept}
+    return _export(lambda out: pre(frame, out=out), frame, tensor, about, limits)
+
+
+def export_resize(
+    settings: dict[str, Any], size: Size, channels: int, dtype: str | None, limits: Limits
+) -> dict[str, bytes]:
+    layout = settings.get("layout") or "HWC"
+    shapes = {"HW": size, "HWC": (*size, channels), "CHW": (channels, *size)}
+    if layout not in list(shapes):
+        raise ArgumentError(f"layout is {layout!r}, but an export is for one frame; use HW, HWC or CHW")
+    frame = _make_frame(shapes[layout], dtype)
+
+    def resize(out: Array | None) -> Any:
+        return gcscale.resize(frame, **settings | {"layout": layout, "backend": "reference"}, out=out)
+
+    return _export(resize, frame, resize(None), {"resize": settings}, limits)
+
+
+def _frame_shape(settings: Settings, size: Size) -> tuple[int, ...]:
+    source, (height, width) = settings.source, size
+    if source.is_yuv and (width % 2 or (source.is_planar and height % 2)):
+        raise ArgumentError(f"--frame is {width}x{height}, but {source.name} frames have even sides")
+    return (height * 3 // 2, width) if source.is_planar else (height, width, source.channels)
+
+
+def _make_frame(shape: Sequence[int], dtype: str | None) -> Array:
+    """Noise, on which any wrong pixel shows."""
+    if dtype not in (None, *_FRAME_TYPES):
+        raise ArgumentError(f"{dtype} frames cannot be exported; use one of {', '.join(_FRAME_TYPES)}")
+    data_type, rng = DataType(dtype or "uint8"), np.random.default_rng(0)
+    size_bytes = np.prod(shape, dtype=float) * data_type.size_bytes
+    if min(shape) < 1 or max(shape) > MAX_SIDE or size_bytes > _MOST_FRAME_BYTES:
+        raise ArgumentError(f"a frame of shape {shape} cannot be exported; it must hold from 1 byte to 1 GiB")
+    if data_type.is_float:
+        return rng.uniform(*FLOAT_NOISE, shape).astype(data_type.dtype)
+    return rng.integers(*data_type.limits, shape, data_type.dtype, endpoint=True)
+
+
+def _export(
+    call: Callable[[Array], object], frame: Array, like: Array, about: dict[str, Any], limits: Limits
+) -> dict[str, bytes]:
+    """`call` resizes `frame` into an array with the shape and type of `like`."""
+    expected, schedule = np.zeros(like.shape, like.dtype), Schedule(limits)
+    with profiler.recording(_Recorder()) as recorder:
+        call(expected)
+    for plan, src, dst in recorder.images:
+        reads, writes = _view_within(src, frame), _view_within(dst, expected)
+        schedule.add(Task.of(plan, reads.shape.channels, writes.shape), reads, writes)
+
+    constants = schedule.lay_out()[0]
+    variants = list(dict.fromkeys(each.variant for each in schedule.dispatches))
+    shaders = {
+        f"{index}.comp": assemble(kernel_file(variant.kernel_name), variant.options).code.encode()
+        for index, variant in enumerate(variants)
+    }
+    sizes = [frame.nbytes, expected.nbytes, *schedule.scratch_bytes]
+    buffers: list[dict[str, Any]] = [{"size": _with_margins(size), "file": None} for size in sizes]
+    buffers.insert(_CONSTANTS, {"size": constants.nbytes, "file": "constants.bin"})
+    dispatches = [
+        {"shader": variants.index(each.variant), "groups": each.grid.groups, "bindings": bindings}
+        for each, bindings in zip(schedule.dispatches, _list_bindings(schedule), strict=True)
+    ]
+    tolerance = max(find_tolerance(plan, dst) for plan, _, dst in recorder.images)
+    manifest = {
+        "version": FORMAT_VERSION,
+        "gcscale": gcscale.__version__,
+        "profile": limits.profile.name,
+        **about,
+        "input": _describe(frame, _INPUT, "frame.bin"),
+        "output": _describe(expected, _OUTPUT, "expected.bin") | {"tolerance": tolerance},
+        "buffers": buffers,
+        "shaders": list(shaders),
+        "dispatches": dispatches,
+    }
+    return shaders | {
+        "constants.bin": constants.tobytes(),
+        "frame.bin": frame.tobytes(),
+        "expected.bin": expected.tobytes(),
+        "manifest.json": json.dumps(manifest, indent=2).encode() + b"\n",
+    }
+
+
+def _view_within(plane: Array, array: Array) -> View:
+    if not np.may_share_memory(plane, array):
+        raise ArgumentError("part of this job runs on the host, outside any shader, so it cannot be exported")
+    return View.strided(plane.ctypes.data - array.ctypes.data, plane.shape, plane.strides, plane.itemsize)
+
+
+def _with_margins(size_bytes: int) -> int:
+    return ceil_to_multiple(size_bytes, 16) + 2 * MARGIN_BYTES
+
+
+def _describe(array: Array, buffer: int, file: str) -> dict[str, Any]:
+    place = {"buffer": buffer, "offset": MARGIN_BYTES, "size": array.nbytes}
+    return place | {"shape": array.shape, "dtype": array.dtype.name, "file": file}
+
+
+def _list_bindings(schedule: Schedule) -> Iterator[list[dict[str, Any]]]:
+    """For each dispatch, what `gles/launch.py` binds."""
+
+    def place(part: Range) -> tuple[int, int, int]:
+        buffer = {SRC: _INPUT, DST: _OUTPUT}.get(part.slot, _CONSTANTS - part.slot)
+        return buffer, MARGIN_BYTES + part.start, part.size
+
+    for each, at in zip(schedule.dispatches, schedule.lay_out()[1], strict=True):
+        assert not isinstance(each.tables, Range)  # only items share their tables
+        rows = [
+            ("uniform", 0, _CONSTANTS, at.params, PARAMS_BYTES),
+            ("storage", 1, *place(each.src)),
+            ("storage", 2, *place(each.dst)),
+            ("storage", 3, _CONSTANTS, at.tables, each.tables.nbytes),
+        ]
+        yield [dict(zip(("target", "index", "buffer", "offset", "size"), row, strict=True)) for row in rows]

@@ -26,6 +26,10 @@ JOBS = {
         "--frame 333x217",
     ),
     "bands": ({"size": [20, 30], "channels": 6, "mean": [1, 2, 3, 4, 5, 6]}, "--frame 61x47 --dtype uint16"),
+    "patches": (
+        {"size": [24, 24], "fit": "letterbox", "anchor": "top_left", "patches": {"size": 8, "count": 12}},
+        "--frame 60x30",
+    ),
     "pillow": ({"size": [37, 53], "filter": "lanczos", "like": "pillow"}, "--resize --frame 301x203"),
     "planes": ({"scale": 1.7, "layout": "CHW"}, "--resize --frame 31x23 --channels 5 --dtype float32"),
     "scratch": ({"size": [2, 3], "filter": "box", "like": "pillow"}, "--resize --frame 4000x40 --channels 1"),

@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from gcscale.core import reference
 from gcscale.core.operand import DevicePlane, Operand
-from gcscale.core.plan import COLUMN, Plan, Precision, Stages
+from gcscale.core.plan import COLUMN, Item, Plan, Precision, Stages
 from gcscale.core.types import Array, DataType
 from gcscale.core.view import View
 from gcscale.core.window import BATCH, Window
@@ -47,8 +47,8 @@ def passes_trial(
     if plan.uniform:
         chosen = [(plan, image, image) for image in {images[0], images[-1]}]
     else:
-        places = plan.items[:, [COLUMN.frame, COLUMN.slot]].tolist()
-        chosen = [(plan.single(index), *places[index]) for index in _choose_items(plan, len(sources))]
+        items = {index: Item(*plan.items[index].tolist()) for index in _choose_items(plan, len(sources))}
+        chosen = [(plan.single(index), item.frame, item.slot) for index, item in items.items()]
 
     noise, frames = _make_noise(plan.stages), {}
     noisy = []
@@ -97,7 +97,7 @@ def _make_noise(stages: Stages) -> Array:
     """Alpha stays well above zero, since colours are divided by it."""
     rng, data_type = np.random.default_rng(next(_seeds)), stages.src_type
     if not data_type.is_float:
-        lowest, highest = data_type.limits
+        lowest, highest = map(int, data_type.limits)
         lowest = highest // 2 if stages.alpha else lowest
         return rng.integers(lowest, highest, _NOISE_PERIOD, data_type.dtype, endpoint=True)
     values = rng.uniform(*FLOAT_NOISE, _NOISE_PERIOD).astype(np.float32)
@@ -114,7 +114,7 @@ def _fill_like(device: Any, source: Operand, noise: Array, images: list[int]) ->
             for index, each in enumerate(source.planes)
         ]
         return Operand(tuple(arrays), source.data_type), arrays
-    planes, arrays, copies = [], [], {}
+    planes, arrays, copies = list[DevicePlane](), [], {}
     for buffer, view in source.planes:
         if buffer not in copies:  # planes that share a buffer still do
             size_bytes = max(each.view.end for each in source.planes if each.buffer is buffer)
@@ -175,7 +175,7 @@ def _agrees(plan: Plan, frame: list[Array], result: Array, window: Window) -> bo
 
     tolerance = find_tolerance(plan, expected)
     if not tolerance:
-        return actual.tobytes() == expected.tobytes()
+        return bool(actual.tobytes() == expected.tobytes())
     numbers = [_as_numbers(each, plan.stages.dst_type) for each in (actual, expected)]
     wrong = ~np.isclose(numbers[0], numbers[1], rtol=0, atol=tolerance, equal_nan=True)
     # Beside a clear border the filtered alpha may come near zero, where any colour is as good as another.

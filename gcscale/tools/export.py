@@ -9,6 +9,7 @@ import inspect
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -99,7 +100,8 @@ def export_preprocess(
     settings: dict[str, Any], size: Size, dtype: str | None, limits: Limits
 ) -> dict[str, bytes]:
     """The folder's files, by name, for frames of this (height, width)."""
-    pre = gcscale.Preprocess(**{"size": None, **settings, "backend": "reference"})
+    keywords: dict[str, Any] = {"size": None, **settings, "backend": "reference"}
+    pre = gcscale.Preprocess(**keywords)
     frame = _make_frame(_frame_shape(pre.__getstate__(), size), dtype or settings.get("frame_dtype"))
     tensor, (placement,) = pre(frame)
     kept = {
@@ -117,11 +119,9 @@ def export_resize(
     if layout not in list(shapes):
         raise ArgumentError(f"layout is {layout!r}, but an export is for one frame; use HW, HWC or CHW")
     frame = _make_frame(shapes[layout], dtype)
-
-    def resize(out: Array | None) -> Any:
-        return gcscale.resize(frame, **settings | {"layout": layout, "backend": "reference"}, out=out)
-
-    return _export(resize, frame, resize(None), {"resize": settings}, limits)
+    keywords: dict[str, Any] = {**settings, "layout": layout, "backend": "reference"}
+    resize = partial(gcscale.resize, frame, **keywords)
+    return _export(lambda out: resize(out=out), frame, resize(), {"resize": settings}, limits)
 
 
 def _frame_shape(settings: Settings, size: Size) -> tuple[int, ...]:
@@ -141,7 +141,8 @@ def _make_frame(shape: Sequence[int], dtype: str | None) -> Array:
         raise ArgumentError(f"a frame of shape {shape} cannot be exported; it must hold from 1 byte to 1 GiB")
     if data_type.is_float:
         return rng.uniform(*FLOAT_NOISE, shape).astype(data_type.dtype)
-    return rng.integers(*data_type.limits, shape, data_type.dtype, endpoint=True)
+    lowest, highest = map(int, data_type.limits)
+    return rng.integers(lowest, highest, shape, data_type.dtype, endpoint=True)
 
 
 def _export(

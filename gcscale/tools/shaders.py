@@ -22,6 +22,7 @@ from gcscale.core.types import BorderMode, DataType, InterpolationPolicy
 from gcscale.core.view import View
 from gcscale.gpu.assembler import assemble, kernel_file
 from gcscale.gpu.plan.profile import shipped_profile
+from gcscale.gpu.plan.schedule import Range
 from gcscale.gpu.plan.variant import Variant
 from gcscale.gpu.scale_kernel import GCScaleKernel
 from gcscale.tools.seeded import DEVICES
@@ -145,6 +146,7 @@ def explain(arguments: argparse.Namespace) -> int:
         if grid.teams:
             share = f"in teams of {grid.teams.size}, each {grid.teams.width} columns"
         print(f"  tile: {variant.local_size_x} invocations, {share} by {rows} rows")
+        assert not isinstance(dispatch.tables, Range)  # only items share their tables
         print(f"  groups: {grid.groups}; tables: {dispatch.tables.nbytes:,} bytes")
     if arguments.output:
         _write(list(dict.fromkeys(each.variant for each in schedule.dispatches)), arguments.output)

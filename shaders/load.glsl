@@ -119,6 +119,13 @@ First premultiply(First pixel, Column column) {
     First result = times_alpha(pixel, pixel[ALPHA_LANE]);
     result[ALPHA_LANE] = pixel[ALPHA_LANE];
     pixel = ALPHA_APART == 1 && column.channel == params.last_channel ? pixel : result;
+#elif COMPOSITE
+    ivec4 bytes = ivec4(pixel);
+    ivec4 under = ivec4(params.background, params.background >> 8, params.background >> 16, 0) & 255;
+    ivec4 product = bytes * bytes.w + under * (255 - bytes.w) + 128;
+    product = (product + (product >> 8)) >> 8; // over 255, rounded
+    product.w = bytes.w;
+    pixel = First(product);
 #endif
     return TO_SUM_SCALE(pixel);
 }

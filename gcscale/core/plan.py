@@ -2,7 +2,7 @@
 
 For each output pixel, a backend does exactly this (`core/reference.py` is the definition):
 
-1. load: read source pixels, convert YUV to 8-bit RGB, premultiply alpha;
+1. load: read source pixels, convert YUV to 8-bit RGB, premultiply alpha or lay it over a background;
 2. filter: one pass per axis, as `Arithmetic` says;
 3. store: round to the source type if asked, undo the premultiplication, put `fill` outside the
    content, pick channels, apply gain and bias, encode, mirror.
@@ -104,6 +104,8 @@ class Stages:
     # The last channel is straight alpha. FIXED does it in 8 bits as Pillow does; FLOAT filters
     # colour * alpha and divides by the filtered alpha, giving 0 where that is not positive.
     alpha: bool = False
+    # With `alpha`, on four channels of uint8: each colour is laid over this one and rounded, and stays so.
+    background: tuple[int, ...] | None = None
     # The source value under `outside` weights and outside the content: one, or one per loaded channel.
     fill: tuple[float, ...] = (0.0,)
     # What is encoded outside the content, if not `fill` with gain and bias: one, or one per stored channel.
@@ -120,6 +122,10 @@ class Stages:
         """Whether channels meet or are treated differently, apart from their fill."""
         varies = self.channel_order is not None or len(self.gain) > 1 or len(self.bias) > 1
         return varies or self.alpha or self.yuv is not None
+
+    @property
+    def premultiplies(self) -> bool:
+        return self.alpha and self.background is None
 
     @property
     def affine(self) -> bool:

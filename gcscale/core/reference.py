@@ -61,7 +61,7 @@ def loaded_fill(stages: Stages, precision: Precision, channels: int) -> Array:
     if stages.round_to_source:  # a separate call would have been handed a pixel of the source's type
         fill = np.rint(fill)
     fill = fill.astype(_WORKING_TYPE[precision])
-    return _premultiply(fill) if stages.alpha else fill
+    return _premultiply(fill) if stages.premultiplies else fill
 
 
 def end_first_pass(total: Array, arithmetic: Arithmetic, src_type: DataType) -> Array:
@@ -85,7 +85,10 @@ def _content(plan: Plan, src: Array) -> Array:
         return _picked(src, y.starts, x.starts)
 
     values = _decode(src, stages, slice(*y.span), slice(*x.span)).astype(_WORKING_TYPE[arithmetic.precision])
-    if stages.alpha:
+    if stages.background is not None:
+        colour, alpha = values[..., :-1], values[..., -1:]
+        colour[...] = (colour * alpha + (255 - alpha) * stages.background + 127) // 255
+    elif stages.alpha:
         values = _premultiply(values)
 
     passes = [(x.rebased(), 2), (y.rebased(), 1)]
@@ -104,7 +107,7 @@ def _content(plan: Plan, src: Array) -> Array:
         values = values * np.float32(arithmetic.gain)
     if stages.round_to_source and values.dtype.kind == "f":
         values = np.clip(_round(values, stages.rounding), *stages.src_type.limits)
-    if stages.alpha:
+    if stages.premultiplies:
         values = _unpremultiply(values)
     return _store(values.astype(np.float64), stages)
 

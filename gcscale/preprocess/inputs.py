@@ -10,7 +10,7 @@ import numpy as np
 from gcscale.core.errors import ArgumentError
 from gcscale.core.types import Array
 from gcscale.operands.kinds import library_of
-from gcscale.preprocess.arguments import parse_count, parse_fields, parse_flag, parse_name
+from gcscale.preprocess.arguments import parse_count, parse_fields, parse_name
 from gcscale.preprocess.geometry import Crops
 from gcscale.preprocess.patches import Patches
 
@@ -18,7 +18,7 @@ from gcscale.preprocess.patches import Patches
 class Input(NamedTuple):
     of: str  # what it holds
     dtype: str
-    clip: bool  # whether the images are the frames of one clip, which is a batch of one
+    new_axis: int | None  # where an axis of length 1 goes: 0 makes the images the frames of one clip
     value: Any  # of a constant or a literal
     per: int  # what patches are counted in
 
@@ -47,6 +47,9 @@ _Make = Callable[[Batch, Input], Array]
 _OF_IMAGES: dict[str, _Make] = {
     "frame_sizes": lambda batch, _: _by_image(batch.crops.frame_sizes, batch),
     "scaled_sizes": lambda batch, _: _by_image(batch.crops.scaled, batch),
+    "scaled_heights": lambda batch, _: _by_image(batch.crops.scaled, batch)[:, 0],
+    "scaled_widths": lambda batch, _: _by_image(batch.crops.scaled, batch)[:, 1],
+    "scale_factors": lambda batch, _: batch.crops.scaled[1] / batch.crops.lengths[1],
     "constant": lambda batch, given: np.broadcast_to(given.value, (len(batch.crops), *np.shape(given.value))),
     "literal": lambda batch, given: np.array(given.value),
 }
@@ -72,12 +75,14 @@ def parse_inputs(given: Any, patches: Patches | None) -> dict[str, Input]:
         kinds += _OF_PADDED_PATCHES
     inputs = {}
     for key, each in given.items():
-        name, defaults = f"input {key!r}", {"dtype": "int64", "clip": False, "value": 0, "per": 1}
+        name, defaults = f"input {key!r}", {"dtype": "int64", "new_axis": None, "value": 0, "per": 1}
         fields = parse_fields(name, {"of": each} if isinstance(each, str) else each, "of", defaults)
+        if fields["new_axis"] not in (None, 0, 1):
+            raise ArgumentError(f"new_axis of {name} is {fields['new_axis']!r}; give 0 or 1")
         inputs[key] = Input(
             parse_name(name, fields["of"], *kinds),
             parse_name(f"dtype of {name}", fields["dtype"], "int64", "int32", "float32", "bool"),
-            parse_flag(f"clip of {name}", fields["clip"]),
+            fields["new_axis"],
             deepcopy(fields["value"]),
             parse_count(f"per of {name}", fields["per"]),
         )
@@ -96,7 +101,9 @@ def make_inputs(inputs: dict[str, Input], tensor: Any, batch: Batch) -> dict[str
             value = _beside(tensor, np.array(_MAKERS[given.of](batch, given), given.dtype, order="C"))
         else:
             value = _pixel_mask(tensor, batch.crops, given)
-        made[key] = value[None] if given.clip else value
+        if given.new_axis is not None:
+            value = value[:, None] if given.new_axis else value[None]
+        made[key] = value
     return made
 
 

@@ -143,8 +143,10 @@ class Settings:
             raise ArgumentError(
                 "with channels, the frames' channels are kept as they are; drop source and order"
             )
-        if self.background is not None and self.channels != 3:
+        if self.background is not None and self.source.loaded[0] not in "rb":
             raise ArgumentError("background is a colour, but the tensor's channels are not; drop it")
+        if not all(0 <= value <= 255 for value in self.background or ()):
+            raise ArgumentError(f"background is {self.background}; give 8-bit values, from 0 to 255")
         if self.patches is not None and (self.layout is not DataLayout.NCHW or self.geometry.centred):
             raise ArgumentError("patches need anchor='top_left', and have their own order in place of layout")
         if kind.value in _LABEL_TYPES and not self.copies_labels:

@@ -141,6 +141,20 @@ def _limit_patches(sides: Array, *, patch: int, count: int, long: int) -> Array:
     return scaled
 
 
+def _patch_range(sides: Array, *, patch: int, least: float, most: float, multiple: int) -> Array:
+    """Whole patches, scaled to number from `least` to `most`. Each side then goes to a multiple of
+    `multiple` patches: up, if there is room."""
+    grid = np.rint(sides / patch + 0.5)
+    grid = np.floor(np.minimum(np.sqrt(most / grid.prod(axis=0)), 1) * grid)
+    if most > least:
+        grid = np.ceil(np.maximum(np.sqrt(least / grid.prod(axis=0)), 1) * grid)
+    for axis in (1, 0):
+        up, down = (_multiple(grid[axis], of=multiple, rounding=each) for each in (np.ceil, np.floor))
+        grid[axis] = np.where(up * grid[1 - axis] <= most, up, np.maximum(down, multiple))
+    scaled: Array = grid * patch
+    return scaled
+
+
 def _square(sides: Array, *, side: Callable[..., Array], fraction: float = 1.0) -> Array:
     return np.floor(fraction * side(sides, axis=0, keepdims=True)).repeat(2, axis=0)
 
@@ -172,6 +186,7 @@ _RULES: dict[str, Callable[..., Array]] = {
     "area": _area,
     "fill_patches": _fill_patches,
     "limit_patches": _limit_patches,
+    "patch_range": _patch_range,
     "square": _square,
     "trim": _trim,
     "aspect_limit": _aspect_limit,

@@ -99,11 +99,19 @@ def _stages(settings: Settings, source: SourceFormat, src_type: DataType, has_al
         order = (0,) * settings.channels if settings.channels > 1 else None
     elif settings.arguments["channels"] is None and source.loaded != settings.order:
         order = tuple(map(source.loaded.index, settings.order))
+    background = None
+    if has_alpha and settings.background is not None:
+        if src_type is not DataType.U8:
+            raise ArgumentTypeError(f"only uint8 frames can be laid over a background, not {src_type.value}")
+        colour = _as_loaded("background", (settings.background * 3)[:3], order, source, src_type)
+        background = tuple(map(round, colour[:3]))
     return Stages(
         src_type,
         settings.data_type,
         source.pixel_format,
         settings.yuv if source.is_yuv else None,
+        alpha=background is not None,
+        background=background,
         fill=_as_loaded("pad_value", fill, order, source, src_type),
         border=border,
         # A library's resize hands on pixels of the frame's own type.

@@ -161,8 +161,22 @@ def _convert(
         move(0, channels - 1, KnownStrides(None, 1), count, kept=1)
 
 
-def load(src_type: DataType, dst_type: DataType, channels: int, known: KnownStrides, alpha: bool) -> Function:
-    """Gather `count` pixels of a row, and premultiply. No `channels` means any number."""
+def load(
+    src_type: DataType,
+    dst_type: DataType,
+    channels: int,
+    known: KnownStrides,
+    alpha: bool,
+    background: tuple[int, ...] | None = None,
+) -> Function:
+    """Gather `count` pixels of a row, and premultiply them or lay them over `background`. No `channels`
+    means any number."""
+
+    def change(values: list[Value]) -> list[Value]:
+        if background is not None:
+            return [each.to(dst_type.dtype) for each in _laid_over(values, background)]
+        return premultiplied(values, src_type, dst_type) if alpha else values
+
     function = Function(7)
     address, image, row, following, first, count, dst = function.arguments
     part = function.record(Part, address)
@@ -174,7 +188,7 @@ def load(src_type: DataType, dst_type: DataType, channels: int, known: KnownStri
         count,
         part.channels,
         target.VECTOR_BYTES // max(dst_type.size_bytes, 2),
-        lambda values: premultiplied(values, src_type, dst_type) if alpha else values,
+        change,
         alpha,
         (following - row) * part.src_row,
     )
@@ -185,8 +199,17 @@ def premultiplied(values: list[Value], src_type: DataType, dst_type: DataType) -
     if dst_type.is_float:
         *colours, alpha = (decode(value, src_type, dst_type.dtype) for value in values)
         return [*(colour * alpha for colour in colours), alpha]
+    return _laid_over(values, (0,) * (len(values) - 1))
+
+
+def _laid_over(values: list[Value], background: tuple[int, ...]) -> list[Value]:
+    """Of bytes, the last of which is alpha."""
+    *colours, alpha = (value.to(np.uint16) for value in values)
     # (n + (n >> 8)) >> 8 with n = product + 128 is (product + 127) // 255.
-    products = [colour.to(np.uint16) * values[-1].to(np.uint16) + 128 for colour in values[:-1]]
+    products = [
+        colour * alpha + (alpha.like(255) - alpha) * under + 128
+        for colour, under in zip(colours, background, strict=True)
+    ]
     return [*(((product + (product >> 8)) >> 8).to(np.uint8) for product in products), values[-1]]
 
 

@@ -69,7 +69,9 @@ def load_routine(stages: Stages, src: RowLayout, loaded: DataType) -> int:
     if src.is_dense and not stages.alpha:
         return 0
     channels, strides = _layout(src, stages.alpha)
-    return loader.routine("pixels.load", stages.src_type, loaded, channels, strides, stages.alpha)
+    return loader.routine(
+        "pixels.load", stages.src_type, loaded, channels, strides, stages.alpha, stages.background
+    )
 
 
 def finish_of(stages: Stages, result: DataType, channels: int, dst_channels: int) -> Finish:
@@ -80,7 +82,7 @@ def finish_of(stages: Stages, result: DataType, channels: int, dst_channels: int
         stages.dst_type,
         Tie(stages.rounding.value),
         stages.src_type if rounds else None,
-        stages.alpha,
+        stages.premultiplies,
         None if order == tuple(range(channels)) else order,
         stages.affine or stages.zero_point != 0,
     )

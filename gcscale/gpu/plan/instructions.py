@@ -105,7 +105,7 @@ def _count_decoding(variant: Variant, access: Addressing, factors: Factors) -> f
     steps = 1 if access.element_bytes < 4 else 0  # an element is taken out of its word
     if variant.src_type in SMALL_INTEGERS and variant.math in (Math.FLOAT, Math.STRICT):
         steps += 1
-    if variant.premultiply:
+    if variant.premultiply or variant.composite:
         steps += 1
     return variant.channels * steps + (0 if variant.format == "FORMAT_PLAIN" else factors.yuv_instructions)
 

@@ -267,6 +267,7 @@ def pack_params(
         lowest=lowest,
         highest=highest,
         zero_point=stages.zero_point,
+        background=int.from_bytes(bytes(stages.background or ()), "little"),
         yuv_offset=yuv.y_offset,
         yuv_y=yuv.y,
         yuv_r_v=yuv.r_v,

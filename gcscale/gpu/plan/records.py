@@ -117,6 +117,7 @@ class Params(NamedTuple):
     lowest: int  # what narrowing saturates to
     highest: int
     zero_point: int
+    background: int  # a byte for each colour, the first lowest
     yuv_offset: int
     yuv_y: int
     yuv_r_v: int

@@ -164,6 +164,7 @@ class Task:
             stages.pixel_format,
             stages.yuv,
             stages.alpha,
+            stages.background,
             rounding=Rounding.HALF_AWAY,
         )
         storing = replace(stages, src_type=between, pixel_format=PixelFormat.PLAIN, yuv=None)

@@ -78,6 +78,7 @@ class Variant(NamedTuple):
     ragged: bool = False  # each image has its own tables and place
     border: bool = False
     premultiply: bool = False
+    composite: bool = False  # lay each pixel over the background
     unpremultiply: bool = False
     alpha_apart: bool = False  # a column is one channel, and loads the alpha beside it
     narrow_between: bool = False

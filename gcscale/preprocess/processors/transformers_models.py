@@ -235,11 +235,28 @@ def _pixtral(given: Attributes) -> Options:
 def _idefics2(given: Attributes) -> Options:
     size, options = given.sides(), _clip(given)
     if given.do_pad:
-        options["inputs"]["pixel_attention_mask"] = {"of": "pixel_mask", "clip": True}
+        options["inputs"]["pixel_attention_mask"] = {"of": "pixel_mask", "new_axis": 0}
     if "longest_edge" in size:
         within = rule("within", size=size["longest_edge"], rounding="floor", formula="aspect", enlarge=False)
         options["scaling"] = [within, rule("at_least", size=size["shortest_edge"])]
     return options
+
+
+def _fuyu(given: Attributes) -> Options:
+    inputs = {
+        "images": {"of": "pixels", "new_axis": 1},
+        "image_unpadded_heights": {"of": "scaled_heights", "new_axis": 1},
+        "image_unpadded_widths": {"of": "scaled_widths", "new_axis": 1},
+        "image_scale_factors": {"of": "scale_factors", "new_axis": 1, "dtype": "float32"},
+        "image_sizes": "frame_sizes",
+    }
+    return {
+        "scaling": [rule("within", size=given.pair(), rounding="floor", formula="factor", enlarge=False)],
+        "size": given.pair() if given.do_pad else None,
+        "pad_value": given.padding_value,
+        "pad_normalized": False,
+        "inputs": inputs,
+    }
 
 
 def _pixel_range(given: Attributes, multiple: int, frames: int = 1) -> Rules:
@@ -288,6 +305,17 @@ def _kimi(given: Attributes) -> Options:
     }
 
 
+def _nemotron(given: Attributes) -> Options:
+    patch, merge = given.patch_size, round(1 / given.downsample_ratio)
+    most = min((given.max_model_len - 4) * merge**2, given.max_num_patches)
+    grid = rule("patch_range", patch=patch, least=given.min_num_patches, most=most, multiple=merge)
+    return _inputs(image_grid_hw="grid_hw") | {
+        "scaling": [grid],
+        "as_float": True,
+        "patches": {"size": patch},
+    }
+
+
 def _siglip2(given: Attributes) -> Options:
     patch, count = given.patch_size, given.max_num_patches
     others = _inputs(pixel_attention_mask={"of": "patch_mask", "dtype": "int32"}, spatial_shapes="grid_hw")
@@ -327,7 +355,7 @@ def _neomme(given: Attributes) -> Options:
 
 
 def _clip(given: Attributes) -> Options:
-    return {"inputs": {"pixel_values": {"of": "pixels", "clip": True}}}
+    return {"inputs": {"pixel_values": {"of": "pixels", "new_axis": 0}}}
 
 
 def _tvp(given: Attributes) -> Options:
@@ -381,6 +409,8 @@ _FAMILIES: dict[str, _Reader] = {
     "Cosmos3Edge": partial(_glm, order="yxct"),
     "VideoLlama3": _video_llama,
     "Kimi_K25": _kimi,
+    "Fuyu": _fuyu,
+    "NemotronH_Omni_Reasoning_V3": _nemotron,
     "Siglip2": _siglip2,
     "Gemma4": _gemma4,
     "Gemma4Unified": partial(_gemma4, pooled=True),
@@ -407,7 +437,7 @@ _REASONS = {
     "it returns the images that it was given": "UVDoc",
     "it sizes every image by the widest of the batch": "PPOCRV5ServerRec PPOCRV6SmallRec",
     "no size rule gives its grid of patches": """
-        Fuyu Glm5Next GlmImage Inkling Inkling2 MuseGlimmer NemotronH_Omni_Reasoning_V3""",
+        Glm5Next GlmImage Inkling Inkling2 MuseGlimmer""",
 }
 UNSUPPORTED = {model: reason for reason, models in _REASONS.items() for model in models.split()}
 

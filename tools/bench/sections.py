@@ -9,6 +9,7 @@ from .latency import latency
 from .new_sizes import new_sizes
 from .photos import photos
 from .preprocessing import jobs
+from .processors import processors
 from .rows import Rows
 from .serving import serving
 from .sweep import sweep
@@ -25,6 +26,7 @@ SECTIONS = {
     "cuda": Section("CUDA tensors", resizes.cuda_tensors, True),
     "preprocess-cuda": Section("Preprocess, CUDA tensors", partial(jobs, "cuda"), True),
     "upload-cuda": Section("Preprocess, host to a CUDA tensor", partial(jobs, "upload cuda"), True),
+    "processors-cuda": Section("Models' processors, CUDA tensors", partial(processors, "cuda"), True),
     "serving": Section("Serving ResNet-18", serving, True),
     "sweep-cuda": Section("Seeded sweep, CUDA tensors", partial(sweep, "cuda"), True),
     "gpu": Section("GPU, data on the device", resizes.gpu, True),
@@ -35,6 +37,7 @@ SECTIONS = {
     "preprocess-gpu": Section("Preprocess, data on the device", partial(jobs, "device"), True),
     "preprocess-upload": Section("Preprocess, host to device", partial(jobs, "upload device"), True),
     "preprocess-cpu": Section("Preprocess, CPU kernel", partial(jobs, "cpu")),
+    "processors-cpu": Section("Models' processors, CPU kernel", partial(processors, "cpu")),
     "new-sizes": Section("A new size with every image, one thread", new_sizes),
     "latency": Section("Small calls and start-up", latency),
     "photos": Section("The command line", photos),

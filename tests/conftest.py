@@ -17,9 +17,12 @@ settings.load_profile("gcscale")
 
 def pytest_collection_modifyitems(config, items):
     """With an NVIDIA GPU the CUDA tests must pass, whatever is or is not installed."""
-    if not any(Path("/dev").glob("nvidia[0-9]*")):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("cuda")])
-        items[:] = [item for item in items if not item.get_closest_marker("cuda")]
+    unwanted = [] if any(Path("/dev").glob("nvidia[0-9]*")) else ["cuda"]
+    if "models" not in config.option.markexpr:
+        unwanted.append("models")
+    for marker in unwanted:
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(marker)])
+        items[:] = [item for item in items if not item.get_closest_marker(marker)]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -46,7 +46,9 @@ def _tensors(count: int, device: str) -> Callable[[], Callable[[], list[Any]]]:
 
     memory = torch.from_numpy(noise((count, 3 * _SIDES[1] ** 2))).to(device)
     sizes = np.random.default_rng(0).integers(*_SIDES, (_BATCHES, count, 2)).tolist()
-    batches = [[row[: 3 * h * w].view(3, h, w) for row, (h, w) in zip(memory, each, strict=True)] for each in sizes]
+    batches = [
+        [row[: 3 * h * w].view(3, h, w) for row, (h, w) in zip(memory, each, strict=True)] for each in sizes
+    ]
     return lambda: itertools.cycle(batches).__next__
 
 
@@ -55,7 +57,9 @@ def _pillow_images(count: int) -> Callable[[], Callable[[], list[Any]]]:
     from PIL import Image
 
     random = np.random.default_rng(0)
-    images = [Image.fromarray(noise((*size, 3))) for size in random.integers(*_SIDES, (8 * count, 2)).tolist()]
+    images = [
+        Image.fromarray(noise((*size, 3))) for size in random.integers(*_SIDES, (8 * count, 2)).tolist()
+    ]
     batches = [[images[at] for at in random.permutation(len(images))[:count]] for _ in range(_BATCHES)]
     return lambda: itertools.cycle(batches).__next__
 
@@ -70,7 +74,9 @@ def _timed(work: str, ours: Call, peers: dict[str, Call], target: float, options
     for _ in range(_WARMING_CALLS):
         ours.run()
     row = Row(work, seconds_a_call(ours, options.block_s))
-    time_peers(row, {name: partial(Call, call.run, wait=call.wait) for name, call in peers.items()}, options, None, 1)
+    time_peers(
+        row, {name: partial(Call, call.run, wait=call.wait) for name, call in peers.items()}, options, None, 1
+    )
     row.target = row.best and row.best / target
     return row
 
@@ -156,7 +162,11 @@ def _instance_masks(count: int, options: Options) -> Row:
         return parts
 
     ours = Call(lambda: placement.restore(masks, within=boxes))
-    row = _timed(f"Restore {count} masks of 160x160, each within its box", ours, {"OpenCV": Call(by_hand)}, 1, options)
+    row = _timed(
+        f"Restore {count} masks of 160x160, each within its box", ours, {"OpenCV": Call(by_hand)}, 1, options
+    )
     left, top, right, bottom = boxes[-1]
-    row.fault = mismatch(ours.run()[-1], cv2.resize(masks[-1, 35:125], (1920, 1080))[top:bottom, left:right], 1e-4)
+    row.fault = mismatch(
+        ours.run()[-1], cv2.resize(masks[-1, 35:125], (1920, 1080))[top:bottom, left:right], 1e-4
+    )
     return row

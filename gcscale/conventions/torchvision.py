@@ -6,8 +6,10 @@ from gcscale.conventions.torch import Torch
 from gcscale.core.cache import remembered
 from gcscale.core.convention import Recipe, Source
 from gcscale.core.kernel_info import Request, ScaleKernelInfo
+from gcscale.core.plan import Arithmetic, Precision
 from gcscale.core.types import DataType, InterpolationPolicy, Size
 
+_STRICT = Arithmetic(Precision.STRICT)
 _ANTIALIASED = (InterpolationPolicy.BILINEAR, InterpolationPolicy.BICUBIC)
 
 
@@ -30,6 +32,9 @@ class Torchvision(Torch):
 
     def recipe(self, info: ScaleKernelInfo, source: Source, size: Size) -> Recipe:
         data_type = source.data_type.plain
-        if not data_type.is_float and (self.in_floats or data_type is not DataType.U8):
-            source = replace(source, data_type=DataType.F32)
-        return super().recipe(info, source, size)
+        if data_type.is_float or (data_type is DataType.U8 and not self.in_floats):
+            return super().recipe(info, source, size)
+        recipe = super().recipe(info, replace(source, data_type=DataType.F32), size)
+        if data_type is DataType.U8 and recipe.arithmetic.precision is Precision.FLOAT:
+            recipe.arithmetic = _STRICT  # or a backend may filter bytes in fixed point, and tip more halves
+        return recipe

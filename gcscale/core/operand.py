@@ -64,14 +64,6 @@ class Operand:
         view = View(plane.view.offset + offset, Axes(*shape), Axes(*strides), plane.view.element_bytes)
         return Operand((DevicePlane(plane.buffer, view),), self.data_type, self.device)
 
-
-def arrays_overlap(first: Array, second: Array) -> bool:
-    """Deciding exactly can take exponential time; past a bound on the work, it assumes the worst."""
-    try:
-        return bool(np.shares_memory(first, second, 100_000))  # type: ignore[arg-type, unused-ignore]
-    except np.exceptions.TooHardError:
-        return True
-
     def reinterpreted(self, data_type: DataType) -> "Operand":
         """The bits of each element of a one-channel plane, as channels of a type that is no wider."""
         (plane,), size = self.planes, data_type.size_bytes
@@ -79,4 +71,12 @@ def arrays_overlap(first: Array, second: Array) -> bool:
             return Operand((plane.view(data_type.dtype),), data_type)
         shape = Axes(*plane.shape[:3], self.data_type.size_bytes // size)
         view = View(plane.view.offset, shape, Axes(*plane.strides[:3], size), size)
-        return Operand((DevicePlane(plane.buffer, view),), data_type, self.device, self.owner)
+        return Operand((DevicePlane(plane.buffer, view),), data_type, self.device)
+
+
+def arrays_overlap(first: Array, second: Array) -> bool:
+    """Deciding exactly can take exponential time; past a bound on the work, it assumes the worst."""
+    try:
+        return bool(np.shares_memory(first, second, 100_000))  # type: ignore[arg-type, unused-ignore]
+    except np.exceptions.TooHardError:
+        return True

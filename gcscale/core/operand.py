@@ -69,8 +69,8 @@ class Operand:
         (plane,), size = self.planes, data_type.size_bytes
         if self.device is None:
             return Operand((plane.view(data_type.dtype),), data_type)
-        shape = Axes(*plane.shape[:3], self.data_type.size_bytes // size)
-        view = View(plane.view.offset, shape, Axes(*plane.strides[:3], size), size)
+        shape = plane.shape._replace(channels=self.data_type.size_bytes // size)
+        view = View(plane.view.offset, shape, plane.strides._replace(channels=size), size)
         return Operand((DevicePlane(plane.buffer, view),), data_type, self.device)
 
 

@@ -121,19 +121,15 @@ class Calls:
             dst = _checked(TensorInfo(shape, settings.data_type, DataLayout.NCHW, settings.quantization))
         if not len(crops):
             return PlannedCall([], dst, placements)
-        parts, backend = [], settings.backend
+        # A view has no layout or padding of the tensor's own, so only its device is told to the workload.
+        on_device = out if out is not None and out.device is not None else first
+        tensors = (on_device, None) if kept.has_views else (first, out)
+        parts = []
         for part, plans in zip(kept.parts, kept.planner.plans(crops, grids), strict=True):
-            if kept.has_views:
-                src, seen = self._describe_views(frames, part, dst)
-                backend = _device_backend(backend, first, out)
-                workloads = [
-                    bind.create_workload(plan, src, seen, out if out and out.device else first, None, backend)
-                    for plan in plans
-                ]
-            else:
-                src = frames.describe()
-                workloads = [bind.create_workload(plan, src, dst, first, out, backend) for plan in plans]
-            parts.append((part, workloads))
+            infos = self._describe_views(frames, part, dst) if kept.has_views else (frames.describe(), dst)
+            parts.append(
+                (part, [bind.create_workload(plan, *infos, *tensors, settings.backend) for plan in plans])
+            )
         return PlannedCall(parts, dst, placements)
 
     def _describe_views(
@@ -168,12 +164,6 @@ class Calls:
             items = sum(len(each.plan.items) for _, workloads in call.parts[:1] for each in workloads)
             kept.calls.put(key, call, items * _BYTES_AN_ITEM)
         return call
-
-
-def _device_backend(backend: str, *tensors: Container | None) -> str:
-    """A view of a device's memory cannot be copied to the host and back, so it runs where it lies."""
-    on_device = any(each is not None and each.device is not None for each in tensors)
-    return "auto" if on_device and backend in ("cpu", "reference") else backend
 
 
 def _checked(info: TensorInfo) -> TensorInfo:

@@ -124,7 +124,7 @@ class Geometry:
 
     def _centre(self, spare: Array) -> Array:
         """Where a picture starts that leaves `spare` pixels of the canvas: negative where it is cropped."""
-        padding = (spare + self.pads_more_before) >> 1
+        padding: Array = (spare + self.pads_more_before) >> 1
         if not spare.size or least(spare) >= 0:
             return padding
         cropped = np.rint(-spare / 2).astype(np.int64) if self.crops_to_even else -spare >> 1

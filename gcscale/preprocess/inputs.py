@@ -1,6 +1,5 @@
 """A model's inputs by name: the tensor, and the masks and sizes that go with it."""
 
-import sys
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from typing import Any, NamedTuple
@@ -125,9 +124,9 @@ def _pixel_mask(tensor: Any, crops: Crops, given: Input) -> Any:
 
 def _beside(tensor: Any, array: Array) -> Any:
     """As a tensor of the same library on the same device. A GCTensor has no library, and gets the array."""
-    library = None if isinstance(tensor, np.ndarray) else library_of(tensor)
+    library: Any = None if isinstance(tensor, np.ndarray) else library_of(tensor)
     if library is None:
         return array
-    if library is sys.modules.get("torch"):
+    if library.__name__ == "torch":
         return library.from_numpy(array).to(tensor.device, non_blocking=True)
     return library.asarray(array)

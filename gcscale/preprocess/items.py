@@ -10,7 +10,7 @@ from gcscale.core.convention import AxisRule
 from gcscale.core.plan import COLUMN
 from gcscale.core.rule import Rule
 from gcscale.core.table_index import RuleTables, Scaling, TableIndex
-from gcscale.core.tables import greatest, least
+from gcscale.core.tables import greatest
 from gcscale.core.types import Array
 from gcscale.preprocess.geometry import Crops
 from gcscale.preprocess.patches import Patches
@@ -45,7 +45,7 @@ class _Spans:
 class Finder(NamedTuple):
     """Where tables are found."""
 
-    index: TableIndex
+    table_index: TableIndex
     # The x and y rules and tables of some crops, and which crops those are: None for all.
     groups: list[tuple[tuple[AxisRule, AxisRule], tuple[RuleTables, RuleTables], Array | None]]
     exact_border: bool  # whether outputs that see only padding must be left to the plan's border
@@ -80,8 +80,8 @@ class Finder(NamedTuple):
         found = self._look_up(spans, tables)
         if not self.exact_border:
             return found
-        for at in zip(*((spans.inside != spans.lengths) | (spans.shift != 0)).nonzero(), strict=True):
-            (live,) = self.index.store.table(found[at]).weights.any(axis=1).nonzero()
+        for at in zip(*np.nonzero((spans.inside != spans.lengths) | (spans.shift != 0)), strict=True):
+            (live,) = self.table_index.store.table(found[at]).weights.any(axis=1).nonzero()
             first, end = (live[0], live[-1] + 1) if len(live) else (0, 0)
             spans.first[at], spans.end[at] = (
                 spans.first[at] + first,
@@ -95,7 +95,7 @@ class Finder(NamedTuple):
         scaling = Scaling(spans.scaled, first, np.maximum(spans.end - first, 1))
         cut = None if spans.shift is None or spans.inside is None else (spans.shift, spans.inside)
         edges = None if spans.low is None or spans.high is None else (spans.low, spans.high)
-        return tables.find(self.index, spans.lengths, scaling, cut, edges)
+        return tables.find(self.table_index, spans.lengths, scaling, cut, edges)
 
 
 def image_items(crops: Crops, finder: Finder) -> tuple[Array, Array | None]:
@@ -112,10 +112,10 @@ def image_items(crops: Crops, finder: Finder) -> tuple[Array, Array | None]:
         if crops.corners is not None:
             columns[_CORNERS] = crops.corners
         if x_tables is y_tables:
-            columns[_TABLES] = x_tables.find(finder.index, crops.lengths)
+            columns[_TABLES] = x_tables.find(finder.table_index, crops.lengths)
         else:
-            columns[COLUMN.x_table] = x_tables.find(finder.index, crops.lengths[0])
-            columns[COLUMN.y_table] = y_tables.find(finder.index, crops.lengths[1])
+            columns[COLUMN.x_table] = x_tables.find(finder.table_index, crops.lengths[0])
+            columns[COLUMN.y_table] = y_tables.find(finder.table_index, crops.lengths[1])
         return items, None
     spans, columns[_CORNERS], origins = _spans(crops)
     columns[_TABLES] = finder.tables(spans)
@@ -124,7 +124,8 @@ def image_items(crops: Crops, finder: Finder) -> tuple[Array, Array | None]:
         columns[COLUMN.left] = np.where(
             crops.flips, mirrors(crops) - origins[0] - spans.end[0], columns[COLUMN.left]
         )
-    return items, (spans.end <= spans.first).any(axis=0) if least(spans.end - spans.first) < 1 else None
+    empty: Any = (spans.end <= spans.first).any(axis=0)
+    return items, empty if empty.any() else None
 
 
 def patch_items(crops: Crops, finder: Finder, patches: Patches, grids: Array) -> tuple[Array, Array | None]:

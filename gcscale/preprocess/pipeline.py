@@ -215,7 +215,7 @@ class Preprocess:
 
     def __setstate__(self, settings: Settings) -> None:
         self._calls, self._masks = Calls(settings), MaskPlacer(settings)
-        self._tensor_calls = settings.for_tensors and Calls(settings.for_tensors)
+        self._tensor_calls = None if settings.for_tensors is None else Calls(settings.for_tensors)
 
     def _calls_for(self, frames: Any) -> Calls:
         if self._tensor_calls is None:

@@ -98,7 +98,11 @@ def _arithmetics(options: Options) -> list[Options]:
     """The backend's own first. Some models turn off antialiasing, or filter floats, in their code."""
     if options["filter"] == "nearest":
         return [options | {"sampling": "center"}, options | {"like": "torchvision"}]
-    torch = [{"like": "torchvision"}, {"like": "torchvision-v1"}, {"like": "torchvision", "as_float": True}]
+    torch: list[Options] = [
+        {"like": "torchvision"},
+        {"like": "torchvision-v1"},
+        {"like": "torchvision", "as_float": True},
+    ]
     others = [each | {"antialias": antialias} for antialias in (True, False) for each in torch]
     if options["like"] == "torchvision":
         others = [*others[1:], {"like": proof.installed_pillow()}]

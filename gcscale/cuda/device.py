@@ -25,6 +25,7 @@ class CudaDevice:
     backend = "cuda"
     # One vendor's compiler, and a stream that is being captured cannot be read back.
     verdicts: Any = None
+    general_runs = 1
     _pool_kind = CudaPool
 
     def __init__(self, context: Context, stream: int, library: Any = None) -> None:
@@ -119,6 +120,7 @@ class SharedDevice(AwaitedDevice):
 class GraphDevice(CudaDevice):
     """A stream while it is being captured. Calls are planned anew on it, into memory that the graph keeps."""
 
+    general_runs = 0
     _pool_kind = GraphPool
 
     def follow(self, graph: Any) -> None:

@@ -118,9 +118,11 @@ class TorchTensor(CudaTensor):
                 and stream != PER_THREAD_STREAM
                 and not isinstance(source.device, GraphDevice)
             ):
+                launch = prepare(source.operand(layouts[0]), target.operand(layouts[1]))
                 if len(runs) >= _KEPT_STREAMS:
                     runs.clear()
-                runs[stream] = prepare(source.operand(layouts[0]), target.operand(layouts[1])).rerun
+                if launch is not None:
+                    runs[stream] = launch.rerun
             return result
 
         def call(src: Any, out: Any) -> Any:

@@ -144,6 +144,10 @@ class GLDevice:
         raise copy.copy(self.failure)  # the original would collect tracebacks
 
     @property
+    def general_runs(self) -> int:
+        return 4 if self.limits.software else 0
+
+    @property
     def gpu(self) -> object:
         return self  # contexts share nothing
 

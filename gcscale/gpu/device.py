@@ -49,6 +49,10 @@ class Device(Protocol):
     def memory(self) -> BufferPool: ...
 
     @property
+    def general_runs(self) -> int:
+        """Where compiling is slow: so many calls of a new size share a few general programs."""
+
+    @property
     def gpu(self) -> object:
         """Devices that have the same one can read each other's buffers."""
 

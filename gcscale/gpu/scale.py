@@ -22,7 +22,7 @@ class GCScale:
         self.kernel.configure(src, dst, info)
         self._tensors = src, dst
         if not (src.info.is_resizable or dst.info.is_resizable):
-            self.kernel.prepare(src.device, src.view(), dst.view())
+            self.kernel.prepare(src.device, src.view(), dst.view(), repeats=not src.device.general_runs)
 
     def run(self) -> None:
         """Queue the resize."""

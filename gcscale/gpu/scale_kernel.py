@@ -42,8 +42,6 @@ from gcscale.gpu.verification import load_uniform, load_verified
 
 STEP, STEP_8X = 4, 8  # output pixels of a row in one iteration of a window
 
-# On a CPU, small sizes share a few slow programs. One that comes back more often than this gets its own.
-_PLAIN_RUNS = 4
 _KEPT_LAUNCHES = 16
 V = TypeVar("V")
 
@@ -61,7 +59,7 @@ class GCScaleKernel:
         self._task: Task | None = None
         self._window: Window | None = None
         self._tensors: tuple[GCTensor, GCTensor] | None = None
-        self._host_runs = 0
+        self._runs = 0
         self._launches: dict[object, Launch] = {}
         self._tiles: dict[object, HostTiles] = {}
         # A rig of cameras brings the same tensors again and again.
@@ -108,9 +106,14 @@ class GCScaleKernel:
             self._forget()
         self._configured = src, dst, plan
 
-    def schedule(self, src: View, dst: View, limits: Limits, window: Window | None = None) -> Schedule:
+    def schedule(
+        self, src: View, dst: View, limits: Limits, window: Window | None = None, *, repeats: bool = True
+    ) -> Schedule:
         """A uniform plan's dispatches for a window (by default, all of it) on a device with these limits."""
-        schedule, task = Schedule(limits), self._task_for(src.shape, dst.shape)
+        schedule, task = (
+            Schedule(limits, partial(choose, repeats=repeats)),
+            self._task_for(src.shape, dst.shape),
+        )
         if window is None:
             return schedule.add(task, src, dst)
         self.window.check_subwindow(window)
@@ -118,16 +121,27 @@ class GCScaleKernel:
             schedule.add(task, src, dst, part)
         return schedule
 
-    def prepare(self, device: Device, src: View, dst: View, window: Window | None = None) -> Launch:
+    def repeats_on(self, device: Device) -> bool:
+        """Whether it has run often enough to repay programs of its own."""
+        return self._runs > device.general_runs
+
+    def prepare(
+        self, device: Device, src: View, dst: View, window: Window | None = None, *, repeats: bool = True
+    ) -> Launch:
         """Compile what a uniform plan needs between two views. Its buffers are the destination's, then
         the source's."""
-        key = device, src, dst, window and tuple(window)
+        key = device, src, dst, window and tuple(window), repeats
         launch = self._launches.get(key)
         if launch is None:
             _, dst_info, plan = self._configuration
             part = window and next(window.nhwc_parts(dst_info), None)
             launch = load_uniform(
-                device, plan, src, dst, lambda: self.schedule(src, dst, device.limits, window), part
+                device,
+                plan,
+                src,
+                dst,
+                lambda: self.schedule(src, dst, device.limits, window, repeats=repeats),
+                part,
             )
             self._launches = _with_entry(self._launches, key, launch)
         self.variant = launch.variant
@@ -182,7 +196,9 @@ class GCScaleKernel:
         (buffer, view), plan = dst.planes[0], self._configuration[2]
         if plan.uniform:
             src = sources[0].planes[0]
-            device.submit(self.prepare(device, src.view, view, window), (buffer, src.buffer))
+            self._runs += 1
+            launch = self.prepare(device, src.view, view, window, repeats=self.repeats_on(device))
+            device.submit(launch, (buffer, src.buffer))
             return
         key, last = (device, list(sources), view), self._last_items
         if last is None or last[0] != key:
@@ -217,8 +233,8 @@ class GCScaleKernel:
 
     def _tiles_for(self, device: Device, sources: Sequence[Operand], result: Operand) -> HostTiles:
         src, dst = sources[0].planes[0], result.planes[0]
-        self._host_runs += 1
-        repeats = self._host_runs > _PLAIN_RUNS and device.limits.software
+        self._runs += 1
+        repeats = self.repeats_on(device)
         key = (
             device,
             src.shape,

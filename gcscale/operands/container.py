@@ -79,7 +79,7 @@ class Container(ABC):
         """A quicker form of a call on a GPU, for tensors with the signatures of this one and `out`.
 
         Args:
-            prepare: gives the launch between a source and a destination.
+            prepare: gives the launch between a source and a destination, or None if it will yet change.
             info: describes the result.
             layouts: those of the source's axes and the result's.
             profiles: is not empty while calls have to be timed, which only `general` does.

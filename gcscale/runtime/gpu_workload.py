@@ -73,6 +73,9 @@ class CudaResizeWorkload(GpuWorkload):
 
 
 def _prepare(kernel: GCScaleKernel, src: Operand, dst: Operand) -> Any:
+    """None while the size is new, and its launch will yet change."""
+    if not kernel.repeats_on(src.device):
+        return None
     return kernel.prepare(src.device, src.planes[0].view, dst.planes[0].view)
 
 

@@ -282,3 +282,24 @@ def test_running_out_of_memory_names_the_remedy_and_leaves_the_device_usable(bat
         get_device("cuda").take(1 << 42)
 
     assert_array_equal(resize(batch, backend="cuda"), by_pillow(batch))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
+@pytest.mark.parametrize("size", [(224, 224), (500, 701), (1300, 1501)])
+def test_a_size_that_repeats_gets_its_own_kernel_and_the_same_numbers(torch, dtype, size):
+    src = (255 * torch.rand(1011, 1207, 3, device="cuda")).to(getattr(torch, dtype))
+
+    first, *later = [gcscale.resize(src, size, filter="bicubic") for _ in range(4)]
+
+    assert all(torch.equal(first, each) for each in later)
+
+
+def test_new_sizes_share_a_few_kernels(torch, rng):
+    from gcscale.gpu.device import get_device
+
+    library = gcscale.GCKernelLibrary.get(get_device("cuda"))
+    before = library.compilations
+    for height, width in rng.integers(300, 2000, (100, 2)).tolist():
+        gcscale.resize(torch.zeros(height, width, 3, dtype=torch.uint8, device="cuda"), (224, 224))
+
+    assert library.compilations - before <= 10

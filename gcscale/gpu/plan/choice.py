@@ -38,6 +38,7 @@ _MAX_Y_TAPS = 4  # rows whose loads are unrolled
 _MAX_OPEN_ROWS = 8  # of a ring, or of scattered sums
 # Below this many operations a call's own cost hides the kernel's, so no variants are ranked.
 _SMALL_SOFTWARE_TASK, _SMALL_GPU_TASK = 1 << 20, 1 << 23
+_QUICK_SECONDS = 80e-6
 _SMALL_GPU_TAPS = 256  # an invocation waits for its loads in turn, however few invocations there are
 _MANY_OUTPUTS = 1 << 20
 _SOFTWARE_GROUP = 32  # invocations. A processor runs one group at a time, so small ones allow long strips
@@ -73,9 +74,13 @@ def choose(task: Task, access: Addressing, limits: Limits, *, repeats: bool = Fa
         small = operations < _SMALL_SOFTWARE_TASK
     else:
         small = operations < _SMALL_GPU_TASK and taps <= _SMALL_GPU_TAPS
+    if limits.addresses and access.dst.shape.batch == 1:
+        lone = _choose_for_lone_image(task, access, stats, limits, small=small, repeats=repeats)
+        if lone is not None:
+            return lone
     if small and not _is_doubling(task, access):
         general = _choose_general(task, access, stats, operations, limits)
-        if not repeats:
+        if not (repeats and limits.software):
             return general
         own = next(_list_choices(task, access, stats, limits))
         # Where sums are too long, two passes give other last bits; a call's numbers must not change.
@@ -86,6 +91,28 @@ def choose(task: Task, access: Addressing, limits: Limits, *, repeats: bool = Fa
     held_taps = best.variant.team_taps if best.teams else best.variant.x_taps
     long_sums = not held_taps or stats.y_taps > _LONG_SUM
     return best._replace(wasteful=taps > 4 and (refilters or wrong_order or long_sums))
+
+
+def _choose_for_lone_image(
+    task: Task, access: Addressing, stats: TableStats, limits: Limits, *, small: bool, repeats: bool
+) -> Choice | None:
+    """On CUDA, compiling takes half a second and ranking a millisecond, and a data loader brings a new size
+    with every image. So a size's first call gets a general variant, if that is quick. None if it is not.
+
+    A call's numbers must not change when it repeats, so its own variant has to filter in the same order.
+    """
+    variant = general_variant(task, access, limits, count_taps=False)
+    walks, scatter = _find_walks(variant, task.y, stats)
+    walk, y_taps = walks[-1]  # it shares rows, if any does
+    variant = variant._replace(walk=walk, y_taps=y_taps)
+    general = Choice(variant, estimate(variant, access, stats, limits.profile), scatter)
+    if general.cost.seconds > _QUICK_SECONDS or _is_doubling(task, access):
+        return None
+    if not repeats:
+        return general
+    if small:
+        return _choose_general(task, access, stats, 0, limits)
+    return next(choice for choice in _list_choices(task, access, stats, limits) if not choice.teams)
 
 
 def _choose_general(

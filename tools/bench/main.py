@@ -100,7 +100,6 @@ def _report(arguments: list[str]) -> int:
     if missing := [str(path) for path in (*args.results, args.page) if not path.is_file()]:
         parser.error(f"no such file: {', '.join(missing)}")
     machines = merge(map(Results.load, args.results))
-    if unused := report.update_page(args.page, machines):
-        print(f"{args.page} has no <!-- benchmark:NAME --> for: {', '.join(unused)}")
-    report.draw_chart(args.chart, machines)
+    report.update_page(args.page, machines)
+    report.draw_chart(args.chart, args.page, machines)
     return 0

@@ -1,7 +1,8 @@
 """Results as Markdown tables and a chart.
 
-A page asks for a section's table with the lines `<!-- benchmark:NAME -->` and `<!-- /benchmark -->`.
-The name `machines` gives the hardware, versions and commands.
+A page asks for a table with the lines `<!-- benchmark ROWS... -->` and `<!-- /benchmark -->`. Each of ROWS is
+a section, or `section:PATTERN` for its rows whose names match. `machines` gives the hardware and versions.
+The chart has the same rows as the page.
 """
 
 import re
@@ -11,10 +12,9 @@ from pathlib import Path
 from .host_peers import library
 from .results import Results
 from .rows import Row, duration, mean_speedup
-from .sections import SECTIONS
 
-_MARKED = re.compile(r"(<!-- benchmark:([\w-]+) -->\n).*?(<!-- /benchmark -->)", re.DOTALL)
-_CHARTED = ("gpu", "preprocess-gpu", "preprocess-upload", "cpu", "preprocess-cpu", "llvmpipe")
+_MARKED = re.compile(r"(<!-- benchmark (.+) -->\n)(?s:.*?)(<!-- /benchmark -->)")
+_HEADING = re.compile(r"^#+ (.+)$", re.MULTILINE)
 WORST_ROWS = 10
 
 
@@ -32,30 +32,32 @@ def worst_first(rows: list[Row]) -> list[Row]:
     return sorted(rows, key=lambda row: -row.overrun)
 
 
-def update_page(page: Path, machines: list[Results]) -> list[str]:
-    """Refill the marked tables that have results. Returns the sections that the page does not ask for."""
-    blocks = {name: _section(name, machines) for name in SECTIONS} | {"machines": _machines(machines)}
+def update_page(page: Path, machines: list[Results]) -> None:
+    """Refill the marked tables that have results."""
+
+    def refill(match: re.Match[str]) -> str:
+        if match[2] == "machines":
+            return f"{match[1]}{_machines(machines)}\n{match[3]}"
+        rows = _select(match[2], machines)
+        header = ("Work", "gcscale", "Quickest peer", "Peer's time", "Speed-up")
+        return f"{match[1]}{_table(header, map(_cells, rows))}\n{match[3]}" if rows else match[0]
+
+    page.write_text(_MARKED.sub(refill, page.read_text("utf-8")), "utf-8")
+
+
+def draw_chart(path: Path, page: Path, machines: list[Results]) -> None:
+    """A panel for each of the page's tables, and a bar for each row: how many times quicker than the peer."""
     text = page.read_text("utf-8")
-    asked = {match[2] for match in _MARKED.finditer(text)}
-    page.write_text(
-        _MARKED.sub(lambda m: f"{m[1]}{blocks[m[2]]}\n{m[3]}" if blocks.get(m[2]) else m[0], text), "utf-8"
-    )
-    return [name for name, block in blocks.items() if block and name not in asked]
-
-
-def draw_chart(path: Path, machines: list[Results]) -> None:
-    """A bar for each headline row: how many times quicker than the best peer."""
     groups = [
-        (f"{SECTIONS[name].title}: {_hardware(name, machine)}", rows)
-        for name in _CHARTED
-        for machine in machines
-        if (rows := [row for row in machine.rows if row.section == name and row.speedup])
+        (_HEADING.findall(text, 0, match.start())[-1], rows)
+        for match in _MARKED.finditer(text)
+        if (rows := [row for row in _select(match[2], machines) if row.speedup])
     ]
     if not groups:
         return
     heights = [len(rows) + 0.5 for _, rows in groups]
     figure = library("matplotlib.figure").Figure(
-        (8, 0.22 * sum(heights) + 0.35 * len(groups) + 0.6), layout="constrained"
+        (10, 0.2 * sum(heights) + 0.35 * len(groups) + 0.6), layout="constrained"
     )
     panels = figure.subplots(len(groups), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     ratios = [row.speedup or 1 for _, rows in groups for row in rows]
@@ -64,7 +66,7 @@ def draw_chart(path: Path, machines: list[Results]) -> None:
             ratio = row.speedup or 1
             panel.barh(index, ratio - 1, left=1, color="#2a78b5" if ratio >= 1 else "#d1495b")
             panel.text(max(ratio, 1) * 1.03, index, f"{ratio:.2f}x {row.best_peer}", va="center", size=7)
-        panel.set_yticks(range(len(rows)), [row.name for row in rows], size=8)
+        panel.set_yticks(range(len(rows)), [row.work for row in rows], size=7)
         panel.set_title(title, loc="left", size=9)
         panel.axvline(1, color="black", linewidth=0.8)
         panel.invert_yaxis()
@@ -77,10 +79,15 @@ def draw_chart(path: Path, machines: list[Results]) -> None:
     figure.savefig(path, dpi=110)
 
 
-def _hardware(section: str, machine: Results) -> str:
-    if section.endswith("cpu"):
-        return machine.cpu
-    return machine.device if SECTIONS[section].gpu else f"{machine.device}; {machine.cpu}"
+def _select(request: str, machines: list[Results]) -> list[Row]:
+    wanted = [each.partition(":") for each in request.split()]
+    return [
+        row
+        for section, _, pattern in wanted
+        for machine in machines
+        for row in machine.rows
+        if row.section == section and re.fullmatch(pattern or ".*", row.name)
+    ]
 
 
 def _machines(machines: list[Results]) -> str:
@@ -89,38 +96,22 @@ def _machines(machines: list[Results]) -> str:
             machine.cpu,
             f"{machine.device}, {machine.driver}",
             ", ".join(f"{name} {version}" for name, version in machine.versions.items()),
-            "<br>".join(f"`{command}`" for command in machine.commands),
         )
         for machine in machines
     ]
-    return _table(("CPU", "GL device", "Versions", "Commands"), lines)
-
-
-def _section(name: str, machines: list[Results]) -> str:
-    parts = []
-    for machine in machines:
-        if rows := [row for row in machine.rows if row.section == name]:
-            caption = f"{_hardware(name, machine)}: {summary(rows)}"
-            if name.startswith("sweep"):
-                rows, caption = worst_first(rows)[:WORST_ROWS], f"{caption} The worst rows:"
-            header = ("Row", "Work", "gcscale", "Floor", "Peers, best first", "Speed-up", "Target", "Note")
-            parts.append(f"{caption}\n\n{_table(header, map(_cells, rows))}")
-    return "\n\n".join(parts)
+    return _table(("CPU", "GL device", "Versions"), lines)
 
 
 def _cells(row: Row) -> tuple[str, ...]:
-    ranked = sorted(row.peers, key=row.peers.__getitem__)
-    speedup = row.speedup and (f"{row.speedup:.2f}" if row.speedup >= 1 else f"**{row.speedup:.2f}, slower**")
-    verdict = row.verdict if row.overrun <= 1 else f"**{row.verdict}**"
+    if row.fault:
+        return row.work, f"**failed: {row.fault}**", "", "", ""
+    speedup = row.speedup and (f"{row.speedup:.2f}" if row.speedup >= 1 else f"**{row.speedup:.2f}**")
     return (
-        row.name,
         row.work,
         duration(row.ours),
-        duration(row.floor) if row.floor else "",
-        ", ".join(f"{peer} {duration(row.peers[peer])}" for peer in ranked[:4]),
+        row.best_peer or "",
+        duration(row.best) if row.best else "",
         speedup or "",
-        f"{duration(row.target)}, {verdict}" if row.target else verdict,
-        row.fault or row.variant,
     )
 
 

@@ -63,9 +63,7 @@ def test_peers_that_fail_or_do_another_job_are_left_out():
     assert (list(row.peers), list(row.notes)) == (["right"], ["missing", "raises", "blank"])
 
 
-@pytest.mark.parametrize(
-    ("ours", "shown"), [(1e-3, "| 2.00 | 2.00 ms, met |"), (8e-3, "| **0.25, slower** |")]
-)
+@pytest.mark.parametrize(("ours", "shown"), [(1e-3, "| peer | 2.00 ms | 2.00 |"), (8e-3, "| **0.25** |")])
 def test_the_report_shows_the_latest_result_whether_won_or_lost(tmp_path, ours, shown):
     def results(seconds):
         return Results(
@@ -75,11 +73,11 @@ def test_the_report_shows_the_latest_result_whether_won_or_lost(tmp_path, ours, 
             rows=[Row("w", seconds, {"peer": 2e-3}, None, 2e-3, section="cpu", name="C1")],
         )
 
-    page, untouched = tmp_path / "page.md", "<!-- benchmark:gpu -->\nkept\n<!-- /benchmark -->\n"
-    page.write_text(f"Prose.\n<!-- benchmark:cpu -->\nstale\n<!-- /benchmark -->\n{untouched}")
+    page, untouched = tmp_path / "page.md", "<!-- benchmark gpu -->\nkept\n<!-- /benchmark -->\n"
+    page.write_text(f"Prose.\n<!-- benchmark cpu:C[12] -->\nstale\n<!-- /benchmark -->\n{untouched}")
 
     report.update_page(page, merge([results(5.0), results(ours)]))
 
     text = page.read_text()
     assert text.startswith("Prose.\n") and text.endswith(untouched)
-    assert shown in text and text.count("| C1 |") == 1 and "stale" not in text
+    assert shown in text and text.count("| w |") == 1 and "stale" not in text

@@ -43,6 +43,7 @@ def on_another_thread(function):
 
 
 def resident_bytes():
+    ctypes.CDLL(None).malloc_trim(0)  # or freed memory in the middle of the heap would count
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 

@@ -147,6 +147,7 @@ def test_those_variants_reach_every_option():
     elsewhere = {"ragged", "x_held", "x_identity", "src_texture", "sized_integers", "local_size_x"}
     elsewhere |= {"exact_half_packing", "barrier_orders_memory", "resident_groups", "src_guard"}
     elsewhere |= {"dst_skew", "extra_columns", *(name for name in used if name.startswith("team_"))}
+    elsewhere |= {"expands_tables", "composite"}  # only Preprocess asks for these
     assert [name for name, values in used.items() if len(values) < 2 and name not in elsewhere] == []
 
 

@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from gcscale.gpu.scale_kernel import GCScaleKernel as GCScaleKernel
     from gcscale.gpu.staging import staging_array as staging_array
     from gcscale.gpu.tensor import GCTensor as GCTensor
+    from gcscale.operands.planes import Planes as Planes
     from gcscale.preprocess import Preprocess as Preprocess
     from gcscale.runtime.descriptor import LayerValidationError as LayerValidationError
     from gcscale.runtime.descriptor import ResizeDescriptor as ResizeDescriptor
@@ -76,6 +77,7 @@ _NAMES_IN = {
     "gpu.scale_kernel": "GCScaleKernel",
     "gpu.tensor": "GCTensor",
     "compat.identification": "identify Match",
+    "operands.planes": "Planes",
     "preprocess": "Preprocess",
     "runtime.descriptor": "LayerValidationError ResizeDescriptor ResizeMethod",
     "runtime.layer": "ResizeLayer",

@@ -11,10 +11,12 @@ from gcscale.core.convention import Convention
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.layout import parse_layout
 from gcscale.core.types import DataLayout, InterpolationPolicy
-from gcscale.operands import kinds
+from gcscale.operands import kinds, pyav
 from gcscale.operands.device import is_device_tensor
 from gcscale.operands.host import HostArray
+from gcscale.operands.planes import Planes
 from gcscale.options import Options, check_real, parse_size
+from gcscale.plane_calls import resize_planes
 from gcscale.runtime.bind import call
 
 if TYPE_CHECKING:
@@ -94,6 +96,9 @@ def _resize_opened(src: Any, out: Any, options: tuple[Any, ...]) -> Any:
         if out is not None:
             raise ArgumentError("out cannot be used with a Pillow image; drop it, or pass np.asarray(image)")
         return resize_image(src, options)
+    if isinstance(src, Planes) or pyav.is_video_frame(src):
+        planes = src if isinstance(src, Planes) else pyav.read_video_frame(src)
+        return resize_planes(planes, Options._make(options), out)
     if kind := kinds.torchvision_kind(src):
         return _resize_torchvision(src, kind, Options._make(options), out)
     source = kinds.open_tensor(src)

@@ -11,7 +11,7 @@
 struct Column {
     int channel; // the first of its channels, counted through the whole tensor
     int start;   // the first tap, in source pixels
-    int offset;  // of that tap's first channel, in row 0
+    int offset;  // of that tap's first channel, in row 0. For YUV, which has three, just `start`
     int outside; // the weight of the border
     bool inside; // the content
     int weights[HELD_TAPS];
@@ -101,7 +101,11 @@ void open_columns() {
     read_taps();
     UNROLL for (int c = 0; c < COLUMNS; ++c) {
         ivec2 place = place_of(c);
+#if YUV
+        columns[c].offset = columns[c].start;
+#else
         columns[c].offset = item.src_offset + columns[c].start * params.src_pixel_stride + place.y * SRC_BYTES;
+#endif
         columns[c].inside = uint(place.x - item.left) < uint(item.width);
         columns[c].channel = place.y;
 #if BORDER || ALPHA_APART

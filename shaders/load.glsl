@@ -11,21 +11,41 @@
 #define LoadVector uint
 #endif
 
+// Only YUV has more than one source: see SRC_BUFFERS. Items, which also use binding 0, never come with a
+// second one on GL, and a third is for CUDA alone. So no shader needs more than ES 3.1's four.
 #if SRC_TEXTURE
 // llvmpipe reads a storage buffer one lane at a time, and a texture eight at a time.
-layout(binding = 0) uniform highp usamplerBuffer src;
-LoadVector load_vector(int index) { return LoadVector(texelFetch(src, index)); }
+#define DECLARE_SOURCE(unit, slot, Block, name) layout(binding = unit) uniform highp usamplerBuffer name
+#define READ_SOURCE(name, index) LoadVector(texelFetch(name, index))
 #else
-SOURCE_BUFFER(1, Src, LoadVector, src);
-LoadVector load_vector(int index) { return src[index]; }
+#define DECLARE_SOURCE(unit, slot, Block, name) SOURCE_BUFFER(slot, Block, LoadVector, name)
+#define READ_SOURCE(name, index) name[index]
 #endif
+
+DECLARE_SOURCE(0, 1, Src, src);
+#if SRC_BUFFERS > 1
+DECLARE_SOURCE(1, SECOND_SOURCE_SLOT, SecondSrc, second_src);
+#endif
+#if SRC_BUFFERS > 2
+DECLARE_SOURCE(2, 5, ThirdSrc, third_src);
+#endif
+
+// `source` is always a constant.
+LoadVector load_vector(int source, int index) {
+#if SRC_BUFFERS > 2
+    if (source == 2) return READ_SOURCE(third_src, index);
+#endif
+#if SRC_BUFFERS > 1
+    if (source >= 1) return READ_SOURCE(second_src, index);
+#endif
+    return READ_SOURCE(src, index);
+}
 
 uvec4 widened(uint vector) { return uvec4(vector); }
 uvec4 widened(uvec2 vector) { return uvec4(vector.x, vector.y, vector.x, vector.y); }
 uvec4 widened(uvec4 vector) { return vector; }
 
-#define SEMI_PLANAR (FORMAT == FORMAT_NV12 || FORMAT == FORMAT_NV21)
-#define BY_PIXEL (SRC_SPREAD || ALPHA_APART || (FORMAT != FORMAT_PLAIN && !SEMI_PLANAR))
+#define BY_PIXEL (SRC_SPREAD || ALPHA_APART)
 #if BY_PIXEL
 #define RUN_PIXELS 1
 #elif X_IDENTITY
@@ -39,12 +59,19 @@ uvec4 widened(uvec4 vector) { return vector; }
 #endif
 
 #define LOAD_WORDS (LOAD_BYTES / 4)
-#if SEMI_PLANAR
-#define PIXEL_BYTES 1
-#define RUN_BYTES (RUN_PIXELS + 2) // chroma comes in whole pairs
+#if YUV
+// A run is as long as its longest component's, and compilers drop the loads that the others do not need.
+#define LUMA_RUN_BYTES (RUN_PIXELS * LUMA_STEP)
+#define CHROMA_RUN_BYTES (((RUN_PIXELS + 2 * CHROMA_X_SHIFT) >> CHROMA_X_SHIFT) * CHROMA_STEP)
+#if CHROMA_RUN_BYTES > LUMA_RUN_BYTES
+#define RUN_BYTES CHROMA_RUN_BYTES
 #else
-#define PIXEL_BYTES (CHANNELS * SRC_BYTES)
-#define RUN_BYTES (RUN_PIXELS * PIXEL_BYTES)
+#define RUN_BYTES LUMA_RUN_BYTES
+#endif
+#define TAP_STEP 1 // `Column.offset` counts pixels
+#else
+#define TAP_STEP (CHANNELS * SRC_BYTES)
+#define RUN_BYTES (RUN_PIXELS * TAP_STEP)
 #endif
 #define RUN_VECTORS ((RUN_BYTES + 2 * LOAD_BYTES - SRC_ALIGN - 1) / LOAD_BYTES)
 #define RUN_WORDS (RUN_VECTORS * LOAD_WORDS)
@@ -53,11 +80,11 @@ struct Words {
     uint words[RUN_WORDS];
 };
 
-Words fetch_words(int offset) {
+Words fetch_words(int source, int offset) {
     Words run;
     int first = vector_index(offset, LOAD_BYTES);
     UNROLL for (int v = 0; v < RUN_VECTORS; ++v) {
-        uvec4 vector = widened(load_vector(first + v));
+        uvec4 vector = widened(load_vector(source, first + v));
         UNROLL for (int w = 0; w < LOAD_WORDS; ++w) run.words[v * LOAD_WORDS + w] = vector[w];
     }
     return run;
@@ -133,12 +160,12 @@ First premultiply(First pixel, Column column) {
 #define PER_WORD (4 / SRC_BYTES)
 #define RUN_ELEMENT(run, index) element_bits(run.words[(index) / PER_WORD], (index) % PER_WORD)
 
-#if FORMAT != FORMAT_PLAIN
+#if YUV
 #include "yuv.glsl"
 #else
 // `start` is the offset of the first pixel in row 0.
 #define Run Words
-Run fetch_run(int start, int row) { return fetch_words(start + row * item.src_row_stride); }
+Run fetch_run(int start, int row) { return fetch_words(0, start + row * item.src_row_stride); }
 Run align_run(Run run, int start, int row) { return align_words(run, start + row * item.src_row_stride); }
 
 // Pixel `pixel` of an aligned run. A macro, so that every index is a constant once loops unroll.
@@ -146,9 +173,9 @@ Run align_run(Run run, int start, int row) { return align_words(run, start + row
 #define RUN_PIXEL(run, p) decode(ivec4(RUN_LANE(run, p, 0), RUN_LANE(run, p, 1), RUN_LANE(run, p, 2), RUN_LANE(run, p, 3)))
 #endif
 
-#if BY_PIXEL && FORMAT == FORMAT_PLAIN
+#if BY_PIXEL
 First load_element(int offset) {
-    return decode(ivec4(element_bits(load_vector(offset >> 2) >> ((offset & 3) * 8), 0)));
+    return decode(ivec4(element_bits(load_vector(0, offset >> 2) >> ((offset & 3) * 8), 0)));
 }
 
 First load_pixel(Column column, int tap, int row) {
@@ -157,7 +184,7 @@ First load_pixel(Column column, int tap, int row) {
     First pixel = First(0);
     UNROLL for (int lane = 0; lane < CHANNELS; ++lane) pixel[lane] = load_element(offset + lane * item.src_channel_stride).x;
 #else
-    Run run = align_words(fetch_words(offset), offset);
+    Run run = align_words(fetch_words(0, offset), offset);
     First pixel = RUN_PIXEL(run, 0);
 #endif
 #if ALPHA_APART
@@ -186,7 +213,7 @@ Chunk load_chunk(Column column, int first_tap, int row) {
         chunk.pixels[tap] = premultiply(load_pixel(column, kept, row), column);
     }
 #else
-    int start = column.offset + first_tap * PIXEL_BYTES;
+    int start = column.offset + first_tap * TAP_STEP;
     Run run = align_run(fetch_run(start, row), start, row);
     UNROLL for (int tap = 0; tap < CHUNK_TAPS; ++tap) chunk.pixels[tap] = premultiply(RUN_PIXEL(run, tap), column);
 #endif

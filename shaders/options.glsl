@@ -11,12 +11,6 @@
 #define TYPE_F32 0x24
 #define TYPE_BF16 0x32
 
-#define FORMAT_PLAIN 0
-#define FORMAT_NV12 1
-#define FORMAT_NV21 2
-#define FORMAT_I420 3
-#define FORMAT_YUYV 4
-
 #define MATH_FLOAT 0
 #define MATH_MIXED 1
 #define MATH_FIXED 2
@@ -42,7 +36,7 @@
 #define SHUFFLES (DST_SKEW > 0 && EXTRA_COLUMNS == 0)
 #define SRC_BYTES (SRC_TYPE & 0xF)
 #define DST_BYTES (DST_TYPE & 0xF)
-#define SRC_IS_FLOAT (SRC_TYPE >= TYPE_F16)
+#define SRC_IS_FLOAT (SRC_TYPE >= TYPE_F16 && YUV == 0) // and so may hold NaN
 #define DST_IS_FLOAT (DST_TYPE >= TYPE_F16)
 
 #ifndef CUDA_PRELUDE

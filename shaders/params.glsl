@@ -4,18 +4,23 @@
 // columns. A strip is a run of the destination's rows. An invocation makes one unit of each row of a strip.
 
 VECTOR_STRUCT Item { ITEM_FIELDS };
+VECTOR_STRUCT Chroma { CHROMA_FIELDS };
 VECTOR_STRUCT Divisor { DIVISOR_FIELDS };
 DECLARE_PARAMS;
 
 INPUT_BUFFER(3, Tables, ivec4, tables);
 
-#if RAGGED
+#if RAGGED && YUV
+VECTOR_STRUCT YuvItem { Item item; Chroma u, v; };
+INPUT_BUFFER(0, Items, YuvItem, items);
+#elif RAGGED
 INPUT_BUFFER(0, Items, Item, items);
 #endif
 
 #define vector_index(offset, vector_bytes) ((offset) >> (vector_bytes == 16 ? 4 : vector_bytes == 8 ? 3 : vector_bytes / 2))
 
 Item item;
+Chroma u_plane, v_plane;
 int image, unit, strip, first_row, end_row;
 int dst_image_offset;
 
@@ -53,11 +58,18 @@ bool find_strip() {
 void open_item() {
 #if RAGGED
     ivec2 plane = divide(image, params.planes); // each channel may be an image of its own
+#if YUV
+    YuvItem own = items[plane.x];
+    item = own.item, u_plane = own.u, v_plane = own.v;
+#else
     item = items[plane.x];
+#endif
     item.src_offset += plane.y * item.src_channel_stride;
     dst_image_offset = params.dst_offset + item.slot * params.dst_image_stride + plane.y * params.dst_channel_stride;
 #else
-    item = params.item;
+    item = params.item, u_plane = params.u, v_plane = params.v;
+    u_plane.offset += image * u_plane.image_stride;
+    v_plane.offset += image * v_plane.image_stride;
     item.src_offset += image * params.src_image_stride;
     dst_image_offset = params.dst_offset + image * params.dst_image_stride;
 #endif

@@ -129,6 +129,7 @@ template <class T> struct Input {
 #define INOUT(Type) Type &
 #define INPUT_BUFFER(slot, Block, Type, name) Input<Type> name{(const Type *)buffers[slot]}; static constexpr int name##_slot = slot
 #define SOURCE_BUFFER INPUT_BUFFER
+#define SECOND_SOURCE_SLOT 4
 #define OUTPUT_BUFFER(slot, Block, Type, name) Type *name = (Type *)buffers[slot]
 #define SHARED_ARRAY(Type, name, size) static INLINE Type *name##_memory() { __shared__ Type array[size]; return array; } Type *name = name##_memory()
 #define DECLARE_PARAMS struct Params { PARAMS_FIELDS }; const Params &params = *(const Params *)params_memory

@@ -33,6 +33,7 @@ layout(local_size_x = LOCAL_SIZE_X) in;
 #define OUTPUT_BUFFER(slot, Block, Type, name) layout(std430, binding = slot) restrict buffer Block { Type name[]; }
 #define SHARED_ARRAY(Type, name, size) shared Type name[size]
 #define VECTOR_STRUCT struct
+#define SECOND_SOURCE_SLOT 0
 #define DECLARE_PARAMS layout(std140, binding = 0) uniform shader_params { PARAMS_FIELDS } params
 #define SELECT_PAGE(source, page) // a GL dispatch reads one bound range
 #define JOIN_LANES(key) // those with equal keys will shuffle together

@@ -44,6 +44,12 @@ bool nears_an_end(int first, int end, int images) {
 void walk_guarded(int first, int end, bool near) {
     if (near) {
         GUARD_SOURCE(src, item.src_first, item.src_end);
+#if SRC_BUFFERS > 1
+        GUARD_SOURCE(second_src, u_plane.first, u_plane.end);
+#endif
+#if SRC_BUFFERS > 2
+        GUARD_SOURCE(third_src, v_plane.first, v_plane.end);
+#endif
         walk(first, end);
     } else {
         walk(first, end);
@@ -66,6 +72,12 @@ void main() {
     open_item();
 #if RAGGED
     SELECT_PAGE(src, item.src_page);
+#endif
+#if RAGGED && SRC_BUFFERS > 1
+    SELECT_PAGE(second_src, u_plane.page);
+#endif
+#if RAGGED && SRC_BUFFERS > 2
+    SELECT_PAGE(third_src, v_plane.page);
 #endif
     open_columns();
     int first = max(first_row - item.top, 0), end = min(end_row - item.top, item.height);

@@ -1,95 +1,89 @@
-// The load stage for camera formats: pixels as 8-bit RGB. core/plan.py gives the layouts.
+// The load stage for YUV: a run of each component, and from them pixels as RGB.
+// Every format is a few build options, which gpu/plan/variant.py describes.
 
-// `chroma` is U and V, less 128.
-First to_rgb(int luma, ivec2 chroma) {
-    ivec3 rgb = ivec3(max(luma, params.yuv_offset) * params.yuv_y + ((1 << 19) - params.yuv_offset * params.yuv_y));
-    rgb.x += params.yuv_r_v * chroma.y;
-    rgb.y += params.yuv_g_u * chroma.x;
-    rgb.y += params.yuv_g_v * chroma.y;
-    rgb.z += params.yuv_b_u * chroma.x;
-    return First(clamp(rgb >> 20, 0, 255), 0);
-}
+// With fewer buffers than three, the last holds what is left.
+#define U_SOURCE 1
+#define V_SOURCE 2
+#define ONE_CHROMA_RUN (U_AT != V_AT)
 
-#if !BY_PIXEL
-// Once aligned, `chroma` starts with the pair of the run's first pixel, and `later` with its second's.
 struct Run {
-    Words luma, chroma, later;
+    Words y, u, v;
+    // Two pixels that share their chroma may be the run's first and second, or its second and third.
+    // These start with the second pixel's chroma.
+    Words later_u, later_v;
 };
 
-int chroma_offset(int start, int row) {
-    return start - ((start - item.src_offset) & 1) + (item.src_height + (row >> 1)) * item.src_row_stride;
+int luma_offset(int x, int row) { return item.src_offset + x * LUMA_STEP + row * item.src_row_stride; }
+
+int chroma_offset(Chroma plane, int x, int row) {
+    return plane.offset + (x >> CHROMA_X_SHIFT) * CHROMA_STEP + (row >> CHROMA_Y_SHIFT) * plane.row_stride;
 }
 
-Run fetch_run(int start, int row) {
+Run fetch_run(int x, int row) {
     Run run;
-    run.chroma = run.later = fetch_words(chroma_offset(start, row));
-    run.luma = fetch_words(start + row * item.src_row_stride);
+    run.u = run.v = run.later_u = run.later_v = fetch_words(U_SOURCE, chroma_offset(u_plane, x, row));
+#if !ONE_CHROMA_RUN
+    run.v = fetch_words(V_SOURCE, chroma_offset(v_plane, x, row));
+#endif
+    run.y = fetch_words(0, luma_offset(x, row));
     return run;
 }
 
-Run align_run(Run run, int start, int row) {
-    run.luma = align_words(run.luma, start + row * item.src_row_stride);
-    run.chroma = align_words(run.chroma, chroma_offset(start, row));
-    UNROLL for (int w = 0; w < RUN_WORDS; ++w) run.chroma.words[w] ^= 0x80808080u;
-    uint bits = uint((start - item.src_offset) & 1) * 16u;
+// With its top bit flipped, a sample read as a signed number is itself less half its range.
+Words align_chroma(Words run, int offset) {
+    const uint top_bits = SAMPLE_BITS == 8 ? 0x80808080u : 0x10001u << (SAMPLE_LOW_BIT + SAMPLE_BITS - 1);
+    run = align_words(run, offset);
+    UNROLL for (int w = 0; w < RUN_WORDS; ++w) run.words[w] ^= top_bits;
+    return run;
+}
+
+// If `x` is odd, without the first sample.
+Words second_pixel_on(Words run, int x) {
     UNROLL for (int w = 0; w < RUN_WORDS; ++w) {
-        run.later.words[w] = funnel(run.chroma.words[w], run.chroma.words[min(w + 1, RUN_WORDS - 1)], bits);
+        uint next = run.words[min(w + 1, RUN_WORDS - 1)];
+#if CHROMA_STEP == 4
+        run.words[w] = (x & 1) != 0 ? next : run.words[w];
+#else
+        run.words[w] = funnel(run.words[w], next, uint(x & 1) * uint(8 * CHROMA_STEP));
+#endif
     }
     return run;
 }
 
-ivec2 chroma_pair(uint word, int pixel) {
-    ivec2 pair = ivec2(bitfieldExtract(int(word), (pixel & 2) * 8, 8), bitfieldExtract(int(word), (pixel & 2) * 8 + 8, 8));
-    return FORMAT == FORMAT_NV12 ? pair : ivec2(pair.y, pair.x);
-}
-
-#define CHROMA_WORD(run, p) ((p) % 2 == 0 ? run.chroma.words[(p) / 4] : run.later.words[(p) / 4])
-#define RUN_PIXEL(run, p) to_rgb(RUN_ELEMENT(run.luma, p), chroma_pair(CHROMA_WORD(run, p), p))
-
-#else
-// The bytes from `offset` to the end of its word.
-int load_bytes(int offset) { return int(load_vector(offset >> 2) >> ((offset & 3) * 8)); }
-int load_byte(int offset) { return load_bytes(offset) & 0xFF; }
-
-#if SRC_SPREAD
-#define X_BYTES params.src_pixel_stride
-#elif FORMAT == FORMAT_YUYV
-#define X_BYTES 2
-#else
-#define X_BYTES 1
+Run align_run(Run run, int x, int row) {
+    run.y = align_words(run.y, luma_offset(x, row));
+    run.u = run.later_u = align_chroma(run.u, chroma_offset(u_plane, x, row));
+#if CHROMA_X_SHIFT
+    run.later_u = second_pixel_on(run.u, x);
 #endif
-
-// Two bytes that are neighbours, unless the tensor is padded between them.
-ivec2 load_pair(int offset, int apart) {
-#if SRC_ALIGN >= 2 && !SRC_SPREAD
-    return ivec2(load_bytes(offset)) >> ivec2(0, 8) & 0xFF;
+#if ONE_CHROMA_RUN
+    run.v = run.u, run.later_v = run.later_u;
 #else
-    return ivec2(load_byte(offset), load_byte(offset + apart));
+    run.v = run.later_v = align_chroma(run.v, chroma_offset(v_plane, x, row));
+#if CHROMA_X_SHIFT
+    run.later_v = second_pixel_on(run.v, x);
 #endif
+#endif
+    return run;
 }
 
-int offset_of(int x, int row) { return item.src_offset + row * item.src_row_stride + x * X_BYTES; }
-
-// An array row holds two of I420's chroma rows.
-int load_i420(int x, int line) {
-    return load_byte(offset_of((line & 1) * (item.src_width >> 1) + (x >> 1), item.src_height + (line >> 1)));
-}
-
-ivec3 load_yuv(int x, int row) {
-#if FORMAT == FORMAT_YUYV
-    int offset = offset_of(x & ~1, row), apart = item.src_channel_stride;
-    ivec2 even = load_pair(offset, apart), odd = load_pair(offset + X_BYTES, apart);
-    return ivec3((x & 1) == 0 ? even.x : odd.x, even.y, odd.y);
-#elif FORMAT == FORMAT_I420
-    return ivec3(load_byte(offset_of(x, row)), load_i420(x, row >> 1), load_i420(x, (row + item.src_height) >> 1));
+// `u` and `v` are less half their range. core/pixel_formats.py defines the matrix.
+First to_rgb(int y, int u, int v) {
+    const int one_half = SRC_TYPE == TYPE_F32 ? 0 : 1 << 19;
+    ivec3 rgb = ivec3(max(y, params.yuv_offset) * params.yuv_y + (one_half - params.yuv_offset * params.yuv_y));
+    rgb.x += params.yuv_r_v * v;
+    rgb.y += params.yuv_g_u * u;
+    rgb.y += params.yuv_g_v * v;
+    rgb.z += params.yuv_b_u * u;
+#if SRC_TYPE == TYPE_F32
+    return First(clamp(rgb, 0, 255 << 20), 0) * (1.0f / 1048576.0f);
 #else
-    ivec2 pair = load_pair(offset_of(x & ~1, item.src_height + (row >> 1)), X_BYTES);
-    return ivec3(load_byte(offset_of(x, row)), FORMAT == FORMAT_NV12 ? pair : ivec2(pair.y, pair.x));
+    return First(clamp(rgb >> 20, 0, 255), 0);
 #endif
 }
 
-First load_pixel(Column column, int tap, int row) {
-    ivec3 yuv = load_yuv(column.start + tap, row);
-    return to_rgb(yuv.x, ivec2(yuv.y, yuv.z) - 128);
-}
-#endif
+// Pixel `p` of an aligned run. These are macros, so that every index is a constant once loops unroll.
+#define SAMPLE_AT(Type, run, byte) int(bitfieldExtract(Type(run.words[(byte) / 4]), (byte) % 4 * 8 + SAMPLE_LOW_BIT, SAMPLE_BITS))
+#define CHROMA_BYTE(p, at) (((p) >> CHROMA_X_SHIFT) * CHROMA_STEP + at)
+#define CHROMA_OF(run, later, p, at) ((p) % 2 == 0 ? SAMPLE_AT(int, run, CHROMA_BYTE(p, at)) : SAMPLE_AT(int, later, CHROMA_BYTE(p, at)))
+#define RUN_PIXEL(run, p) to_rgb(SAMPLE_AT(uint, run.y, (p) * LUMA_STEP), CHROMA_OF(run.u, run.later_u, p, U_AT), CHROMA_OF(run.v, run.later_v, p, V_AT))

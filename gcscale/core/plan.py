@@ -2,7 +2,7 @@
 
 For each output pixel, a backend does exactly this (`core/reference.py` is the definition):
 
-1. load: read source pixels, convert YUV to 8-bit RGB, premultiply alpha or lay it over a background;
+1. load: read source pixels, convert YUV to RGB, premultiply alpha or lay it over a background;
 2. filter: one pass per axis, as `Arithmetic` says;
 3. store: round to the source type if asked, undo the premultiplication, put `fill` outside the
    content, pick channels, apply gain and bias, encode, mirror.
@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gcscale.core.pixel_formats import PixelFormat, YuvMatrix
 from gcscale.core.table_store import TableBatch, TableStore
 from gcscale.core.tables import AxisTable, identity
 from gcscale.core.types import Array, DataType
@@ -62,30 +63,6 @@ class Arithmetic:
         return rounds or self.precision is Precision.STRICT
 
 
-class PixelFormat(Enum):
-    """How the source array holds pixels. Chroma is repeated, not interpolated."""
-
-    __hash__ = object.__hash__
-
-    PLAIN = "plain"  # (batch, height, width, channels)
-    NV12 = "nv12"  # (batch, height * 3/2, width, 1): Y rows, then rows of U, V pairs
-    NV21 = "nv21"  # likewise, V first
-    I420 = "i420"  # (batch, height * 3/2, width, 1): Y, U, V; an array row holds two chroma rows
-    YUYV = "yuyv"  # (batch, height, width, 2): Y and, in turn, U and V
-
-
-class YuvMatrix(NamedTuple):
-    """Q20 factors. A channel is clip((y * max(Y - y_offset, 0) + its chroma terms + 2**19) >> 20),
-    where the chroma terms multiply U - 128 and V - 128."""
-
-    y_offset: int
-    y: int
-    r_v: int
-    g_u: int
-    g_v: int
-    b_u: int
-
-
 class Rounding(Enum):
     __hash__ = object.__hash__
 
@@ -99,7 +76,8 @@ class Stages:
 
     src_type: DataType
     dst_type: DataType
-    pixel_format: PixelFormat = PixelFormat.PLAIN
+    # Both or neither. YUV is loaded as RGB from 0 to 255 in `src_type`, which is uint8 or float32.
+    pixel_format: PixelFormat | None = None
     yuv: YuvMatrix | None = None
     # The last channel is straight alpha. FIXED does it in 8 bits as Pillow does; FLOAT filters
     # colour * alpha and divides by the filtered alpha, giving 0 where that is not positive.
@@ -116,6 +94,7 @@ class Stages:
     bias: tuple[float, ...] = (0.0,)
     rounding: Rounding = Rounding.HALF_EVEN  # an integer is saturate(round(value) + zero_point)
     zero_point: int = 0
+    peak: int | None = None  # where `round_to_source` saturates, for samples with fewer bits than their type
 
     @property
     def mixes_channels(self) -> bool:
@@ -126,6 +105,16 @@ class Stages:
     @property
     def premultiplies(self) -> bool:
         return self.alpha and self.background is None
+
+    @property
+    def element_type(self) -> DataType:
+        """Of the source's memory."""
+        return self.src_type if self.pixel_format is None else self.pixel_format.data_type
+
+    @property
+    def source_limits(self) -> tuple[float, float]:
+        low, high = self.src_type.limits
+        return low, self.peak or high
 
     @property
     def affine(self) -> bool:

@@ -5,16 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from gcscale.core.plan import (
-    Arithmetic,
-    Descale,
-    Item,
-    PixelFormat,
-    Plan,
-    Precision,
-    Rounding,
-    Stages,
-)
+from gcscale.core.pixel_formats import MATRIX_BITS
+from gcscale.core.plan import Arithmetic, Descale, Item, Plan, Precision, Rounding, Stages
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import Array, DataType
 
@@ -22,8 +14,9 @@ _WORKING_TYPE = {Precision.FLOAT: np.float64, Precision.STRICT: np.float32, Prec
 _BLOCK_ELEMENTS = 1 << 22  # images are taken this many elements at a time, to bound the temporaries
 
 
-def run_plan(plan: Plan, src: Array, dst: Array) -> None:
-    """Write all of `dst` by a uniform plan. Both arrays are (batch, height, width, channels) views."""
+def run_plan(plan: Plan, src: Array, dst: Array, chroma: Sequence[Array] = ()) -> None:
+    """Write all of `dst` by a uniform plan. Arrays are (batch, height, width, channels) views, and `chroma`
+    has a YUV source's planes after the first."""
     stages = plan.stages
     content = dst[:, plan.top : plan.top + plan.y.size, plan.left : plan.left + plan.x.size]
     with np.errstate(all="ignore"):  # NaN, Inf and float16 overflow are values like any other
@@ -35,13 +28,15 @@ def run_plan(plan: Plan, src: Array, dst: Array) -> None:
             content = content[:, :, ::-1]
         step = max(1, _BLOCK_ELEMENTS // max(src[0].size, content[0].size))
         for first in range(0, len(src), step):
-            content[first : first + step] = _content(plan, src[first : first + step])
+            images = slice(first, first + step)
+            content[images] = _content(plan, [plane[images] for plane in (src, *chroma)])
 
 
-def run_items(plan: Plan, frames: Sequence[Array], dst: Array) -> None:
-    """Write the images of `dst` that the plan names. Frames are (rows, columns, channels)."""
+def run_items(plan: Plan, frames: Sequence[Sequence[Array]], dst: Array) -> None:
+    """Write the images of `dst` that the plan names. A frame is its (rows, columns, channels) planes."""
     for index, item in enumerate(map(Item._make, plan.items.tolist())):
-        run_plan(plan.single(index), frames[item.frame][None], dst[item.slot][None])
+        src, *chroma = (plane[None] for plane in frames[item.frame])
+        run_plan(plan.single(index), src, dst[item.slot][None], chroma)
 
 
 def stored_fill(stages: Stages) -> Array:
@@ -79,12 +74,14 @@ def second_pass_fill(stages: Stages, arithmetic: Arithmetic, unit: float, channe
     return end_first_pass(fill * fill.dtype.type(unit), arithmetic, stages.src_type)
 
 
-def _content(plan: Plan, src: Array) -> Array:
+def _content(plan: Plan, planes: Sequence[Array]) -> Array:
     arithmetic, stages, x, y = plan.arithmetic, plan.stages, plan.x, plan.y
     if arithmetic.precision is Precision.COPY:
-        return _picked(src, y.starts, x.starts)
+        return _picked(planes[0], y.starts, x.starts)
 
-    values = _decode(src, stages, slice(*y.span), slice(*x.span)).astype(_WORKING_TYPE[arithmetic.precision])
+    values = _decode(planes, stages, slice(*y.span), slice(*x.span)).astype(
+        _WORKING_TYPE[arithmetic.precision]
+    )
     if stages.background is not None:
         colour, alpha = values[..., :-1], values[..., -1:]
         colour[...] = (colour * alpha + (255 - alpha) * stages.background + 127) // 255
@@ -106,7 +103,7 @@ def _content(plan: Plan, src: Array) -> Array:
     elif arithmetic.precision is Precision.STRICT:
         values = values * np.float32(arithmetic.gain)
     if stages.round_to_source and values.dtype.kind == "f":
-        values = np.clip(_round(values, stages.rounding), *stages.src_type.limits)
+        values = np.clip(_round(values, stages.rounding), *stages.source_limits)
     if stages.premultiplies:
         values = _unpremultiply(values)
     return _store(values.astype(np.float64), stages)
@@ -148,34 +145,31 @@ def _descale(total: Array, descale: Descale) -> Array:
     return result
 
 
-def _decode(src: Array, stages: Stages, rows: slice, columns: slice) -> Array:
+def _decode(planes: Sequence[Array], stages: Stages, rows: slice, columns: slice) -> Array:
     """The numbers in a rectangle of the source."""
-    if stages.yuv is None:
-        pixels = src[:, rows, columns]
+    pixel_format, matrix = stages.pixel_format, stages.yuv
+    if pixel_format is None or matrix is None:
+        pixels = planes[0][:, rows, columns]
         return (
             (pixels.astype(np.uint32) << 16).view(np.float32) if stages.src_type is DataType.BF16 else pixels
         )
-    y, u, v = (plane.astype(np.int32) for plane in _yuv_planes(src, stages.pixel_format, rows, columns))
-    matrix = stages.yuv
-    luma = np.maximum(y - matrix.y_offset, 0) * matrix.y + (1 << 19)
-    u, v = u - 128, v - 128
+    y, u, v = (
+        planes[at][:, :, column::step, channel] for at, column, step, channel in pixel_format.components
+    )
+    chroma_rows = np.arange(rows.start, rows.stop)[:, None] >> pixel_format.y_shift
+    chroma_columns = np.arange(columns.start, columns.stop) >> pixel_format.x_shift
+    y, u, v = (
+        (elements.astype(np.int32) >> pixel_format.low_bit) % (1 << pixel_format.bits)
+        for elements in (y[:, rows, columns], *(each[:, chroma_rows, chroma_columns] for each in (u, v)))
+    )
+    luma, middle = np.maximum(y - matrix.y_offset, 0) * matrix.y, 1 << pixel_format.bits - 1
+    u, v = u - middle, v - middle
     rgb = np.stack([luma + matrix.r_v * v, luma + matrix.g_u * u + matrix.g_v * v, luma + matrix.b_u * u], -1)
-    clipped: Array = np.clip(rgb >> 20, 0, 255)
+    levels = (
+        rgb / (1 << MATRIX_BITS) if stages.src_type.is_float else _descale(rgb, Descale.rounding(MATRIX_BITS))
+    )
+    clipped: Array = np.clip(levels, 0, 255)
     return clipped
-
-
-def _yuv_planes(src: Array, pixel_format: PixelFormat, rows: slice, columns: slice) -> tuple[Array, ...]:
-    """Y, U and V for each pixel of a rectangle."""
-    row, pair = np.arange(rows.start, rows.stop)[:, None], np.arange(columns.start, columns.stop) // 2
-    luma = src[:, rows, columns, 0]
-    if pixel_format is PixelFormat.YUYV:
-        return luma, src[:, row, 2 * pair, 1], src[:, row, 2 * pair + 1, 1]
-    height, width = src.shape[1] * 2 // 3, src.shape[2]
-    if pixel_format is PixelFormat.I420:
-        lines = (row // 2, row // 2 + height // 2)
-        return luma, *(src[:, height + line // 2, line % 2 * (width // 2) + pair, 0] for line in lines)
-    even, odd = (src[:, height + row // 2, 2 * pair + byte, 0] for byte in (0, 1))
-    return (luma, even, odd) if pixel_format is PixelFormat.NV12 else (luma, odd, even)
 
 
 def _premultiply(values: Array) -> Array:

@@ -18,6 +18,7 @@ from gcscale.core.window import COLUMNS, ROWS, Window, output_window
 
 try:
     from gcscale.cpu.job import CpuJob
+    from gcscale.cpu.plan.arrays import list_samples
     from gcscale.cpu.plan.stages import mixes_channels
 except ModuleNotFoundError as error:
     raise BackendUnavailableError(
@@ -113,6 +114,8 @@ class NEScaleKernel:
     def run_operands(self, sources: Sequence[Operand], dst: Operand) -> None:
         """With no checks, on host planes that are aligned and in native byte order."""
         arrays, target, plan = [source.planes[0] for source in sources], dst.planes[0], self._configuration[2]
+        if (pixel_format := plan.stages.pixel_format) is not None:
+            arrays = [list_samples(source.planes, pixel_format) for source in sources]
         if plan.uniform:
             job = self.job(arrays[0], target)
         else:
@@ -121,7 +124,8 @@ class NEScaleKernel:
 
     def job(self, src: Array, dst: Array, window: Window | None = None) -> CpuJob:
         """The job of a uniform plan for (batch, height, width, channels) views that lie like these."""
-        key = (src.shape, src.strides, dst.strides, window)
+        steps = src[0, 0, :, 2].tobytes() if self._configuration[2].stages.yuv else None  # see `list_samples`
+        key = (src.shape, src.strides, dst.strides, window, steps)
         job = self._jobs.get(key)
         if job is None:
             if len(self._jobs) >= _KEPT_JOBS:

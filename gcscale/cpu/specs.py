@@ -131,6 +131,7 @@ class Finish(NamedTuple):
     alpha: bool = False
     order: tuple[int, ...] | None = None
     affine: bool = False  # apply the part's constants
+    peak: int | None = None  # where `round_to` saturates, if not at its own limit
 
     @property
     def moves_only(self) -> bool:

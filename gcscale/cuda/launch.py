@@ -16,8 +16,9 @@ from gcscale.gpu.plan.schedule import Dispatch, Range, Schedule
 # A kernel's one argument is `Arguments` in shaders/prelude.cuh: a pointer for each binding, then the
 # parameters.
 _POINTERS = struct.Struct(f"{BINDINGS}Q")
-_ITEMS, _SRC, _DST, _TABLES = range(4)
+_ITEMS, _SRC, _DST, _TABLES, _CHROMA = range(5)
 _set_src_and_dst = struct.Struct("2Q").pack_into
+_set_pointer = struct.Struct("Q").pack_into
 _launch_kernel, _current_context = cu.cuLaunchKernelEx, cu.cuCtxGetCurrent
 
 _EARLY_START = cu.CUlaunchAttribute()  # shaders/prelude.cuh then waits for the kernel ahead
@@ -40,6 +41,7 @@ class _KernelCall:
         if device.starts_early:
             config.attrs, config.numAttrs = [_EARLY_START], 1
         self.src_start, self.dst_start = dispatch.src.start, dispatch.dst.start
+        self.chroma = [(8 * at, each.start) for at, each in enumerate(dispatch.chroma, _CHROMA)]
         self.argument = ctypes.create_string_buffer(bytes(_POINTERS.size) + dispatch.params)
         self._arguments = ctypes.c_void_p(ctypes.addressof(self.argument))
         self.address = ctypes.addressof(self._arguments)
@@ -70,6 +72,8 @@ class CudaLaunch:
                 pointers[_TABLES] = (
                     origins[tables.slot] if isinstance(tables, Range) else constants + at.tables
                 )
+                for binding, plane in enumerate(dispatch.chroma, _CHROMA):
+                    pointers[binding] = origins[plane.slot] + plane.start
                 with self._lock:
                     _POINTERS.pack_into(call.argument, 0, *pointers)
                     check(_launch_kernel(call.config, call.function, call.address, 0))
@@ -88,6 +92,8 @@ class CudaLaunch:
             return
         with self._lock:
             _set_src_and_dst(call.argument, 8 * _SRC, src + call.src_start, dst + call.dst_start)
+            for place, start in call.chroma:  # planes of the one source
+                _set_pointer(call.argument, place, src + start)
             status = _launch_kernel(call.config, call.function, call.address, 0)
         if status[0]:
             check(status)

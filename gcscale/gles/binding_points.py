@@ -16,14 +16,17 @@ class BindingPoints:
     def __init__(self, gl: functions.Functions, context: moderngl.Context) -> None:
         self.may_hold_large = False  # a buffer of LARGE_BYTES or more, which `release` should see to
         self._gl, self._context = gl, context
-        self._texture = 0
+        self._textures: dict[int, int] = {}  # by unit
 
-    def bind_buffer_texture(self, texel_format: int, buffer: int, start: int, size_bytes: int) -> None:
-        """Show part of a buffer as the texture of unit 0."""
+    def bind_buffer_texture(
+        self, texel_format: int, buffer: int, start: int, size_bytes: int, unit: int
+    ) -> None:
+        """Show part of a buffer as the texture of unit 0 or 1."""
         gl = self._gl
-        gl.active_texture(functions.TEXTURE0)
-        self._texture = self._texture or gl.generate(gl.gen_textures)
-        gl.bind_texture(functions.TEXTURE_BUFFER, self._texture)
+        gl.active_texture(functions.TEXTURE0 + unit)
+        if unit not in self._textures:
+            self._textures[unit] = gl.generate(gl.gen_textures)
+        gl.bind_texture(functions.TEXTURE_BUFFER, self._textures[unit])
         gl.texture_range(functions.TEXTURE_BUFFER, texel_format, buffer, start, size_bytes)
 
     def release(self, kernels: Iterable[GCKernel]) -> None:
@@ -39,7 +42,7 @@ class BindingPoints:
         zeros.bind_to_uniform_block(0)
         for binding in range(4):
             zeros.bind_to_storage_buffer(binding)
-        if self._texture:
-            self.bind_buffer_texture(functions.UNSIGNED_FORMATS[4], zeros.glo, 0, zeros.size)
+        for unit in self._textures:
+            self.bind_buffer_texture(functions.UNSIGNED_FORMATS[4], zeros.glo, 0, zeros.size, unit)
         self._gl.dispatch(1, 1, 1)
         zeros.release()

@@ -25,13 +25,14 @@ class GLPipeline:
         self._brief_seconds = 100e-6 if device.info.software else 2e-3
         self._texel = gl.UNSIGNED_FORMATS[variant.load_bytes] if variant.src_texture else 0
 
-    def bind_src(self, src: GLBuffer, start: int, size_bytes: int) -> None:
+    def bind_src(self, src: GLBuffer, start: int, size_bytes: int, second: bool = False) -> None:
+        """The bindings are those of shaders/load.glsl."""
         if self._texel:
             self._device.binding_points.bind_buffer_texture(
-                self._texel, src.handle.glo, src.origin + start, size_bytes
+                self._texel, src.handle.glo, src.origin + start, size_bytes, int(second)
             )
         else:
-            src.handle.mglo.bind_to_storage_buffer(1, src.origin + start, size_bytes)
+            src.handle.mglo.bind_to_storage_buffer(0 if second else 1, src.origin + start, size_bytes)
 
     def bind_dst(self, dst: GLBuffer, start: int, size_bytes: int) -> None:
         dst.handle.mglo.bind_to_storage_buffer(2, dst.origin + start, size_bytes)
@@ -105,7 +106,7 @@ class GLLaunch:
                 scratch.append(device.memory.take(size_bytes))
             slots = [*buffers, *reversed(scratch)]
             for step in self._steps:
-                pipeline, (_, grid, src, dst, _, tables, cost, items), at = step
+                pipeline, (_, grid, src, dst, _, tables, cost, items, chroma), at = step
                 handle.bind_to_uniform_block(0, origin + at.params, PARAMS_BYTES)
                 if items:
                     handle.bind_to_storage_buffer(0, origin + at.items, len(items))
@@ -115,6 +116,8 @@ class GLLaunch:
                 else:
                     handle.bind_to_storage_buffer(3, origin + at.tables, tables.nbytes)
                 pipeline.bind_src(slots[src.slot], src.start, src.size)
+                for second in chroma:
+                    pipeline.bind_src(slots[second.slot], second.start, second.size, second=True)
                 pipeline.bind_dst(slots[dst.slot], dst.start, dst.size)
                 barrier = last_barrier if step is self._steps[-1] else not schedule.independent
                 pipeline.dispatch(grid.groups, cost.seconds, barrier=barrier)

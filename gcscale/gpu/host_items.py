@@ -63,17 +63,20 @@ def image_of(operand: Operand, index: int) -> Operand:
 def _run_group(device: Device, plan: Plan, frames: Sequence[Operand], dst: Operand, run: Run) -> None:
     """The plan's items are this call's own, and are changed."""
     with ExitStack() as held:
-        views, starts = [], [0]
+        places, size_bytes = list[list[View]](), 0  # where staging holds each plane of each frame
         for frame in frames:
-            views.append(None if frame.device else _staged_view(frame.planes[0], 1))
-            starts.append(starts[-1] + _staged_bytes(frame))
-        if starts[-1]:
-            stage = held.enter_context(transfer.staging(device, starts[-1]))
+            places.append([])
+            for plane in () if frame.device else frame.planes:
+                view = _staged_view(plane, 1)
+                places[-1].append(view._replace(offset=size_bytes))
+                size_bytes += ceil_to_multiple(view.strides.batch, 16)
+        if size_bytes:
+            stage = held.enter_context(transfer.staging(device, size_bytes))
             host_copy.copy_arrays(
                 [
-                    (transfer.laid_over(stage, frame.planes[0], start, view.strides), frame.planes[0])
-                    for frame, start, view in zip(frames, starts, views, strict=False)
-                    if view
+                    (transfer.laid_over(stage, plane, view.offset, view.strides), plane)
+                    for frame, views in zip(frames, places, strict=True)
+                    for plane, view in zip(frame.planes, views, strict=False)
                 ]
             )
         slots, target = plan.items[:, COLUMN.slot].copy(), dst
@@ -83,13 +86,13 @@ def _run_group(device: Device, plan: Plan, frames: Sequence[Operand], dst: Opera
             plan.items[:, COLUMN.slot] = range(len(slots))
 
         with device, ExitStack() as buffers:
-            if starts[-1]:
-                reads = buffers.enter_context(transfer.readable(device, stage, starts[-1], _READS))
+            if size_bytes:
+                reads = buffers.enter_context(transfer.readable(device, stage, size_bytes, _READS))
                 frames = [
-                    Operand((DevicePlane(reads, view._replace(offset=start)),), frame.data_type, device)
-                    if view
+                    Operand(tuple([DevicePlane(reads, view) for view in views]), frame.data_type, device)
+                    if views
                     else frame
-                    for frame, start, view in zip(frames, starts, views, strict=False)
+                    for frame, views in zip(frames, places, strict=True)
                 ]
             if dst.device is None:
                 writes = buffers.enter_context(transfer.writable(device, result, made.end))
@@ -118,7 +121,8 @@ _packed = lru_cache(4096)(View.packed)
 
 def _staged_bytes(operand: Operand) -> int:
     """What one of its images takes in staging."""
-    return 0 if operand.device else ceil_to_multiple(_staged_view(operand.planes[0], 1).strides.batch, 16)
+    planes = () if operand.device else operand.planes
+    return sum([ceil_to_multiple(_staged_view(plane, 1).strides.batch, 16) for plane in planes])
 
 
 def _groups(

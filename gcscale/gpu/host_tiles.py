@@ -1,7 +1,7 @@
 """Resizing host arrays of any size, a tile at a time, in bounded device memory."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Literal, NamedTuple
 
@@ -14,12 +14,12 @@ from gcscale.core.window import Window
 from gcscale.gpu import host_copy, transfer
 from gcscale.gpu.device import Device, Launch
 from gcscale.gpu.memory import Buffer, Staging
-from gcscale.gpu.plan.schedule import SRC, Dispatch, Schedule
+from gcscale.gpu.plan.schedule import SRC, Chroma, Dispatch, Schedule
 from gcscale.gpu.plan.task import Task
 from gcscale.gpu.plan.tiles import Excerpt, find_cut
 
 Lap = Callable[[Literal["upload", "kernel", "download"]], None]
-Planner = Callable[[Task, View, View], tuple[Schedule, Launch]]
+Planner = Callable[[Task, View, View, Chroma], tuple[Schedule, Launch]]
 
 
 class HostPart(NamedTuple):
@@ -44,8 +44,7 @@ class HostPart(NamedTuple):
 class _Tile(NamedTuple):
     launch: Launch
     reads: float  # of each source byte
-    pieces: list[tuple[tuple[slice, ...], int]]  # of the source array, and where staging holds each
-    src: View
+    pieces: list[tuple[tuple[slice, ...], View]]  # one of each source plane, and where staging holds it
     src_bytes: int
     dst_slices: tuple[slice, ...] | None  # None: the destination is on the device
     dst: View
@@ -83,8 +82,9 @@ class HostTiles:
                 self.dispatches += step.first.dispatches + step.second.dispatches
         self.variant: str = " + ".join(dict.fromkeys(names))
 
-    def run(self, src: Array, dst: Array | Buffer, lap: Lap | None = None) -> None:
-        """Each tile is queued before the one before it is collected, so copies overlap with the device."""
+    def run(self, src: Sequence[Array], dst: Array | Buffer, lap: Lap | None = None) -> None:
+        """`src` is the source's planes. Each tile is queued before the one before it is collected, so copies
+        overlap with the device."""
         device = self._device
         pending: tuple[_Tile, Staging] | None = None
         held: list[Staging] = []
@@ -93,7 +93,7 @@ class HostTiles:
                 if isinstance(step, _Relay):
                     between = np.empty(step.between, step.dtype)
                     step.first.run(src, between, lap)
-                    step.second.run(between, dst, lap)
+                    step.second.run([between], dst, lap)
                     continue
                 result = self._queue(step, src, dst, held, lap)
                 if pending is not None:
@@ -106,14 +106,15 @@ class HostTiles:
                 device.drop(buffer)
 
     def _queue(
-        self, tile: _Tile, src: Array, dst: Array | Buffer, held: list[Staging], lap: Lap | None
+        self, tile: _Tile, src: Sequence[Array], dst: Array | Buffer, held: list[Staging], lap: Lap | None
     ) -> Staging | None:
         device = self._device
         with device.passive:
             held.append(source := device.memory.take_staging(tile.src_bytes))
-        for slices, offset in tile.pieces:
-            part = src[slices]
-            host_copy.copy_array(transfer.laid_over(source, part, offset, tile.src.strides), part)
+        parts = [(plane[slices], view) for plane, (slices, view) in zip(src, tile.pieces, strict=True)]
+        host_copy.copy_arrays(
+            [(transfer.laid_over(source, part, view.offset, view.strides), part) for part, view in parts]
+        )
         result = None
         with device, ExitStack() as stack:
             reads = stack.enter_context(transfer.readable(device, source, tile.src_bytes, tile.reads))
@@ -146,9 +147,11 @@ class HostTiles:
 
     def _plan(self, task: Task, src: HostPart, dst: HostPart | View) -> Iterator[_Tile | _Relay]:
         src_shape, dst_shape, room = src.shape, dst.shape, self._tile_bytes
-        excerpt = Excerpt.of(task, src_shape)
+        excerpt = Excerpt.of(
+            task.footprint(src_shape), task.stages.pixel_format, src.element_bytes, src.planar
+        )
         written = math.prod(dst_shape) * dst.element_bytes if isinstance(dst, HostPart) else 0
-        excess = (math.prod(excerpt.shape) * src.element_bytes + written) / room
+        excess = (sum([math.prod(each.shape) for each in excerpt.views]) * src.element_bytes + written) / room
         if excess <= 1:
             yield self._tile(task, src, excerpt, dst)
         elif cut := find_cut(task, excerpt.shape, src.element_bytes, src.planar, dst_shape, room, excess):
@@ -167,18 +170,17 @@ class HostTiles:
             yield self._tile(task, src, excerpt, dst)
 
     def _tile(self, task: Task, src: HostPart, excerpt: Excerpt, dst: HostPart | View) -> _Tile:
-        src_view = View.packed(excerpt.shape, src.element_bytes, src.planar)
+        src_view, *chroma = excerpt.views
         dst_view = View.packed(dst.shape, dst.element_bytes, dst.planar) if isinstance(dst, HostPart) else dst
         key = task, src_view, dst_view
         if key not in self._launches:
-            self._launches[key] = self._load(excerpt.rebase(task), src_view, dst_view)
+            self._launches[key] = self._load(
+                task.rebased(excerpt.windows[0]), src_view, dst_view, [(SRC, each) for each in chroma]
+            )
         schedule, launch = self._launches[key]
         reads = max((each.cost.reads for each in schedule.dispatches if each.src.slot == SRC), default=1.0)
-        if excerpt.shape == src.shape:
-            pieces = [(src.window.index, 0)]
-        else:
-            pieces = [
-                (src.window.cut(there).index, src_view.cut(here).offset) for there, here in excerpt.pieces
-            ]
+        window, pixel_format = src.window.cut(excerpt.windows[0]), task.stages.pixel_format
+        windows = [window] if pixel_format is None else pixel_format.plane_windows(window)
+        pieces = [(each.index, view) for each, view in zip(windows, excerpt.views, strict=True)]
         slices = dst.window.index if isinstance(dst, HostPart) else None
-        return _Tile(launch, reads, pieces, src_view, src_view.end, slices, dst_view, dst_view.end)
+        return _Tile(launch, reads, pieces, excerpt.size_bytes, slices, dst_view, dst_view.end)

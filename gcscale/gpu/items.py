@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gcscale.core.operand import DevicePlane, Operand
+from gcscale.core.operand import Operand
 from gcscale.core.plan import COLUMN, Plan
 from gcscale.core.types import Array
 from gcscale.core.view import View
@@ -54,14 +54,24 @@ class _TableBuffer:
 
 
 def schedule_items(device: Device, plan: Plan, sources: Sequence[Operand], dst: View) -> ItemSchedule:
-    """One dispatch for each group of frames, and then each item that is too large to share one."""
-    planes: list[DevicePlane] = [each.planes[0] for each in sources]
+    """One dispatch for each group of frames, and then each item that is too large to share one.
+
+    The planes of each frame must lie in one `whole` buffer.
+    """
     places: dict[Buffer, int] = {}
     placed = [
         Placed(places.setdefault(whole := buffer.whole, len(places)), buffer.origin - whole.origin, view)
-        for buffer, view in planes
+        for buffer, view in [each.planes[0] for each in sources]
     ]
-    groups, group_of_frame, fields = sort_frames(tuple(placed), device.limits, plan.stages.yuv is not None)
+    pixel_format = plan.stages.pixel_format
+    if pixel_format is not None:
+        placed = [
+            first._replace(
+                chroma=tuple([(at.origin - at.whole.origin, view) for at, view in each.planes[1:]])
+            )
+            for first, each in zip(placed, sources, strict=True)
+        ]
+    groups, group_of_frame, fields = sort_frames(tuple(placed), device.limits, pixel_format)
     schedule, buffers, leases = Schedule(device.limits, independent=True), list(places), []
     image, alone = dst._replace(shape=dst.shape._replace(batch=1)), list[int]()
     for number, group in enumerate(groups):
@@ -83,10 +93,15 @@ def schedule_items(device: Device, plan: Plan, sources: Sequence[Operand], dst: 
 
     for index in alone:
         frame, slot = (plan.items.item(index, column) for column in (COLUMN.frame, COLUMN.slot))
-        buffer, origin, view = placed[0 if len(placed) == 1 else frame]
-        src = _image_of(view._replace(offset=origin + view.offset), frame if len(placed) == 1 else 0)
+        buffer, origin, view, chroma = placed[0 if len(placed) == 1 else frame]
+        src, *others = (
+            _image_of(plane._replace(offset=start + plane.offset), frame if len(placed) == 1 else 0)
+            for start, plane in ((origin, view), *chroma)
+        )
         task = Task.of(plan.single(index), src.shape.channels, dst.shape)
-        schedule.add(task, src, _image_of(dst, slot), slot=1 + buffer)
+        schedule.add(
+            task, src, _image_of(dst, slot), slot=1 + buffer, chroma=[(1 + buffer, each) for each in others]
+        )
     return ItemSchedule(schedule, buffers, leases)
 
 

@@ -34,7 +34,7 @@ from gcscale.gpu.items import ItemSchedule, schedule_items
 from gcscale.gpu.memory import Lease
 from gcscale.gpu.plan.choice import choose
 from gcscale.gpu.plan.limits import Limits
-from gcscale.gpu.plan.schedule import Dispatch, Schedule
+from gcscale.gpu.plan.schedule import SRC, Chroma, Dispatch, Schedule
 from gcscale.gpu.plan.task import Task
 from gcscale.gpu.tensor import GCTensor
 from gcscale.gpu.trial import passes_trial
@@ -107,7 +107,14 @@ class GCScaleKernel:
         self._configured = src, dst, plan
 
     def schedule(
-        self, src: View, dst: View, limits: Limits, window: Window | None = None, *, repeats: bool = True
+        self,
+        src: View,
+        dst: View,
+        limits: Limits,
+        window: Window | None = None,
+        *,
+        chroma: Chroma = (),
+        repeats: bool = True,
     ) -> Schedule:
         """A uniform plan's dispatches for a window (by default, all of it) on a device with these limits."""
         schedule, task = (
@@ -115,10 +122,10 @@ class GCScaleKernel:
             self._task_for(src.shape, dst.shape),
         )
         if window is None:
-            return schedule.add(task, src, dst)
+            return schedule.add(task, src, dst, chroma=chroma)
         self.window.check_subwindow(window)
         for part in window.nhwc_parts(self._configuration[1]):
-            schedule.add(task, src, dst, part)
+            schedule.add(task, src, dst, part, chroma=chroma)
         return schedule
 
     def repeats_on(self, device: Device) -> bool:
@@ -126,11 +133,18 @@ class GCScaleKernel:
         return self._runs > device.general_runs
 
     def prepare(
-        self, device: Device, src: View, dst: View, window: Window | None = None, *, repeats: bool = True
+        self,
+        device: Device,
+        src: View,
+        dst: View,
+        window: Window | None = None,
+        *,
+        chroma: Chroma = (),
+        repeats: bool = True,
     ) -> Launch:
         """Compile what a uniform plan needs between two views. Its buffers are the destination's, then
         the source's."""
-        key = device, src, dst, window and tuple(window), repeats
+        key = device, src, dst, window and tuple(window), repeats, *chroma
         launch = self._launches.get(key)
         if launch is None:
             _, dst_info, plan = self._configuration
@@ -140,8 +154,9 @@ class GCScaleKernel:
                 plan,
                 src,
                 dst,
-                lambda: self.schedule(src, dst, device.limits, window, repeats=repeats),
+                lambda: self.schedule(src, dst, device.limits, window, chroma=chroma, repeats=repeats),
                 part,
+                chroma,
             )
             self._launches = _with_entry(self._launches, key, launch)
         self.variant = launch.variant
@@ -195,11 +210,11 @@ class GCScaleKernel:
     ) -> None:
         (buffer, view), plan = dst.planes[0], self._configuration[2]
         if plan.uniform:
-            src = sources[0].planes[0]
             self._runs += 1
-            launch = self.prepare(device, src.view, view, window, repeats=self.repeats_on(device))
-            device.submit(launch, (buffer, src.buffer))
+            self._submit(device, sources[0], dst.planes[0], window)
             return
+        if plan.stages.pixel_format is not None:  # items take the storage buffer that chroma would have
+            sources = [transfer.gather_planes(each) for each in sources]
         key, last = (device, list(sources), view), self._last_items
         if last is None or last[0] != key:
             last = self._last_items = key, *_load_items(device, plan, sources, dst)
@@ -207,10 +222,23 @@ class GCScaleKernel:
         self.variant = launch.variant
         device.submit(launch, (buffer, *items.buffers))
 
+    def _submit(self, device: Device, source: Operand, dst: DevicePlane, window: Window | None) -> None:
+        """Queue a uniform plan."""
+        src, repeats = source.planes[0], self.repeats_on(device)
+        if len(source.planes) == 1:
+            launch = self.prepare(device, src.view, dst.view, window, repeats=repeats)
+            device.submit(launch, (dst.buffer, src.buffer))
+            return
+        # GL has one storage buffer for U and V. Those that they came from are listed, to order their use.
+        read = source if device.limits.addresses else transfer.gather_planes(source, 1)
+        buffers = list(dict.fromkeys([plane.buffer for plane in (*read.planes, *source.planes)]))
+        chroma = [(SRC + buffers.index(buffer), view) for buffer, view in read.planes[1:]]
+        launch = self.prepare(device, src.view, dst.view, window, chroma=chroma, repeats=repeats)
+        device.submit(launch, (dst.buffer, *buffers))
+
     def _run_with_host(
         self, device: Device, sources: Sequence[Operand], dst: Operand, lap: Lap | None, window: Window | None
     ) -> None:
-        src = sources[0].planes[0]
         if dst.device is not None and all([each.device is not None for each in sources]):
             self._run_on_device(device, sources, dst, window)
         elif not self._configuration[2].uniform:
@@ -221,7 +249,8 @@ class GCScaleKernel:
             array = dst.planes[0]
             view = View.packed(array.shape, array.itemsize, transfer.is_planar(array))
             lease = Lease(device.take(view.end))
-            device.submit(self.prepare(device, src.view, view), (lease.buffer, src.buffer))
+            self._runs += 1
+            self._submit(device, sources[0], DevicePlane(lease.buffer, view), None)
             transfer.download(device, array, lease.buffer, 0, view.strides)
 
     def _run_part(self, device: Device, plan: Plan, sources: Sequence[Operand], dst: Operand) -> None:
@@ -245,8 +274,10 @@ class GCScaleKernel:
         tiles = self._tiles.get(key)
         if tiles is None:
 
-            def load(task: Task, src: View, dst: View) -> tuple[Schedule, Launch]:
-                schedule = Schedule(device.limits, partial(choose, repeats=repeats)).add(task, src, dst)
+            def load(task: Task, src: View, dst: View, chroma: Chroma) -> tuple[Schedule, Launch]:
+                schedule = Schedule(device.limits, partial(choose, repeats=repeats)).add(
+                    task, src, dst, chroma=chroma
+                )
                 return schedule, device.load(schedule)
 
             source, target = HostPart.of(src), dst.view if isinstance(dst, DevicePlane) else HostPart.of(dst)
@@ -279,7 +310,7 @@ class GCScaleKernel:
 
 def _run_tiles(tiles: HostTiles, sources: Sequence[Operand], dst: Operand, lap: Lap | None = None) -> None:
     target = dst.planes[0]
-    tiles.run(sources[0].planes[0], target if dst.device is None else target.buffer, lap)
+    tiles.run(sources[0].planes, target if dst.device is None else target.buffer, lap)
 
 
 def _load_items(

@@ -8,12 +8,15 @@ import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import accumulate
+from operator import attrgetter
 
 import numpy as np
 
 from gcscale.core.errors import ArgumentError
 from gcscale.core.operand import DevicePlane, Operand
 from gcscale.core.plan import Plan
+from gcscale.core.tensor_info import ceil_to_multiple
 from gcscale.core.types import Array
 from gcscale.core.view import View
 from gcscale.gpu.device import Device
@@ -146,6 +149,35 @@ def return_borrowed(borrowed: Operand, operand: Operand) -> None:
     for (own, _), (buffer, view) in zip(borrowed.planes, operand.planes, strict=True):
         first, end = view.extent
         _exchanger(borrowed.device, operand.device).exchange(own, 0, buffer, first, end - first)
+
+
+def gather_planes(operand: Operand, first: int = 0) -> Operand:
+    """The operand, with its planes from `first` on seen as parts of one buffer. They are copied into a new
+    one unless they lie in one `whole` already."""
+    kept, planes, device = operand.planes[:first], operand.planes[first:], operand.device
+    buffer, leases = min([plane.buffer for plane in planes], key=attrgetter("origin")), [operand.leases]
+    if all(plane.buffer is buffer for plane in planes):
+        return operand
+    if all(plane.buffer.whole is buffer.whole for plane in planes):
+        shifts = [plane.buffer.origin - buffer.origin for plane in planes]
+    else:
+        extents = [plane.view.extent for plane in planes]
+        *starts, size_bytes = accumulate(
+            [ceil_to_multiple(end - start, 16) for start, end in extents], initial=0
+        )
+        leases.append(Lease(device.take(size_bytes)))
+        buffer, shifts = (
+            leases[-1].buffer,
+            [at - start for at, (start, _) in zip(starts, extents, strict=True)],
+        )
+        with device:
+            for plane, at, (start, end) in zip(planes, starts, extents, strict=True):
+                device.memory.copy(plane.buffer, start, buffer, at, end - start)
+    moved = [
+        DevicePlane(buffer, view._replace(offset=view.offset + shift))
+        for (_, view), shift in zip(planes, shifts, strict=True)
+    ]
+    return Operand((*kept, *moved), operand.data_type, device, leases)
 
 
 def copy_operand(src: Operand, dst: Operand, device: Device | None = None) -> None:

@@ -77,7 +77,10 @@ def find_tolerance(plan: Plan, expected: Array) -> float:
     steps = roundings * gain * (3 if stages.alpha else 1) + (not stages.dst_type.is_float)
     values = np.abs(_as_numbers(expected, stages.dst_type))
     peak = values.max(initial=0, where=np.isfinite(values))
-    term = gain * (FLOAT_NOISE[1] if stages.src_type.is_float else stages.src_type.limits[1]) + bias
+    greatest = (
+        255 if stages.yuv else FLOAT_NOISE[1] if stages.src_type.is_float else stages.src_type.limits[1]
+    )
+    term = gain * greatest + bias
     return float(steps + 1e-5 * max(peak, term) + _HALF_STEPS.get(stages.dst_type, 0) * (peak + 2**-14))
 
 
@@ -95,7 +98,7 @@ def _choose_items(plan: Plan, sources: int) -> set[int]:
 
 def _make_noise(stages: Stages) -> Array:
     """Alpha stays well above zero, since colours are divided by it."""
-    rng, data_type = np.random.default_rng(next(_seeds)), stages.src_type
+    rng, data_type = np.random.default_rng(next(_seeds)), stages.element_type
     if not data_type.is_float:
         lowest, highest = map(int, data_type.limits)
         lowest = highest // 2 if stages.alpha else lowest
@@ -170,7 +173,7 @@ def _agrees(plan: Plan, frame: list[Array], result: Array, window: Window) -> bo
     )
     actual = result[np.ix_(rows, columns)]
     expected = np.empty_like(actual)
-    reference.run_plan(sample, frame[0], expected[None])
+    reference.run_plan(sample, frame[0], expected[None], frame[1:])
     actual, expected = (each[..., channels.start : channels.stop] for each in (actual, expected))
 
     tolerance = find_tolerance(plan, expected)

@@ -15,7 +15,7 @@ from gcscale.core.plan import Plan
 from gcscale.core.view import View
 from gcscale.core.window import Window
 from gcscale.gpu.assembler import assemble, kernel_file
-from gcscale.gpu.plan.schedule import Dispatch, Schedule
+from gcscale.gpu.plan.schedule import SRC, Chroma, Dispatch, Schedule
 from gcscale.gpu.plan.variant import Variant
 from gcscale.gpu.trial import passes_trial
 
@@ -96,6 +96,7 @@ def load_uniform(
     dst: View,
     schedule: Callable[[], Schedule],
     window: Window | None = None,
+    chroma: Chroma = (),
 ) -> Any:
     """A verified launch of a uniform plan between two views, which writes at least `window`."""
 
@@ -105,9 +106,13 @@ def load_uniform(
 
     def passes(launch: Any) -> bool:
         def run(sources: list[Operand], result: Operand) -> None:
-            device.submit(launch, (result.planes[0].buffer, sources[0].planes[0].buffer))
+            buffers = dict.fromkeys([plane.buffer for plane in sources[0].planes])
+            device.submit(launch, (result.planes[0].buffer, *buffers))
 
-        source = Operand((DevicePlane(None, src),), plan.stages.src_type, device)
+        # Slots stand in for the buffers, since a trial only asks which planes share one.
+        source = Operand(
+            tuple(map(DevicePlane._make, [(SRC, src), *chroma])), plan.stages.element_type, device
+        )
         result = Operand((DevicePlane(None, dst),), plan.stages.dst_type, device)
         return passes_trial(device, plan, [source], result, run, window)
 

@@ -6,19 +6,21 @@ from typing import Any
 import numpy as np
 
 from gcscale.core.errors import ArgumentError
+from gcscale.core.pixel_formats import PixelFormat
 from gcscale.core.types import InterpolationPolicy
 from gcscale.operands import kinds
+from gcscale.operands.yuv import find_stacked_size
 from gcscale.preprocess.sources import SourceFormat
 
 
 def refuse_ambiguous(frames: Any, source: SourceFormat, policy: InterpolationPolicy) -> None:
     """`frames` is as the caller gave it."""
     each = frames if isinstance(frames, (list, tuple)) else (frames,)
-    if source.is_yuv:
+    if source.pixel_format is not None:
         _refuse_planes(each)
-        if source.name == "i420":
+        if source.pixel_format.x_shift and len(source.pixel_format.planes) == 3:
             for frame in each:
-                _refuse_padded_i420(frame)
+                _refuse_padded_chroma(frame, source.name, source.pixel_format)
     elif source.name == "gray":
         for frame in each:
             _refuse_labels(frame, policy is InterpolationPolicy.NEAREST_NEIGHBOR)
@@ -44,7 +46,7 @@ def _refuse_planes(frames: Sequence[Any]) -> None:
         )
 
 
-def _refuse_padded_i420(frame: Any) -> None:
+def _refuse_padded_chroma(frame: Any, name: str, pixel_format: PixelFormat) -> None:
     """Cameras and decoders pad every chroma row. OpenCV pads every second one."""
     shape = tuple(getattr(frame, "shape", ()))
     if isinstance(frame, np.ndarray):
@@ -56,12 +58,15 @@ def _refuse_padded_i420(frame: Any) -> None:
     if len(shape) > 2 and shape[-1] == 1:
         shape, strides = shape[:-1], strides[:-1]
     if len(strides) >= 2 and strides[-2] > shape[-1] * strides[-1] > 0:
-        size, stride = (shape[-2] * 2 // 3, shape[-1]), strides[-2] // strides[-1]
+        size = find_stacked_size((1, *shape[-2:], 1), pixel_format)
+        if size is None:  # which reading it will explain
+            return
+        stride = strides[-2] // strides[-1] * pixel_format.data_type.size_bytes
         rows = (stride, stride // 2, stride // 2)
         raise ArgumentError(
-            f"this I420 frame has {size[1]} pixels in rows of {stride} bytes, and its chroma can lie in two "
-            "ways. If each chroma row is padded, as cameras and decoders write it, pass "
-            f"gcscale.Planes.from_buffer(buffer, 'i420', {size}, strides={rows}); "
+            f"this {name.upper()} frame has {size[1]} pixels in rows of {stride} bytes, and its "
+            "chroma can lie in two ways. If each chroma row is padded, as cameras and decoders write it, "
+            f"pass gcscale.Planes.from_buffer(buffer, {name!r}, {size}, strides={rows}); "
             "if two chroma rows lie side by side before the padding, as in OpenCV, pass a contiguous copy"
         )
 

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from gcscale.conventions.exact import Exact
 from gcscale.core.cache import BoundedCache
 from gcscale.core.table_store import TableStore
 from gcscale.core.tensor_info import TensorInfo
-from gcscale.core.types import DataLayout
+from gcscale.core.types import Array, DataLayout
 from gcscale.core.validation import MAX_TENSOR_BYTES, check_tensor
 from gcscale.operands.container import Container
 from gcscale.operands.host import HostArray
@@ -22,6 +23,7 @@ from gcscale.preprocess.planner import Planner
 from gcscale.preprocess.settings import Settings
 from gcscale.preprocess.stages import TensorPart, check_padding, make_parts
 from gcscale.runtime import bind
+from gcscale.runtime.rotation import turn_workload
 from gcscale.runtime.workload import Workload, open_destination
 
 _BYTES_AN_ITEM = 256  # that a kept call holds, at most: its frame's shape, its sizes and its row
@@ -50,7 +52,7 @@ class _FormatCache:
 
     def __init__(self, settings: Settings, frames: Frames) -> None:
         source = frames.source
-        self.parts = make_parts(settings, source, frames.containers[0].data_type, frames.has_alpha)
+        self.parts = make_parts(settings, source, frames.data_type, frames.has_alpha)
         # A chain of library calls would drop alpha before it resized.
         self.planner = Planner(settings, self.parts, 1 if source.loaded == "y" else settings.channels)
         self.has_views = any(part.src or part.dst for part in self.parts)
@@ -74,15 +76,14 @@ class Calls:
 
     def find(self, frames: Frames, selection: Selection | None, out: Container | None) -> PlannedCall:
         if selection is not None:
-            return self.plan_items(
-                frames, self.settings.geometry.place(picture_sizes(frames), selection), out
-            )
+            return self.plan_items(frames, self.settings.geometry.place(self._sizes(frames), selection), out)
         if not self.is_uniform(frames):
             return self._find_whole_frames(frames, out)
         key = (
             self.token,
             frames.source,
             frames.has_alpha,
+            frames.shapes,
             frames.containers[0].signature,
             out and out.signature,
         )
@@ -99,19 +100,20 @@ class Calls:
 
     def plan_batch(self, frames: Frames, out: Container | None) -> PlannedCall:
         settings, kept, src = self.settings, self._format(frames), frames.describe()
-        crops = settings.geometry.place(picture_sizes(frames))
+        crops = settings.geometry.place(self._sizes(frames))
         if crops.padded:
-            check_padding(settings, frames.containers[0].data_type)
+            check_padding(settings, frames.data_type)
         count = check_tensor(src, "batch").batch
         dst = _checked(settings.output_info(count, crops.canvas))
         plan = kept.planner.uniform(crops)
         workload = bind.create_workload(plan, src, dst, frames.containers[0], out, settings.backend)
-        return PlannedCall([(kept.parts[0], [workload])], workload.dst, Placements(settings, crops, count))
+        workloads = self._turn([workload], frames)
+        return PlannedCall([(kept.parts[0], workloads)], workload.dst, Placements(settings, crops, count))
 
     def plan_items(self, frames: Frames, crops: Crops, out: Container | None) -> PlannedCall:
         settings, kept, first = self.settings, self._format(frames), frames.containers[0]
         if settings.pad is None and crops.padded:
-            check_padding(settings, first.data_type)
+            check_padding(settings, frames.data_type)
         placements = Placements(settings, crops, len(crops))
         grids = None if settings.patches is None else placements.grids
         if settings.patches is None or grids is None:
@@ -127,10 +129,21 @@ class Calls:
         parts = []
         for part, plans in zip(kept.parts, kept.planner.plans(crops, grids), strict=True):
             infos = self._describe_views(frames, part, dst) if kept.has_views else (frames.describe(), dst)
-            parts.append(
-                (part, [bind.create_workload(plan, *infos, *tensors, settings.backend) for plan in plans])
-            )
+            workloads = [bind.create_workload(plan, *infos, *tensors, settings.backend) for plan in plans]
+            parts.append((part, self._turn(workloads, frames)))
         return PlannedCall(parts, dst, placements)
+
+    def _sizes(self, frames: Frames) -> Array:
+        return picture_sizes(frames, self.settings.rotate)
+
+    def _turn(self, upright: list[Workload], frames: Frames) -> list[Workload]:
+        """Everything is planned as if the frames had been turned already."""
+        degrees, imitates = self.settings.rotate, not isinstance(self.settings.convention, Exact)
+        if not degrees:
+            return upright
+        return [
+            each for one in upright for each in turn_workload(one, degrees, self._sizes(frames), imitates)
+        ]
 
     def _describe_views(
         self, frames: Frames, part: TensorPart, dst: TensorInfo
@@ -146,7 +159,7 @@ class Calls:
         return src, TensorInfo(shape, part.stages.dst_type, DataLayout.NHWC)
 
     def _format(self, frames: Frames) -> _FormatCache:
-        key = frames.source, frames.containers[0].data_type, frames.has_alpha
+        key = frames.source, frames.data_type, frames.has_alpha
         return self._formats.get(key) or self._formats.setdefault(key, _FormatCache(self.settings, frames))
 
     def _find_whole_frames(self, frames: Frames, out: Container | None) -> PlannedCall:
@@ -154,13 +167,11 @@ class Calls:
         if kept.tables is not kept.planner.store:  # going back to old tables would have them packed again
             kept.tables = kept.planner.store
             kept.calls.clear()
-        key = frames.shapes if frames.is_list else first.signature, first.device, out and out.signature
+        key = frames.shapes, frames.is_list or first.signature, first.device, out and out.signature
         call = kept.calls.get(key)
         if call is None:
             selection = Selection(None, np.arange(frames.length), None)
-            call = self.plan_items(
-                frames, self.settings.geometry.place(picture_sizes(frames), selection), out
-            )
+            call = self.plan_items(frames, self.settings.geometry.place(self._sizes(frames), selection), out)
             items = sum(len(each.plan.items) for _, workloads in call.parts[:1] for each in workloads)
             kept.calls.put(key, call, items * _BYTES_AN_ITEM)
         return call

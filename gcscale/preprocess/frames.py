@@ -10,14 +10,19 @@ import numpy as np
 
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.operand import Operand
+from gcscale.core.pixel_formats import V_FIRST
+from gcscale.core.plan import Stages
 from gcscale.core.tables import greatest, least
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import Array, DataLayout, DataType
 from gcscale.core.validation import MAX_SIDE
+from gcscale.operands import pyav, yuv
 from gcscale.operands.container import Container
 from gcscale.operands.host import HostArray
 from gcscale.operands.kinds import is_pillow_image, open_tensor, read_alike
-from gcscale.preprocess.sources import SOURCES, SourceFormat
+from gcscale.operands.planes import Planes
+from gcscale.preprocess.sources import SOURCES, SourceFormat, declared_source
+from gcscale.runtime.rotation import copy_frames
 
 _NHWC, _NCHW = DataLayout.NHWC, DataLayout.NCHW  # an enumeration's members are slow to look up
 _FRAME_TYPES = (
@@ -38,12 +43,20 @@ class Frames:
     source: SourceFormat
     layout: DataLayout | None  # of the first container's axes; None for (batch, height, width)
     is_list: bool = False
-    shapes: tuple[tuple[int, ...], ...] = ()  # of a list's frames: (rows, columns, channels)
+    shapes: tuple[
+        tuple[int, ...], ...
+    ] = ()  # of a list's frames, or of YUV pictures: (rows, columns, channels)
     has_alpha: bool = False  # whether the last channel is to be laid over the background
+    is_copy: bool = False  # whether the operand is not a view of the caller's tensor
 
     @property
     def length(self) -> int:
         return len(self.operands) if self.is_list else self.operands[0].shape[0]
+
+    @property
+    def data_type(self) -> DataType:
+        """YUV of any depth is planned as 8-bit RGB."""
+        return self.containers[0].data_type if self.source.pixel_format is None else DataType.U8
 
     def describe(self) -> TensorInfo:
         """The batch, or a list's first frame."""
@@ -63,7 +76,7 @@ def read_frames(frames: Any, source: SourceFormat) -> Frames:
         return _read(frames, source, True)
     if not frames:
         return Frames([], [HostArray(np.empty(0, np.uint8))], source, None, True)
-    if len(frames) > 1 and (operands := read_alike(frames, source.channels)):
+    if len(frames) > 1 and not source.is_yuv and (operands := read_alike(frames, source.channels)):
         return _listed(operands, [open_tensor(frames[0])], source, _NHWC)
     padded = all(map(is_pillow_image, frames))
     first, *rest = each = [_read(frame, source, padded) for frame in frames]
@@ -72,6 +85,10 @@ def read_frames(frames: Any, source: SourceFormat) -> Frames:
     operands = [one.operands[0] for one in each]
     data_type, device = operands[0].data_type, operands[0].device
     for index, operand in enumerate(operands):
+        if each[index].source is not first.source:
+            raise ArgumentTypeError(
+                f"frames 0 and {index} differ in their format, matrix or range; make a call for each kind"
+            )
         if operand.data_type is not data_type:
             raise ArgumentTypeError(
                 f"frame {index} is {operand.data_type.value} but frame 0 is {data_type.value}; convert one"
@@ -82,7 +99,10 @@ def read_frames(frames: Any, source: SourceFormat) -> Frames:
             )
         if operand.shape[0] != 1:
             raise ArgumentError(f"entry {index} of the list is a batch; pass a list of single frames")
-    return _listed(operands, [one.containers[0] for one in each], first.source, first.layout)
+    listed = _listed(operands, [one.containers[0] for one in each], first.source, first.layout)
+    if first.source.is_yuv:
+        listed.shapes = tuple([one.shapes[0] for one in each])
+    return listed
 
 
 def _listed(
@@ -92,11 +112,16 @@ def _listed(
     return Frames(operands, containers, source, layout, True, shapes)
 
 
-def picture_sizes(frames: Frames) -> Array:
-    """A row of widths and a row of heights: a column for each frame of a list, or one for a batch."""
+def picture_sizes(frames: Frames, degrees: int) -> Array:
+    """A row of widths and a row of heights, once turned: a column for each frame of a list, or one for a
+    batch."""
     if frames.is_list:
-        return _picture_sizes(frames.shapes, frames.source)
-    return _picture_size(frames.operands[0].shape[1:], frames.source)
+        sizes = _picture_sizes(frames.shapes, frames.source)
+    else:
+        sizes = _picture_size(
+            frames.shapes[0] if frames.shapes else frames.operands[0].shape[1:], frames.source
+        )
+    return sizes[::-1] if degrees % 180 else sizes
 
 
 @lru_cache(256)
@@ -105,9 +130,8 @@ def _picture_size(shape: tuple[int, ...], source: SourceFormat) -> Array:
 
 
 def check_type(source: SourceFormat, data_type: DataType) -> None:
-    if data_type not in _FRAME_TYPES or (source.is_yuv and data_type is not DataType.U8):
-        kinds = "uint8" if source.is_yuv else ", ".join(kind.value for kind in _FRAME_TYPES)
-        raise ArgumentTypeError(f"a {source.name} frame cannot be {data_type.value}; convert it to {kinds}")
+    if data_type not in _FRAME_TYPES:
+        raise _wrong_type(source, data_type, _FRAME_TYPES)
 
 
 def _picture_sizes(shapes: Sequence[tuple[int, ...]], source: SourceFormat) -> Array:
@@ -116,11 +140,6 @@ def _picture_sizes(shapes: Sequence[tuple[int, ...]], source: SourceFormat) -> A
     sides = np.fromiter(chain.from_iterable(shapes), np.int64, len(shapes) * 3).reshape(-1, 3).T
     sizes = sides[1::-1].copy()
     faults = sides[2] - source.channels
-    if source.is_yuv:
-        faults |= sizes[0] & 1
-    if source.is_planar:
-        faults |= sizes[1] % 3
-        sizes[1] = sizes[1] * 2 // 3
     if np.count_nonzero(faults):
         index = int(faults.nonzero()[0][0])
         raise _misshapen(f"frame {index}, of shape {shapes[index]},", source)
@@ -132,20 +151,81 @@ def _picture_sizes(shapes: Sequence[tuple[int, ...]], source: SourceFormat) -> A
 
 
 def _read(frame: Any, source: SourceFormat, padded: bool) -> Frames:
-    if is_pillow_image(frame):
-        frame, source = _read_image(frame, source, padded)
+    if type(frame) is not np.ndarray:
+        if is_pillow_image(frame):
+            frame, source = _read_image(frame, source, padded)
+        elif pyav.is_video_frame(frame):
+            frame, source = _read_video_frame(frame, source)
+        if isinstance(frame, Planes):
+            operand, containers, declared = frame.open(source.pixel_format)
+            source = declared_source(declared, frame.matrix, frame.full_range)
+            return Frames([operand], containers, source, None, shapes=((*frame.size, source.channels),))
     container = open_tensor(frame, "the frame")
     layout = container.layout
     if layout is None:
         layout = _layout_of(container.shape, source)
-    elif layout is _NCHW and container.describe(layout).axes.channels != source.channels:
+    elif (
+        layout is _NCHW and not source.is_yuv and container.describe(layout).axes.channels != source.channels
+    ):
         raise _misshapen(repr(frame), source)
+    operand, pixel_format = _as_batch(container.operand(layout or _NCHW), layout), source.pixel_format
+    if pixel_format is None:
+        return Frames([operand], [container], source, layout)
+
+    size = yuv.find_stacked_size(operand.shape, pixel_format)
+    if size is None:
+        raise _misshapen(f"shape {container.shape}", source)
+    if operand.data_type is not pixel_format.data_type:
+        raise _wrong_type(source, operand.data_type, [pixel_format.data_type])
+    is_copy = not yuv.can_split(operand, pixel_format)
+    if is_copy:
+        stages, device = Stages(operand.data_type, operand.data_type), operand.device
+        operand = copy_frames(
+            operand,
+            (operand.shape[1], operand.shape[2]),
+            stages,
+            0,
+            device.backend if device else "reference",
+        )
+    shapes = ((*size, source.channels),)
+    return Frames(
+        [yuv.split_stacked(operand, pixel_format, source.name in V_FIRST)],
+        [container],
+        source,
+        layout,
+        shapes=shapes,
+        is_copy=is_copy,
+    )
+
+
+def view_frames(tensor: Operand, source: SourceFormat, layout: DataLayout | None) -> Operand:
+    """What `read_frames` makes of a tensor like one that it gave this `layout`, and did not copy."""
+    batch = _as_batch(tensor, layout)
+    if source.pixel_format is None:
+        return batch
+    return yuv.split_stacked(batch, source.pixel_format, source.name in V_FIRST)
+
+
+def _as_batch(tensor: Operand, layout: DataLayout | None) -> Operand:
+    """With no layout, it was opened as one image, with a channel for each frame."""
     if layout is not None:
-        return Frames([container.operand(layout)], [container], source, layout)
-    planes = container.operand(_NCHW)  # as one image, with a channel for each frame
-    (_, *size, count), (_, *strides, step) = planes.shape, planes.planes[0].strides
-    operand = planes.restrided((count, *size, 1), (step, *strides, planes.data_type.size_bytes))
-    return Frames([operand], [container], source, None)
+        return tensor
+    if tensor.device is None:
+        return Operand((tensor.planes[0].transpose(3, 1, 2, 0),), tensor.data_type)
+    (_, *size, count), (_, *strides, step) = tensor.shape, tensor.planes[0].strides
+    return tensor.restrided((count, *size, 1), (step, *strides, tensor.data_type.size_bytes))
+
+
+def _read_video_frame(frame: Any, source: SourceFormat) -> tuple[Any, SourceFormat]:
+    packed = pyav.read_rgb_frame(frame)
+    if packed is None:
+        return pyav.read_video_frame(frame), source
+    pixels, name = packed
+    if source.loaded[0] in "y?":  # the tensor's channels are the frame's own
+        return pixels, source
+    if name == "gray":
+        return np.broadcast_to(pixels[..., None], (*pixels.shape, 3)), SOURCES["rgb"]
+    return pixels, SOURCES[name]
 
 
 def _layout_of(shape: tuple[int, ...], source: SourceFormat) -> DataLayout | None:
@@ -153,6 +233,8 @@ def _layout_of(shape: tuple[int, ...], source: SourceFormat) -> DataLayout | Non
     rank, channels = len(shape), source.channels
     if rank == 2 and channels == 1:
         return _NCHW
+    if source.pixel_format is not None and yuv.is_full_planar(source.pixel_format) and 1 not in shape[-1:]:
+        return _layout_of(shape, SOURCES["rgb"])  # Y, U and V are its channels
     if rank in (3, 4):
         if shape[-1] == channels:
             return _NHWC
@@ -190,7 +272,12 @@ def _read_image(image: Any, source: SourceFormat, padded: bool) -> tuple[Array, 
 
 
 def _misshapen(subject: str, source: SourceFormat) -> ArgumentError:
-    form = f"(height, width, {source.channels})" + " with an even width" * source.is_yuv
-    if source.is_planar:
-        form = "(height * 3/2, width) with an even height and width"
+    form = f"(height, width, {source.channels})"
+    if source.pixel_format is not None:
+        form = f"{yuv.describe_stacked(source.pixel_format)}; pass any other as gcscale.Planes"
     return ArgumentError(f"{subject} does not fit source={source.name!r}, whose frames are {form}")
+
+
+def _wrong_type(source: SourceFormat, data_type: DataType, allowed: Sequence[DataType]) -> ArgumentTypeError:
+    kinds = ", ".join(kind.value for kind in allowed)
+    return ArgumentTypeError(f"a {source.name} frame cannot be {data_type.value}; convert it to {kinds}")

@@ -35,7 +35,7 @@ class MaskPlacer:
             raise ArgumentTypeError(f"placements is a {type(placements).__name__}; pass all that a call gave")
         each = isinstance(masks, (list, tuple))
         given = read_frames(list(map(_labels, masks)) if each else _labels(masks), SOURCES["gray"])
-        crops, sizes = placements.crops, picture_sizes(given)
+        crops, sizes = placements.crops, picture_sizes(given, self._settings.rotate)
         if len(crops):
             frames = np.zeros(len(crops), np.intp) if crops.frames is None else crops.frames
             if frames.max() >= given.length:

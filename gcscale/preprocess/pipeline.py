@@ -9,6 +9,7 @@ import numpy as np
 
 from gcscale.core.convention import Convention
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
+from gcscale.core.operand import Operand
 from gcscale.core.types import DataLayout
 from gcscale.operands.container import Container
 from gcscale.operands.host import HostArray, wrap_numpy
@@ -19,7 +20,7 @@ from gcscale.preprocess.ambiguity import refuse_ambiguous
 from gcscale.preprocess.arguments import parse_name
 from gcscale.preprocess.boxes import parse_selection
 from gcscale.preprocess.calls import Calls, PlannedCall
-from gcscale.preprocess.frames import Frames, read_frames
+from gcscale.preprocess.frames import Frames, read_frames, view_frames
 from gcscale.preprocess.inputs import Batch, make_inputs
 from gcscale.preprocess.masks import MaskPlacer
 from gcscale.preprocess.placement import Placements
@@ -48,6 +49,7 @@ class Preprocess:
 
     Args:
         size: the model's (height, width). With `scaling`, None fits the largest picture of each call.
+        rotate: 0, 90, 180 or 270 degrees anticlockwise. It comes first, so boxes are in the turned frame.
         fit: stretch, letterbox or center_crop.
         short_side: for center_crop, what the short side is resized to. Unset, the frame just covers `size`.
         scaling: in place of `fit`, a list of size rules that say what a picture is resized to.
@@ -68,11 +70,11 @@ class Preprocess:
             channel of the tensor. Unset, it is 114 for 8-bit frames.
         pad_normalized: `pad_value` is a value of the tensor, and 0 if unset.
         background: the pixel that frames with alpha are laid over. Unset, alpha is dropped.
-        source: rgb, bgr, rgba, bgra, gray, nv12, nv21, i420 or yuyv.
+        source: rgb, bgr, rgba, bgra, gray, or a YUV format such as nv12, i420, yuyv or p010.
         channels: in place of `source`, how many channels the frames have. They keep their order.
         frame_dtype: refuse frames of any other dtype.
-        matrix: bt601 or bt709, for YUV.
-        full_range: whether YUV uses 0 to 255 rather than 16 to 235.
+        matrix: bt601, bt709 or bt2020, for YUV frames that do not say.
+        full_range: whether those use 0 to 255 rather than 16 to 235.
         order: rgb or bgr, the tensor's channels. Gray gives one, or three if `mean` or `std` has three.
         rescale: the tensor is (pixel * rescale - mean) / std.
         mean: one value, or one for each channel of the tensor.
@@ -90,6 +92,7 @@ class Preprocess:
         self,
         size: Sequence[int] | None,
         *,
+        rotate: int = 0,
         fit: str = "stretch",
         short_side: int | None = None,
         scaling: _Rules | None = None,
@@ -153,7 +156,7 @@ class Preprocess:
         """The tensor, always with a batch axis, and a placement for each of its images.
 
         Args:
-            frames: one frame, a batch, or a list of frames of any sizes.
+            frames: one frame, a batch, or a list of frames of any sizes. A frame may be `Planes`, or PyAV's.
             boxes: (N, 4) left, top, right, bottom: an image for each.
             frame_indices: which frame each image is made from.
             flip: whether each image is mirrored left to right.
@@ -226,7 +229,7 @@ class Preprocess:
 
     def _read(self, frames: Any) -> Frames:
         settings = self._calls.settings
-        if type(frames) is not np.ndarray or settings.source.name == "i420":
+        if type(frames) is not np.ndarray or settings.source.is_yuv:
             refuse_ambiguous(frames, settings.source, settings.info.interpolation_policy)
         if settings.background is not None:
             return read_over_background(frames, settings)
@@ -248,11 +251,28 @@ class Preprocess:
         """For a batch that has a quick signature: a call that need not read its like again."""
         given, target = self._read(frames), None if out is None else open_tensor(out, "out")
         calls = self._calls_for(frames)
-        if given.layout is None or not calls.is_uniform(given):
+        if given.is_copy or not calls.is_uniform(given):
             return self._run
-        planned = calls.plan_batch(given, target)
-        workload, placements = planned.parts[0][1][0], planned.placements
-        execute = workload.bind(given.containers[0], target, given.layout, calls.settings.layout)
+        planned, source, layout = calls.plan_batch(given, target), given.source, given.layout
+        workload, placements, layouts = (
+            planned.parts[0][1][0],
+            planned.placements,
+            (layout or DataLayout.NCHW, calls.settings.layout),
+        )
+        if layout is not None and not (source.is_yuv or calls.settings.rotate):
+            execute = workload.bind(given.containers[0], target, *layouts)
+        else:
+
+            def general(src: Any, out: Any) -> Any:
+                tensor, _ = planned(
+                    read_frames(src, source), None if out is None else open_tensor(out, "out")
+                )
+                return tensor if out is None else out
+
+            def arrange(src: Operand, dst: Operand) -> tuple[Operand, Operand]:
+                return view_frames(src, source, layout), dst
+
+            execute = workload.shortcut(general, arrange, given.containers[0], target, layouts)
         return bind.keep(key, lambda src, out: (execute(src, out), placements), workload.plan)
 
     def _jobs(self, frames: Iterator[Any], boxes: Iterator[Any] | None) -> Iterator[Result | Pending[Result]]:

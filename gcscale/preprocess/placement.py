@@ -8,6 +8,7 @@ from typing import Any, overload
 import numpy as np
 
 from gcscale.core.errors import ArgumentError
+from gcscale.core.rotation import turn_coordinates, turn_size
 from gcscale.core.types import Array, DataLayout, Size
 from gcscale.preprocess.geometry import Crops
 from gcscale.preprocess.restore import AxisPlacement, restore
@@ -17,7 +18,7 @@ from gcscale.preprocess.settings import Settings
 @dataclass(frozen=True)
 class Placement:
     """`box` of a frame was resized to `scaled`, mirrored if `flip`, and put at (`left`, `top`) of the model's
-    input.
+    input. All of that comes after `rotate`, so `box` is in the turned frame.
 
     Coordinates are continuous: pixel (0, 0) covers 0 to 1 on both axes, and its centre is (0.5, 0.5).
     """
@@ -31,18 +32,22 @@ class Placement:
     layout: DataLayout = field(default=DataLayout.NCHW, compare=False, repr=False)
     backend: str = field(default="auto", compare=False, repr=False)
     flip: bool = False
+    rotate: int = 0
 
-    def to_source(self, coordinates: Any, *, clip: bool = False) -> Array:
-        """Points (..., 2) or xyxy boxes (..., 4) of the model's input, in the frame; within it if `clip`."""
+    def to_source(self, coordinates: Any, *, clip: bool = False, turned: bool = False) -> Array:
+        """Points (..., 2) or xyxy boxes (..., 4) of the model's input, in the frame; within it if `clip`.
+
+        With `turned`, they are in the frame as `rotate` leaves it, as a second call's `boxes` must be.
+        """
         given = _as_coordinates(coordinates)
         points = self._mirrored(given).reshape(-1, 2)
         points = (points - (self.left, self.top)) * self._box_size / self.scaled[::-1] + self.box[:2]
-        moved: Array = points.clip(0, self.frame_size[::-1]) if clip else points
-        return moved.reshape(given.shape)
+        moved: Array = points.clip(0, self._turned_size[::-1]) if clip else points
+        return turn_coordinates(moved.reshape(given.shape), 0 if turned else -self.rotate, self._turned_size)
 
     def to_model(self, coordinates: Any) -> Array:
         """Points or xyxy boxes of the frame, in the model's input."""
-        given = _as_coordinates(coordinates)
+        given = turn_coordinates(_as_coordinates(coordinates), self.rotate, self.frame_size)
         points = (given.reshape(-1, 2) - self.box[:2]) * self.scaled[::-1] / self._box_size
         return self._mirrored((points + np.array((self.left, self.top))).reshape(given.shape))
 
@@ -65,10 +70,14 @@ class Placement:
             fill: the value where the model did not see the frame.
         """
         left, top, right, bottom = self.box
-        (height, width), size = self.frame_size, self.size
+        (height, width), size = self._turned_size, self.size
         y = AxisPlacement(height, top, bottom - top, self.scaled[0], self.top, size[0], False)
         x = AxisPlacement(width, left, right - left, self.scaled[1], self.left, size[1], self.flip)
-        return restore(mask, y, x, within, layout, self.layout, filter, fill, self.backend)
+        return restore(mask, y, x, within, layout, self.layout, filter, fill, self.backend, self.rotate)
+
+    @property
+    def _turned_size(self) -> Size:
+        return turn_size(self.frame_size, self.rotate)
 
     @property
     def _box_size(self) -> tuple[float, float]:
@@ -137,7 +146,7 @@ class Placements(Sequence[Placement]):
         frame_width, frame_height = column(crops.frame_sizes)
         box = (x + low[0], y + low[1], x + high[0], y + high[1])
         return Placement(
-            (frame_height, frame_width),
+            turn_size((frame_height, frame_width), settings.rotate),
             box,
             (height, width),
             left,
@@ -146,6 +155,7 @@ class Placements(Sequence[Placement]):
             settings.layout,
             settings.backend,
             flip,
+            settings.rotate,
         )
 
     def __eq__(self, other: object) -> bool:

@@ -14,6 +14,7 @@ from gcscale.core.kernel_info import ScaleKernelInfo
 from gcscale.core.layout import parse_layout, resized_shape
 from gcscale.core.operand import Operand
 from gcscale.core.plan import Arithmetic, Plan, Precision, Stages
+from gcscale.core.rotation import UNDOING, turn_coordinates, turn_size
 from gcscale.core.rule import Outputs, Rule
 from gcscale.core.tables import AxisTable
 from gcscale.core.tensor_info import TensorInfo
@@ -51,6 +52,7 @@ class _Restoration(NamedTuple):
     layout: DataLayout
     info: ScaleKernelInfo
     backend: str
+    degrees: int  # by which the frame was turned. All but the result is in the turned frame
 
 
 def restore(
@@ -63,6 +65,7 @@ def restore(
     filter: Any,
     fill: Any,
     backend: str,
+    degrees: int,
 ) -> Any:
     source = open_tensor(mask, "mask")
     boxes = None if within is None else parse_boxes(within)
@@ -80,16 +83,20 @@ def restore(
     backend = backends.requested(backend, source.device)
     if backend == "gles" and source.device is None and filters_float64(src, info):
         backend = "cpu" if backends.has_numba() else "reference"  # `restore` has no backend to change
-    job, whole = _Restoration(y, x, layout, info, backend), _resized(src, y.frame, x.frame)
+    frame_size = turn_size((y.frame, x.frame), degrees)
+    job, whole = _Restoration(y, x, layout, info, backend, degrees), _resized(src, *frame_size)
     if not _no_masks(source.shape, layout):
         _check(src, whole, job)
     elif not one_each:
         return source.new_result(whole, layout).finish()
+    if boxes is None and degrees:
+        return _over_part(source, src, source.operand(layout), job, (0, y.frame), (0, x.frame))
     if boxes is None:
         return _over_frame(source, src, whole, job)
 
     if (boxes[:, 2:] < boxes[:, :2]).any():
         raise ArgumentError("a box of within is inverted; give left, top, right, bottom")
+    boxes = turn_coordinates(boxes, degrees, frame_size)
     edges = np.hstack([np.floor(boxes[:, :2]), np.ceil(boxes[:, 2:])]).clip(0, (x.frame, y.frame) * 2)
     spans = [((top, bottom), (left, right)) for left, top, right, bottom in edges.astype(int).tolist()]
     operand = source.operand(layout)
@@ -145,11 +152,17 @@ def _over_part(
     source: Container, src: TensorInfo, operand: Operand, job: _Restoration, rows: _Span, columns: _Span
 ) -> Any:
     """Boxes seldom repeat, so nothing is kept."""
-    dst = _resized(src, rows[1] - rows[0], columns[1] - columns[0])
-    result = source.new_result(dst, job.layout)
+    size = rows[1] - rows[0], columns[1] - columns[0]
+    dst, result = (
+        _resized(src, *size),
+        source.new_result(_resized(src, *turn_size(size, job.degrees)), job.layout),
+    )
     if all(dst.shape):
         workload = bind.create_workload(_plan(src, job, rows, columns), src, dst, source, None, job.backend)
-        bind.guarded(workload, [operand], result.operand(job.layout))
+        written = result.operand(job.layout)
+        bind.guarded(
+            workload, [operand], UNDOING[360 - job.degrees].view(written) if job.degrees else written
+        )
     return result.finish()
 
 

@@ -8,10 +8,11 @@ import numpy as np
 from gcscale.conventions import NAMES, resolve
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.kernel_info import Request
+from gcscale.core.pixel_formats import LUMA_WEIGHTS
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import DataLayout, DataType, InterpolationPolicy, Size
 from gcscale.core.validation import check_tensor
-from gcscale.options import SAMPLINGS, parse_choice, parse_filter, parse_quantization
+from gcscale.options import SAMPLINGS, frozen, parse_choice, parse_filter, parse_quantization
 from gcscale.preprocess.arguments import (
     as_json,
     parse_count,
@@ -24,7 +25,7 @@ from gcscale.preprocess.frames import bands
 from gcscale.preprocess.geometry import parse_geometry
 from gcscale.preprocess.inputs import parse_inputs
 from gcscale.preprocess.patches import parse_patches
-from gcscale.preprocess.sources import LUMA_WEIGHTS, SOURCES, yuv_matrix
+from gcscale.preprocess.sources import SOURCES
 from gcscale.runtime import backends
 
 # Raise it when an argument that was stored would come to mean something else. A new argument needs no change.
@@ -48,6 +49,9 @@ class Settings:
                 "upgrade gcscale"
             )
         self.geometry = parse_geometry(arguments)
+        self.rotate: int = frozen(arguments["rotate"])
+        if type(self.rotate) is not int or self.rotate not in (0, 90, 180, 270):
+            raise ArgumentError(f"rotate is {self.rotate!r}; give 0, 90, 180 or 270 degrees, anticlockwise")
         self.patches = None if arguments["patches"] is None else parse_patches(arguments["patches"])
 
         self.convention = convention = resolve(arguments["like"])
@@ -66,10 +70,8 @@ class Settings:
         if arguments["channels"] is not None:
             self.source = bands(parse_count("channels", arguments["channels"]))
         self.frame_type: DataType | None = optional("frame_dtype", _parse_type)
-        self.yuv = yuv_matrix(
-            parse_choice("matrix", arguments["matrix"], LUMA_WEIGHTS),
-            parse_flag("full_range", arguments["full_range"]),
-        )
+        self.matrix = parse_name("matrix", arguments["matrix"], *LUMA_WEIGHTS)
+        self.full_range = parse_flag("full_range", arguments["full_range"])
         self.order = parse_name("order", arguments["order"], "rgb", "bgr")
 
         most = 3 if arguments["channels"] is None else self.source.channels

@@ -15,6 +15,7 @@ import numpy as np
 from gcscale.conventions.exact import Exact
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.operand import Operand
+from gcscale.core.pixel_formats import yuv_matrix
 from gcscale.core.plan import Stages
 from gcscale.core.types import DataType
 from gcscale.preprocess.frames import check_type
@@ -44,6 +45,10 @@ def make_parts(
         raise ArgumentTypeError(
             f"the frames are {src_type.value}, but frame_dtype is {settings.arguments['frame_dtype']}; "
             "convert them, or set frame_dtype and rescale to suit"
+        )
+    if source.is_yuv and (settings.source.loaded == "y" or settings.arguments["channels"] is not None):
+        raise ArgumentTypeError(
+            f"YUV frames give RGB, but the source is {settings.source.name}; pass one plane, such as planes.y"
         )
     if settings.data_type in _WORDS:
         return [_label_part(settings, src_type)]
@@ -105,11 +110,17 @@ def _stages(settings: Settings, source: SourceFormat, src_type: DataType, has_al
             raise ArgumentTypeError(f"only uint8 frames can be laid over a background, not {src_type.value}")
         colour = _as_loaded("background", (settings.background * 3)[:3], order, source, src_type)
         background = tuple(map(round, colour[:3]))
+    loaded, matrix = src_type, None
+    if source.pixel_format is not None:
+        full_range = settings.full_range if source.full_range is None else source.full_range
+        matrix = yuv_matrix(source.matrix or settings.matrix, full_range, source.pixel_format.bits)
+        if source.pixel_format.bits > 8 and isinstance(settings.convention, Exact):
+            loaded = DataType.F32  # which keeps the extra bits. A library would be given 8-bit RGB
     return Stages(
-        src_type,
+        loaded,
         settings.data_type,
         source.pixel_format,
-        settings.yuv if source.is_yuv else None,
+        matrix,
         alpha=background is not None,
         background=background,
         fill=_as_loaded("pad_value", fill, order, source, src_type),

@@ -1,6 +1,6 @@
 """The workloads of the two GPU drivers. They take ClResizeWorkload's place."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,13 +10,14 @@ from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import DataLayout
 from gcscale.gpu import transfer
 from gcscale.gpu.device import Device, get_device
+from gcscale.gpu.plan.schedule import SRC
 from gcscale.gpu.scale_kernel import GCScaleKernel
 from gcscale.gpu.tensor import GCTensor
 from gcscale.operands.container import Container
 from gcscale.operands.device import DeviceTensor
 from gcscale.runtime.profiler import active as profiling
 from gcscale.runtime.profiler import stopwatch
-from gcscale.runtime.workload import Call, Workload
+from gcscale.runtime.workload import Arrange, Call, Workload
 
 
 class GpuWorkload(Workload):
@@ -46,13 +47,23 @@ class GpuWorkload(Workload):
     ) -> Call:
         """Tensors like those of the first call are not checked again: that costs as much as a small
         resize."""
-        general, device = super().bind(source, out, src_layout, dst_layout), source.device
+        general = super().bind(source, out, src_layout, dst_layout)
+        return self.shortcut(general, _unchanged, source, out, (src_layout, dst_layout))
+
+    def shortcut(
+        self,
+        general: Call,
+        arrange: Arrange,
+        source: Container,
+        out: Container | None,
+        layouts: tuple[DataLayout, DataLayout],
+    ) -> Call:
+        device, prepare = source.device, partial(_prepare, self.kernel, arrange)
         if device is None or device.backend != self.backend or (out is not None and out.device is not device):
             return general
         if type(source) is DeviceTensor and (out is None or type(out) is DeviceTensor):
-            return _TensorCall(general, self.kernel, self.dst)
-        prepare = partial(_prepare, self.kernel)
-        return source.shortcut(general, prepare, out, self.dst, (src_layout, dst_layout), profiling)
+            return _TensorCall(general, prepare, self.dst)
+        return source.shortcut(general, prepare, out, self.dst, layouts, profiling)
 
     def _device_for(self, sources: Sequence[Operand], dst: Operand) -> Device:
         own = {each.device for each in (dst, *sources) if each.device and each.device.backend == self.backend}
@@ -72,18 +83,24 @@ class CudaResizeWorkload(GpuWorkload):
     backend = "cuda"
 
 
-def _prepare(kernel: GCScaleKernel, src: Operand, dst: Operand) -> Any:
-    """None while the size is new, and its launch will yet change."""
+def _unchanged(src: Operand, dst: Operand) -> tuple[Operand, Operand]:
+    return src, dst
+
+
+def _prepare(kernel: GCScaleKernel, arrange: Arrange, src: Operand, dst: Operand) -> Any:
+    """The launch between two tensors. None while the size is new, and its launch will yet change."""
     if not kernel.repeats_on(src.device):
         return None
-    return kernel.prepare(src.device, src.planes[0].view, dst.planes[0].view)
+    src, dst = arrange(src, dst)
+    chroma = [(SRC, plane.view) for plane in src.planes[1:]]  # all are in the tensor's one buffer
+    return kernel.prepare(src.device, src.planes[0].view, dst.planes[0].view, chroma=chroma)
 
 
 class _TensorCall:
     """A call from one GCTensor to another."""
 
-    def __init__(self, general: Call, kernel: GCScaleKernel, dst: TensorInfo) -> None:
-        self._general, self._kernel, self._valid_region = general, kernel, dst.valid_region
+    def __init__(self, general: Call, prepare: Callable[[Operand, Operand], Any], dst: TensorInfo) -> None:
+        self._general, self._prepare, self._valid_region = general, prepare, dst.valid_region
         self._launch: Any = None
 
     def __call__(self, src: Any, out: Any) -> Any:
@@ -94,7 +111,7 @@ class _TensorCall:
             result = self._general(src, out)
             target = target or result
             self._result_info = target.info.clone()
-            self._launch = _prepare(self._kernel, source.operand, target.operand)
+            self._launch = self._prepare(source.operand, target.operand)
             return result
         if target is None:
             out = target = GCTensor(self._result_info.clone(), launch.device)

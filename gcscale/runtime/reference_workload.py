@@ -13,6 +13,8 @@ class RefResizeWorkload(Workload):
 
     def run(self, sources: Sequence[Operand], dst: Operand) -> None:
         if self.plan.uniform:
-            run_plan(self.plan, sources[0].planes[0], dst.planes[0])
+            src, *chroma = sources[0].planes
+            run_plan(self.plan, src, dst.planes[0], chroma)
         else:
-            run_items(self.plan, [image for source in sources for image in source.planes[0]], dst.planes[0])
+            frames = [planes for source in sources for planes in zip(*source.planes, strict=True)]
+            run_items(self.plan, frames, dst.planes[0])

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
 
 Call = Callable[[Any, Any], Any]  # from `src` and `out` to the result
+Arrange = Callable[[Operand, Operand], tuple[Operand, Operand]]  # other views of a source and a destination
 
 
 def check_workload(
@@ -127,6 +128,20 @@ class Workload(ABC):
             return wrap(result.transpose(back) if back else result, data_type)
 
         return call
+
+    def shortcut(
+        self,
+        general: Call,
+        arrange: Arrange,
+        source: Container,
+        out: Container | None,
+        layouts: tuple[DataLayout, DataLayout],
+    ) -> Call:
+        """A quicker form of a call that runs this workload on the views that `arrange` takes of its tensors.
+
+        It is given what `bind`'s call is.
+        """
+        return general
 
     def _execute_in(self, src_layout: DataLayout, dst_layout: DataLayout, src: Any, out: Any) -> Any:
         source = _open(src, self.src, "src")

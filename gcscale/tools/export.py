@@ -29,7 +29,8 @@ from gcscale.gpu.plan.records import PARAMS_BYTES
 from gcscale.gpu.plan.schedule import DST, SRC, Range, Schedule
 from gcscale.gpu.plan.task import Task
 from gcscale.gpu.trial import FLOAT_NOISE, find_tolerance
-from gcscale.preprocess.settings import Settings
+from gcscale.operands import yuv
+from gcscale.preprocess.sources import SourceFormat
 from gcscale.runtime import profiler
 
 FORMAT_VERSION = 1
@@ -40,14 +41,14 @@ _INPUT, _OUTPUT, _CONSTANTS = range(3)  # among the manifest's buffers; scratch 
 
 @dataclass(eq=False)
 class _Recorder(profiler.Timings):
-    """Keeps each image that is resized: its uniform plan, its source and its destination."""
+    """Keeps each image that is resized: its uniform plan, its source's planes and its destination."""
 
-    images: list[tuple[Plan, Array, Array]] = field(default_factory=list)
+    images: list[tuple[Plan, Sequence[Array], Array]] = field(default_factory=list)
 
     def add(self, record: profiler.TimedRun, workload: Any, arguments: Sequence[Any]) -> None:
         plan, (sources, dst) = workload.plan, arguments
         for index, slot in enumerate(plan.items[:, COLUMN.slot].tolist()):
-            self.images.append((plan.single(index), sources[0].planes[0], dst.planes[0][slot : slot + 1]))
+            self.images.append((plan.single(index), sources[0].planes, dst.planes[0][slot : slot + 1]))
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -102,7 +103,9 @@ def export_preprocess(
     """The folder's files, by name, for frames of this (height, width)."""
     keywords: dict[str, Any] = {"size": None, **settings, "backend": "reference"}
     pre = gcscale.Preprocess(**keywords)
-    frame = _make_frame(_frame_shape(pre.__getstate__(), size), dtype or settings.get("frame_dtype"))
+    source = pre.__getstate__().source
+    usual = source.pixel_format.data_type.value if source.pixel_format else settings.get("frame_dtype")
+    frame = _make_frame(_frame_shape(source, size), dtype or usual)
     tensor, (placement,) = pre(frame)
     kept = {
         name: value for name, value in asdict(placement).items() if name in ("box", "scaled", "left", "top")
@@ -124,11 +127,13 @@ def export_resize(
     return _export(lambda out: resize(out=out), frame, resize(), {"resize": settings}, limits)
 
 
-def _frame_shape(settings: Settings, size: Size) -> tuple[int, ...]:
-    source, (height, width) = settings.source, size
-    if source.is_yuv and (width % 2 or (source.is_planar and height % 2)):
-        raise ArgumentError(f"--frame is {width}x{height}, but {source.name} frames have even sides")
-    return (height * 3 // 2, width) if source.is_planar else (height, width, source.channels)
+def _frame_shape(source: SourceFormat, size: Size) -> tuple[int, ...]:
+    if source.pixel_format is None:
+        return (*size, source.channels)
+    shape = yuv.stacked_shape(size, source.pixel_format)
+    if yuv.find_stacked_size((1, *shape), source.pixel_format) != size:
+        raise ArgumentError(f"--frame is {size[1]}x{size[0]}, but {source.name} frames have even sides")
+    return shape[:2] if shape[2] == 1 else shape
 
 
 def _make_frame(shape: Sequence[int], dtype: str | None) -> Array:
@@ -153,8 +158,9 @@ def _export(
     with profiler.recording(_Recorder()) as recorder:
         call(expected)
     for plan, src, dst in recorder.images:
-        reads, writes = _view_within(src, frame), _view_within(dst, expected)
-        schedule.add(Task.of(plan, reads.shape.channels, writes.shape), reads, writes)
+        (reads, *chroma), writes = [_view_within(plane, frame) for plane in src], _view_within(dst, expected)
+        task = Task.of(plan, reads.shape.channels, writes.shape)
+        schedule.add(task, reads, writes, chroma=[(SRC, each) for each in chroma])
 
     constants = schedule.lay_out()[0]
     variants = list(dict.fromkeys(each.variant for each in schedule.dispatches))

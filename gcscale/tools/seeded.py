@@ -8,13 +8,17 @@ from gcscale.conventions import resolve
 from gcscale.conventions.planner import check_gpu_scale, make_plan
 from gcscale.core.errors import GCScaleError
 from gcscale.core.kernel_info import Request
-from gcscale.core.plan import Arithmetic, PixelFormat, Plan, Precision, YuvMatrix
+from gcscale.core.operand import DevicePlane, Operand
+from gcscale.core.pixel_formats import PIXEL_FORMATS, yuv_matrix
+from gcscale.core.plan import Arithmetic, Plan, Precision
 from gcscale.core.tensor_info import PaddingSize, TensorInfo
 from gcscale.core.types import BorderMode, DataLayout, DataType, InterpolationPolicy, QuantizationInfo
-from gcscale.core.view import aligned_padding
+from gcscale.core.view import View, aligned_padding
 from gcscale.gpu.plan.limits import Limits, described_limits
 from gcscale.gpu.plan.profile import GPU_KINDS, shipped_profile
+from gcscale.gpu.plan.schedule import SRC, Schedule
 from gcscale.gpu.plan.task import Task
+from gcscale.operands import yuv
 
 DEVICES = {name: described_limits(name) for name in GPU_KINDS}
 DEVICES["nvidia"] = replace(DEVICES["nvidia"], storage_block_bytes=2**31 - 256)
@@ -25,7 +29,7 @@ DEVICES["llvmpipe"] = Limits(
 _TYPES = [DataType[name] for name in ("S8", "U16", "S16", "F16", "BF16", "F32", "F32", "QASYMM8", "S64")]
 _LIKES = (None, None, None, None, "pillow", "opencv", "torch", "tflite", "armnn")
 _RATIOS = (1 / 12, 1 / 7, 1 / 3, 0.4, 0.5, 0.75, 1.0, 1.3, 2.0, 2.0, 3.7, 8.0)
-_MATRIX = YuvMatrix(16, *(int(factor * 2**20) for factor in (1.164, 1.596, -0.391, -0.813, 2.018)))
+_YUV = [PIXEL_FORMATS[name] for name in ("nv12", "nv21", "i420", "uyvy", "i444", "p010", "i010")]
 
 
 class SeededJob(NamedTuple):
@@ -36,6 +40,22 @@ class SeededJob(NamedTuple):
     @property
     def task(self) -> Task:
         return Task.of(self.plan, self.src.axes.channels, self.dst.axes)
+
+    def split(self, source: Operand) -> Operand:
+        """The planes of an operand of `src`."""
+        pixel_format = self.plan.stages.pixel_format
+        return source if pixel_format is None else yuv.split_stacked(source, pixel_format)
+
+    def views(self, src: View | None = None) -> list[View]:
+        """Those of the source's planes. `src` is where it lies, if not as it is described."""
+        source = Operand((DevicePlane(None, src or View.of(self.src)),), self.src.data_type, device=self)
+        return [plane.view for plane in self.split(source).planes]
+
+    def add_to(self, schedule: Schedule, src: View | None = None, dst: View | None = None) -> Schedule:
+        first, *chroma = self.views(src)
+        return schedule.add(
+            self.task, first, dst or View.of(self.dst), chroma=[(SRC, each) for each in chroma]
+        )
 
 
 def job(seed: int) -> SeededJob:
@@ -48,6 +68,8 @@ def job(seed: int) -> SeededJob:
         for info in (found.src, found.dst):
             odd = PaddingSize(*(draw.randrange(3) for _ in range(4)))
             info.padding = draw.choice([aligned_padding(info)] * 3 + [PaddingSize(), odd])
+        if found.plan.stages.pixel_format is not None:
+            found.src.padding = PaddingSize()
         return found
 
 
@@ -95,9 +117,9 @@ def _resize(draw: random.Random) -> SeededJob:
 def _preprocessing(draw: random.Random) -> SeededJob:
     """A resize of 8-bit colour, with the load and store stages of Preprocess round it."""
     height, width, *size = _sizes(draw)
-    pixel_format, like = draw.choice(list(PixelFormat)), draw.choice(_LIKES[3:7])
-    plain = pixel_format is PixelFormat.PLAIN
-    channels = draw.choice([1, 3, 4]) if plain else 3
+    pixel_format, like = draw.choice([None, None, *_YUV]), draw.choice(_LIKES[3:7])
+    channels = 3 if pixel_format else draw.choice([1, 3, 4])
+    keeps_depth = pixel_format is not None and pixel_format.bits > 8 and like is None
     picture = laid_out((2, height, width, channels), DataType.U8, draw.choice(list(DataLayout)))
     content = laid_out((2, size[0], size[1], channels), DataType.U8, picture.data_layout)
     info = resolve(like).kernel_info(Request(draw.choice(list(InterpolationPolicy))))
@@ -107,9 +129,10 @@ def _preprocessing(draw: random.Random) -> SeededJob:
     dst_type = draw.choice([DataType.F32, DataType.F16, DataType.U8, DataType.S8])
     stages = replace(
         plan.stages,
+        src_type=DataType.F32 if keeps_depth else DataType.U8,
         dst_type=dst_type,
         pixel_format=pixel_format,
-        yuv=None if plain else _MATRIX,
+        yuv=yuv_matrix("bt601", False, pixel_format.bits) if pixel_format else None,
         fill=(114.0,),
         round_to_source=like is not None,
         channel_order=order,
@@ -118,8 +141,11 @@ def _preprocessing(draw: random.Random) -> SeededJob:
     )
     arithmetic = Arithmetic() if plan.arithmetic.precision is Precision.COPY else plan.arithmetic
     top, left = draw.choice([(0, 0), (3, 0), (0, 5)])
-    shape = (2, height, width, 2) if pixel_format is PixelFormat.YUYV else (2, height * 3 // 2, width, 1)
-    src = picture if plain else laid_out(shape, DataType.U8, DataLayout.NHWC)
+    src = picture
+    if pixel_format is not None:
+        src = laid_out(
+            (2, *yuv.stacked_shape((height, width), pixel_format)), pixel_format.data_type, DataLayout.NHWC
+        )
     dst = laid_out(
         (2, size[0] + 2 * top, size[1] + 2 * left, len(order)), dst_type, draw.choice(list(DataLayout))
     )

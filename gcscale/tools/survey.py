@@ -37,7 +37,7 @@ def covering(variants: Iterable[Variant], strength: int) -> list[Variant]:
 
 
 def _variants(each: SeededJob, devices: Iterable[Limits]) -> Iterator[Variant]:
-    task, src, dst = each.task, View.of(each.src), View.of(each.dst)
+    task, src, dst = each.task, each.views()[0], View.of(each.dst)
     for limits in devices:
         access, rows = find_addressing(task, src, dst), task.y.taps
         for widens, enlarges in ((False, False), (False, True), (True, False)):

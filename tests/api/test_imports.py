@@ -28,7 +28,7 @@ TIERS = [
     "gles",
     "runtime",
     "options",
-    "calls",
+    "calls plane_calls",
     "api",
     "compat preprocess",
     "tools",

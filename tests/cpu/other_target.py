@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gcscale.core.plan import PixelFormat
+from gcscale.core.pixel_formats import PIXEL_FORMATS
 from gcscale.core.types import DataType
 from tests.cpu import test_plans, test_shortcuts
 from tests.cpu.plans import BT601, check, plain, plan_of
@@ -20,7 +20,7 @@ if __name__ == "__main__":
     check(rng, plan_of("float", (20, 90), (30, 41), plain(DataType.F32)), 21)
     check(
         rng,
-        plan_of("q22", (20, 90), (30, 41), plain(DataType.U8, pixel_format=PixelFormat.NV12, yuv=BT601)),
+        plan_of("q22", (20, 90), (30, 41), plain(DataType.U8, pixel_format=PIXEL_FORMATS["nv12"], yuv=BT601)),
         3,
         dst="planar",
     )

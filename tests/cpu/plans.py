@@ -8,11 +8,13 @@ import numpy as np
 
 from gcscale.core import reference, tables
 from gcscale.core.filters import FILTERS
-from gcscale.core.plan import Arithmetic, Descale, PixelFormat, Plan, Precision, Stages, YuvMatrix
+from gcscale.core.pixel_formats import yuv_matrix
+from gcscale.core.plan import Arithmetic, Descale, Plan, Precision, Stages
 from gcscale.core.types import BorderMode, DataType, InterpolationPolicy
 from gcscale.cpu.job import CpuJob
+from gcscale.cpu.plan.arrays import list_samples
 
-BT601 = YuvMatrix(16, 1220542, 1673527, -409993, -852492, 2116026)
+BT601 = yuv_matrix("bt601", False, 8)
 Q22 = Descale.rounding(22)
 # An arithmetic, the bits of its integer weights, and how many of the low ones are zero.
 RECIPES = {
@@ -120,15 +122,6 @@ def noise(rng, shape, data_type):
     return values.astype(data_type.dtype)
 
 
-def source_shape(plan, batch, channels):
-    height, width = plan.y.src_size, plan.x.src_size
-    if plan.stages.pixel_format is PixelFormat.PLAIN:
-        return batch, height, width, channels
-    if plan.stages.pixel_format is PixelFormat.YUYV:
-        return batch, height, width, 2
-    return batch, height * 3 // 2, width, 1
-
-
 def run(plan, src, dst, window=None):
     job = CpuJob(plan, [src], dst, window)
     job.run(src, dst)
@@ -138,15 +131,18 @@ def run(plan, src, dst, window=None):
 def check(rng, plan, channels, *, batch=1, src="dense", dst="dense", dst_shape=None, data=None):
     """Run a plan between guarded arrays and compare with the reference. Gives the variant that ran."""
     stages, at_end = plan.stages, rng.random() < 0.75
-    source, _ = laid_out(source_shape(plan, batch, channels), stages.src_type.dtype, src, at_end)
-    source[...] = noise(rng, source.shape, stages.src_type) if data is None else data
+    size, pixel_format = (plan.y.src_size, plan.x.src_size), stages.pixel_format
+    shapes = pixel_format.plane_shapes(*size) if pixel_format else [(*size, channels)]
+    planes = [laid_out((batch, *each), stages.element_type.dtype, src, at_end)[0] for each in shapes]
+    for plane in planes:
+        plane[...] = noise(rng, plane.shape, stages.element_type) if data is None else data
     shape = (batch, *(dst_shape or (plan.y.size, plan.x.size, len(stages.channel_order or range(channels)))))
     actual, holder = laid_out(shape, stages.dst_type.dtype, dst, at_end)
     holder[...] = 1
     expected = np.empty(shape, stages.dst_type.dtype)
-    reference.run_plan(plan, source, expected)
+    reference.run_plan(plan, planes[0], expected, planes[1:])
 
-    variant = run(plan, source, actual)
+    variant = run(plan, list_samples(planes, pixel_format) if pixel_format else planes[0], actual)
 
     assert_agree(actual, expected, plan)
     actual[...] = 1

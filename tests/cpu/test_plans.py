@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 from gcscale.core import reference
-from gcscale.core.plan import Arithmetic, PixelFormat, Plan, Precision, Rounding, Stages
+from gcscale.core.pixel_formats import PIXEL_FORMATS, yuv_matrix
+from gcscale.core.plan import Arithmetic, Plan, Precision, Rounding, Stages
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import DataType
 from gcscale.core.window import Window
 from gcscale.cpu.jit import loader
-from tests.cpu.plans import BT601, LAYOUTS, RECIPES, check, noise, plain, plan_of, run
+from tests.cpu.plans import LAYOUTS, RECIPES, check, noise, plain, plan_of, run
 
 U8, S8, F32 = DataType.U8, DataType.S8, DataType.F32
 # Enlarging, modest and steep shrinking, mixed, and rows shorter than a vector.
@@ -133,11 +134,13 @@ def test_8_bit_alpha_is_exact_for_every_colour_and_opacity(rng):
     check(rng, plan_of("q22", (256, 256), (256, 256), plain(U8, alpha=True)), 2, data=data)
 
 
-@pytest.mark.parametrize("pixel_format", list(PixelFormat)[1:])
-def test_yuv_from_any_column(rng, pixel_format):
-    whole = plan_of("q22", (14, 150), (14, 150), plain(U8, pixel_format=pixel_format, yuv=BT601))
-    for left, right in [(0, 150), (1, 149), (33, 100), (147, 150)]:
-        plan = whole.replace(x=whole.x.part(left, right), y=whole.y.part(3, 14))
+@pytest.mark.parametrize("name", ["nv21", "i420", "uyvy", "nv24", "p010"])
+def test_yuv_from_any_column(rng, name):
+    pixel_format = PIXEL_FORMATS[name]
+    stages = plain(U8, pixel_format=pixel_format, yuv=yuv_matrix("bt709", False, pixel_format.bits))
+    whole = plan_of("q22", (15, 151), (15, 151), stages)
+    for left, right in [(0, 151), (1, 150), (33, 100), (148, 151)]:
+        plan = whole.replace(x=whole.x.part(left, right), y=whole.y.part(3, 15))
         for layout in ("dense", "padded", "flipped"):
             check(rng, plan, 3, src=layout)
 

@@ -54,7 +54,7 @@ def test_crops_of_mixed_frames_while_the_atlas_grows(rng, recipe, stages, layout
         plan = Plan(atlas, np.array([Item(*item) for item in items], np.int32), RECIPES[recipe][0], stages)
         shape = (20, 3, 40, 40) if layout is DataLayout.NCHW else (20, 40, 40, 3)
         actual, expected = np.ones((2, *shape), stages.dst_type.dtype)
-        reference.run_items(plan, frames, as_nhwc(expected, layout))
+        reference.run_items(plan, [[frame] for frame in frames], as_nhwc(expected, layout))
 
         run_on_cpu(plan, frames, as_nhwc(actual, layout))
 
@@ -79,7 +79,7 @@ def test_tables_of_any_width_in_one_sheet(rng, recipe, border):
     items = np.int32([(0, slot, slot, 3 - slot, 0, 0, 1, 0, 0) for slot in range(4)])
     plan = Plan(atlas, items, RECIPES[recipe][0], plain(DataType.U8, fill=(9, 99, 199)))
     frame, (actual, expected) = noise(rng, (200, 200, 3), DataType.U8), np.ones((2, 4, 20, 22, 3), np.uint8)
-    reference.run_items(plan, [frame], expected)
+    reference.run_items(plan, [[frame]], expected)
 
     run_on_cpu(plan, [frame], actual)
 

@@ -11,8 +11,7 @@ import numpy as np
 import pytest
 
 import gcscale
-from gcscale.core import reference
-from gcscale.core.tensor_info import PaddingSize, as_nhwc
+from gcscale.core.tensor_info import PaddingSize
 from gcscale.core.view import View
 from gcscale.cuda.device import gpu_streams
 from gcscale.cuda.memory import Address
@@ -20,7 +19,7 @@ from gcscale.gpu.plan.choice import list_choices
 from gcscale.gpu.plan.schedule import Schedule
 from gcscale.tools.seeded import job
 from tests.gles.forced import resize_job
-from tests.gles.test_kernels import assert_agrees, noise
+from tests.gles.test_kernels import assert_agrees, defined_result, noise
 
 pytestmark = pytest.mark.cuda
 
@@ -36,10 +35,7 @@ def check(torch, each, seed, wanted=lambda choice: True):
     draw, device = random.Random(seed), gpu_streams(0).device(0)
     each.src.padding = each.dst.padding = PaddingSize()
     source = noise(each.src, np.random.default_rng(seed), holes=seed % 2)
-    expected = np.empty(each.dst.shape, each.dst.data_type.dtype)
-    reference.run_plan(
-        each.plan, as_nhwc(source, each.src.data_layout), as_nhwc(expected, each.dst.data_layout)
-    )
+    expected = defined_result(each, source)
     offsets = [draw.choice([0, 0, 1, 3, 5]) * info.data_type.size_bytes for info in (each.src, each.dst)]
     src, dst = at_the_end(torch, source, offsets[0]), at_the_end(torch, np.zeros_like(expected), offsets[1])
     views = [
@@ -53,7 +49,7 @@ def check(torch, each, seed, wanted=lambda choice: True):
         rows = choice.cost.strip_rows if choice.teams or choice.variant.doubles else draw.choice([1, 3, 5])
         return choice._replace(cost=choice.cost._replace(strip_rows=rows, iterations=0, instructions=0))
 
-    launch = device.load(Schedule(device.limits, choose).add(each.task, *views))
+    launch = device.load(each.add_to(Schedule(device.limits, choose), *views))
     device.submit(launch, (Address(dst.data_ptr()), Address(src.data_ptr())))
 
     written = dst.cpu().numpy()

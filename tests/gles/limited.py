@@ -31,7 +31,7 @@ def limited(limits):
     features = {name: getattr(device.limits, name) and on for name, on in vars(limits).items() if on is True}
     limits = replace(limits, **{**features, "es_shaders": device.limits.es_shaders})
 
-    def check_range(_, buffer, start, size_bytes):
+    def check_range(_, buffer, start, size_bytes, **__):
         assert 0 < size_bytes <= limits.storage_block_bytes
         assert (MARGIN_BYTES + start) % limits.bind_alignment_bytes == 0
         assert 0 <= MARGIN_BYTES + start <= buffer.size_bytes - size_bytes

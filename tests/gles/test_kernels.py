@@ -14,6 +14,7 @@ import pytest
 
 import gcscale
 from gcscale.core import reference
+from gcscale.core.operand import Operand
 from gcscale.core.plan import Precision
 from gcscale.core.tensor_info import as_nhwc
 from gcscale.core.types import DataType
@@ -44,7 +45,7 @@ def limits_for(seed):
 def choice_for(seed):
     each, limits, draw = job(seed), limits_for(seed), random.Random(seed)
     task = each.task
-    access = addressing_for(task, View.of(each.src), View.of(each.dst), limits)
+    access = addressing_for(task, each.views()[0], View.of(each.dst), limits)
     offered = list(islice((each for each in list_choices(task, access, limits) if not each.teams), 30))
     choice = offered[0] if offered[0].variant.doubles else draw.choice(offered)
     if seed % 7 == 0 and not choice.variant.doubles:
@@ -109,12 +110,16 @@ def assert_agrees(actual, expected, plan):
         assert np.mean(np.abs(actual - expected) > 0.1) < 0.03
 
 
+def defined_result(each, source):
+    expected = np.empty(each.dst.shape, each.dst.data_type.dtype)
+    src, *chroma = each.split(Operand((as_nhwc(source, each.src.data_layout),), each.src.data_type)).planes
+    reference.run_plan(each.plan, src, as_nhwc(expected, each.dst.data_layout), chroma)
+    return expected
+
+
 def check(each, schedule, seed):
     source = noise(each.src, np.random.default_rng(seed), holes=seed % 2)
-    expected = np.empty(each.dst.shape, each.dst.data_type.dtype)
-    reference.run_plan(
-        each.plan, as_nhwc(source, each.src.data_layout), as_nhwc(expected, each.dst.data_layout)
-    )
+    expected = defined_result(each, source)
     src, dst = upload(each.src, source), poisoned(each.dst)
 
     src.device.submit(src.device.load(schedule), (dst.buffer, src.buffer))
@@ -124,7 +129,7 @@ def check(each, schedule, seed):
 
 def check_choice(each, choice, limits, seed):
     choice = choice._replace(cost=choice.cost._replace(instructions=0))  # or the task might be cut up
-    schedule = Schedule(limits, lambda *_: choice).add(each.task, View.of(each.src), View.of(each.dst))
+    schedule = each.add_to(Schedule(limits, lambda *_: choice))
     assert [dispatch.variant for dispatch in schedule.dispatches] == [choice.variant]
     check(each, schedule, seed)
 
@@ -140,12 +145,17 @@ def test_those_variants_reach_every_option():
 
     assert used["walk"] == set(Walk) - {Walk.EITHER, Walk.TEAM}
     assert used["math"] == set(Math)
-    assert len(used["format"]) == 5
     assert {0, 4, 8, 16} <= used["store_bytes"]
     assert used["load_bytes"] == {4, 8, 16}
     # Ragged runs, teams, skew and identity passes have their own tests; the others depend on the device.
     elsewhere = {"ragged", "x_held", "x_identity", "src_texture", "sized_integers", "local_size_x"}
-    elsewhere |= {"exact_half_packing", "barrier_orders_memory", "resident_groups", "src_guard"}
+    elsewhere |= {
+        "exact_half_packing",
+        "barrier_orders_memory",
+        "resident_groups",
+        "src_guard",
+        "src_buffers",
+    }
     elsewhere |= {"dst_skew", "extra_columns", *(name for name in used if name.startswith("team_"))}
     elsewhere |= {"expands_tables", "composite"}  # only Preprocess asks for these
     assert [name for name, values in used.items() if len(values) < 2 and name not in elsewhere] == []
@@ -182,9 +192,7 @@ def test_two_passes_through_scratch_give_the_same(seed):
         best = next(list_choices(task, access, limits))
         return best._replace(cost=best.cost._replace(iterations=0 if task.is_one_pass else 1e9))
 
-    schedule = Schedule(limits_for(seed), too_long_to_fuse).add(
-        each.task, View.of(each.src), View.of(each.dst)
-    )
+    schedule = each.add_to(Schedule(limits_for(seed), too_long_to_fuse))
 
     assert len(schedule.dispatches) == 2
     check(each, schedule, seed)

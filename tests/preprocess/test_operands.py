@@ -93,7 +93,7 @@ def test_a_yuv_device_tensor(rng):
         ({"short_side": 30}, "center_crop"),
         ({"fit": "center_crop", "short_side": 0}, "short_side"),
         ({"source": "yuv"}, "yuv.*nv12"),
-        ({"matrix": "bt2020"}, "bt2020.*bt709"),
+        ({"matrix": "rec709"}, "rec709.*bt709"),
         ({"order": "gbr"}, "gbr"),
         ({"mean": (1, 2)}, "mean"),
         ({"std": (1, 0, 1)}, "std"),

@@ -240,7 +240,8 @@ def store(finish: Finish, channels: int, known: KnownStrides) -> Function:
         if finish.round_to:
             values = [rounded(value, finish.tie) for value in values]
             if not finish.round_to.is_float:
-                values = [value.clip(*finish.round_to.limits) for value in values]
+                low, high = finish.round_to.limits
+                values = [value.clip(low, finish.peak or high) for value in values]
         if finish.alpha:
             values = _unpremultiplied(values, not finish.src.is_float)
         values = [values[channel] for channel in finish.order or range(len(values))]

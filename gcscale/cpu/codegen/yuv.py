@@ -1,81 +1,112 @@
-"""The load stage of camera frames: one row of YUV to 8-bit RGB."""
+"""The load stage of YUV frames: one row of Y, U and V to a line of RGB."""
+
+from typing import Any
 
 import numpy as np
 
-from gcscale.core.plan import PixelFormat, YuvMatrix
+from gcscale.core.pixel_formats import MATRIX_BITS, PixelFormat, YuvMatrix
+from gcscale.core.types import DataType
 from gcscale.cpu import target
 from gcscale.cpu.codegen.function import Function
-from gcscale.cpu.codegen.pixels import sweep
 from gcscale.cpu.codegen.values import Value, joined
-from gcscale.cpu.records.rows import Part
+from gcscale.cpu.records.base import CACHE_LINE
+from gcscale.cpu.records.rows import Samples
 
 
-def load_yuv(pixel_format: PixelFormat, matrix: YuvMatrix, packed: bool) -> Function:
-    """Whole pairs of pixels are converted, so up to one pixel is written on either side of the line.
-    Rows that are not `packed` go pair by pair."""
+def load_yuv(
+    pixel_format: PixelFormat, matrix: YuvMatrix, loaded: DataType, steps: tuple[int, ...]
+) -> Function:
+    """The image that it is given is the `Samples` of Y, U and V. Their `steps` are the elements from one
+    sample to the next; if there are none, samples are read one at a time.
+
+    Whole pairs of pixels are converted, so up to one pixel is written on either side of the line.
+    """
     function = Function(7)
-    address, image, row, following, first, count, dst = function.arguments
-    part = function.record(Part, address)
-    odd, height = first & 1, part.src_height * 2 / 3
-    first, count, dst = first - odd, (count + odd + 1) & -2, dst - odd * 3
+    _, image, row, following, first, count, dst = function.arguments
+    kind, pixel_bytes = pixel_format.data_type.dtype, 3 * loaded.size_bytes
+    planes: list[Any] = [function.record(Samples, image + Samples.size_bytes * index) for index in range(3)]
+    x_shifts = (0, pixel_format.x_shift, pixel_format.x_shift)
+    y_shifts = (0, pixel_format.y_shift, pixel_format.y_shift)
+    rows, next_rows = (
+        [plane.start + (line >> shift) * plane.row for plane, shift in zip(planes, y_shifts, strict=True)]
+        for line in (row, following)
+    )
+    last, dst, first = first + count - 1, dst - (first & 1) * pixel_bytes, first & -2
 
-    def plane_rows(row: Value) -> list[Value]:
-        """Where a row's luma lies, then its chroma."""
-        rows = [image + row * part.src_row]
-        if pixel_format is PixelFormat.I420:
-            for line in (row >> 1, (row >> 1) + (height >> 1)):
-                half = (line & 1) * (part.src_width >> 1) * part.src_pixel
-                rows.append(image + (height + (line >> 1)) * part.src_row + half)
-        elif pixel_format is not PixelFormat.YUYV:
-            rows.append(image + (height + (row >> 1)) * part.src_row)
-        return rows
+    def sample(elements: Value) -> Value:
+        return (elements.to(np.uint32) >> pixel_format.low_bit & (1 << pixel_format.bits) - 1).to(np.int32)
 
-    (luma, *chroma), ahead = plane_rows(row), plane_rows(following)
+    def read_pair(index: int, column: Value) -> list[Value]:
+        """A component's sample for each of two pixels, or the one that they share."""
+        places = [column >> 1] if x_shifts[index] else [column, (column + 1).at_most(last)]
+        return [sample(function.load(rows[index] + at * planes[index].pixel, kind, 1)) for at in places]
 
-    def single(start: Value, column: Value) -> Value:
-        return function.load(start + column * part.src_pixel, np.uint8, 1).to(np.int32)
+    def read_pairs(index: int, column: Value, pairs: int) -> list[Value]:
+        """Likewise for several pairs. It reads up to the first sample of the pair after them."""
+        step, each = steps[index], 2 >> x_shifts[index]
+        offset, pair_bytes = (column >> x_shifts[index]) * (step * kind.itemsize), each * step * kind.itemsize
+        for line in range(0, pairs * pair_bytes, CACHE_LINE):
+            function.prefetch(next_rows[index] + offset + line)
+        if pair_bytes in (1, 2, 4):  # shifts are cheaper than shuffles
+            words = function.load(rows[index] + offset, f"u{pair_bytes}", pairs).to(np.uint32)
+            return [sample(words >> 8 * at * step * kind.itemsize) for at in range(each)]
+        elements = function.load(rows[index] + offset, kind, pairs * each * step)
+        return [sample(elements.pick(range(at * step, elements.lanes, each * step))) for at in range(each)]
 
-    def samples(start: Value, column: Value, pairs: int, each: int) -> list[Value]:
-        """The `each` bytes that every pair has in a plane, as 32-bit lanes."""
-        if pairs == 1:
-            return [single(start, column + at) for at in range(each)]
-        words = function.load(start + column, f"u{each}", pairs).to(np.uint32)
-        return [(words >> 8 * at & 0xFF).to(np.int32) for at in range(each)]
+    def convert(column: Value, samples: list[list[Value]]) -> None:
+        lumas, us, vs = samples
+        terms = [_chroma_terms(u, v, matrix, pixel_format, loaded) for u, v in zip(us, vs, strict=True)]
+        even, odd = (y.at_least(matrix.y_offset) * matrix.y for y in lumas)
+        sums = [(even + terms[0][channel], odd + terms[-1][channel]) for channel in range(3)]
+        pixels = _as_floats(sums) if loaded.is_float else _as_bytes(sums)
+        function.store(dst + (column - first) * pixel_bytes, pixels)
 
-    def planes(column: Value, pairs: int) -> list[Value]:
-        """Even Y, odd Y, U and V."""
-        if pixel_format is PixelFormat.YUYV:
-            if pairs == 1:
-                return samples(luma, column, 1, 2) + samples(luma + part.src_channel, column, 1, 2)
-            even, u, other, v = samples(luma, column * 2, pairs, 4)
-            return [even, other, u, v]
-        if pixel_format is PixelFormat.I420:
-            colour = [samples(plane, column >> 1, pairs, 1)[0] for plane in chroma]
-        else:
-            colour = samples(chroma[0], column, pairs, 2)[:: 1 if pixel_format is PixelFormat.NV12 else -1]
-        return samples(luma, column, pairs, 2) + colour
-
-    def body(pixel: Value, lanes: int) -> None:
-        pairs = lanes // 2
-        even, other, u, v = planes(first + pixel, pairs)
-        for plane, start in enumerate(ahead if pairs > 1 else ()):
-            halved = int(plane > 0 and pixel_format is PixelFormat.I420)
-            function.prefetch(start + ((first + pixel) * part.src_pixel >> halved))
-        # All the constant terms are gathered with the chroma, which two pixels share.
-        base = (1 << 19) - matrix.y_offset * matrix.y
-        terms = [
-            v * matrix.r_v + (base - 128 * matrix.r_v),
-            u * matrix.g_u + v * matrix.g_v + (base - 128 * (matrix.g_u + matrix.g_v)),
-            u * matrix.b_u + (base - 128 * matrix.b_u),
-        ]
-        lumas = [y.at_least(matrix.y_offset) * matrix.y for y in (even, other)]
-        upper_halves = [2 * pair + 1 + side for pair in range(pairs) for side in (0, lanes)]
-        channels = []
-        for term in terms:
-            one, two = ((y + term).view(np.int16) for y in lumas)
-            channels.append((one.pick(upper_halves, two) >> 4).clip(0, 255).view(np.uint8))
-        order = [2 * (channel * lanes + lane) for lane in range(lanes) for channel in range(3)]
-        function.store(dst + pixel * 3, joined(channels).pick(order))
-
-    sweep(function, count, target.VECTOR_BYTES // 2 if packed else 2, body, least=2)
+    # Vectors stop short of the last pair, which may be half a pair, and may end the caller's memory.
+    pairs, last_pair = target.VECTOR_BYTES // 4, last & -2
+    rest = first
+    if steps:
+        last_vector = last_pair - 2 * pairs
+        wide = last_vector.compare(">=", first)
+        with function.when(wide):
+            for column in function.loop(last_pair, 2 * pairs, first):
+                at = column.at_most(last_vector)
+                convert(at, [read_pairs(index, at, pairs) for index in range(3)])
+        rest = last_pair.where(wide, first)
+    for column in function.loop(last + 1, 2, rest):
+        convert(column, [read_pair(index, column) for index in range(3)])
     return function
+
+
+def _chroma_terms(
+    u: Value, v: Value, matrix: YuvMatrix, pixel_format: PixelFormat, loaded: DataType
+) -> list[Value]:
+    """For red, green and blue. Every constant term is gathered here, since two pixels may share these."""
+    middle, half = 1 << pixel_format.bits - 1, 0 if loaded.is_float else 1 << MATRIX_BITS - 1
+    base = half - matrix.y_offset * matrix.y
+    return [
+        v * matrix.r_v + (base - middle * matrix.r_v),
+        u * matrix.g_u + v * matrix.g_v + (base - middle * (matrix.g_u + matrix.g_v)),
+        u * matrix.b_u + (base - middle * matrix.b_u),
+    ]
+
+
+def _as_bytes(sums: list[tuple[Value, Value]]) -> Value:
+    """Interleaved pixels, from each channel's sums for the even pixels and for the odd ones."""
+    lanes = 2 * sums[0][0].lanes
+    upper_halves = [half + side for half in range(1, lanes, 2) for side in (0, lanes)]
+    channels = []
+    for even, odd in sums:
+        halves = even.view(np.int16).pick(upper_halves, odd.view(np.int16))
+        channels.append((halves >> MATRIX_BITS - 16).clip(0, 255).view(np.uint8))
+    return joined(channels).pick(2 * (channel * lanes + at) for at in range(lanes) for channel in range(3))
+
+
+def _as_floats(sums: list[tuple[Value, Value]]) -> Value:
+    pairs = sums[0][0].lanes
+    values = [
+        total.clip(0, 255 << MATRIX_BITS).to(np.float32) * 2.0**-MATRIX_BITS
+        for both in sums
+        for total in both
+    ]
+    order = [(2 * channel + at % 2) * pairs + at // 2 for at in range(2 * pairs) for channel in range(3)]
+    return joined(values).pick(order)

@@ -1,11 +1,14 @@
 """How a source and the destination lie in memory, as the first fields of a `Part`."""
 
 import functools
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from gcscale.core import reference
+from gcscale.core.pixel_formats import PixelFormat
 from gcscale.core.plan import Plan, Stages
 from gcscale.core.types import Array
 from gcscale.cpu.plan.pipeline import RowPipeline, pipeline_for
@@ -36,6 +39,26 @@ def extent(array: Array) -> tuple[int, int]:
     return begin, end
 
 
+def list_samples(planes: Sequence[Array], pixel_format: PixelFormat) -> Array:
+    """A job's YUV source, whose planes may then lie anywhere: `Samples`, shaped (batch, 1, 3, 3)."""
+    fields, image_strides = list[int](), []
+    for at, column, step, channel in pixel_format.components:
+        image, row, pixel, channel_bytes = planes[at].strides
+        fields += address(planes[at]) + column * pixel + channel * channel_bytes, row, step * pixel
+        image_strides.append(image)
+    for _ in range(1, len(planes[0])):
+        fields += fields[-9:]
+        fields[-9::3] = map(operator.add, fields[-9::3], image_strides)
+    return np.array(fields, np.int64).reshape(-1, 1, 3, 3)
+
+
+def _sample_layout(samples: Array, element_bytes: int) -> RowLayout:
+    """With luma's step as its `pixel`, and chroma's as its `channel`; or 0 for samples that are not near."""
+    luma, u, v = samples[0, 0, :, 2].tolist()
+    near = u == v and 0 < min(luma, u) <= max(luma, u) <= 4 * element_bytes
+    return RowLayout(element_bytes, 3, luma if near else 0, u if near else 0)
+
+
 def describe_source(plan: Plan, src: Array, dst: Array, offset: int = 0) -> tuple[Any, RowPipeline]:
     """For (batch, height, width, channels) views. `src` lies `offset` bytes from the address given at launch.
 
@@ -48,6 +71,8 @@ def describe_source(plan: Plan, src: Array, dst: Array, offset: int = 0) -> tupl
     by_plane = is_planar(src) and is_planar(dst) and not mixes_channels(stages)
     src_rows, dst_rows = row_layout(src, by_plane), row_layout(dst, by_plane)
     part = _describe_destination(dst, dst_rows, by_plane, transposed, len(dst) if plan.uniform else 1)
+    if stages.pixel_format is not None:
+        src_rows = _sample_layout(src, stages.element_type.size_bytes)
     tile = None
     if is_transposed(dst):
         tile, dst_rows = tile_layout(dst, dst_rows), dst_rows._replace(pixel=FAR_BYTES)
@@ -55,7 +80,6 @@ def describe_source(plan: Plan, src: Array, dst: Array, offset: int = 0) -> tupl
     part.pipeline, part.src, part.src_end = pipeline.address, offset, offset + extent(src)[1]
     part.src_image, part.src_row, _, part.src_plane = src.strides
     part.src_pixel, part.src_channel = src_rows.pixel, part.src_plane
-    _, part.src_height, part.src_width, _ = src.shape
     return part, pipeline
 
 

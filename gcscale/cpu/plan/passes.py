@@ -63,6 +63,8 @@ def types_of(arithmetic: Arithmetic, stages: Stages, work: DataType) -> PixelTyp
         return PixelTypes(src, src)
     if stages.alpha:
         return PixelTypes(work, work)
+    if stages.peak:  # the store stage saturates
+        return PixelTypes(src, work)
     unchanged = stages.dst_type is src and not stages.affine and not stages.zero_point
     stored = unchanged and not stages.round_to_source if src.is_float else unchanged or stages.round_to_source
     return PixelTypes(

@@ -65,7 +65,9 @@ def mixes_channels(stages: Stages) -> bool:
 def load_routine(stages: Stages, src: RowLayout, loaded: DataType) -> int:
     """The load routine, or 0 where the first pass can read the rows as they are."""
     if stages.yuv is not None:
-        return loader.routine("yuv.load_yuv", stages.pixel_format, stages.yuv, src.is_dense)
+        luma, chroma = src.pixel // src.item_bytes, src.channel // src.item_bytes
+        steps = (luma, chroma, chroma) if luma else ()
+        return loader.routine("yuv.load_yuv", stages.pixel_format, stages.yuv, loaded, steps)
     if src.is_dense and not stages.alpha:
         return 0
     channels, strides = _layout(src, stages.alpha)
@@ -85,6 +87,7 @@ def finish_of(stages: Stages, result: DataType, channels: int, dst_channels: int
         stages.premultiplies,
         None if order == tuple(range(channels)) else order,
         stages.affine or stages.zero_point != 0,
+        stages.peak,
     )
 
 

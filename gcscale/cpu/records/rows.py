@@ -50,6 +50,14 @@ class PackedTable(Record):
     chunk: int  # taps in one call
 
 
+class Samples(Record):
+    """One of a YUV image's three components. To the driver, the image is just these three records."""
+
+    start: int  # an absolute address
+    row: int
+    pixel: int
+
+
 class Part(Record):
     """One rectangle in each of `images` x `planes` images of the destination, and how it is made.
 
@@ -68,8 +76,6 @@ class Part(Record):
     src_row: int
     src_pixel: int
     src_channel: int
-    src_height: int  # rows of the array, chroma included
-    src_width: int
     dst: int
     dst_image: int
     dst_plane: int

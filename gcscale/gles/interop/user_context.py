@@ -72,12 +72,12 @@ class UserContext:
                 break
         undo.append(partial(self._use_program, gl.integer(_CURRENT_PROGRAM)))
         undo.append(partial(gl.active_texture, gl.integer(_ACTIVE_TEXTURE)))
-        if self._has_buffer_textures:
-            gl.active_texture(functions.TEXTURE0)
+        for unit in (1, 0) if self._has_buffer_textures else ():
+            gl.active_texture(functions.TEXTURE0 + unit)
             undo.append(
                 partial(gl.bind_texture, functions.TEXTURE_BUFFER, gl.integer(_TEXTURE_BINDING_BUFFER))
             )
-            undo.append(partial(gl.active_texture, functions.TEXTURE0))
+            undo.append(partial(gl.active_texture, functions.TEXTURE0 + unit))
         # Binding to an index also sets the plain binding, so those are restored after these.
         undo += [partial(gl.bind_buffer, target, gl.integer(name)) for target, name in _BINDING_OF.items()]
         undo += [self._indexed_restorer(*each) for each in _INDEXED]

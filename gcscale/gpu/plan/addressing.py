@@ -9,6 +9,7 @@ from gcscale.core.view import SECTOR_BYTES, View
 from gcscale.gpu.plan.limits import Limits
 from gcscale.gpu.plan.task import Task
 from gcscale.gpu.plan.variant import Math, Variant
+from gcscale.gpu.plan.yuv import find_usual_loads, set_loads
 
 _COPIED_AS = {1: "TYPE_U8", 2: "TYPE_U16", 4: "TYPE_U32"}
 _MATH = {
@@ -138,14 +139,13 @@ def stage_options(task: Task, access: Addressing) -> Variant:
     copies, fixed = arithmetic.precision is Precision.COPY, arithmetic.precision is Precision.FIXED
     order = stages.channel_order or ()
     rounds_twice = stages.round_to_source and not task.pixel_type.is_float
-    return Variant(
+    variant = Variant(
         src_type=_COPIED_AS[access.element_bytes] if copies else _type_name(stages.src_type),
         dst_type=_COPIED_AS[access.element_bytes] if copies else _type_name(stages.dst_type),
-        format=f"FORMAT_{stages.pixel_format.name}",
         math=_MATH[arithmetic.precision],
         channels=access.channels,
-        src_spread=access.src.strides.width != access.src.shape.channels if stages.yuv else access.spread,
-        src_planar=access.src_planar,
+        src_spread=access.spread and not stages.yuv,
+        src_planar=access.src_planar and not stages.yuv,
         dst_planar=access.dst_planar,
         dst_channels=0 if access.dst_channels == access.channels else access.dst_channels,
         dst_order=", ".join(map(str, (*order, *range(len(order), 4)))),
@@ -163,6 +163,7 @@ def stage_options(task: Task, access: Addressing) -> Variant:
         and not copies
         and (stages.affine or not fixed),
     )
+    return set_loads(variant, find_usual_loads(stages.pixel_format), 1) if stages.pixel_format else variant
 
 
 def store_options(access: Addressing, columns: int, limits: Limits) -> tuple[int, bool]:

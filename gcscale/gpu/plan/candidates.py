@@ -187,11 +187,12 @@ def _share_run(variant: Variant, access: Addressing, stats: TableStats, limits: 
     if variant.columns > 1 and stats.x_step % 1 > 0:  # a column's first tap wanders by one
         taps += 1
     grain = find_step_grain(variant.columns)
+    start_bytes = access.element_bytes if variant.yuv else access.src.strides.width * multiple
     shared = variant._replace(
         x_shared=True,
         x_taps=taps,
         x_step=round(16 * stats.x_step / grain) * grain,
-        src_align=access.alignment(access.src, variant.load_bytes, access.src.strides.width * multiple),
+        src_align=access.alignment(access.src, variant.load_bytes, start_bytes),
     )
     return shared if shared.run_pixels <= count_longest_run(access, limits) else None
 
@@ -206,8 +207,8 @@ def set_unit(
     pixel_bytes = access.src.strides.width
     store_bytes, tail = store_options(access, columns, limits)
     # Every run starts a whole number of each of these steps into its row.
-    if variant.format != "FORMAT_PLAIN":
-        steps = [2 if variant.by_pixel else 1]
+    if variant.yuv:
+        steps = [access.element_bytes]
     elif variant.x_identity:
         steps = [columns * pixel_bytes, start * pixel_bytes]
         if tail:

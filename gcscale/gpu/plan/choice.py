@@ -171,7 +171,7 @@ def ragged_variant(
     variant = general_variant(task, access, limits, count_taps=False)._replace(ragged=True)
     if variant.math is Math.COPY or rows > _MAX_OPEN_ROWS:
         return variant
-    can_prefetch = variant.format == "FORMAT_PLAIN" and not (variant.by_pixel or limits.software)
+    can_prefetch = not (variant.yuv or variant.by_pixel or limits.software)
     if not widens:
         paired = variant.columns == 1 and access.dst_contiguous and access.piece_bytes <= 4 and rows <= 2
         variant = variant._replace(x_taps=rows, y_taps=rows)

@@ -6,19 +6,26 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gcscale.core.pixel_formats import PixelFormat
 from gcscale.core.tables import greatest, least
 from gcscale.core.tensor_info import Axes
 from gcscale.core.types import Array
 from gcscale.core.view import View
 from gcscale.gpu.plan.limits import MARGIN_BYTES, Limits
-from gcscale.gpu.plan.packing import find_guard
-from gcscale.gpu.plan.records import ItemParams
+from gcscale.gpu.plan.packing import find_guard, join_guards
+from gcscale.gpu.plan.records import ChromaParams, ItemParams
 from gcscale.gpu.plan.schedule import bound_extent
+from gcscale.gpu.plan.yuv import YuvLoads, find_components
 
 _PAGE_BITS = 30  # see `ItemParams.src_page`
 FRAME_COLUMNS = slice(ItemParams._fields.index("src_offset"), None)
 _AT = ItemParams(*range(-FRAME_COLUMNS.start, len(ItemParams._fields) - FRAME_COLUMNS.start))
 _ADDRESSES = [_AT.src_offset, _AT.src_first, _AT.src_end]
+# A YUV frame's fields go on with those of its U and of its V.
+_CHROMA_AT = [
+    ChromaParams(*range(start, start + len(ChromaParams._fields)))
+    for start in (_AT.src_end + 1, _AT.src_end + 1 + len(ChromaParams._fields))
+]
 
 
 class Placed(NamedTuple):
@@ -27,6 +34,7 @@ class Placed(NamedTuple):
     buffer: int
     origin: int
     view: View
+    chroma: tuple[tuple[int, View], ...] = ()  # a YUV source's other planes, each with its origin
 
 
 class FrameGroup(NamedTuple):
@@ -37,6 +45,7 @@ class FrameGroup(NamedTuple):
     size_bytes: int  # 0 for an image that is too large to bind whole
     typical: View  # stands for all of them: it is as aligned as the least aligned
     guard: tuple[int, int]
+    loads: YuvLoads | None = None
 
 
 class SortedFrames(NamedTuple):
@@ -46,16 +55,21 @@ class SortedFrames(NamedTuple):
 
 
 @lru_cache(maxsize=16)
-def sort_frames(sources: tuple[Placed, ...], limits: Limits, yuv: bool) -> SortedFrames:
+def sort_frames(
+    sources: tuple[Placed, ...], limits: Limits, pixel_format: PixelFormat | None
+) -> SortedFrames:
     """Images are numbered through the sources in turn."""
-    described = [_describe(view, yuv) for _, _, view in sources]
+    described = [_describe(each.view) for each in sources]
     fields = np.array([each for each, _ in described], np.int64)
     origins = np.array([each.origin for each in sources])
-    kinds: dict[tuple[int, View], int] = {}
+    kinds: dict[tuple[int, View, YuvLoads | None], int] = {}
+    loads, chroma = (
+        ([None] * len(sources), None) if pixel_format is None else _describe_yuv(sources, pixel_format)
+    )
     kind_of_frame = np.array(
         [
-            kinds.setdefault((each.buffer, pixels), len(kinds))
-            for each, (_, pixels) in zip(sources, described, strict=True)
+            kinds.setdefault((each.buffer, pixels, own), len(kinds))
+            for each, (_, pixels), own in zip(sources, described, loads, strict=True)
         ]
     )
     if len(sources) == 1:
@@ -63,18 +77,28 @@ def sort_frames(sources: tuple[Placed, ...], limits: Limits, yuv: bool) -> Sorte
         origins = origins + view.strides.batch * np.arange(view.shape.batch)
         fields, kind_of_frame = fields.repeat(len(origins), 0), kind_of_frame.repeat(len(origins))
     fields[:, _ADDRESSES] += origins[:, None]
+    if chroma is not None:
+        fields[:, _AT.src_offset] += chroma[:, 0]
+        fields = np.hstack([fields, chroma[:, 1:]])
+        if not limits.addresses:  # one range holds all of a frame's planes
+            fields[:, _AT.src_first] = fields[:, [_AT.src_first, *(at.first for at in _CHROMA_AT)]].min(
+                axis=1
+            )
+            fields[:, _AT.src_end] = fields[:, [_AT.src_end, *(at.end for at in _CHROMA_AT)]].max(axis=1)
 
     groups, group_of_frame = list[FrameGroup](), np.empty(len(fields), np.intp)
-    for (buffer, pixels), kind in kinds.items():
+    for (buffer, pixels, own), kind in kinds.items():
         for members in _bindable(fields, np.flatnonzero(kind_of_frame == kind), limits):
             group_of_frame[members] = len(groups)
-            group, fields[members] = _bind(buffer, pixels, fields[members], limits, yuv)
+            group, fields[members] = _bind(buffer, pixels, fields[members], limits)
+            if pixel_format is not None:
+                group, fields[members] = _bind_chroma(group, fields[members], own, pixel_format, limits)
             groups.append(group)
     return SortedFrames(groups, group_of_frame, fields.astype(np.int32))
 
 
 @lru_cache(maxsize=4096)
-def _describe(view: View, yuv: bool) -> tuple[tuple[int, ...], View]:
+def _describe(view: View) -> tuple[tuple[int, ...], View]:
     """The fields of a batch's first image, and a view that keeps only how its pixels are laid out."""
     (_, height, width, channels), strides = view.shape, view.strides
     first, end = view._replace(shape=Axes(1, height, width, channels)).extent
@@ -83,13 +107,34 @@ def _describe(view: View, yuv: bool) -> tuple[tuple[int, ...], View]:
         src_row_stride=strides.height,
         src_channel_stride=strides.channels,
         src_width=width,
-        src_height=height * 2 // 3 if yuv and channels == 1 else height,
+        src_height=height,
         src_first=first,
         src_end=end,
     )
     # Any stride that is not an element's says that channels are apart; each item has the true one.
     steps = Axes(0, 0, strides.width, 32 if view.planar else view.element_bytes)
     return tuple(record)[FRAME_COLUMNS], View(0, Axes(1, 1, 1, channels), steps, view.element_bytes)
+
+
+def _describe_yuv(
+    sources: tuple[Placed, ...], pixel_format: PixelFormat
+) -> tuple[list[YuvLoads | None], Array]:
+    """How each source is loaded; and for each image, where Y lies in its plane, then U's and V's fields."""
+    all_loads, rows = [], []
+    for source in sources:
+        planes = [(source.origin, source.view), *source.chroma]
+        loads, numbers, offsets = find_components(pixel_format, [view for _, view in planes])
+        all_loads.append(loads)
+        for image in range(source.view.shape.batch):
+            row = [offsets[0]]
+            for number, offset in zip(numbers[1:], offsets[1:], strict=True):
+                origin, view = planes[number]
+                origin += image * view.strides.batch
+                first, end = view._replace(shape=view.shape._replace(batch=1)).extent
+                start = origin + view.offset + offset
+                row += ChromaParams(start, view.strides.height, first=origin + first, end=origin + end)
+            rows.append(row)
+    return all_loads, np.array(rows, np.int64)
 
 
 def _bindable(fields: Array, members: Array, limits: Limits) -> list[Array]:
@@ -109,7 +154,7 @@ def _room_bytes(limits: Limits) -> int:
     return (1 << _PAGE_BITS if limits.addresses else limits.storage_block_bytes) - 4 * MARGIN_BYTES
 
 
-def _bind(buffer: int, pixels: View, fields: Array, limits: Limits, yuv: bool) -> tuple[FrameGroup, Array]:
+def _bind(buffer: int, pixels: View, fields: Array, limits: Limits) -> tuple[FrameGroup, Array]:
     """The group of these images, and their fields with addresses that count from its range."""
     firsts, ends, row_strides = (fields[:, at] for at in (_AT.src_first, _AT.src_end, _AT.src_row_stride))
     _, start, size_bytes = bound_extent(buffer, least(firsts), greatest(ends), limits)
@@ -117,9 +162,7 @@ def _bind(buffer: int, pixels: View, fields: Array, limits: Limits, yuv: bool) -
         size_bytes = 0
     steps = [_AT.src_offset, _AT.src_row_stride, *([_AT.src_channel_stride] if pixels.planar else [])]
     # Loads start on pixels, so a greater alignment than theirs would only make another variant.
-    alignment = math.gcd(
-        16, 2 if yuv else pixels.strides.width, int(np.gcd.reduce(fields[:, steps], axis=None))
-    )
+    alignment = math.gcd(16, pixels.strides.width, int(np.gcd.reduce(fields[:, steps], axis=None)))
     typical = pixels._replace(offset=alignment, strides=pixels.strides._replace(height=alignment))
 
     fields[:, _ADDRESSES] -= start
@@ -133,5 +176,32 @@ def _bind(buffer: int, pixels: View, fields: Array, limits: Limits, yuv: bool) -
             in_order &= (
                 least(fields[:, _AT.src_channel_stride] - fields[:, _AT.src_height] * row_strides) >= 0
             )
-        guard = find_guard(narrowest, ascending=in_order, subsampled=yuv, ragged=True)
+        guard = find_guard(narrowest, ascending=in_order, ragged=True)
     return FrameGroup(buffer, start, size_bytes, typical, guard), fields
+
+
+def _bind_chroma(
+    group: FrameGroup, fields: Array, loads: YuvLoads | None, pixel_format: PixelFormat, limits: Limits
+) -> tuple[FrameGroup, Array]:
+    """What `_bind` gave, completed for YUV frames."""
+    if loads is None:
+        return group._replace(size_bytes=0), fields
+    guards = [group.guard]
+    for at in _CHROMA_AT:
+        addresses = [at.offset, at.first, at.end]
+        fields[:, addresses] -= group.start
+        if limits.addresses:
+            has_own_buffer = len(pixel_format.planes) > 1
+            fields[:, at.page] = (
+                (fields[:, at.first] - MARGIN_BYTES) >> _PAGE_BITS
+                if has_own_buffer
+                else fields[:, _AT.src_page]
+            )
+            fields[:, addresses] -= fields[:, [at.page]] << _PAGE_BITS
+            row_strides, row_bytes = (
+                fields[:, at.row_stride],
+                (fields[:, _AT.src_width] >> loads.chroma_x_shift) * loads.chroma_step,
+            )
+            narrowest = group.typical._replace(strides=Axes(0, least(row_strides), 1, 1))
+            guards.append(find_guard(narrowest, ascending=least(row_strides - row_bytes) >= 0, ragged=True))
+    return group._replace(guard=join_guards(guards, pixel_format), loads=loads), fields

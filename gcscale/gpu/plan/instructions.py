@@ -45,10 +45,10 @@ def count_source_row(variant: Variant, access: Addressing, stats: TableStats, fa
     else:
         runs, pixels = columns, taps
 
-    if variant.format == "FORMAT_PLAIN":
-        pixel_bytes, planes = variant.channels * access.element_bytes, 1
+    if variant.yuv:  # subsampled chroma is as many bytes of a row as luma is
+        pixel_bytes, planes = access.src.strides.width, 2 if variant.chroma_x_shift else 3
     else:
-        pixel_bytes, planes = 1, 2
+        pixel_bytes, planes = variant.channels * access.element_bytes, 1
     if variant.src_planar:
         planes = variant.channels
     vectors = (pixels * pixel_bytes + 2 * load_bytes - variant.src_align - 1) // load_bytes * planes
@@ -107,7 +107,7 @@ def _count_decoding(variant: Variant, access: Addressing, factors: Factors) -> f
         steps += 1
     if variant.premultiply or variant.composite:
         steps += 1
-    return variant.channels * steps + (0 if variant.format == "FORMAT_PLAIN" else factors.yuv_instructions)
+    return variant.channels * steps + (factors.yuv_instructions if variant.yuv else 0)
 
 
 def _count_weighing(variant: Variant, access: Addressing, factors: Factors) -> float:

@@ -18,16 +18,18 @@ from gcscale.gpu.plan.grid import Grid, make_grid
 from gcscale.gpu.plan.item_tables import PackedTables, TableMemory, open_rows
 from gcscale.gpu.plan.limits import MARGIN_BYTES, Limits
 from gcscale.gpu.plan.packing import EVERYWHERE, pack_fills, pack_params
-from gcscale.gpu.plan.records import ItemParams
+from gcscale.gpu.plan.records import ChromaParams, ItemParams
 from gcscale.gpu.plan.schedule import DST, Dispatch, Range, Schedule, bound_range, instruction_budget
 from gcscale.gpu.plan.table_stats import TableStats
 from gcscale.gpu.plan.task import Task
+from gcscale.gpu.plan.yuv import set_loads
 
 _AT = ItemParams(*range(len(ItemParams._fields)))
 _X_COLUMNS, _Y_COLUMNS = slice(_AT.x_table, _AT.width + 1), slice(_AT.y_table, _AT.height + 1)
 _FROM_PLAN = np.array(
     [Item._fields.index(name) if name in Item._fields else 0 for name in ItemParams._fields]
 )
+_CHROMA_WORDS = 2 * len(ChromaParams._fields)
 _USUAL_STRIP = 32  # rows: while the store's longest table allows these, no call looks for its own longest
 
 
@@ -74,6 +76,8 @@ class ItemScheduler:
                 ragged=True
             )
         self.variant = variant._replace(src_guard=limits.addresses)
+        pixel_format = plan.stages.pixel_format
+        self._buffers = len(pixel_format.planes) if pixel_format and limits.addresses else 1
         fills = pack_fills(self._task, self._access, variant)
         self.tables = PackedTables(variant, fills, limits.storage_block_bytes, memory)
         self._shape = lru_cache(256)(self._make_shape)
@@ -106,6 +110,10 @@ class ItemScheduler:
         records, directory = items.take(_FROM_PLAN, axis=1), self.tables.directory
         records[:, _X_COLUMNS] = directory[0].take(items[:, COLUMN.x_table], axis=0)
         records[:, _Y_COLUMNS] = directory[1].take(items[:, COLUMN.y_table], axis=0)
+        variant = self.variant
+        if frames.loads is not None:
+            records = np.hstack([records, np.empty((len(records), _CHROMA_WORDS), np.int32)])
+            variant = set_loads(variant, frames.loads, self._buffers)
         records[:, FRAME_COLUMNS] = (
             fields if len(fields) == 1 else fields.take(items[:, COLUMN.frame], axis=0)
         )
@@ -142,7 +150,15 @@ class ItemScheduler:
                 count = min(len(part), self._shape(load, len(part), span, guard).most_items)
                 grid, cost, dst, params, _ = self._shape(load, count, span, guard)
                 dispatch = Dispatch(
-                    self.variant, grid, src, dst, params, tables, cost, part[:count].tobytes()
+                    variant,
+                    grid,
+                    src,
+                    dst,
+                    params,
+                    tables,
+                    cost,
+                    part[:count].tobytes(),
+                    (src,) * (self._buffers - 1),
                 )
                 schedule.dispatches.append(dispatch)
                 part = part[count:]
@@ -185,7 +201,7 @@ class ItemScheduler:
         grid = make_grid(access, variant, cost, limits)
         most = min(
             int(instruction_budget(limits) * load.count // cost.instructions),
-            limits.storage_block_bytes // (4 * len(ItemParams._fields)),
+            limits.storage_block_bytes // (4 * (len(ItemParams._fields) + _CHROMA_WORDS)),
             limits.groups // access.planes,
         )
         view = self._batch(len(span))._replace(

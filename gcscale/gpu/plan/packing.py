@@ -1,10 +1,11 @@
 """Tables and parameters as the shaders read them: int32 vectors of four. See shaders/params.glsl."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from gcscale.core.plan import YuvMatrix
+from gcscale.core.pixel_formats import PixelFormat, YuvMatrix
 from gcscale.core.tables import AxisTable, greatest, running_sums
 from gcscale.core.tensor_info import ceil_to_multiple
 from gcscale.core.types import Array, DataType
@@ -12,13 +13,14 @@ from gcscale.core.view import View
 from gcscale.gpu.plan.addressing import Addressing
 from gcscale.gpu.plan.grid import Grid
 from gcscale.gpu.plan.limits import MARGIN_BYTES
-from gcscale.gpu.plan.records import ItemParams, Params, make_divisor
+from gcscale.gpu.plan.records import ChromaParams, ItemParams, Params, make_divisor
 from gcscale.gpu.plan.task import Task
 from gcscale.gpu.plan.teams import Teams
 from gcscale.gpu.plan.variant import Math, Variant, Walk
 
 MIXED_SCALE = float(1 << 22)
 _NO_YUV, _NO_TEAMS = YuvMatrix(0, 0, 0, 0, 0, 0), Teams(1, 1, 1)
+NO_CHROMA = ChromaParams(), ChromaParams()
 EVERYWHERE = 1 << 30
 
 
@@ -222,6 +224,7 @@ def pack_params(
     last_table: int,
     dst_offset: int,
     guard: tuple[int, int],
+    chroma: tuple[ChromaParams, ChromaParams] = NO_CHROMA,
 ) -> bytes:
     """`item` is None where each image has its own. `guard` is as `find_guard` gives it."""
     arithmetic, stages, src, dst = task.arithmetic, task.stages, access.src, access.dst
@@ -230,6 +233,8 @@ def pack_params(
     lowest, highest = map(int, pixel_type.limits) if narrows else (0, 0)
     return Params(
         item=item or ItemParams(),
+        u=chroma[0],
+        v=chroma[1],
         units=make_divisor(grid.units),
         sections=make_divisor(grid.sections),
         columns_per_pixel=make_divisor(access.columns_per_pixel),
@@ -265,7 +270,7 @@ def pack_params(
         second_bias=arithmetic.second.bias,
         sum_gain=arithmetic.gain,
         lowest=lowest,
-        highest=highest,
+        highest=stages.peak or highest,
         zero_point=stages.zero_point,
         background=int.from_bytes(bytes(stages.background or ()), "little"),
         yuv_offset=yuv.y_offset,
@@ -277,7 +282,7 @@ def pack_params(
     ).pack()
 
 
-def find_guard(src: View, *, ascending: bool, subsampled: bool, ragged: bool = False) -> tuple[int, int]:
+def find_guard(src: View, *, ascending: bool, ragged: bool = False) -> tuple[int, int]:
     """The rows, and the images, at each end of a source whose loads may reach out of its memory.
 
     A load ends within a margin of its row, so it is enough to count a margin's worth of rows, provided
@@ -286,7 +291,7 @@ def find_guard(src: View, *, ascending: bool, subsampled: bool, ragged: bool = F
     shape, strides = src.shape, src.strides
     row_bytes = shape.width * strides.width
     in_order = min(strides) >= 0 and strides.height >= row_bytes > 0
-    rows = (MARGIN_BYTES // strides.height + 2) * (4 if subsampled else 1) if in_order else EVERYWHERE
+    rows = MARGIN_BYTES // strides.height + 2 if in_order else EVERYWHERE
     if not ascending:
         return EVERYWHERE, EVERYWHERE
     if ragged:  # each frame has ends of its own
@@ -297,6 +302,12 @@ def find_guard(src: View, *, ascending: bool, subsampled: bool, ragged: bool = F
     if rows > shape.height or any(step < shape.height * strides.height for step in steps):
         return EVERYWHERE, EVERYWHERE
     return rows, 1
+
+
+def join_guards(guards: Sequence[tuple[int, int]], pixel_format: PixelFormat) -> tuple[int, int]:
+    """From what `find_guard` gives for each plane, the guard of them all, in rows of luma."""
+    rows = max(each[0] for each in guards) << pixel_format.y_shift
+    return min(rows, EVERYWHERE), max(each[1] for each in guards)
 
 
 def _vector(values: tuple[float, ...]) -> tuple[float, float, float, float]:

@@ -62,6 +62,20 @@ class Expansion(NamedTuple):
     invocations: int  # that it needs
 
 
+class ChromaParams(NamedTuple):
+    """Where a YUV frame's U or V lies; its `ItemParams` say where Y does. Among items, U's and V's follow
+    each of those."""
+
+    offset: int = 0
+    row_stride: int = 0
+    image_stride: int = 0
+    page: int = 0  # this and the next two: as in `ItemParams`
+    first: int = 0
+    end: int = 0
+    spare: int = 0
+    other_spare: int = 0
+
+
 class Divisor(NamedTuple):
     """Below 2**31, n // value is (2 * n * multiplier) >> (32 + shift)."""
 
@@ -75,6 +89,8 @@ class Params(NamedTuple):
     """What every invocation of a dispatch is told."""
 
     item: ItemParams  # unless each image has its own
+    u: ChromaParams
+    v: ChromaParams
     units: Divisor  # in a row
     sections: Divisor  # in an image
     columns_per_pixel: Divisor
@@ -137,6 +153,7 @@ class Params(NamedTuple):
 
 RECORDS = {
     "ITEM_FIELDS": ItemParams,
+    "CHROMA_FIELDS": ChromaParams,
     "DIVISOR_FIELDS": Divisor,
     "PARAMS_FIELDS": Params,
     "EXPANSION_FIELDS": Expansion,
@@ -146,6 +163,7 @@ _SHADER_TYPES: dict[Any, str] = {
     float: "float",
     Vector: "vec4",
     ItemParams: "Item",
+    ChromaParams: "Chroma",
     Divisor: "Divisor",
 }
 

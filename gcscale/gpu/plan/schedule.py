@@ -5,13 +5,14 @@ run. Scratch buffers have negative slots.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from gcscale.core.errors import ArgumentError
+from gcscale.core.pixel_formats import PixelFormat
 from gcscale.core.plan import Precision
 from gcscale.core.tensor_info import Axes, ceil_to_multiple
 from gcscale.core.types import Array
@@ -22,12 +23,13 @@ from gcscale.gpu.plan.choice import Choice, addressing_for, choose, choose_plain
 from gcscale.gpu.plan.cost import MAX_ITERATIONS, Cost, least_seconds
 from gcscale.gpu.plan.grid import Grid, make_grid
 from gcscale.gpu.plan.limits import MARGIN_BYTES, Limits
-from gcscale.gpu.plan.packing import find_guard, pack_params, pack_tables
-from gcscale.gpu.plan.records import PARAMS_BYTES, ItemParams
+from gcscale.gpu.plan.packing import NO_CHROMA, find_guard, join_guards, pack_params, pack_tables
+from gcscale.gpu.plan.records import PARAMS_BYTES, ChromaParams, ItemParams
 from gcscale.gpu.plan.table_stats import measure_tables
 from gcscale.gpu.plan.task import Chain, Task
 from gcscale.gpu.plan.tiles import Excerpt, find_cut
 from gcscale.gpu.plan.variant import Variant
+from gcscale.gpu.plan.yuv import find_components, set_loads
 
 DST, SRC = 0, 1
 SCRATCH_BYTES = 64 << 20
@@ -35,6 +37,7 @@ _FARTHEST_BYTES = 1 << 29  # from a source's first element to the first that is 
 MAX_TAPS = 1024  # a float32 sum of more loses digits that matter
 
 Tables = tuple[Array, ItemParams, int]  # as `pack_tables` gives them
+Chroma = Sequence[tuple[int, View]]  # the slot and the view of each of a YUV source's planes after the first
 
 
 class Range(NamedTuple):
@@ -54,19 +57,30 @@ class Dispatch(NamedTuple):
     tables: Array | Range  # its own, or those that the plan's items share
     cost: Cost
     items: bytes = b""  # an `ItemParams` for each image, if they differ
+    chroma: tuple[Range, ...] = ()  # the source buffers after the first
 
 
 class SlotView(NamedTuple):
     slot: int
     view: View
     extent: tuple[int, int]  # of the tensor that the view is part of
+    pixel_format: PixelFormat | None = None
+    chroma: "tuple[SlotView, ...]" = ()  # a YUV source's planes after this one
 
     @classmethod
     def whole(cls, slot: int, view: View) -> "SlotView":
         return cls(slot, view, view.extent)
 
     def cut(self, window: Window) -> "SlotView":
-        return SlotView(self.slot, self.view.cut(window), self.extent)
+        chroma = self.chroma
+        if self.pixel_format is not None:
+            windows = self.pixel_format.plane_windows(window)[1:]
+            chroma = tuple([plane.cut(part) for plane, part in zip(chroma, windows, strict=True)])
+        return SlotView(self.slot, self.view.cut(window), self.extent, self.pixel_format, chroma)
+
+    @property
+    def planes(self) -> "list[SlotView]":
+        return [SlotView(self.slot, self.view, self.extent), *self.chroma]
 
 
 class Places(NamedTuple):
@@ -96,14 +110,22 @@ class Schedule:
         return " + ".join(dict.fromkeys(names))
 
     def add(
-        self, task: Task, src: View, dst: View, window: Window | None = None, slot: int = SRC
+        self,
+        task: Task,
+        src: View,
+        dst: View,
+        window: Window | None = None,
+        slot: int = SRC,
+        chroma: Chroma = (),
     ) -> "Schedule":
         """The dispatches that write a window of `dst`, by default all of it, from the buffer in `slot`."""
         self.independent = False
+        planes = tuple([SlotView.whole(*plane) for plane in chroma])
+        source = SlotView(slot, src, src.extent, task.stages.pixel_format, planes)
         if window is not None:
-            self._add_window(task, SlotView.whole(slot, src), SlotView.whole(DST, dst), window, 0)
+            self._add_window(task, source, SlotView.whole(DST, dst), window, 0)
         elif all(dst.shape):
-            self._add(task, SlotView.whole(slot, src), SlotView.whole(DST, dst), 0)
+            self._add(task, source, SlotView.whole(DST, dst), 0)
         return self
 
     def lay_out(self) -> tuple[Array, list[Places]]:
@@ -133,6 +155,11 @@ class Schedule:
         limits, shape = self.limits, dst.view.shape
         if not planes_are_even(task, src.view, dst.view):
             return self._split(task, src, dst, depth, BATCH, shape.batch)
+        if (
+            src.pixel_format
+            and not find_components(src.pixel_format, [each.view for each in src.planes]).loads
+        ):
+            return self._gather(task, src, dst, depth)
         access = addressing_for(task, src.view, dst.view, limits)
         choice = self.choose(task, access, limits)
         if choice.variant in limits.rejected:
@@ -143,15 +170,16 @@ class Schedule:
             return self._chain(task, chain, src, dst, depth)
         grid = make_grid(access, choice.variant, choice.cost, limits, choice.teams)
 
-        read = src.cut(task.footprint(src.view.shape))
+        footprint = task.footprint(src.view.shape)
+        read = src.cut(footprint)
         if read.view.offset - src.view.offset > _FARTHEST_BYTES:
-            return self._add(task.rebased(), read, dst, depth)
-        src_range = bound_range(src.slot, read.view, limits)
+            return self._add(task.rebased(footprint), read, dst, depth)
+        src_ranges = self._bind_source(read)
         dst_range = bound_range(dst.slot, dst.view, limits)
         x_groups, y_groups, z_groups = grid.groups
         bindable = limits.storage_block_bytes
         excess = max(
-            src_range.size / bindable,
+            max([each.size for each in src_ranges]) / bindable,
             dst_range.size / bindable,
             choice.cost.instructions / instruction_budget(limits),
         )
@@ -168,7 +196,7 @@ class Schedule:
             wide = task.x.size * (task.x.taps + 4) > task.y.size * (task.y.taps + 4)
             axes = (COLUMNS, ROWS, CHANNELS) if wide else (ROWS, COLUMNS, CHANNELS)
             return self._split_first(task, src, dst, depth, axes, excess)
-        return self._emit(task, access, choice, grid, tables, src_range, dst_range, src.extent)
+        return self._emit(task, access, choice, grid, tables, src, src_ranges, dst_range)
 
     def _quicker_chain(self, task: Task, access: Addressing, fused: Choice) -> Chain | None:
         """Two dispatches with scratch between them, if they would beat the one."""
@@ -211,9 +239,10 @@ class Schedule:
         separable = task.channels_are_independent and shape.channels > 1
         if separable and (apart or by_plane(task, src.view, dst.view)):
             return self._split(task, src, dst, depth, CHANNELS, excess)
-        strides, read = src.view.strides, src.view.cut(task.footprint(src.view.shape))
+        strides, read = src.view.strides, src.cut(task.footprint(src.view.shape))
         reach = (task.y.taps - 1) * abs(strides.height) + (task.x.taps - 1) * abs(strides.width)
-        if not self._fits(read) and (task.stages.yuv or reach + read.pixel_reach_bytes > room):
+        fits = all(each.size <= self.limits.storage_block_bytes for each in self._bind_source(read))
+        if not fits and (task.stages.yuv or reach + read.view.pixel_reach_bytes > room):
             return self._gather(task, src, dst, depth)
         if not self._fits(dst.view) and dst.view.pixel_reach_bytes > room:
             return self._scatter(task, src, dst, depth)
@@ -221,18 +250,19 @@ class Schedule:
 
     def _gather(self, task: Task, src: SlotView, dst: SlotView, depth: int) -> None:
         """Copy what the task reads into scratch, and run it from there."""
-        excerpt, room = Excerpt.of(task, src.view.shape), self._room_bytes
+        footprint, room = task.footprint(src.view.shape), self._room_bytes
         element_bytes, planar = src.view.element_bytes, src.view.planar
-        view = View.packed(excerpt.shape, element_bytes, planar, aligned=False)
-        if (excess := view.end / min(SCRATCH_BYTES, room)) > 1:
+        excerpt = Excerpt.of(footprint, src.pixel_format, element_bytes, planar, aligned=False)
+        if (excess := excerpt.size_bytes / min(SCRATCH_BYTES, room)) > 1:
             if cut := find_cut(task, excerpt.shape, element_bytes, planar, dst.view.shape, room, excess):
                 return self._split(task, src, dst, depth, *cut)
-            if task.is_reducible or not self._fits(view):
+            if task.is_reducible or not self._fits(excerpt.views[0]):
                 return self._reduce(task, src, dst, depth)
-        between = self._reserve(view, depth)
-        for there, here in excerpt.pieces:
-            self._copy(src.cut(there), between.cut(here), depth + 1)
-        return self._add(excerpt.rebase(task), between, dst, depth + 1)
+        first, *chroma = copies = [self._reserve(view, depth) for view in excerpt.views]
+        for plane, copy in zip(src.cut(footprint).planes, copies, strict=True):
+            self._copy(plane, copy, depth + 1)
+        between = first._replace(pixel_format=src.pixel_format, chroma=tuple(chroma))
+        return self._add(task.rebased(footprint), between, dst, depth + 1)
 
     def _scatter(self, task: Task, src: SlotView, dst: SlotView, depth: int) -> None:
         """Run the task into scratch, and copy each channel from there to its place."""
@@ -302,6 +332,20 @@ class Schedule:
             self._tables[key] = pack_tables(task, access, choice.variant, choice.scatter, choice.runs)
         return self._tables[key]
 
+    def _bind_source(self, src: SlotView) -> list[Range]:
+        """What to bind for its planes. The last range holds any planes that have none of their own."""
+        if not src.chroma:
+            return [bound_range(src.slot, src.view, self.limits)]
+        planes = src.planes
+        if self.limits.addresses:  # loads are kept within each plane
+            apart = len(planes) - 1
+        else:
+            assert planes[1].slot == planes[-1].slot, "GL has no storage buffer to spare for V"
+            apart = 0 if src.slot == planes[1].slot else 1
+        firsts, ends = zip(*[each.view.extent for each in planes[apart:]], strict=True)
+        last = bound_extent(planes[-1].slot, min(firsts), max(ends), self.limits)
+        return [*(bound_range(each.slot, each.view, self.limits) for each in planes[:apart]), last]
+
     def _emit(
         self,
         task: Task,
@@ -309,30 +353,54 @@ class Schedule:
         choice: Choice,
         grid: Grid,
         packed: Tables,
-        src: Range,
+        src: SlotView,
+        ranges: list[Range],
         dst: Range,
-        extent: tuple[int, int],
     ) -> None:
-        variant, view, guard = choice.variant, access.src, (0, 0)
+        variant, view, guard, chroma = choice.variant, access.src, (0, 0), NO_CHROMA
         tables, item, last_table = packed
-        subsampled = task.stages.yuv is not None and view.shape.channels == 1
         if self.limits.addresses:
             variant = variant._replace(src_guard=True)
-            guard = find_guard(view, ascending=task.y.ascending, subsampled=subsampled)
+            guard = find_guard(view, ascending=task.y.ascending)
+        place = _place_in(ranges[0], src, 0)
+        if src.pixel_format is not None:
+            planes = src.planes
+            loads, numbers, offsets = find_components(src.pixel_format, [each.view for each in planes])
+            assert loads is not None
+            place, u, v = (
+                _place_in(ranges[min(number, len(ranges) - 1)], planes[number], offset)
+                for number, offset in zip(numbers, offsets, strict=True)
+            )
+            variant, chroma = set_loads(variant, loads, len(ranges)), (u, v)
+            if self.limits.addresses:
+                guards = [find_guard(each.view, ascending=task.y.ascending) for each in planes]
+                guard = join_guards(guards, src.pixel_format)
         item = item._replace(
-            src_offset=view.offset - src.start,
+            src_offset=place.offset,
             src_row_stride=view.strides.height,
             src_channel_stride=view.strides.channels,
-            src_width=view.shape.width,
-            src_height=view.shape.height * 2 // 3 if subsampled else item.src_height,
-            src_first=max(extent[0] - src.start, 0),
-            src_end=min(extent[1] - src.start, src.size),
+            src_first=place.first,
+            src_end=place.end,
         )
         dst_offset = access.dst.offset - dst.start
         params = pack_params(
-            task, access, grid, item, last_table=last_table, dst_offset=dst_offset, guard=guard
+            task, access, grid, item, last_table=last_table, dst_offset=dst_offset, guard=guard, chroma=chroma
         )
-        self.dispatches.append(Dispatch(variant, grid, src, dst, params, tables, choice.cost))
+        self.dispatches.append(
+            Dispatch(variant, grid, ranges[0], dst, params, tables, choice.cost, chroma=tuple(ranges[1:]))
+        )
+
+
+def _place_in(bound: Range, plane: SlotView, offset: int) -> ChromaParams:
+    """Where the samples that start `offset` bytes into a plane lie, counting from the range that is bound."""
+    view, (first, end) = plane.view, plane.extent
+    return ChromaParams(
+        offset=view.offset + offset - bound.start,
+        row_stride=view.strides.height,
+        image_stride=view.strides.batch,
+        first=max(first - bound.start, 0),
+        end=min(end - bound.start, bound.size),
+    )
 
 
 def bound_range(slot: int, view: View, limits: Limits) -> Range:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gcscale.core import reference
-from gcscale.core.plan import Arithmetic, Descale, PixelFormat, Plan, Precision, Rounding, Stages
+from gcscale.core.plan import Arithmetic, Descale, Plan, Precision, Rounding, Stages
 from gcscale.core.tables import AxisTable
-from gcscale.core.tensor_info import Axes
+from gcscale.core.tensor_info import Axes, ceil_to_multiple
 from gcscale.core.types import Array, DataType
 from gcscale.core.view import View
 from gcscale.core.window import Window
@@ -70,14 +70,19 @@ class Task:
         return not self.stages.mixes_channels
 
     def footprint(self, src: Axes) -> Window:
-        """The part of the source array that is read. Chroma keeps its place, so YUV frames stay whole."""
-        if self.stages.yuv is not None:
-            return Window.over(src)
-        return Window.of(range(src.batch), range(*self.y.span), range(*self.x.span), range(src.channels))
+        """The part of the source that is read. Pixels that share their chroma are kept together."""
+        (top, bottom), (left, right), shared = self.y.span, self.x.span, self.stages.pixel_format
+        if shared is not None:
+            top, left = top & -1 << shared.y_shift, left & -1 << shared.x_shift
+            right = min(ceil_to_multiple(right, 1 << shared.x_shift), src.width)
+        return Window.of(range(src.batch), range(top, bottom), range(left, right), range(src.channels))
 
-    def rebased(self) -> "Task":
+    def rebased(self, footprint: Window) -> "Task":
         """The same task on a source that is just its footprint."""
-        return self if self.stages.yuv else replace(self, x=self.x.rebased(), y=self.y.rebased())
+        _, rows, columns, _ = footprint.ranges
+        if not (rows.start or columns.start):
+            return self
+        return replace(self, x=_moved(self.x, columns.start), y=_moved(self.y, rows.start))
 
     def cut(self, window: Window, src: Axes, dst: Axes) -> tuple["Task", Window]:
         """The task that makes a window of the destination, and the window of the source that it is given.
@@ -167,7 +172,7 @@ class Task:
             stages.background,
             rounding=Rounding.HALF_AWAY,
         )
-        storing = replace(stages, src_type=between, pixel_format=PixelFormat.PLAIN, yuv=None)
+        storing = replace(stages, src_type=between, pixel_format=None, yuv=None)
         reaches_out = one[0].outside is not None or one[1].outside is not None
         first_fills = (
             Fills(fills.first, fills.first, np.zeros_like(fills.first, between.dtype)) if fills else None
@@ -218,6 +223,10 @@ def _within(table: AxisTable, origin: int, span: range) -> tuple[AxisTable, int]
     first, end = max(span.start - origin, 0), min(span.stop - origin, table.size)
     part = table if end - first == table.size else table.part(first, max(first, end))
     return part, max(origin - span.start, 0)
+
+
+def _moved(table: AxisTable, first: int) -> AxisTable:
+    return replace(table, src_size=table.src_size - first, starts=table.starts - np.int32(first))
 
 
 def _through(start: int, end: int, like: AxisTable) -> AxisTable:

@@ -1,13 +1,10 @@
 """The part of a source that a task reads, laid out compactly, and where to cut when that is too large."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
-from gcscale.core.plan import PixelFormat
-from gcscale.core.tables import AxisTable
+from gcscale.core.pixel_formats import PixelFormat
 from gcscale.core.tensor_info import Axes, ceil_to_multiple
+from gcscale.core.view import View
 from gcscale.core.window import BATCH, CHANNELS, COLUMNS, ROWS, Window
 from gcscale.gpu.plan.task import Task
 
@@ -16,52 +13,36 @@ _WIDEST_TILE = 1 << 14
 
 
 class Excerpt(NamedTuple):
-    """A source of its own, with only the pixels that a task reads."""
+    """A window of a source, as it is copied into one buffer. There is an entry for each plane."""
 
-    shape: Axes
-    pieces: list[tuple[Window, Window]]  # each as it lies in the source, and in the excerpt
-    top: int
-    left: int
+    windows: list[Window]  # of the source
+    views: list[View]  # of the buffer
 
     @classmethod
-    def of(cls, task: Task, src: Axes) -> "Excerpt":
-        (top, bottom), (left, right) = task.y.span, task.x.span
-        pixel_format = task.stages.pixel_format
-        subsampled = pixel_format not in (PixelFormat.PLAIN, PixelFormat.YUYV)
-        if pixel_format is not PixelFormat.PLAIN:  # pixels share their chroma in pairs
-            left, right = left & ~1, ceil_to_multiple(right, 2)
-        if subsampled:
-            top, bottom = top & ~1, ceil_to_multiple(bottom, 2)
-        height, width = bottom - top, right - left
-        shape = Axes(src.batch, height * 3 // 2 if subsampled else height, width, src.channels)
-        if shape == src:
-            return cls(shape, [(Window.over(src), Window.over(src))], 0, 0)
+    def of(
+        cls,
+        window: Window,
+        pixel_format: PixelFormat | None,
+        element_bytes: int,
+        planar: bool,
+        *,
+        aligned: bool = True,
+    ) -> "Excerpt":
+        windows = [window] if pixel_format is None else pixel_format.plane_windows(window)
+        views, start = [], 0
+        for each in windows:
+            view = View.packed(each.shape, element_bytes, planar and pixel_format is None, aligned=aligned)
+            views.append(view._replace(offset=start))
+            start += ceil_to_multiple(view.end, 16)
+        return cls(windows, views)
 
-        def box(top: int, left: int, height: int, width: int) -> Window:
-            rows, columns = range(top, top + height), range(left, left + width)
-            return Window.of(range(src.batch), rows, columns, range(src.channels))
+    @property
+    def shape(self) -> Axes:
+        return self.views[0].shape
 
-        pieces = [(box(top, left, height, width), box(0, 0, height, width))]
-        chroma = src.height * 2 // 3  # its first row
-        if pixel_format is PixelFormat.I420:
-            # An array row holds two lines of chroma, so every other line makes a rectangle.
-            for plane in (0, 1):
-                for line in range(min(2, height // 2)):
-                    row, half = divmod((plane * chroma + top) // 2 + line, 2)
-                    own_row, own_half = divmod(plane * height // 2 + line, 2)
-                    size = len(range(line, height // 2, 2)), width // 2
-                    there = box(chroma + row, (half * src.width + left) // 2, *size)
-                    pieces.append((there, box(height + own_row, own_half * width // 2, *size)))
-        elif subsampled:
-            size = height // 2, width
-            pieces.append((box(chroma + top // 2, left, *size), box(height, 0, *size)))
-        return cls(shape, pieces, top, left)
-
-    def rebase(self, task: Task) -> Task:
-        """The task that this is the excerpt of, reading the excerpt instead."""
-        if not (self.top or self.left):
-            return task
-        return replace(task, x=_moved(task.x, self.left), y=_moved(task.y, self.top))
+    @property
+    def size_bytes(self) -> int:
+        return self.views[-1].end
 
 
 def find_cut(
@@ -89,7 +70,3 @@ def find_cut(
     if dst.height > 1 and (read.height > 4 * y.taps or not narrows):
         return ROWS, excess
     return (COLUMNS, excess) if dst.width > 1 else None
-
-
-def _moved(table: AxisTable, first: int) -> AxisTable:
-    return replace(table, src_size=table.src_size - first, starts=table.starts - np.int32(first))

@@ -45,7 +45,6 @@ class Variant(NamedTuple):
 
     src_type: str = "TYPE_U8"
     dst_type: str = "TYPE_U8"
-    format: str = "FORMAT_PLAIN"
     math: Math = Math.FLOAT
     walk: Walk = Walk.DIRECT
     channels: int = 1  # in a column
@@ -64,6 +63,16 @@ class Variant(NamedTuple):
     load_bytes: int = 4
     src_texture: bool = False  # read the source as a buffer texture
     src_guard: bool = False  # the source has no margins, so loads near its ends are checked
+    yuv: bool = False
+    chroma_x_shift: int = 0  # this and the next three: see PixelFormat
+    chroma_y_shift: int = 0
+    sample_bits: int = 8
+    sample_low_bit: int = 0
+    luma_step: int = 1  # bytes from a sample to the next
+    chroma_step: int = 1
+    u_at: int = 0  # if these two differ, U and V interleave, and these are their bytes within a step
+    v_at: int = 0
+    src_buffers: int = 1  # 2: chroma has a buffer of its own; 3: so has V
     prefetch: bool = False  # issue each row's loads one row early
     burst: int = 0  # or those of this many rows at once
     store_bytes: int = 0  # 0: rows are unaligned, so partial words are written by atomics
@@ -118,7 +127,7 @@ class Variant(NamedTuple):
     @property
     def by_pixel(self) -> bool:
         """Whether each tap is loaded by itself."""
-        return self.src_spread or self.alpha_apart or self.format in ("FORMAT_I420", "FORMAT_YUYV")
+        return self.src_spread or self.alpha_apart
 
     @property
     def kernel_name(self) -> str:

@@ -12,7 +12,7 @@ from gcscale.core.convention import AxisRule
 from gcscale.core.errors import ArgumentError
 from gcscale.core.rule import Outputs, Rule
 from gcscale.core.table_store import TableBatch, TableFormula
-from gcscale.core.tables import AxisTable, Taps, least
+from gcscale.core.tables import AxisTable, Taps, greatest, least
 from gcscale.core.types import Array, BorderMode
 
 # Tables share a batch if their taps lie between the same two of these, so padding adds a quarter at most.
@@ -58,7 +58,7 @@ def build_batches(
     if isinstance(rule, Rule):
         taps, rows = (
             estimate_taps(rule, request.extent, request.size),
-            request.size if rule.whole else request.kept,
+            _shares_of_wholes(request) if rule.whole else request.kept,
         )
     elif request.low is not None:
         raise ArgumentError("this convention's rules cannot take boxes with fractions; round the boxes")
@@ -131,6 +131,17 @@ class _DescribedBatch(TableBatch):
 def estimate_taps(rule: Rule, src_sizes: Array, sizes: Any) -> Array:
     taps: Array = np.maximum(np.ceil(rule.spread * src_sizes / sizes), max(rule.spread, 2))
     return taps
+
+
+def _shares_of_wholes(request: TableRequest) -> Array:
+    """The outputs that are built for each, where requests for parts of one table share it."""
+    if request.low is not None or greatest(request.size - 2 * request.kept) < 0:
+        return request.size
+    _, which, counts = np.unique(
+        request.src_size << 32 | request.size, return_inverse=True, return_counts=True
+    )
+    shares: Array = np.maximum(request.size // counts[which], 1)
+    return shares
 
 
 def _groups(request: TableRequest, taps: Array, rows: Array) -> list[Array]:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from numpy import ndarray
 
+from gcscale.axes.chain import resize_axes
+from gcscale.axes.planner import for_each_axis, parse_axes
 from gcscale.calls import find_call, resize_image
 from gcscale.core.convention import Convention
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
@@ -15,7 +17,8 @@ from gcscale.operands import kinds, pyav
 from gcscale.operands.device import is_device_tensor
 from gcscale.operands.host import HostArray
 from gcscale.operands.planes import Planes
-from gcscale.options import Options, check_real, parse_size
+from gcscale.operands.recording import needs_operator
+from gcscale.options import Options, check_real, frozen, parse_size
 from gcscale.plane_calls import resize_planes
 from gcscale.runtime.bind import call
 
@@ -25,13 +28,14 @@ if TYPE_CHECKING:
 
 def resize(
     src: Any,
-    size: Sequence[int] | None = None,
+    size: int | Sequence[int] | None = None,
     *,
     scale: float | Sequence[float] | None = None,
     filter: str | InterpolationPolicy | None = "bilinear",
     antialias: bool | None = None,
     like: str | Convention | None = None,
     layout: str | DataLayout | None = None,
+    axes: int | Sequence[int] | None = None,
     sampling: str | None = None,
     border: str | None = None,
     border_value: float | Sequence[float] = 0,
@@ -52,6 +56,8 @@ def resize(
         like: give the numbers of armnn, acl, opencv, pillow, torch, tflite or onnx. Arguments left at
             None take that library's default. With no `like`: centred, antialiased, border excluded.
         layout: HW, HWC, CHW, NHWC or NCHW. Unset, a last axis of at most 4 is the channels.
+        axes: in place of `layout`, one to three axes to resize, of a tensor of any rank. `size` and
+            `scale` then have a number for each.
         sampling: center, top_left or align_corners.
         border: exclude, replicate or constant.
         border_value: the constant, or one for each channel.
@@ -71,6 +77,12 @@ def resize(
     if quantization is not None or out_quantization is not None:
         check_real("quantization", quantization)
         check_real("out_quantization", out_quantization)
+    if axes is not None or (type(src) is not ndarray and needs_operator(src, like, out)):
+        given = Options(
+            size, scale, filter, antialias, like, layout, sampling, border, border_value, box, alpha,
+            quantization, out_quantization, backend,
+        )  # fmt: skip
+        return _resize_axes(src, axes, given, out)
     # (2.0, 2.0) and (True, 1) equal sizes that may be in the cache, but are refused.
     if size is not None and not (
         type(size) is tuple and len(size) == 2 and type(size[0]) is int is type(size[1])
@@ -109,6 +121,30 @@ def _resize_opened(src: Any, out: Any, options: tuple[Any, ...]) -> Any:
     return out
 
 
+def _resize_axes(src: Any, axes: Any, options: Options, out: Any) -> Any:
+    """For a call with `axes`, or on a tensor that needs the torch operator."""
+    if kind := kinds.torchvision_kind(src):
+        return _resize_torchvision(src, kind, options, out, axes)
+    if not hasattr(src, "shape"):
+        raise ArgumentTypeError(f"src is a {type(src).__name__}; with axes, pass an array or a tensor")
+    rank = len(src.shape)
+    if axes is None:
+        last = rank - (2 if parse_layout(options.layout, src.shape) is DataLayout.NHWC else 1)
+        axes = last - 1, last
+    elif options.layout is None:
+        axes = parse_axes(axes, rank)
+    else:
+        raise ArgumentError(f"got axes={axes} and layout={options.layout!r}; give only one of them")
+    size, scale = for_each_axis(options.size, options.scale, len(axes))
+    options = Options(*[frozen(each) for each in options])._replace(size=size, scale=scale, layout=None)
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(src, torch.Tensor):
+        return resize_axes(src, axes, options, out)
+    from gcscale.axes.torch_operator import resize_tensor  # it imports torch
+
+    return resize_tensor(src, axes, options, out)
+
+
 def to_device(array: Any, layout: str | DataLayout | None = None, *, context: Any = None) -> "GCTensor":
     """An array, tensor, texture or BufferView as a GCTensor. What is on a GPU stays on that GPU.
 
@@ -132,13 +168,13 @@ def to_device(array: Any, layout: str | DataLayout | None = None, *, context: An
     return result
 
 
-def _resize_torchvision(src: Any, kind: str, options: Options, out: Any) -> Any:
+def _resize_torchvision(src: Any, kind: str, options: Options, out: Any, axes: Any = None) -> Any:
     """A `tv_tensors` class says what its numbers mean, and that height and width are the last two axes."""
     if kind not in ("Image", "Video", "Mask"):
         raise ArgumentTypeError(f"src is a tv_tensors.{kind}, which holds coordinates, not pixels")
     if kind == "Mask" and options.filter not in ("nearest", InterpolationPolicy.NEAREST_NEIGHBOR):
         options = options._replace(filter="nearest", antialias=None)  # labels cannot be averaged
-    if options.layout is None and src.ndim in (3, 4):
+    if options.layout is None and axes is None and src.ndim in (3, 4):
         options = options._replace(layout="NCHW"[-src.ndim :])
-    result = resize(src.as_subclass(sys.modules["torch"].Tensor), out=out, **options._asdict())
+    result = resize(src.as_subclass(sys.modules["torch"].Tensor), axes=axes, out=out, **options._asdict())
     return result.as_subclass(type(src)) if out is None else out

@@ -64,6 +64,18 @@ class Resizer:
         self, size: Any, src: TensorInfo, layout: DataLayout, source: Container, out: Container | None
     ) -> tuple[Call, Plan]:
         """`src` is `source`'s own description, and is changed."""
+        device = source.device or (out.device if out is not None else None)
+        backend = backends.select(self._options.backend, device, float64=self._filters_float64)
+        plan, dst = self.plan(size, src, backend)
+        if out is not None:
+            dst = bind.laid_out(dst, out.describe(layout).data_layout if out.layout is None else layout)
+        if device is not None:
+            dst.valid_region = result_region(src, dst, self._info, plan)
+        workload = bind.create_workload(plan, src, dst, source, out, backend)
+        return workload.bind(source, out, layout, layout), plan
+
+    def plan(self, size: Any, src: TensorInfo, backend: str) -> tuple[Plan, TensorInfo]:
+        """With a description of the result. `src` is changed."""
         info = self._info
         if size is None or self._request.scale is not None:
             options = self._options._replace(size=size)
@@ -73,19 +85,11 @@ class Resizer:
         dst = TensorInfo(
             resized_shape(src.shape, src.data_layout, size), self._data_type, src.data_layout, self._after
         )
-        device = source.device or (out.device if out is not None else None)
-        backend = backends.select(self._options.backend, device, float64=self._filters_float64)
         if backend not in self._checked_for or info.box or not _are_ordinary(src, dst):
             descriptor = ResizeDescriptor(size[1], size[0], data_layout=src.data_layout, kernel_info=info)
             check_workload(backend, src, dst, descriptor)
             self._checked_for.add(backend)
-        plan = make_plan(src, dst, info)
-        if out is not None:
-            dst = bind.laid_out(dst, out.describe(layout).data_layout if out.layout is None else layout)
-        if device is not None:
-            dst.valid_region = result_region(src, dst, info, plan)
-        workload = bind.create_workload(plan, src, dst, source, out, backend)
-        return workload.bind(source, out, layout, layout), plan
+        return make_plan(src, dst, info), dst
 
 
 def _are_ordinary(src: TensorInfo, dst: TensorInfo) -> bool:

@@ -118,7 +118,7 @@ def check_real(name: str, value: Any) -> None:
             numbers = frozen(each)
             for number in numbers if isinstance(numbers, tuple) else (numbers,):
                 if isinstance(number, Number) and not isinstance(number, Real):
-                    raise _MalformedError(f"{name} is {value!r}; give integers or floats")
+                    raise MalformedError(f"{name} is {value!r}; give integers or floats")
 
 
 def parse_choice(name: str, value: Any, choices: Mapping[str, T]) -> T:
@@ -137,7 +137,7 @@ def parse_filter(value: Any, convention: Convention) -> InterpolationPolicy:
 
 def parse_size(size: Any) -> Size:
     if not (_is_size(size) or _is_size(size := frozen(size))):
-        raise _MalformedError(f"size is {size!r}; give (height, width) as two integers")
+        raise MalformedError(f"size is {size!r}; give (height, width) as two integers")
     if size[0] < 1 or size[1] < 1:
         raise ArgumentError(f"size is {size}; height and width must be positive")
     return size[0], size[1]
@@ -156,19 +156,19 @@ def parse_quantization(name: str, value: Any) -> QuantizationInfo | None:
     return QuantizationInfo(scale, int(zero_point))
 
 
-class _MalformedError(ArgumentError, ArgumentTypeError):
+class MalformedError(ArgumentError, ArgumentTypeError):
     """Wrong in kind or in length: callers may expect either a TypeError or a ValueError."""
 
 
 def _flag(name: str, value: Any) -> bool:
     if value not in (False, True):
-        raise _MalformedError(f"{name} is {value!r}; give True or False")
+        raise MalformedError(f"{name} is {value!r}; give True or False")
     return bool(value)
 
 
 def _floats(name: str, values: Any, count: int, form: str) -> tuple[float, ...]:
     if not (isinstance(values, tuple) and len(values) == count and all(isinstance(v, Real) for v in values)):
-        raise _MalformedError(f"{name} is {values!r}; give {form}")
+        raise MalformedError(f"{name} is {values!r}; give {form}")
     return tuple(map(float, values))
 
 
@@ -183,7 +183,7 @@ def _scale(scale: Any) -> tuple[float, float]:
 def _border_value(value: Any) -> float | tuple[float, ...]:
     values = value if isinstance(value, tuple) else (value,)
     if not all(isinstance(each, Real) for each in values):
-        raise _MalformedError(f"border_value is {value!r}; give a number, or one for each channel")
+        raise MalformedError(f"border_value is {value!r}; give a number, or one for each channel")
     # Integers stay integers, since a float cannot hold every int64. Adding 0 turns -0.0 into 0.0.
     numbers = tuple(int(each) if isinstance(each, int) else float(each) + 0.0 for each in values)
     return numbers[0] if len(numbers) == 1 else numbers

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
-from gcscale.core.types import Array
 from gcscale.options import frozen
 
 T = TypeVar("T")
@@ -25,9 +24,3 @@ def look_up(name: str, value: Any, choices: Mapping[Any, T], known: str) -> T:
         return choices[value]
     except (KeyError, TypeError):
         raise ArgumentError(f"unknown {name} {value!r}; use one of {known}") from None
-
-
-def as_signed(array: Array) -> Array:
-    """uint32 and uint64 as the signed types, which nearest moves bit for bit."""
-    dtype = array.dtype
-    return array.view(dtype.str.replace("u", "i")) if dtype.kind == "u" and dtype.itemsize > 2 else array

@@ -1,18 +1,16 @@
 """ONNX's Resize operator, as a call and as an operator for `onnx.reference.ReferenceEvaluator`."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gcscale.api import resize
-from gcscale.compat.arguments import as_signed
-from gcscale.compat.onnx_node import Node, parse_node
+from gcscale.axes.planner import LAYOUTS
+from gcscale.compat.onnx_node import parse_node
 from gcscale.core.errors import ArgumentError
-from gcscale.core.types import Array
 from gcscale.operands.device import is_device_tensor
-
-_DIRECT_LAYOUTS = {(2, 3): "NCHW", (1, 2): "NHWC"}
 
 
 def onnx_resize(
@@ -24,10 +22,10 @@ def onnx_resize(
     backend: str = "auto",
     **attributes: Any,
 ) -> Any:
-    """Resize 19 with every attribute, over any one or two axes of an array of any rank.
+    """Resize 19 with every attribute, over one to three axes of an array of any rank.
 
-    Coordinates are float32, as in ONNX Runtime. A 4-D tensor or GCTensor that is resized over its
-    height and width comes back in kind; any other input comes back as an array.
+    Coordinates are float32, as in ONNX Runtime. A tensor comes back in kind, with gradients if it is
+    torch's. A GCTensor that is resized over other axes than its height and width comes back as an array.
     """
     return _run(X, roi, scales, sizes, attributes, False, backend)
 
@@ -58,38 +56,20 @@ def _run(
     if not hasattr(X, "shape"):
         X = np.asarray(X)
     node = parse_node(tuple(X.shape), roi, scales, sizes, attributes, reference)
-    layout = _DIRECT_LAYOUTS.get(node.axes) if len(node.shape) == 4 and all(node.shape) else None
+    layout = LAYOUTS.get((4, *node.axes)) if len(node.shape) == 4 and all(node.shape) else None
+    where: dict[str, Any] = {"layout": layout} if layout else {"axes": node.axes}
+    run: Any = partial(resize, size=node.size, backend=backend, **where, **node.options)
     if not isinstance(X, np.ndarray):
-        if layout:
-            return resize(X, node.size, layout=layout, backend=backend, **node.options)
+        if layout or (all(node.shape) and hasattr(X, "__dlpack__") and not is_device_tensor(X)):
+            return run(X)
         X = X.numpy() if is_device_tensor(X) else np.asarray(X)
     if not all(node.shape):
         return np.empty(node.shape, X.dtype)
 
     dtype = X.dtype
-    if dtype.kind not in "iu" or dtype.itemsize <= 2:
-        return _resize_axes(X, node, layout, backend)
-    if node.options["filter"] == "nearest":
-        return _resize_axes(as_signed(X), node, layout, backend).view(dtype.newbyteorder("="))
+    if dtype.kind not in "iu" or dtype.itemsize <= 2 or node.options["filter"] == "nearest":
+        return np.ascontiguousarray(run(X))
     # Wide integers are filtered in float64, which cannot hold the greatest 64-bit ones.
     limits = np.iinfo(dtype)
     most = limits.max if dtype.itemsize == 4 else math.nextafter(limits.max, 0)
-    result = np.rint(_resize_axes(X.astype(np.float64), node, layout, backend))
-    return np.clip(result, float(limits.min), most).astype(dtype)
-
-
-def _resize_axes(X: Array, node: Node, layout: str | None, backend: str) -> Array:
-    """Bring the two axes side by side, so that those before are a batch and those after are channels."""
-    if layout:
-        return np.ascontiguousarray(resize(X, node.size, layout=layout, backend=backend, **node.options))
-    first, second = node.axes
-    moved = np.moveaxis(np.atleast_2d(X), first, second - 1)
-    before, sides, after = (
-        moved.shape[: second - 1],
-        moved.shape[second - 1 : second + 1],
-        moved.shape[second + 1 :],
-    )
-    images = moved.reshape(math.prod(before), *sides, math.prod(after))
-    result = resize(images, node.size, layout="NHWC", backend=backend, **node.options)
-    result = np.moveaxis(result.reshape(*before, *node.size, *after), second - 1, first)
-    return np.ascontiguousarray(result).reshape(node.shape)
+    return np.clip(np.rint(run(X.astype(np.float64))), float(limits.min), most).astype(dtype, order="C")

@@ -10,7 +10,6 @@ import numpy as np
 
 from gcscale.conventions.onnx import CROP, NEAREST_MODES, TRANSFORMS, Axis, Onnx
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
-from gcscale.core.types import Size
 from gcscale.core.validation import MAX_SIDE
 from gcscale.options import frozen
 
@@ -20,8 +19,8 @@ _POLICIES = ("stretch", "not_larger", "not_smaller")
 
 class Node(NamedTuple):
     shape: tuple[int, ...]  # of the result
-    axes: tuple[int, int]  # the two that are resized, ascending; a vector counts as one row
-    size: Size  # their new lengths
+    axes: tuple[int, ...]  # those that are resized, ascending
+    size: tuple[int, ...]  # their new lengths
     options: dict[str, Any]
 
 
@@ -79,20 +78,18 @@ def _parse(
         result[axis] = length
         if length != shape[axis] or (length > 1 and (factor not in (None, 1) or edges != (0, 1))):
             resized[axis] = Axis(factor, edges)
-    if len(resized) > 2:
+    if len(resized) > 3:
         raise ArgumentError(
-            f"axes {sorted(resized)} of shape {shape} would all be resized; resize at most two in a call"
+            f"axes {sorted(resized)} of shape {shape} would all be resized; resize at most three in a call"
         )
 
-    padded = result if len(shape) > 1 else [1, *result]
-    resized = {axis + len(padded) - len(shape): each for axis, each in resized.items()}
-    first, second = _two_axes(sorted(resized), len(padded))
+    axes = _with_neighbour(sorted(resized), len(shape))
     convention = Onnx(
         reference,
         transform,
         _choice(attributes, "nearest_mode", NEAREST_MODES),
         _numbers("cubic_coeff_a", (attributes.cubic_coeff_a,), 1)[0],
-        (resized.get(first, Axis()), resized.get(second, Axis())),
+        tuple([resized.get(axis, Axis()) for axis in axes]),
     )
     options = {
         "like": convention,
@@ -101,7 +98,7 @@ def _parse(
         "border": "exclude" if attributes.exclude_outside else "replicate",
         "border_value": attributes.extrapolation_value if transform == CROP else 0,
     }
-    return Node(tuple(result), (first, second), (padded[first], padded[second]), options)
+    return Node(tuple(result), axes, tuple([result[axis] for axis in axes]), options)
 
 
 def _lengths(
@@ -128,10 +125,10 @@ def _lengths(
     return [int(float(real(ratio * length)) + 0.5) for length in before], [ratio] * len(before)
 
 
-def _two_axes(resized: list[int], rank: int) -> tuple[int, int]:
-    """Make up the pair with a neighbour, which keeps its length."""
-    if len(resized) == 2:
-        return resized[0], resized[1]
+def _with_neighbour(resized: list[int], rank: int) -> tuple[int, ...]:
+    """An image stays a 2-D resize where one side keeps its length."""
+    if len(resized) > 1 or rank == 1:
+        return tuple(resized) or (0,)
     first = min(resized[0] if resized else rank, rank - 2)
     return first, first + 1
 

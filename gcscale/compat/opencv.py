@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gcscale.api import resize
-from gcscale.compat.arguments import as_signed, look_up, width_and_height
+from gcscale.compat.arguments import look_up, width_and_height
 from gcscale.conventions import resolve
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.types import Array
@@ -70,9 +70,7 @@ def cv2_resize(
     result = resize(
         pixels, size, scale=scale, filter=filter, like=like, layout=layout, out=out, backend=backend
     )
-    if dst is not None:
-        return dst
-    return result.view(src.dtype.newbyteorder("=")) if on_host and pixels.dtype is not src.dtype else result
+    return result if dst is None else dst
 
 
 def _pixels(array: Array) -> Array:
@@ -80,4 +78,4 @@ def _pixels(array: Array) -> Array:
         array = array[None]
     elif array.ndim == 3 and array.shape[2] == 1:
         array = array[..., 0]
-    return as_signed(array)
+    return array

@@ -1,6 +1,6 @@
 """ONNX's Resize operator, version 19."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -46,7 +46,7 @@ class Onnx(Convention):
     transform: str | None = None
     nearest_mode: str = NEAREST_MODES[0]
     cubic_coeff_a: float = -0.75
-    axes: tuple[Axis, Axis] | None = None  # y, x
+    axes: tuple[Axis, ...] | None = None  # one for each that is resized
 
     @remembered
     def kernel_info(self, request: Request) -> ScaleKernelInfo:
@@ -61,6 +61,9 @@ class Onnx(Convention):
 
     def scaled_size(self, size: Size, scale: tuple[float, float]) -> Size:
         return self.scaled_length(size[0], scale[0]), self.scaled_length(size[1], scale[1])
+
+    def for_axes(self, count: int, part: slice) -> Convention:
+        return replace(self, axes=self.axes and (Axis(), *self.axes[part])[-2:])
 
     def scaled_length(self, length: int, scale: float) -> int:
         return int(self.real(np.float32(scale)) * self.real(length))

@@ -1,7 +1,5 @@
 """From tensor descriptions and options to a plan."""
 
-import numpy as np
-
 from gcscale.conventions.arm import acl_defines, acl_recipe
 from gcscale.conventions.exact import Exact
 from gcscale.core.cache import remembered
@@ -9,7 +7,7 @@ from gcscale.core.convention import Recipe, Source
 from gcscale.core.errors import ArgumentTypeError, Status
 from gcscale.core.kernel_info import ScaleKernelInfo
 from gcscale.core.plan import Arithmetic, Plan, Precision, Rounding, Stages
-from gcscale.core.tables import AxisTable
+from gcscale.core.tables import inside
 from gcscale.core.tensor_info import DIMENSION_OF, TensorInfo
 from gcscale.core.types import DataLayout, DataType, QuantizationInfo, Size
 from gcscale.core.validation import check_descriptions, filters_float64, status_of
@@ -38,8 +36,8 @@ def make_plan(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> Plan:
     """The plan for a configuration that has passed validation."""
     source, (_, height, width, _) = _source(src), dst.axes
     recipe = _recipe(source, (height, width), info)
-    left, x = _inside(recipe.x(source.width, width))
-    top, y = _inside(recipe.y(source.height, height))
+    left, x = inside(recipe.x(source.width, width))
+    top, y = inside(recipe.y(source.height, height))
     arithmetic, copies = recipe.arithmetic, recipe.arithmetic.precision is Precision.COPY
     types, codes = (
         (src.data_type.plain, dst.data_type.plain),
@@ -71,15 +69,6 @@ def _source(src: TensorInfo) -> Source:
         source.valid_y = None if rows == (0, height) else rows
         source.valid_x = None if columns == (0, width) else columns
     return source
-
-
-def _inside(table: AxisTable) -> tuple[int, AxisTable]:
-    """Leave the outputs at either end that are all border to the plan's fill."""
-    if table.outside is None:
-        return 0, table
-    live = np.flatnonzero(table.weights.any(axis=1))
-    start, end = (int(live[0]), int(live[-1]) + 1) if len(live) else (0, 0)
-    return start, table.part(start, end)
 
 
 @remembered

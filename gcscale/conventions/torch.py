@@ -1,7 +1,7 @@
 """`torch.nn.functional.interpolate` on the CPU."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ class Torch(Convention):
     default_filter = InterpolationPolicy.NEAREST_NEIGHBOR
     exact: bool = False
     channels_last: bool | None = None
+    spatial_axes: int = 2
 
     @remembered
     def kernel_info(self, request: Request) -> ScaleKernelInfo:
@@ -53,7 +54,10 @@ class Torch(Convention):
         )
 
     def scaled_size(self, size: Size, scale: tuple[float, float]) -> Size:
-        return int(size[0] * scale[0]), int(size[1] * scale[1])
+        return math.floor(size[0] * scale[0]), math.floor(size[1] * scale[1])
+
+    def for_axes(self, count: int, part: slice) -> Convention:
+        return replace(self, spatial_axes=count)
 
     def regime(self, info: ScaleKernelInfo, src_size: tuple[Any, Any], size: tuple[Any, Any]) -> Any:
         return tables.either(
@@ -71,7 +75,8 @@ class Torch(Convention):
         if policy is _NEAREST:
             channels_last = source.channels_last if self.channels_last is None else self.channels_last
             small = self.regime(info, (source.height, source.width), size)
-            small = small or (channels_last and source.channels > 3)
+            interleaved = channels_last and source.channels > 3
+            small = {1: False, 2: small or interleaved, 3: interleaved}[self.spatial_axes]
             build, arithmetic = _small_nearest if small else _nearest, rules.COPY
         elif data_type is DataType.U8:
             build, arithmetic, real = _byte_table, rules.BYTE_PASSES, np.float64

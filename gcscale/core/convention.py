@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import floor
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from gcscale.core.plan import Arithmetic, Rounding
@@ -56,7 +57,12 @@ class Convention(ABC):
 
     def scaled_size(self, size: Size, scale: tuple[float, float]) -> Size:
         """The output size for a pair of factors."""
-        return max(1, int(size[0] * scale[0] + 0.5)), max(1, int(size[1] * scale[1] + 0.5))
+        # Unlike `int`, `floor` leaves torch's symbolic lengths symbolic.
+        return max(1, floor(size[0] * scale[0] + 0.5)), max(1, floor(size[1] * scale[1] + 0.5))
+
+    def for_axes(self, count: int, part: slice) -> "Convention":
+        """Itself, for one or two of the `count` axes that a call resizes. One of them is a row's width."""
+        return self
 
     def regime(self, info: "ScaleKernelInfo", src_size: tuple[Any, Any], size: tuple[Any, Any]) -> Any:
         """A small integer for sizes, or an array of them for arrays of sizes.

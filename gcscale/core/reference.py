@@ -43,9 +43,9 @@ def stored_fill(stages: Stages) -> Array:
     """`stages.fill` as the destination holds it: one element, or one per channel."""
     if stages.border is not None:
         stages = replace(stages, fill=stages.border, channel_order=None, gain=(1.0,), bias=(0.0,))
+    if stages.dst_type in (DataType.U64, DataType.S64):  # only ever copied, and float64 would not hold it
+        return np.array([int(each) for each in stages.fill], stages.dst_type.dtype)
     fill = np.array(stages.fill)
-    if stages.dst_type is DataType.S64:  # only ever copied, and float64 would not hold it
-        return fill.astype(np.int64)
     with np.errstate(all="ignore"):
         return _store(fill.astype(np.float64), stages)
 

@@ -215,6 +215,15 @@ def trim(starts: Array, weights: Array) -> tuple[Array, Array]:
     return (starts + shift).astype(starts.dtype), weights.take(rows[:, None] + np.arange(taps))
 
 
+def inside(table: AxisTable) -> tuple[int, AxisTable]:
+    """Leave the outputs at either end that are all border to the plan's fill."""
+    if table.outside is None:
+        return 0, table
+    live = np.flatnonzero(table.weights.any(axis=1))
+    start, end = (int(live[0]), int(live[-1]) + 1) if len(live) else (0, 0)
+    return start, table.part(start, end)
+
+
 def picks(indices: Array) -> Taps:
     """Nearest neighbour: output i copies input indices[i]."""
     return Taps(indices.astype(np.int64), np.ones((len(indices), 1)))

@@ -14,7 +14,7 @@ MAX_SIDE = 1_000_000
 MAX_TENSOR_BYTES = 16 << 30
 
 _MAX_GAIN = 1e30
-_MOVED_ONLY = (DataType.BOOL, DataType.S32, DataType.S64)
+_MOVED_ONLY = (DataType.BOOL, DataType.U32, DataType.S32, DataType.U64, DataType.S64)
 _VALID = Status()
 
 

@@ -30,6 +30,10 @@ def wrap_numpy(array: Array, data_type: DataType) -> Any:
     return array.view(ml_dtypes.bfloat16)
 
 
+def keep_bits(array: Array, data_type: DataType) -> Array:
+    return array
+
+
 class HostArray(Container):
     """`array` is a plain view of the caller's memory."""
 
@@ -51,14 +55,8 @@ class HostArray(Container):
         return Operand((as_nhwc(self.array, layout),), self.data_type)
 
     def writable(self, info: TensorInfo, layout: DataLayout) -> Operand:
-        operand, array = super().writable(info, layout), self.array
-        flags = array.flags
-        if not flags.writeable:
-            raise ArgumentError("out is read-only; pass a writable array")
-        if not flags.c_contiguous and repeats_elements(array):
-            raise ArgumentError(
-                f"out has strides {array.strides}, so its elements overlap; pass a copy of it"
-            )
+        operand = super().writable(info, layout)
+        check_writable(self.array)
         return operand
 
     def new_result(self, info: TensorInfo, layout: DataLayout) -> Container:
@@ -83,6 +81,14 @@ def plain_array(array: Array) -> Array:
     if hasattr(array, "mask") and hasattr(array, "filled"):
         raise ArgumentTypeError("a masked array would lose its mask; pass array.filled(value)")
     return np.asarray(array)
+
+
+def check_writable(out: Array) -> None:
+    flags = out.flags
+    if not flags.writeable:
+        raise ArgumentError("out is read-only; pass a writable array")
+    if not flags.c_contiguous and repeats_elements(out):
+        raise ArgumentError(f"out has strides {out.strides}, so its elements overlap; pass a copy of it")
 
 
 def check_apart(sources: Sequence[Operand], dst: Operand) -> None:

@@ -122,6 +122,11 @@ def _open_torch(torch: Any, tensor: Any, role: str) -> Container:
                 f"{role} requires gradients, and this call has none; make it under torch.no_grad()"
             )
         tensor = tensor.detach()
+    if torch._C._is_tracing() or _has_tangent(torch, tensor):
+        raise ArgumentError(
+            f"{role} is being traced by torch.jit or forward mode, which would take this call's result for "
+            "a constant; make the call outside the traced function"
+        )
     if not tensor.is_cpu:
         on_cuda = tensor.is_cuda and torch.version.hip is None
         return _open_on_device(tensor if role == "out" else tensor.resolve_neg(), role, on_cuda)
@@ -131,6 +136,11 @@ def _open_torch(torch: Any, tensor: Any, role: str) -> Container:
     except (RuntimeError, TypeError) as error:
         raise _unreadable(tensor, role, error) from error
     return HostArray(array, _wrap_torch, DataType.BF16 if bfloat16 else None)
+
+
+def _has_tangent(torch: Any, tensor: Any) -> bool:
+    forward_ad = torch.autograd.forward_ad
+    return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
 
 
 def _wrap_torch(array: Array, data_type: DataType) -> Any:

@@ -17,7 +17,7 @@ from gcscale.core.layout import resized_shape, shape_in
 from gcscale.core.operand import Operand
 from gcscale.core.plan import Plan
 from gcscale.core.tensor_info import TensorInfo
-from gcscale.core.types import DataLayout
+from gcscale.core.types import DataLayout, Size
 from gcscale.core.valid_region import content_region
 from gcscale.operands.container import Container
 from gcscale.operands.kinds import open_tensor
@@ -79,12 +79,12 @@ def create_workload(
     return ResizeLayer.workload_for(plan, src, dst, backend, device)
 
 
-def bind_plan(plan: Plan, src: Any, out: Any, layout: DataLayout, backend: str = "auto") -> Call:
-    """A call for a uniform plan that its maker vouches for. With no `out`, the result is just its content."""
+def bind_plan(plan: Plan, src: Any, out: Any, layout: DataLayout, backend: str, size: Size) -> Call:
+    """A call for a uniform plan that its maker vouches for, and whose result is of this size."""
     source, target = open_tensor(src), None if out is None else open_tensor(out, "out")
     before = source.describe(layout)
     if target is None:
-        shape = resized_shape(before.shape, before.data_layout, (plan.y.size, plan.x.size))
+        shape = resized_shape(before.shape, before.data_layout, size)
         after = TensorInfo(shape, plan.stages.dst_type, before.data_layout)
     else:
         after = target.describe(layout)

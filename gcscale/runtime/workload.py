@@ -15,7 +15,7 @@ from gcscale.core.kernel_info import ScaleKernelInfo
 from gcscale.core.operand import Operand
 from gcscale.core.plan import Plan
 from gcscale.core.tensor_info import TensorInfo
-from gcscale.core.types import Array, DataLayout, DataType
+from gcscale.core.types import DataLayout, DataType
 from gcscale.core.validation import status_of
 from gcscale.operands.container import Container
 from gcscale.operands.host import (
@@ -24,6 +24,7 @@ from gcscale.operands.host import (
     HostArray,
     check_apart,
     is_clean,
+    keep_bits,
     wrap_numpy,
 )
 from gcscale.operands.kinds import open_tensor
@@ -203,11 +204,7 @@ def _open(value: Any, info: TensorInfo, role: str) -> Container:
     if type(value) is not np.ndarray or value.dtype.kind == "V":
         return open_tensor(value, role)
     holds_bfloat16 = info.data_type is DataType.BF16 and value.dtype.newbyteorder("=") == np.uint16
-    return HostArray(value, _keep_bits, DataType.BF16 if holds_bfloat16 else None)
-
-
-def _keep_bits(array: Array, data_type: DataType) -> Array:
-    return array
+    return HostArray(value, keep_bits, DataType.BF16 if holds_bfloat16 else None)
 
 
 def _copy_to_host(operand: Operand) -> Operand:

@@ -89,7 +89,7 @@ def test_a_bad_option_is_named_and_out_is_untouched(options, words):
         (np.zeros((4, 8, 0), np.uint8), {}, "channels must be positive"),
         (np.zeros((4, 4), np.complex64), {}, "complex64"),
         (np.zeros((4, 4), "u1,u1"), {}, "unsupported dtype"),
-        (np.zeros((4, 4), np.uint32), {"filter": "nearest"}, "uint32"),
+        (np.zeros((4, 4), np.uint32), {}, "uint32"),
         (np.zeros((4, 4), np.int64), {}, "filter='nearest'"),
         (np.zeros((4, 4), bool), {}, "filter='nearest'"),
         (np.zeros((4, 4)), {"backend": "gles"}, "float64"),

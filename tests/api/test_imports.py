@@ -29,6 +29,7 @@ TIERS = [
     "runtime",
     "options",
     "calls plane_calls",
+    "axes",
     "api",
     "compat preprocess",
     "tools",

@@ -58,24 +58,22 @@ def test_a_torch_tensor_can_be_out(image):
     oracle.assert_close(out.numpy(), oracle.resize(image, SIZE))
 
 
-def test_gradients_are_refused_unless_switched_off(image):
+def test_gradients_are_kept_unless_switched_off(image):
     tensor = torch.from_numpy(image).requires_grad_()
 
-    with pytest.raises(gcscale.GCScaleError, match=r"gradients.*no_grad"):
-        gcscale.resize(tensor, SIZE)
+    assert gcscale.resize(tensor, SIZE, backend="reference").requires_grad
     with torch.no_grad():
-        assert gcscale.resize(tensor, SIZE, backend="reference").shape == (*SIZE, 3)
+        assert gcscale.resize(tensor, SIZE, backend="reference").grad_fn is None
 
 
 @pytest.mark.parametrize(
     ("src", "out", "words"),
     [
         (torch.eye(4).to_sparse(), None, "dense"),
-        (torch.zeros(4, 4, device="meta"), None, "meta"),
         (Foreign(np.zeros((4, 4)), device=(7, 0)), None, "CPU"),
         (torch.zeros(4, 4, dtype=torch.bfloat16), torch.zeros(SIZE, dtype=torch.uint16), "dtype"),
     ],
-    ids=["sparse", "meta", "vulkan", "bits"],
+    ids=["sparse", "vulkan", "bits"],
 )
 def test_an_unusable_tensor_is_refused(src, out, words):
     with pytest.raises(gcscale.GCScaleError, match=words):

@@ -123,11 +123,13 @@ def test_a_mirrored_crop_that_overhangs(rng, backend, mode):
         ((2, 7, 5, 3), [1]),
         ((2, 7, 2, 3, 5), [1, -2]),
         ((2, 1, 2, 3, 2, 7, 5), [-1, -2]),
+        ((7, 5, 3), [0, 1, 2]),
+        ((2, 4, 2, 3, 5), [4, 1, 3]),
     ],
     ids=str,
 )
 def test_any_axes_of_any_rank(rng, shape, axes):
-    X, node = noise(rng, shape, "float32"), {"mode": "cubic", "axes": axes, "sizes": [12, 4][: len(axes)]}
+    X, node = noise(rng, shape, "float32"), {"mode": "cubic", "axes": axes, "sizes": [12, 4, 5][: len(axes)]}
 
     actual = onnx_resize(X, **node, backend="reference")
 
@@ -146,6 +148,31 @@ def test_the_operator_gives_the_evaluators_numbers(rng, mode, dtype):
     # Both sum in float64, in different orders, so an integer can fall either side of a half.
     tolerance = 0 if mode == "nearest" else 1e-12 if dtype == "float64" else 1
     assert_agree([(actual, run_reference(X, **node), dtype)], tolerance)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"mode": "nearest", "nearest_mode": "ceil"},
+        {"mode": "linear", "antialias": 1},
+        {"mode": "cubic", "exclude_outside": 1, "coordinate_transformation_mode": "asymmetric"},
+        {"mode": "linear", "coordinate_transformation_mode": CROP, "extrapolation_value": 7.0},
+    ],
+    ids=str,
+)
+def test_three_axes_each_by_its_own_scale(rng, attributes, dtype):
+    X, node = noise(rng, (2, 6, 5, 7), dtype), attributes | {"scales": [1, 0.7, 1.3, 0.45]}
+    if CROP in attributes.values():
+        node["roi"] = [0, -0.3, 0.1, 0.2, 1, 0.9, 1.2, 0.7]
+
+    actual = onnx_resize(X, **node, backend="reference")
+
+    expected = run_reference(X.astype("float32"), **node)
+    if dtype == "uint8":  # rounded once, so never over half a level off
+        assert_agree([(actual.astype("float32"), expected.clip(0, 255), node)], 0.5 + 255 * FLOAT_TOLERANCE)
+    else:
+        assert_agree([(actual, expected, node)], FLOAT_TOLERANCE)
 
 
 def test_a_coordinate_just_above_an_integer_is_not_shifted():
@@ -167,7 +194,7 @@ def test_the_operator_refuses_opset_10():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"sizes": [1, 4, 4, 4]}, "at most two"),
+        ({"sizes": [2, 4, 4, 4]}, "at most three"),
         ({"sizes": [4, 4]}, "4 finite"),
         ({"sizes": None}, "exactly one"),
         ({"scales": [1, 1, 2, 2]}, "exactly one"),

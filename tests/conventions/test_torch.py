@@ -139,8 +139,8 @@ def test_an_empty_batch():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"input": torch.zeros(1, 1, 8, 8, requires_grad=True)}, "gradients"),
-        ({"input": torch.zeros(1, 1, 8, 8, 8)}, "4-D"),
+        ({"input": torch.zeros(8, 8)}, "3-D"),
+        ({"input": torch.zeros(1, 1, 8), "mode": "linear", "antialias": True}, "4-D"),
         ({"mode": "trilinear"}, "trilinear"),
         ({"align_corners": False}, "align_corners"),
         ({"antialias": True}, "antialias"),

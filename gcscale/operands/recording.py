@@ -1,0 +1,36 @@
+"""Whether torch is recording what is done to a tensor. Reading its memory directly would then go unseen.
+
+Each question here is one that torch's own Python asks, and takes a few tens of nanoseconds.
+"""
+
+import sys
+from typing import Any
+
+
+def is_traced(torch: Any, tensor: Any) -> bool:
+    """By a compiler, a tracer, forward mode or a transform such as vmap; or it has no memory to read."""
+    if torch.compiler.is_dynamo_compiling():
+        return True
+    internal, kind = torch._C, type(tensor)
+    return bool(
+        internal._len_torch_dispatch_stack()
+        or internal._are_functorch_transforms_active()
+        or internal._is_tracing()
+        or torch.autograd.forward_ad._current_level >= 0
+        or tensor.is_meta
+        or (kind is not torch.Tensor and kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__)
+    )
+
+
+def needs_operator(value: Any, like: Any, out: Any) -> bool:
+    """Whether it is a torch tensor that is traced or needs a gradient, or of a float type that the GPU or
+    the library in `like` may lack."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(value, torch.Tensor):
+        return False
+    if (value.requires_grad and torch.is_grad_enabled()) or is_traced(torch, value):
+        return True
+    dtype = value.dtype
+    if dtype is torch.float64:
+        return out is None or (value.is_cuda and isinstance(out, torch.Tensor))
+    return out is None and like is not None and like != "torch" and dtype in (torch.float16, torch.bfloat16)

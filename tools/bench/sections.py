@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from . import resizes
+from . import resizes, training
 from .latency import latency
 from .new_sizes import new_sizes
 from .photos import photos
@@ -28,6 +28,10 @@ SECTIONS = {
     "upload-cuda": Section("Preprocess, host to a CUDA tensor", partial(jobs, "upload cuda"), True),
     "processors-cuda": Section("Models' processors, CUDA tensors", partial(processors, "cuda"), True),
     "serving": Section("Serving ResNet-18", serving, True),
+    "gradients-cuda": Section("Forward plus backward, CUDA", partial(training.gradients, "cuda"), True),
+    "models-cuda": Section(
+        "Models' layers and a training step, CUDA", partial(training.models, "cuda"), True
+    ),
     "sweep-cuda": Section("Seeded sweep, CUDA tensors", partial(sweep, "cuda"), True),
     "gpu": Section("GPU, data on the device", resizes.gpu, True),
     "cpu": Section("CPU kernel", resizes.cpu),
@@ -38,6 +42,8 @@ SECTIONS = {
     "preprocess-upload": Section("Preprocess, host to device", partial(jobs, "upload device"), True),
     "preprocess-cpu": Section("Preprocess, CPU kernel", partial(jobs, "cpu")),
     "processors-cpu": Section("Models' processors, CPU kernel", partial(processors, "cpu")),
+    "gradients-cpu": Section("Forward plus backward, CPU kernel", partial(training.gradients, "cpu")),
+    "models-cpu": Section("Models' layers and a training step, CPU kernel", partial(training.models, "cpu")),
     "new-sizes": Section("A new size with every image, one thread", new_sizes),
     "latency": Section("Small calls and start-up", latency),
     "photos": Section("The command line", photos),

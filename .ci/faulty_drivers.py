@@ -14,6 +14,7 @@ import gcscale
 from gcscale.core.errors import DeviceError
 from gcscale.gles.device import get_device
 from gcscale.gpu import assembler
+from gcscale.gpu.plan import candidates
 
 MASK = np.random.default_rng(0).integers(0, 256, (160, 160), np.uint8)
 
@@ -24,7 +25,8 @@ def is_right() -> bool:
 
 
 def check_miscompiling() -> None:
-    os.environ["GCSCALE_PROFILE"] = "minimum"  # which loads this job's rows in bursts
+    os.environ["GCSCALE_PROFILE"] = "minimum"
+    candidates.count_registers = lambda *_: 0  # with room, it loads this job's rows in wide bursts
     read = assembler.read_shader
     assembler.read_shader = lambda file: read(file).replace("if (queued > 0) fetched", "fetched")
     get_device().verdicts = None

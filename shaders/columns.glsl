@@ -19,11 +19,30 @@ struct Column {
     int line, line_stride; // where its vectors lie in the table
 #endif
 #if BORDER
+    int fills; // where its three vectors of fill lie in the table
+#endif
+#if BORDER && !RELOADS_FILLS
     First first_fill;
     Second second_fill;
     ivec4 stored_fill;
 #endif
 };
+
+// The border as each pass sees it, and as it is stored. With RELOADS_FILLS, only those that need it load it.
+#define LOAD_FIRST_FILL(column) TO_SUM_SCALE(first_from_bits(tables[column.fills]))
+#define LOAD_SECOND_FILL(column) TO_SUM_SCALE(second_from_bits(tables[column.fills + 1]))
+#define LOAD_STORED_FILL(column) tables[column.fills + 2]
+#if RELOADS_FILLS
+#define FIRST_FILL LOAD_FIRST_FILL
+#define SECOND_FILL LOAD_SECOND_FILL
+#define STORED_FILL LOAD_STORED_FILL
+#define WEIGHS_FILL(weight) (weight != 0)
+#else
+#define FIRST_FILL(column) column.first_fill
+#define SECOND_FILL(column) column.second_fill
+#define STORED_FILL(column) column.stored_fill
+#define WEIGHS_FILL(weight) true
+#endif
 
 Column columns[COLUMNS];
 int dst_unit_offset;
@@ -112,10 +131,12 @@ void open_columns() {
         columns[c].channel += divide(image, params.planes).y * params.columns_per_pixel.value * CHANNELS;
 #endif
 #if BORDER
-        int at = params.last_table + 3 * int(uint(columns[c].channel) / uint(CHANNELS));
-        columns[c].first_fill = TO_SUM_SCALE(first_from_bits(tables[at]));
-        columns[c].second_fill = TO_SUM_SCALE(second_from_bits(tables[at + 1]));
-        columns[c].stored_fill = tables[at + 2];
+        columns[c].fills = params.last_table + 3 * int(uint(columns[c].channel) / uint(CHANNELS));
+#endif
+#if BORDER && !RELOADS_FILLS
+        columns[c].first_fill = LOAD_FIRST_FILL(columns[c]);
+        columns[c].second_fill = LOAD_SECOND_FILL(columns[c]);
+        columns[c].stored_fill = LOAD_STORED_FILL(columns[c]);
 #endif
     }
     dst_unit_offset = dst_image_offset + place_of(0).x * params.dst_pixel_stride + place_of(0).y * DST_BYTES;

@@ -72,8 +72,10 @@ ivec4 finish_pixel(Second sum, Column column) {
 #else
     ivec4 bits = encode(ordered);
 #endif
-#if BORDER
-    bits = column.inside ? bits : column.stored_fill;
+#if RELOADS_FILLS
+    if (!column.inside) bits = STORED_FILL(column);
+#elif BORDER
+    bits = column.inside ? bits : STORED_FILL(column);
 #endif
     return bits;
 }

@@ -18,7 +18,7 @@ bool fill_rows() {
     ivec4 pixels[COLUMNS];
     UNROLL for (int c = 0; c < COLUMNS; ++c) {
         inside = inside || columns[c].inside;
-        pixels[c] = columns[c].stored_fill;
+        pixels[c] = STORED_FILL(columns[c]);
     }
     for (int row = first_row; row < end_row; ++row) {
         if (!inside || row < item.top || row >= item.top + item.height) store_unit(row, pixels);

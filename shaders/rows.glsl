@@ -17,7 +17,7 @@ void add_row(INOUT(Row) sum, int weight, Row row) {
 First start_first_pass(Column column, int outside) {
     First sum = FIRST_START;
 #if BORDER && MATH != MATH_COPY
-    add_tap(sum, outside, column.first_fill);
+    if (WEIGHS_FILL(outside)) add_tap(sum, outside, FIRST_FILL(column));
 #endif
     return sum;
 }

@@ -6,7 +6,8 @@ void store_row(int y, Row sum, int outside) {
     ivec4 pixels[COLUMNS];
     UNROLL for (int c = 0; c < COLUMNS; ++c) {
 #if BORDER && MATH != MATH_COPY
-        add_second_tap(sum.pixels[c], WALK == WALK_Y_FIRST ? columns[c].outside : outside, columns[c].second_fill);
+        int weight = WALK == WALK_Y_FIRST ? columns[c].outside : outside;
+        if (WEIGHS_FILL(weight)) add_second_tap(sum.pixels[c], weight, SECOND_FILL(columns[c]));
 #endif
         pixels[c] = finish_pixel(sum.pixels[c], columns[c]);
     }

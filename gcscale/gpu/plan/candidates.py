@@ -19,12 +19,14 @@ from gcscale.gpu.plan.addressing import Addressing, store_options
 from gcscale.gpu.plan.cost import Cost, estimate
 from gcscale.gpu.plan.instructions import count_source_row
 from gcscale.gpu.plan.limits import Limits
+from gcscale.gpu.plan.profile import Profile
 from gcscale.gpu.plan.table_stats import TableStats, round_to_bits
 from gcscale.gpu.plan.teams import Teams, list_team_variants
 from gcscale.gpu.plan.variant import Math, Variant, Walk
 
 _MAX_SOFTWARE_SUMS = 48  # llvmpipe slows fivefold with 72 values live round a loop
 _MAX_CHUNK_BYTES = 96
+_SPILLING_RATIO = 3  # a guess at what spilling costs. It is there to make two passes win
 _SKEWED_PIECE_BYTES = (8, 12, 16, 24)
 _BURST_ROWS, _MAX_BURST_WORDS = (2, 4, 8), 48
 _BURSTS_TRIED = 3  # for this many of the best variants
@@ -65,15 +67,19 @@ def _blur_source(access: Addressing) -> Addressing:
 def _rank_variants(
     general: Variant, access: Addressing, stats: TableStats, allowed: Allowed, limits: Limits
 ) -> list[Candidate]:
-    profile, found = limits.profile, list[Candidate]()
+    profile, found, too_large = limits.profile, list[Candidate](), list[Candidate]()
 
     def consider(variant: Variant) -> None:
         open_rows = 1 if variant.walk is Walk.DIRECT else variant.y_taps
         if profile.software and variant.columns * variant.channels * open_rows > _MAX_SOFTWARE_SUMS:
             return
         cost = estimate(variant, access, stats, profile)
-        if cost.registers <= profile.registers:
+        if count_registers(variant, cost, profile) <= profile.registers:
             found.append(Candidate(variant, cost))
+        elif profile.few_registers and not variant.burst:
+            too_large.append(Candidate(variant, cost))
+            if leaner := _save_registers(variant):
+                consider(leaner)
 
     def score_load(variant: Variant) -> float:
         """Far quicker than an estimate, and good enough to choose among sizes of load."""
@@ -86,20 +92,61 @@ def _rank_variants(
         can_prefetch = across.x_taps > 0 and not (across.by_pixel or profile.software)
         for walk, y_taps in allowed.walks:
             consider(across._replace(walk=walk, y_taps=y_taps, prefetch=can_prefetch and walk.shares_rows))
+    if too_large and not found:
+        variant, cost, _ = min(too_large, key=lambda each: count_registers(each.variant, each.cost, profile))
+        return [Candidate(variant, cost._replace(seconds=_SPILLING_RATIO * cost.seconds))]
 
     found.sort(key=_seconds_of)
     prefetching, tried = [each.variant for each in found if each.variant.prefetch], _BURSTS_TRIED
-    if allowed.identity_start is not None:  # there is no filtering across to hide the wait for one row ahead
-        found[:] = [each for each in found if not each.variant.prefetch]
+    if allowed.identity_start is not None:
         tried *= 2
     for variant in prefetching[:tried]:
         row_words = count_source_row(variant, access, stats, profile.factors).words // 2
         for burst in _BURST_ROWS:
             if burst * row_words <= _MAX_BURST_WORDS:
                 consider(variant._replace(prefetch=False, burst=burst))
+    if allowed.identity_start is not None:  # there is no filtering across to hide the wait for one row ahead
+        found[:] = [each for each in found if not each.variant.prefetch] or found
     if allowed.team_rows:
         found += map(Candidate._make, list_team_variants(general, access, stats, allowed.team_rows, limits))
     return sorted(found, key=_seconds_of)
+
+
+def count_registers(variant: Variant, cost: Cost, profile: Profile) -> float:
+    """The cost model counts only a variant's arrays. Where registers are few, the rest matters too.
+
+    These allowances come from what Mesa's compilers for V3D and Mali report: see .ci/spills.py.
+    """
+    count = cost.registers
+    if not profile.few_registers:
+        return count
+    count += variant.y_taps + variant.burst  # a row's weights, and the addresses of the rows in flight
+    if not (variant.x_shared or variant.x_identity):
+        count += variant.columns - 1
+    if not variant.x_taps:
+        count += 4
+    if variant.by_pixel:  # the loads of all the unrolled rows are issued first
+        count += variant.columns * (variant.x_taps or variant.x_chunk) * max(variant.y_taps, 1)
+    if variant.yuv:
+        count += 8
+    if variant.border:
+        count += 2 * variant.columns
+    if variant.premultiply:
+        count += 4
+    return count
+
+
+def _save_registers(variant: Variant) -> Variant | None:
+    """The next slower form of a variant that needs too many, if there is one."""
+    if variant.prefetch:
+        return variant._replace(prefetch=False)
+    if variant.x_chunk > 4:
+        return variant._replace(x_chunk=variant.x_chunk - 4)
+    if variant.y_taps > 1 and not variant.walk.shares_rows:
+        return variant._replace(y_taps=0)
+    if variant.x_taps > 4 and not variant.x_shared:
+        return variant._replace(x_taps=0, x_chunk=8)
+    return None
 
 
 def _seconds_of(candidate: Candidate) -> float:

@@ -13,6 +13,7 @@ from gcscale.gpu.plan.addressing import Addressing, find_addressing, stage_optio
 from gcscale.gpu.plan.candidates import (
     Allowed,
     count_longest_run,
+    count_registers,
     find_run_multiple,
     find_step_grain,
     rank_variants,
@@ -41,7 +42,6 @@ _SMALL_SOFTWARE_TASK, _SMALL_GPU_TASK = 1 << 20, 1 << 23
 _QUICK_SECONDS = 80e-6
 _SMALL_GPU_TAPS = 256  # an invocation waits for its loads in turn, however few invocations there are
 _MANY_OUTPUTS = 1 << 20
-_SOFTWARE_GROUP = 32  # invocations. A processor runs one group at a time, so small ones allow long strips
 
 
 class Choice(NamedTuple):
@@ -90,7 +90,8 @@ def choose(task: Task, access: Addressing, limits: Limits, *, repeats: bool = Fa
     wrong_order = stats.y_step > 1.5 * stats.x_step
     held_taps = best.variant.team_taps if best.teams else best.variant.x_taps
     long_sums = not held_taps or stats.y_taps > _LONG_SUM
-    return best._replace(wasteful=taps > 4 and (refilters or wrong_order or long_sums))
+    spills = count_registers(best.variant, best.cost, limits.profile) > limits.profile.registers
+    return best._replace(wasteful=taps > 4 and (refilters or wrong_order or long_sums or spills))
 
 
 def _choose_for_lone_image(
@@ -121,7 +122,10 @@ def _choose_general(
     """Where compiling takes longer than the resize, a few programs serve every size."""
     variant, profile = general_variant(task, access, limits, count_taps=not limits.software), limits.profile
     if not limits.software:
-        return Choice(variant, estimate(variant, access, stats, profile))
+        cost = estimate(variant, access, stats, profile)
+        if profile.few_registers and count_registers(variant, cost, profile) > profile.registers:
+            return next(_list_choices(task, access, stats, limits))
+        return Choice(variant, cost)
     if stats.y_taps <= _MAX_Y_TAPS and stats.y_step >= 1:  # too few rows are shared to repay a second table
         return Choice(variant, estimate_roughly(variant, access, stats, operations, profile))
     walks, scatter = _find_walks(variant, task.y, stats)
@@ -143,8 +147,8 @@ def general_variant(task: Task, access: Addressing, limits: Limits, *, count_tap
     variant, x, y, arithmetic = stage_options(task, access), task.x, task.y, task.arithmetic
     count_taps = count_taps or variant.math is Math.COPY
     plain_bytes = access.element_bytes == 1 and not (task.stages.alpha or arithmetic.ordered)
-    mixed = variant.math is Math.FLOAT and plain_bytes and fits_mixed(x)
-    group = _SOFTWARE_GROUP if limits.software else variant.local_size_x
+    mixed = variant.math is Math.FLOAT and plain_bytes and limits.profile.quick_integer_products
+    mixed = mixed and fits_mixed(x)
     variant = variant._replace(
         math=Math.MIXED if mixed else variant.math,
         walk=Walk.Y_FIRST if arithmetic.ordered and arithmetic.y_first else Walk.DIRECT,
@@ -153,7 +157,8 @@ def general_variant(task: Task, access: Addressing, limits: Limits, *, count_tap
         src_texture=limits.software and limits.texture_buffers,
         sized_integers=limits.sized_integers,
         exact_half_packing=limits.exact_half_packing and variant.dst_type == "TYPE_F16",
-        local_size_x=group if limits.divergent_loops else 1,
+        reloads_fills=variant.border and limits.profile.few_registers,
+        local_size_x=limits.profile.group if limits.divergent_loops else 1,
     )
     needs_whole_words = access.dst_contiguous and not limits.sized_integers
     columns = 4 // math.gcd(4, access.piece_bytes) if needs_whole_words else 1
@@ -171,7 +176,8 @@ def ragged_variant(
     variant = general_variant(task, access, limits, count_taps=False)._replace(ragged=True)
     if variant.math is Math.COPY or rows > _MAX_OPEN_ROWS:
         return variant
-    can_prefetch = not (variant.yuv or variant.by_pixel or limits.software)
+    lean = limits.profile.few_registers
+    can_prefetch = not (variant.yuv or variant.by_pixel or limits.software or lean)
     if not widens:
         paired = variant.columns == 1 and access.dst_contiguous and access.piece_bytes <= 4 and rows <= 2
         variant = variant._replace(x_taps=rows, y_taps=rows)
@@ -180,7 +186,7 @@ def ragged_variant(
         return set_unit(variant, access, limits, 2, variant.load_bytes) if paired else variant
     if variant.walk is Walk.Y_FIRST:
         return variant
-    held = variant.columns == 1 and not variant.by_pixel
+    held = variant.columns == 1 and not (variant.by_pixel or lean)
     return variant._replace(
         walk=Walk.EITHER, y_taps=rows + rows % 2, x_held=held, prefetch=held and can_prefetch
     )

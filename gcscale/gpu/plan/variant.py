@@ -86,6 +86,7 @@ class Variant(NamedTuple):
     barrier_orders_memory: bool = False
     ragged: bool = False  # each image has its own tables and place
     border: bool = False
+    reloads_fills: bool = False  # read the border's values where they are used, to save registers
     premultiply: bool = False
     composite: bool = False  # lay each pixel over the background
     unpremultiply: bool = False

@@ -1,4 +1,4 @@
-"""What the planner chooses, on devices that are only described."""
+"""What the planner chooses, mostly on devices that are only described."""
 
 import dump_shaders
 import numpy as np
@@ -8,9 +8,14 @@ from gcscale import DataLayout, DataType, GCScaleKernel, InterpolationPolicy, Te
 from gcscale.conventions import resolve
 from gcscale.core.kernel_info import Request
 from gcscale.core.view import View
+from gcscale.gpu.plan.addressing import find_addressing
+from gcscale.gpu.plan.choice import list_choices
+from gcscale.gpu.plan.grid import make_grid
 from gcscale.gpu.plan.variant import Walk
 from gcscale.tools.seeded import DEVICES
 from gcscale.tools.survey import covering, survey
+from tests.gles.forced import large_gpu, resize_job
+from tests.gles.test_kernels import check_choice
 
 
 def dispatches(shape, size, policy="bilinear", device="nvidia", antialias=None, data_type=DataType.U8):
@@ -66,16 +71,25 @@ def test_a_phone_gets_what_es_3_1_guarantees(seed):
         assert variant.columns * variant.x_taps <= 40  # weights, which stay in registers
 
 
-@pytest.mark.parametrize("height", [9, 100, 224, 1081, 5000])
-def test_strips_cover_each_row_once(height):
-    (each,) = dispatches((64, height * 3 // 2, 600, 3), (height, 400))
-    grid = each.grid
-    strips = np.arange(grid.groups[1] + 1)
-    starts = strips * grid.strip_rows - strips**2 * grid.taper // 256
+@pytest.mark.parametrize("tapered", [False, True])
+@pytest.mark.parametrize(("height", "strip_rows"), [(9, 3), (100, 7), (224, 32), (1081, 5), (5000, 180)])
+def test_strips_leave_no_row_out(height, strip_rows, tapered):
+    """The destination starts as NaN, so a row that no strip writes differs from the reference."""
+    each, limits = resize_job((2, height * 3 // 2, 12, 1), (height, 8), DataType.F32), large_gpu()
+    access = find_addressing(each.task, View.of(each.src), View.of(each.dst))
+    *_, general = list_choices(each.task, access, limits)
+    choice = general._replace(cost=general.cost._replace(strip_rows=strip_rows, tapered=tapered))
 
-    assert starts[0] == 0
-    assert starts[-1] >= grid.section_rows >= height / grid.sections
-    assert (np.diff(starts) >= 0).all()
+    assert (make_grid(access, choice.variant, choice.cost, limits).taper > 0) == tapered
+    check_choice(each, choice, limits, 1)
+
+
+@pytest.mark.parametrize("device", ["minimum", "v3d", "mali", "adreno"])
+def test_a_small_gpu_takes_two_passes_where_one_would_spill(device):
+    """Six open rows of RGBA are 24 sums, beside 15 weights and the pixels that they weigh."""
+    first, last = dispatches((1, 1080, 1920, 4), (450, 800), "lanczos", device)
+
+    assert first.dst.slot == last.src.slot < 0  # scratch
 
 
 def test_a_covering_keeps_every_pair():

@@ -1,7 +1,8 @@
 """`gcscale tune`: time the variants on a device, fit the cost model to that, and save the profile.
 
-jobs.py draws the resizes, timer.py runs them, timings.py holds the results, and fit.py does the fitting.
-Every fourth job is held out of the fit. A profile is saved only if it does better on those.
+jobs.py draws the resizes, timer.py runs them with compiling.py's help, timings.py holds the results, and
+fit.py does the fitting. Every fourth job is held out of the fit. A profile is saved only if it does better
+on those.
 """
 
 import argparse

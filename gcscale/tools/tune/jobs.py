@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Iterator
-from itertools import islice
 from typing import NamedTuple
 
 from gcscale.conventions import resolve
@@ -19,6 +18,7 @@ from gcscale.gpu.plan.schedule import Schedule
 from gcscale.gpu.plan.table_stats import measure_tables
 from gcscale.gpu.plan.task import Task
 from gcscale.gpu.plan.teams import fit_strip
+from gcscale.gpu.plan.variant import Variant
 from gcscale.tools.seeded import SeededJob, laid_out
 
 _TYPES = [DataType.U8] * 5 + [DataType.F32] * 3 + [DataType.F16, DataType.U16]
@@ -28,7 +28,7 @@ _SIDES = (128, 224, 256, 480, 512, 640, 720, 1024, 1080, 1280, 1920)
 _FRAMES = ((480, 640), (720, 1280), (1080, 1920), (1080, 1920), (2160, 3840))
 _SHORTEST_CALL_SECONDS = 8e-6  # Python queues no faster, so quicker jobs would time Python
 _JOB_CALLS = 5, 80  # a job takes from this many times a call's own cost, up to this many
-_BEST_VARIANTS, _OTHER_VARIANTS = 5, 3  # timed for each job: the model's best, and some drawn from the rest
+_BEST_VARIANTS, _RIVAL_VARIANTS = 3, 4  # timed for each job: the model's best, and others of other kinds
 
 
 class TuningJob(NamedTuple):
@@ -52,13 +52,7 @@ class TuningJob(NamedTuple):
     def list_trials(self, limits: Limits) -> Iterator[Choice]:
         """Several variants, each with the strips that the model prefers and with some others."""
         draw = random.Random(self.seed)
-        offered = islice(list_choices(self.task, self.access, limits), 40)
-        distinct: dict[object, Choice] = {}
-        for choice in offered:
-            distinct.setdefault(choice.variant, choice)
-        choices = list(distinct.values())
-        best, rest = choices[:_BEST_VARIANTS], choices[_BEST_VARIANTS:]
-        for choice in best + draw.sample(rest, min(len(rest), _OTHER_VARIANTS)):
+        for choice in _pick_variants(list(list_choices(self.task, self.access, limits)), draw):
             rows = choice.cost.strip_rows
             shorter = self._change_strips(choice, max(rows // draw.choice([2, 4]), 1), False, limits)
             longer = self._change_strips(choice, rows * draw.choice([2, 4]), draw.random() < 0.5, limits)
@@ -76,6 +70,24 @@ class TuningJob(NamedTuple):
         model = WalkModel(variant, self.access, measure_tables(self.task, self.access), limits.profile)
         cost = model.cost(rows, tapered)
         return choice._replace(cost=cost) if cost.iterations <= MAX_ITERATIONS else None
+
+
+def _pick_variants(choices: list[Choice], draw: random.Random) -> list[Choice]:
+    """Compiling takes far longer than timing, so these are few: the best, the best of the other kinds of
+    variant, which the model may have misjudged as a whole, and one by chance."""
+
+    def kind_of(variant: Variant) -> object:
+        return variant.walk, variant.prefetch, variant.x_shared, variant.resident_groups, variant.dst_skew > 0
+
+    picked = choices[:_BEST_VARIANTS]
+    for choice in choices:
+        is_new = kind_of(choice.variant) not in [kind_of(each.variant) for each in picked]
+        # Teams come in many kinds, which must leave room for a walk.
+        crowds = choice.teams and len([each for each in picked if each.teams]) > _BEST_VARIANTS
+        if is_new and not crowds and len(picked) < _BEST_VARIANTS + _RIVAL_VARIANTS:
+            picked.append(choice)
+    picked.append(draw.choice(choices[:20]))
+    return list({each.variant: each for each in picked}.values())
 
 
 def draw_job(seed: int, limits: Limits, most_bytes: int) -> TuningJob | None:

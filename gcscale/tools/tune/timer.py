@@ -1,23 +1,26 @@
 """Timing dispatches on a device, through the protocol that every driver has."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import closing
 from dataclasses import replace
 from itertools import count, islice
 from time import perf_counter
 
 import numpy as np
 
-from gcscale.core.processors import available_processors
-from gcscale.gpu.assembler import kernel_file
 from gcscale.gpu.device import Device
 from gcscale.gpu.memory import Lease
 from gcscale.gpu.plan.choice import Choice
+from gcscale.gpu.plan.limits import Limits
 from gcscale.gpu.plan.profile import Profile
+from gcscale.gpu.plan.schedule import Schedule
 from gcscale.gpu.plan.table_stats import measure_tables
 from gcscale.gpu.plan.teams import Teams
 from gcscale.gpu.plan.variant import Variant
+from gcscale.tools.tune.compiling import CompilerPool
 from gcscale.tools.tune.jobs import TuningJob, draw_job
 from gcscale.tools.tune.timings import TimedJob, Timing
 
@@ -26,12 +29,12 @@ _BUFFER_SECONDS = 3e-4  # the two buffers are as large as the device moves in th
 _LEAST_BUFFER_BYTES, _MOST_BUFFER_BYTES = 32 << 20, 1 << 30
 _UPLOAD_BYTES = 8 << 20
 
+_Scheduled = tuple[TuningJob, list[tuple[Choice, Schedule]]]
+
 
 class Timer:
     def __init__(self, device: Device) -> None:
         self._device, self._limits = device, device.limits
-        # GL compiles on the context's own thread. NVRTC needs no context, and lets go of the GIL.
-        self._threads = available_processors() if device.backend == "cuda" else 1
         wanted_bytes = max(
             self._limits.profile.factors.bytes_per_second * _BUFFER_SECONDS, _LEAST_BUFFER_BYTES
         )
@@ -46,9 +49,7 @@ class Timer:
     def time_jobs(self, deadline: float) -> Iterator[TimedJob]:
         """Ever more jobs, until `perf_counter` passes the deadline."""
         jobs = filter(None, (draw_job(seed, self._limits, self._buffer_bytes) for seed in count()))
-        while perf_counter() < deadline:
-            batch = [(job, list(job.list_trials(self._limits))) for job in islice(jobs, self._threads)]
-            yield from self._time_batch(batch, deadline)
+        return self._time_all(((job, job.list_trials(self._limits)) for job in jobs), deadline)
 
     def compare_choices(self, profile: Profile, seeds: Iterable[int], deadline: float) -> list[float]:
         """The time of what `profile` chooses over that of today's choice, for each job, as time allows.
@@ -62,35 +63,45 @@ class Timer:
                 ratios.append(1.0)
             else:
                 batch.append((job, [old, new]))
-        for timed in self._time_batch(batch, deadline):
+        for timed in self._time_all(batch, deadline):
             if len(timed.timings) == 2:
                 ratios.append(timed.timings[1].seconds / timed.timings[0].seconds)
         return ratios
 
-    def _time_batch(
-        self, batch: Sequence[tuple[TuningJob, list[Choice]]], deadline: float
+    def _time_all(
+        self, trials: Iterable[tuple[TuningJob, Iterable[Choice]]], deadline: float
     ) -> Iterator[TimedJob]:
-        if self._threads > 1:  # all at once, so that nothing is compiled while something is timed
-            with ThreadPoolExecutor(self._threads) as pool:
-                list(pool.map(self._compile, {choice.variant for _, choices in batch for choice in choices}))
-        for job, choices in batch:
-            if timings := self._time_choices(job, choices, deadline):
+        scheduled = (_schedule_choices(job, choices, self._limits) for job, choices in trials)
+        ready = self._compile_ahead(scheduled, deadline) if self._device.backend == "cuda" else scheduled
+        for job, schedules in ready:
+            if timings := self._time_schedules(schedules, deadline):
                 yield TimedJob(job.seed, job.access, measure_tables(job.task, job.access), timings)
+            if perf_counter() > deadline:
+                return
 
-    def _compile(self, variant: Variant) -> None:
-        """The driver keeps what it has compiled."""
-        self._device.drop(self._device.compile(kernel_file(variant.kernel_name), variant.options))
+    def _compile_ahead(self, jobs: Iterator[_Scheduled], deadline: float) -> Iterator[_Scheduled]:
+        """The same jobs, each once its kernels are compiled. Those of the next few are then under way."""
+        waiting: deque[tuple[_Scheduled, list[Future[bytes]]]] = deque()
+        with closing(CompilerPool(self._device)) as pool:
+            while True:
+                for job in islice(jobs, pool.workers + 1 - len(waiting)):
+                    waiting.append((job, [pool.start(each.dispatches[0].variant) for _, each in job[1]]))
+                if not waiting:
+                    return
+                job, compiling = waiting.popleft()
+                # A failure comes again when the driver compiles that kernel itself.
+                wait(compiling, max(deadline - perf_counter(), 0))
+                yield job
 
-    def _time_choices(self, job: TuningJob, choices: list[Choice], deadline: float) -> list[Timing]:
-        """The choices take turns, so that a change of clock speed or of load touches them alike."""
+    def _time_schedules(self, schedules: list[tuple[Choice, Schedule]], deadline: float) -> list[Timing]:
+        """They take turns, so that a change of clock speed or of load touches them alike."""
         launches = []
-        for choice in choices:
+        for choice, schedule in schedules:
             if perf_counter() > deadline:
                 return []
-            if schedule := job.schedule(choice, self._limits):
-                launch = self._device.load(schedule)
-                self._time_launch(launch, 1)  # some drivers compile only now
-                launches.append((choice, launch))
+            launch = self._device.load(schedule)
+            self._time_launch(launch, 1)  # some drivers compile only now
+            launches.append((choice, launch))
         if len(launches) < 2:
             return []
         first_seconds = self._time_launch(launches[0][1], 3)
@@ -108,6 +119,10 @@ class Timer:
             device.submit(launch, buffers)
         device.synchronize()
         return (perf_counter() - start) / repeats
+
+
+def _schedule_choices(job: TuningJob, choices: Iterable[Choice], limits: Limits) -> _Scheduled:
+    return job, [(choice, schedule) for choice in choices if (schedule := job.schedule(choice, limits))]
 
 
 def _identify(choice: Choice) -> tuple[Variant, Teams | None, int, bool]:

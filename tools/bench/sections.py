@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from . import resizes, training
+from . import resizes, training, video
 from .latency import latency
 from .new_sizes import new_sizes
 from .photos import photos
@@ -44,6 +44,10 @@ SECTIONS = {
     "processors-cpu": Section("Models' processors, CPU kernel", partial(processors, "cpu")),
     "gradients-cpu": Section("Forward plus backward, CPU kernel", partial(training.gradients, "cpu")),
     "models-cpu": Section("Models' layers and a training step, CPU kernel", partial(training.models, "cpu")),
+    "video": Section("Decoded video frames, CPU kernel", video.decoded),
+    "formats-cpu": Section("YUV formats and turns, CPU kernel", partial(video.formats, "cpu")),
+    "formats-gpu": Section("YUV formats and turns, GPU", partial(video.formats, "device"), True),
+    "formats-cuda": Section("YUV formats and turns, CUDA tensors", partial(video.formats, "cuda"), True),
     "new-sizes": Section("A new size with every image, one thread", new_sizes),
     "latency": Section("Small calls and start-up", latency),
     "photos": Section("The command line", photos),

@@ -38,6 +38,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     command("check", "gcscale.tools.check", "qualify a driver: compare its resizes with the reference")
     command("shaders", "gcscale.tools.shaders", "list, write out, validate or explain the shader variants")
     command("tune", "gcscale.tools.tune", "time the variants on this device, and save a profile for it")
+    command("warm", "gcscale.tools.warm", "compile the CPU kernel ahead of time, as for a container image")
     export = command(
         "export", "gcscale.tools.export", "write one job as shaders, for a program with no Python"
     )

@@ -13,7 +13,9 @@ WINDOW_ROWS = 4  # they share each load of indices and weights
 WIDE_SUMS = 4  # that `wide` keeps running: vectors of channels, times rows
 MAX_SEGMENT = 64  # outputs that `columns` makes from one transposed stretch
 SUM_LINES = (MAX_SEGMENT + 4) * MAX_STATIC_CHANNELS  # vectors that hold their sums
-_RUNNING_SUMS = 15 if target.VECTOR_BYTES == 64 else 8  # hides the latency, and fits the registers
+_RUNNING_SUMS = (
+    15 if target.VECTOR_BYTES == 64 else 8 if target.IS_ARM else 12
+)  # hides the latency, and fits the registers
 
 
 class Tie(Enum):
@@ -27,11 +29,12 @@ class Tie(Enum):
 class PermuteShape(NamedTuple):
     size_bytes: int
     unit_bytes: int
-    lanes: int
+    lanes: int  # that one window feeds
+    windows: int  # in a vector
 
 
 class Product(IntEnum):
-    PAIR = 0  # two 16-bit taps at once into 32 bits: pmaddwd, or smull and addp
+    PAIR = 0  # two 16-bit taps at once into 32 bits: pmaddwd, or smlal
     SPLIT = 1  # the same twice, for the high and the low bits of wider weights
     INT = 2  # 32 bits
     HIGH = 3  # a product shift of 16, in 16 bits, for each half of a weight; vertical only
@@ -88,7 +91,8 @@ class Sum(NamedTuple):
     def window(self) -> PermuteShape:
         """For `codegen.windows`."""
         size, unit = target.permute_shape(self.src.size_bytes)
-        return PermuteShape(size, unit, size // max(self.accumulator.itemsize, self.src.size_bytes))
+        lanes = size // max(self.accumulator.itemsize, self.src.size_bytes)
+        return PermuteShape(size, unit, lanes, target.VECTOR_BYTES // size if self.fills_lanes else 1)
 
     @property
     def fills_lanes(self) -> bool:

@@ -1,13 +1,15 @@
 """The instructions that code is generated for.
 
 Processors are sorted into a few levels, and code depends only on the level, so that a cache serves every
-processor of that level. Numba's NUMBA_CPU_FEATURES, or NUMBA_CPU_NAME=generic, stands in for the host's.
+processor of that level. GCSCALE_CPU_LEVEL names the highest to use. Numba's NUMBA_CPU_FEATURES, or
+NUMBA_CPU_NAME=generic, stands in for the host's own features.
 """
 
 import os
 from importlib import import_module
 from typing import Any
 
+from gcscale.core.errors import ArgumentError
 from gcscale.cpu.background import run_in_background
 
 llvm: Any = run_in_background(lambda _: import_module("llvmlite.binding"))
@@ -35,8 +37,13 @@ def _enabled_features() -> set[str]:
 def _x86_level() -> tuple[str, list[str]]:
     """The highest level that the processor has, and all its features."""
     enabled, level, features = _enabled_features(), "", list[str]()
+    highest = os.environ.get("GCSCALE_CPU_LEVEL") or None
+    if highest is not None and highest not in X86_LEVELS:
+        raise ArgumentError(
+            f"GCSCALE_CPU_LEVEL is {highest!r}; use one of {', '.join(X86_LEVELS)}, or unset it"
+        )
     for name, added in X86_LEVELS.items():
-        if not enabled.issuperset(added):
+        if level == highest or not enabled.issuperset(added):
             break
         level, features = name, [*features, *added]
     return level, features

@@ -1,7 +1,6 @@
 """Compiled code on disk, and code for other processors."""
 
 import os
-import platform
 import shutil
 import subprocess
 import sys
@@ -99,12 +98,20 @@ def test_the_least_lately_read_files_go_when_there_are_too_many(tmp_path, monkey
     assert disk_cache.read("cpu", "newest")
 
 
-def test_a_cache_serves_other_processors_with_the_same_vector_instructions():
-    script = RESIZE.format(sizes=[(400, 401)])
-    output(start("-c", script))
-    features = ",".join(f"+{name}" for name in (*target.FEATURES, "sha"))
+def test_after_gcscale_warm_a_call_compiles_nothing(tmp_path):
+    options = "--dtype", "uint8", "--channels", "3", "--like", "none", "--no-preprocess"
+    said = output(start("-m", "gcscale", "warm", *options, NUMBA_CACHE_DIR=str(tmp_path)))
 
-    assert output(start("-c", script, NUMBA_CPU_NAME="other", NUMBA_CPU_FEATURES=features)) == ["False", "0"]
+    assert str(tmp_path / "gcscale") in said
+    script = RESIZE.format(sizes=[(400, 401), (17, 30)])
+    assert output(start("-c", script, NUMBA_CACHE_DIR=str(tmp_path))) == ["False", "0"]
+
+    # The same cache serves any processor with the same vector instructions.
+    other = {
+        "NUMBA_CPU_NAME": "other",
+        "NUMBA_CPU_FEATURES": ",".join(f"+{it}" for it in [*target.FEATURES, "sha"]),
+    }
+    assert output(start("-c", script, NUMBA_CACHE_DIR=str(tmp_path), **other)) == ["False", "0"]
 
 
 def test_ctrl_c_while_numba_is_imported_leaves_the_next_call_working(tmp_path):
@@ -129,8 +136,8 @@ for _ in range(2):
 
 
 def test_narrower_processors():
-    targets = [{"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}]
-    if platform.machine() == "x86_64" and target.VECTOR_BYTES > 32:
-        targets.append({"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+f16c,+ssse3"})
+    targets = [{"NUMBA_CPU_NAME": "generic"}]
+    if target.VECTOR_BYTES > 32:
+        targets.append({"GCSCALE_CPU_LEVEL": "avx2"})
     for process in [start("-m", "tests.cpu.other_target", **variables) for variables in targets]:
         output(process)

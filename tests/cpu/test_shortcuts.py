@@ -8,7 +8,7 @@ import pytest
 from gcscale.core.plan import Arithmetic, Plan, Precision, Rounding
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import DataType
-from tests.cpu.plans import check, noise, plain, plan_of, run, source_shape
+from tests.cpu.plans import check, noise, plain, plan_of, run
 
 U8, S8, F32 = DataType.U8, DataType.S8, DataType.F32
 
@@ -36,7 +36,7 @@ def test_halving_in_one_go_equals_two_passes(rng, recipe, name, channels, roundi
     for size in [(5, 77), (2, 3)]:
         plan = plan_of(recipe, (2 * size[0], 2 * size[1]), size, stages, antialias=False)
         assert check(rng, plan.replace(x=plan.x.part(1, size[1])), channels) == "halves"
-        src = noise(rng, source_shape(plan, 1, channels), stages.src_type)
+        src = noise(rng, (1, plan.y.src_size, plan.x.src_size, channels), stages.src_type)
         fused, apart = np.empty((2, 1, *size, channels), src.dtype)
 
         run(plan, src, fused)
@@ -50,7 +50,7 @@ def test_sparse_corners_in_one_go_equal_two_passes(rng, name, channels):
     stages = plain(DataType[name])
     for src_size, size in [((40, 700), (9, 37)), ((90, 50), (7, 35)), ((25, 90), (11, 3))]:
         plan = plan_of("float", src_size, size, stages, antialias=False, mirrored=size[1] == 35)
-        src = noise(rng, source_shape(plan, 1, channels), stages.src_type)
+        src = noise(rng, (1, plan.y.src_size, plan.x.src_size, channels), stages.src_type)
         if stages.src_type.is_float:
             src[0, 0, 1] = src[0, 1, -2] = np.nan
         assert check(rng, plan, channels, batch=2, data=src) == "corners"

@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import os
 import re
 import shlex
 import sys
@@ -17,6 +18,14 @@ from .sections import SECTIONS
 from .timing import Options
 
 _DOCS = Path(__file__).parents[2] / "docs"
+# Each library reads its own when it loads. cykooz.resizer has no AVX-512, and pic-scale has no switch.
+_AVX2_ONLY = {
+    "GCSCALE_CPU_LEVEL": "avx2",
+    "OPENCV_CPU_DISABLE": "AVX512F,AVX512-SKX,AVX512-CLX",
+    "OPENCV_IPP": "avx2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+}
 
 
 def main() -> int:
@@ -38,7 +47,10 @@ def _run(arguments: list[str]) -> int:
     add("--count", type=int, default=Options.count, help="rows of a sweep (default: %(default)s)")
     add("--budget", type=float, default=Options.budget_s, help="seconds after which a sweep starts no row")
     add("--shrink", type=int, default=1, metavar="N", help="divide sides and batches by N, to try things out")
+    add("--avx2", action="store_true", help="switch AVX-512 off, for gcscale and for the peers")
     args = parser.parse_args(arguments)
+    if args.avx2 and not _AVX2_ONLY.items() <= os.environ.items():
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | _AVX2_ONLY)
     if unknown := set(args.sections) - set(SECTIONS):
         parser.error(f"no section {', '.join(sorted(unknown))}; choose from {', '.join(SECTIONS)}")
     if args.shrink < 1:
@@ -47,6 +59,8 @@ def _run(arguments: list[str]) -> int:
     names = args.sections or [name for name, section in SECTIONS.items() if section.gpu in (None, has_gpu())]
 
     results = Results.of_this_machine()
+    if args.avx2:
+        results.cpu += ", AVX2 only"
     shown = re.sub(r" --json[ =]('[^']*'|\S+)", "", f" {shlex.join(arguments)}")
     results.commands.append(f"python tools/benchmark.py{shown}".strip())
     print(f"{results.cpu}; {results.device}, {results.driver}", flush=True)

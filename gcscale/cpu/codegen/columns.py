@@ -13,11 +13,13 @@ from gcscale.cpu import target
 from gcscale.cpu.codegen.function import Function
 from gcscale.cpu.codegen.numbers import held_as
 from gcscale.cpu.codegen.sums import Adder
-from gcscale.cpu.codegen.values import Value, transposed
+from gcscale.cpu.codegen.values import Value, joined, transposed, transposed_blocks
 from gcscale.cpu.records.rows import PackedTable
 from gcscale.cpu.specs import SUM_LINES, Sum
 
 _LINE = target.VECTOR_BYTES
+# Lanes of each row that are paired in one go. AVX2 shuffles bytes cheaply only within 16 of them.
+_PAIRED_LANES = 16 if _LINE == 64 else 4
 
 
 def _taps_in_lane(spec: Sum) -> int:
@@ -42,12 +44,16 @@ def _turn(
         return
     # Bytes go in the order that lets a mask and a shift part them into two pairs.
     within = (0, 2, 1, 3) if taps == 4 else (0, 1)
-    used = lanes // channels * channels
+    used = _PAIRED_LANES // channels * channels
     order = [
         (lane // channels * taps + tap) * channels + lane % channels for lane in range(used) for tap in within
     ]
-    order += range(len(order), lanes * taps)
-    columns = transposed([function.load(row, kind, lanes * taps).pick(order).view(np.int32) for row in rows])
+    length = _PAIRED_LANES * taps
+    order += range(len(order), length)
+    order = [start + at for start in range(0, lanes * taps, length) for at in order]
+    loaded = [function.load(row, kind, length) for row in rows]
+    paired = [joined(loaded[at::_PAIRED_LANES]).pick(order).view(np.int32) for at in range(_PAIRED_LANES)]
+    columns = transposed(paired) if lanes == _PAIRED_LANES else transposed_blocks(paired)
     for lane, column in enumerate(columns[:used]):
         words = column.view(np.uint16 if spec.src is DataType.U8 else np.int16)
         pairs = [(words << 8) >> 8, words >> 8] if taps == 4 else [words]
@@ -66,13 +72,16 @@ def columnar(spec: Sum, channels: int, bordered: bool) -> Function:
     group, halve, pitch = spec.together(channels), int(spec.paired), spec.line_bytes
 
     def transpose_inputs(first: Value, count: Value) -> None:
-        advance = (lanes // channels * channels if spec.paired else lanes) * _taps_in_lane(spec)
-        for element in function.loop(count * channels, advance):
+        advance = (_PAIRED_LANES // channels * channels if spec.paired else lanes) * _taps_in_lane(spec)
+        squares = 64 // (4 * _PAIRED_LANES) if spec.paired else 1  # about a cache line of each row
+        for element in function.loop(count * channels, advance * squares):
             offset = (first * channels + element) * size
             rows = [function.load(srcs + 8 * row) + offset for row in range(lanes)]
             for row in range(lanes):
                 function.prefetch(function.load(ahead + 8 + 8 * row) + offset)
-            _turn(function, spec, adder, channels, rows, lines + (element >> halve) * pitch)
+            for at in range(0, advance * squares, advance):
+                place = lines + (element >> halve) * pitch + (at >> halve) * pitch
+                _turn(function, spec, adder, channels, [row + at * size for row in rows], place)
 
     def operand(line: Value) -> Value:
         if spec.stays_narrow:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from gcscale.cpu import target
 from gcscale.cpu.codegen.function import Function
 from gcscale.cpu.codegen.sums import Adder
 from gcscale.cpu.codegen.values import Value, joined
@@ -9,7 +10,6 @@ from gcscale.cpu.records.base import CACHE_LINE
 from gcscale.cpu.records.rows import PackedTable
 from gcscale.cpu.specs import WIDE_SUMS, Sum
 
-DOWN_VECTORS = 4
 # Processors do not foresee loads that take turns among many rows. Asking halves the time of 12 taps.
 _PREFETCH_BYTES = 256
 _STORE_PREFETCH_BYTES = 4096  # a tenth quicker where the result goes to main memory
@@ -45,7 +45,7 @@ def down(spec: Sum, steps: int, bordered: bool, carried: bool) -> Function:
     function = Function(10)
     address, first, batch, ring, dst, pitch, elements, tap, carry, ahead = function.arguments
     record = function.record(PackedTable, address)
-    adder, size = Adder(function, spec, record, spec.lanes), spec.accumulator.itemsize
+    adder, size = Adder(function, spec, record, spec.lanes, from_lines=True), spec.accumulator.itemsize
     taps, turns, rows_ahead, skipped = record.taps, record.steps, function.load(ahead), function.constant(0)
     if carried:
         taps, ring, skipped = (taps - tap).at_most(record.chunk), ring + tap * 8, tap >> int(spec.paired)
@@ -104,7 +104,8 @@ def down(spec: Sum, steps: int, bordered: bool, carried: bool) -> Function:
                 finish(row, start, totals)
 
     # What is left of a row after `whole` elements fits one vector.
-    stride = DOWN_VECTORS * spec.lanes
+    vectors = 8 if spec.src.size_bytes == spec.limbs == 1 and target.VECTOR_BYTES <= 32 else 4
+    stride = vectors * spec.lanes
     whole = elements if carried else (elements + (stride - spec.lanes - 1)) & -stride
     for at in function.loop(batch):
         output = first + at
@@ -115,7 +116,7 @@ def down(spec: Sum, steps: int, bordered: bool, carried: bool) -> Function:
         row.hoisted.extend(fetch(row, function.constant(step)) for step in range(steps))
         with function.when(whole.compare(">", 0)):
             for start in function.loop(whole, stride):
-                write(row, start, DOWN_VECTORS)
+                write(row, start, vectors)
         if not carried:
             with function.when(whole.compare("<", elements)):
                 write(row, whole, 1)
@@ -130,7 +131,11 @@ def wide(spec: Sum, steps: int, bordered: bool, count: int, lanes: int) -> Funct
     function = Function(5)
     address, srcs, dsts, _, ahead = function.arguments
     record = function.record(PackedTable, address)
-    adder, rows, size = Adder(function, spec, record, lanes), range(WIDE_SUMS // count), spec.src.size_bytes
+    adder, rows, size = (
+        Adder(function, spec, record, lanes, from_lines=True),
+        range(WIDE_SUMS // count),
+        spec.src.size_bytes,
+    )
     src_rows, dst_rows, rows_ahead = (
         [function.load(it + 8 * row) for row in rows] for it in (srcs, dsts, ahead + 8)
     )

@@ -50,5 +50,7 @@ def gathered(spec: Sum, channels: int, steps: int) -> Function:
             for step in range(steps):
                 weights = function.load(record.weights + (elements * step + at) * 4, spec.accumulator, lanes)
                 sums = adder.step(sums, [operand(line, step)], [weights])
-            function.store_rows([dst + at * spec.dst.size_bytes], adder.finish(sums), elements - at)
+            function.store_rows(
+                [dst + at * spec.dst.size_bytes], adder.finish(adder.totals(sums)), elements - at
+            )
     return function

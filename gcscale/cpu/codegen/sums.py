@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from gcscale.core.types import DataType
+from gcscale.cpu import target
 from gcscale.cpu.codegen.function import Function
+from gcscale.cpu.codegen.instructions import HAS_PACK, pack
 from gcscale.cpu.codegen.numbers import decode, encode, held_as, rounded
 from gcscale.cpu.codegen.values import Value, joined, zipped
 from gcscale.cpu.records.rows import LOW_BITS
@@ -14,9 +16,18 @@ from gcscale.cpu.specs import Product, Sum, Tie
 
 
 class Adder:
-    """Writes the sums of a pass. Running sums are a flat list: `limbs` vectors for each operand."""
+    """Writes the sums of a pass. Running sums are a flat list: `limbs` vectors for each operand.
 
-    def __init__(self, function: Function, spec: Sum, record: Any, lanes: int) -> None:
+    NEON multiplies and accumulates 16-bit lanes in one instruction, but cannot add pairs of products. So
+    there, if operands come `from_lines`, the two taps of a step stay apart. Otherwise a running sum has a
+    lane for each of the two, until `totals`.
+    """
+
+    def __init__(
+        self, function: Function, spec: Sum, record: Any, lanes: int, from_lines: bool = False
+    ) -> None:
+        self._taps_apart = target.IS_ARM and spec.paired and from_lines
+        self._sums_apart = target.IS_ARM and spec.paired and not from_lines
         self._function, self._spec, self._record, self._lanes = function, spec, record, lanes
         self._is_float = spec.accumulator.kind == "f"
         self._zero = function.constant(0, spec.accumulator, lanes)
@@ -31,12 +42,16 @@ class Adder:
             )
 
     def start(self, count: int) -> list[Value]:
-        return [self._bias, self._zero][: self._spec.limbs] * count
+        return self._limbs(self._bias) * count
 
     def seeded(self, outside: Sequence[Value], fills: Sequence[Value]) -> list[Value]:
         """Sums that start with the border's share."""
         firsts = [self._add(self._bias, fill, weight) for weight, fill in zip(outside, fills, strict=True)]
-        return [limb for first in firsts for limb in [first, self._zero][: self._spec.limbs]]
+        return [limb for first in firsts for limb in self._limbs(first)]
+
+    def _limbs(self, first: Value) -> list[Value]:
+        limbs = [first, self._zero][: self._spec.limbs]
+        return [_interleaved(limb, self._zero) for limb in limbs] if self._sums_apart else limbs
 
     def scalar(self, table: Value, position: Value) -> Value:
         """An entry of a table of the accumulator's type, in every lane."""
@@ -53,7 +68,7 @@ class Adder:
     def order(self, count: int) -> list[int]:
         """Which element each lane holds in the `count` operands that `lines` gives."""
         lanes = self._lanes
-        if not self._spec.paired or count == 1:
+        if not self._spec.paired or count == 1 or self._taps_apart:
             return list(range(count * lanes))
         run = self._run(count)
         per_block = 4 * run
@@ -74,11 +89,13 @@ class Adder:
         kind, size = held_as(spec.src), spec.src.size_bytes
         if not spec.paired:
             return [self.operand(load(first + at * lanes * size, kind, lanes)) for at in range(count)]
+        if self._taps_apart:
+            ones, others = (
+                load(address, kind, count * lanes).to(np.int16).split(count) for address in (first, second)
+            )
+            return [joined(pair) for pair in zip(ones, others, strict=True)]
         if count == 1:
-            both = [load(address, kind, lanes) for address in (first, second)]
-            return [
-                both[0].pick([at + side for at in range(lanes) for side in (0, lanes)], both[1]).to(np.int16)
-            ]
+            return [_interleaved(load(first, kind, lanes), load(second, kind, lanes)).to(np.int16)]
         run, operands = self._run(count), []
         for start in range(0, count * lanes * size, run * lanes * size):
             one, other = (load(address + start, kind, run * lanes) for address in (first, second))
@@ -95,9 +112,18 @@ class Adder:
         return operands
 
     def step(self, sums: Sequence[Value], operands: Sequence[Value], weights: Sequence[Value]) -> list[Value]:
-        add = _add_pairs if self._spec.paired else self._add
+        add = self._add_pairs if self._spec.paired else self._add
         terms = [(operand, weight) for operand in operands for weight in weights]
         return [add(total, *term) for total, term in zip(sums, terms, strict=True)]
+
+    def _add_pairs(self, total: Value, pairs: Value, weights: Value) -> Value:
+        pairs, weights = pairs.view(np.int16), weights.view(np.int16)
+        if self._taps_apart:
+            for tap, line in enumerate(pairs.split(2)):
+                total += line.to(np.int32) * weights.pick([tap] * line.lanes).to(np.int32)
+            return total
+        products = pairs.to(np.int32) * weights.to(np.int32)
+        return total + (products if self._sums_apart else _sum_of_pairs(products))
 
     def _add(self, total: Value, operand: Value, weight: Value) -> Value:
         spec = self._spec
@@ -113,6 +139,8 @@ class Adder:
         return result if spec.finite else result.where(weight.compare("!=", 0), total)
 
     def totals(self, sums: Sequence[Value]) -> list[Value]:
+        if self._sums_apart:
+            sums = [_sum_of_pairs(each) for each in sums]
         if self._spec.limbs == 1:
             return list(sums)
         shift = LOW_BITS if self._spec.paired else 0
@@ -132,7 +160,8 @@ class Adder:
         if self._spec.tie is not Tie.EVEN:
             return total >> self._shift
         # Adding a float whose last place is 2**shift rounds to even. The low 16 bits are the result.
-        return (total.to(np.float32) + self._rounder).view(np.int32)
+        bits = (total.to(np.float32) + self._rounder).view(np.int32)
+        return bits - self._rounder.view(np.int32) if HAS_PACK else bits
 
     def _finish_float(self, total: Value) -> Value:
         spec = self._spec
@@ -151,8 +180,11 @@ class Adder:
         exact = self._spec.product is Product.INT
         if exact and dst.size_bytes == 1:
             values = [value.clip(*dst.limits) for value in values]
-        while values[0].dtype.itemsize > dst.size_bytes:
-            if values[0].dtype.itemsize == 2 and not exact:
+        while (size := values[0].dtype.itemsize) > dst.size_bytes:
+            if HAS_PACK and size * values[0].lanes == target.VECTOR_BYTES:
+                values, order = _packed(values, order, np.int16 if size == 4 else dst.dtype)
+                continue
+            if size == 2 and not exact:
                 values = [value.clip(*dst.limits) for value in values]
             values, order = _halved(values, order)
         return joined(values).to(dst.dtype), order
@@ -165,9 +197,22 @@ def _times_four(total: Value) -> Value:
     return total.intrinsic("fmuladd", float(info.eps) / 16, total.clip(-limit, limit) * 4)
 
 
-def _add_pairs(total: Value, pairs: Value, weights: Value) -> Value:
-    products = pairs.view(np.int16).to(np.int32) * weights.view(np.int16).to(np.int32)
-    return total + (products.pick(range(0, products.lanes, 2)) + products.pick(range(1, products.lanes, 2)))
+def _interleaved(one: Value, other: Value) -> Value:
+    return one.pick([at + side for at in range(one.lanes) for side in (0, one.lanes)], other)
+
+
+def _sum_of_pairs(value: Value) -> Value:
+    return value.pick(range(0, value.lanes, 2)) + value.pick(range(1, value.lanes, 2))
+
+
+def _packed(values: list[Value], order: list[int], dtype: Any) -> tuple[list[Value], list[int]]:
+    """`_halved`, but saturating, with x86's pack instructions."""
+    lanes, block = values[0].lanes, 16 // values[0].dtype.itemsize
+    picks = sorted(range(2 * lanes), key=lambda lane: lane % lanes // block)
+    if len(values) == 1:
+        return [pack(values[0], values[0], dtype).pick(np.argsort(picks)[:lanes].tolist())], order
+    packed = [pack(one, other, dtype) for one, other in zip(values[::2], values[1::2], strict=True)]
+    return packed, [order[start + at] for start in range(0, len(order), 2 * lanes) for at in picks]
 
 
 def _halved(values: list[Value], order: list[int]) -> tuple[list[Value], list[int]]:

@@ -177,22 +177,6 @@ def joined(vectors: Sequence[Value]) -> Value:
     return joined(padded[:half]).pick(range(len(vectors) * vectors[0].lanes), joined(padded[half:]))
 
 
-def permuted(vectors: Sequence[Value], indices: Value) -> list[Value]:
-    """Each vector shuffled by run-time indices. LLVM makes this one vpermb, vpermd, pshufb or tbl."""
-    builder = indices.builder
-    places = [ir.IntType(32)(lane) for lane in range(indices.lanes)]
-    picks = [builder.extract_element(indices.raw, place) for place in places]
-    results = []
-    for vector in vectors:
-        result = ir.Constant(vector.raw.type, ir.Undefined)
-        for place, pick in zip(places, picks, strict=True):
-            result = builder.insert_element(result, builder.extract_element(vector.raw, pick), place)
-        # Unfenced, LLVM drops the lanes that are masked off later, and then no longer sees a permute.
-        fenced = Value(builder, result, vector.dtype).view(np.float32).intrinsic("arithmetic.fence")
-        results.append(fenced.view(vector.dtype))
-    return results
-
-
 def zip_orders(lanes: int, item_bytes: int) -> list[list[int]]:
     """The two shuffles that interleave a pair of vectors within each 16 bytes: cheap everywhere."""
     block = min(16 // item_bytes, lanes)
@@ -211,15 +195,18 @@ def zipped(first: Value, second: Value) -> list[Value]:
     return [first.pick(order, second) for order in zip_orders(first.lanes, first.dtype.itemsize)]
 
 
+def transposed_blocks(vectors: Sequence[Value]) -> list[Value]:
+    """Each 16 bytes of these vectors are the rows of a square. Gives the columns of the squares."""
+    rows, half = list(vectors), len(vectors) // 2
+    for _ in range(half.bit_length()):
+        rows = [each for at in range(half) for each in zipped(rows[at], rows[at + half])]
+    return rows
+
+
 def transposed(vectors: Sequence[Value]) -> list[Value]:
     """The columns of a square whose rows are `vectors`: first within 16-byte blocks, then of them."""
     lanes, block = len(vectors), 16 // vectors[0].dtype.itemsize
-    squares = []
-    for start in range(0, lanes, block):
-        rows = list(vectors[start : start + block])
-        for _ in range(block.bit_length() - 1):
-            rows = [half for at in range(block // 2) for half in zipped(rows[at], rows[at + block // 2])]
-        squares.append(rows)
+    squares = [transposed_blocks(vectors[start : start + block]) for start in range(0, lanes, block)]
     orders = [[lane for lane in range(2 * lanes) if lane // block % 2 == side] for side in (0, 1)]
     columns = list(vectors)
     for column in range(block):

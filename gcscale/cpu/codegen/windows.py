@@ -1,7 +1,8 @@
 """Horizontal passes for modest ratios: load a window of the row, and permute it into place.
 
 Each block of the table is one vector of output elements: where its window starts, and where it is
-stored. A window may hold the taps of only some lanes; the next block then overwrites the rest.
+stored. A window may hold the taps of only some lanes; the next block then overwrites the rest. Where
+permutes reach only 16 bytes, a wider vector is several windows side by side.
 """
 
 from functools import partial
@@ -11,17 +12,19 @@ import numpy as np
 from gcscale.core.types import DataType
 from gcscale.cpu import target
 from gcscale.cpu.codegen.function import Function
+from gcscale.cpu.codegen.instructions import permute
 from gcscale.cpu.codegen.numbers import held_as
 from gcscale.cpu.codegen.pixels import sweep
 from gcscale.cpu.codegen.sums import Adder
-from gcscale.cpu.codegen.values import Value, permuted
+from gcscale.cpu.codegen.values import Value, joined
 from gcscale.cpu.codegen.whole import RowMaker, WholeRow
 from gcscale.cpu.records.rows import PackedTable
 from gcscale.cpu.specs import WINDOW_ROWS, Sum
 
 
-def _windows(function: Function, addresses: list[Value], indices: Value) -> list[Value]:
-    return permuted([function.load(at, indices.dtype, indices.lanes) for at in addresses], indices)
+def _permute_widens(spec: Sum) -> bool:
+    """Whether the permute can put a zero above each byte."""
+    return spec.paired and spec.src is DataType.U8 and spec.window.size_bytes == 16
 
 
 def _operand(spec: Sum, adder: Adder, window: Value, lanes: int) -> Value:
@@ -30,7 +33,7 @@ def _operand(spec: Sum, adder: Adder, window: Value, lanes: int) -> Value:
     if not spec.paired:
         whole = window.view(np.uint32 if spec.src.dtype.kind == "u" else np.int32)
         return (whole >> 32 - 8 * spec.src.size_bytes).to(spec.accumulator)
-    if spec.src.size_bytes == 2:
+    if spec.src.size_bytes == 2 or _permute_widens(spec):
         return window
     # Both bytes of each 16 bits hold the tap.
     return window.view(np.int16) & 0xFF if spec.src is DataType.U8 else window.view(np.int16) >> 8
@@ -51,7 +54,8 @@ def windowed(spec: Sum, steps: int, bordered: bool, doubled: bool = False, odd: 
     function = Function(5)
     address, srcs, dsts, _, ahead = function.arguments
     record = function.record(PackedTable, address)
-    window, unit, lanes = spec.window
+    window, unit, lanes, count = spec.window
+    lanes *= count
     adder, kind = Adder(function, spec, record, lanes), spec.accumulator
     src_rows, dst_rows = (
         [function.load(rows + 8 * row) for row in range(WINDOW_ROWS)] for rows in (srcs, dsts)
@@ -61,18 +65,25 @@ def windowed(spec: Sum, steps: int, bordered: bool, doubled: bool = False, odd: 
     total = steps or record.steps
 
     def write_block(block: Value) -> None:
-        offset, at = (function.index(record.blocks, block * 2 + field) for field in (0, 1))
-
+        offsets = [function.index(record.blocks, (block * count + each) * 2) for each in range(count)]
+        at = function.index(record.blocks, block * (2 * count) + 1)
         for row in range(WINDOW_ROWS):
-            function.prefetch(function.load(ahead + 8 + 8 * row) + offset)
+            function.prefetch(function.load(ahead + 8 + 8 * row) + offsets[0])
 
-        indices = function.load(record.indices + block * window, f"u{unit}", window // unit)
+        indices = function.load(record.indices + block * (window * count), f"u{unit}", window * count // unit)
         if doubled:  # the upper byte of each 16 bits takes the next step's tap
             indices = (indices.view(np.uint16) + (record.channels << 9).to(np.uint16)).view(np.uint8)
+        elif _permute_widens(spec):
+            indices = (indices.view(np.uint16) | 0x8000).view(np.uint8)
 
-        def add(step: Value, sums: list[Value], count: int = 1) -> list[Value]:
-            found = _windows(function, [row + offset + step * step_bytes for row in src_rows], indices)
-            for turn in range(count):
+        def gather(row: Value, shift: Value) -> Value:
+            loaded = [function.load(row + (each + shift), indices.dtype, window // unit) for each in offsets]
+            return permute(joined(loaded), indices, window)
+
+        def add(step: Value, sums: list[Value], turns: int = 1) -> list[Value]:
+            shift = step * step_bytes
+            found = [gather(row, shift) for row in src_rows]
+            for turn in range(turns):
                 weights = record.weights + (block * total + step + turn) * (spec.limbs * limb_bytes)
                 limbs = [
                     function.load(weights + limb * limb_bytes, kind, lanes) for limb in range(spec.limbs)
@@ -111,7 +122,7 @@ def picked(item_bytes: int) -> Function:
             offset, at = (function.index(record.blocks, block * 2 + field) for field in (0, 1))
             function.prefetch(row.ahead + offset)
             indices = function.load(record.indices + block * window, f"u{unit}", window // unit)
-            (found,) = _windows(function, [row.src + offset], indices)
+            found = permute(function.load(row.src + offset, indices.dtype, indices.lanes), indices, window)
             function.store_rows([row.dst + at * item_bytes], found.view(f"u{item_bytes}"), items - at)
     return function
 

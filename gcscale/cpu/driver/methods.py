@@ -21,6 +21,7 @@ from gcscale.cpu.records.planner import (
     AxisRecord,
     PassPair,
     PassRecord,
+    PermuteLayout,
 )
 from gcscale.cpu.records.rows import PackedTable
 from gcscale.cpu.specs import MAX_SEGMENT, MAX_STATIC_CHANNELS, SUM_LINES, WIDE_SUMS, WINDOW_ROWS
@@ -34,6 +35,7 @@ _CHUNK_TAPS = 16
 _MOST_LINES_BYTES = 1 << 21  # of transposed columns
 _MOST_WINDOW_STEPS = 512  # each takes a vector of weights for each block
 _SEGMENT_BYTES = 20_000  # of transposed columns, to stay in the first-level cache
+_SPARE_LINES = 32  # that the last turn of the transposing loop may write
 _PICKED_BYTES_PER_CYCLE = 20
 _PERMUTE_MOVES = 2.2  # a permute takes as long as this many plain moves
 
@@ -75,6 +77,16 @@ def down(axis: AxisRecord, record: PassRecord) -> PackedTable:
 
 
 @compiled
+def _lanes_fed(layout: PermuteLayout, room: int, ratio: float) -> float:
+    """On average, by the windows of one vector. Each has `room` elements besides one step of one pixel."""
+    channels, lanes = layout.channels, layout.lanes
+    pixels = truncate((lanes - 1) / channels)  # from a window's first lane to its last
+    furthest = truncate((room - lanes) / channels + pixels + 1)  # that their starts may lie apart
+    full = least(most(furthest + 1 - ratio * pixels, 0), 1)  # the share of windows that feed every lane
+    return least(lanes, most(room / ratio + 0.85 * channels, 1)) * (1 + (layout.windows - 1) * full)
+
+
+@compiled
 def across(axis: AxisRecord, record: PassRecord, rows: int) -> PackedTable:
     """The horizontal pass, by the cheapest of four methods.
 
@@ -104,9 +116,10 @@ def across(axis: AxisRecord, record: PassRecord, rows: int) -> PackedTable:
     if record.windowed and steps <= _MOST_WINDOW_STEPS:
         for doubled in range(2 if record.doubled and steps > 1 else 1):
             room = record.window_room - 2 * channels * doubled
-            used = least(record.permute.lanes, most(room / ratio + 0.85 * channels, 1))
+            layout, used = record.permute, _lanes_fed(record.permute, room, ratio)
             each = steps * (1.05 + 0.2 * record.limbs) + 2.1 - 0.7 * (steps >> 1) * doubled
-            cycles = (outputs * channels / used + 0.5) * each * record.window_cost * padding
+            each += 0.3 * (layout.windows - 1) * (steps - (steps >> 1) * doubled)
+            cycles = (outputs * channels / used + 0.5) * each * padding
             if cycles < by_windows:
                 by_windows, margin = cycles, 2 * channels * doubled
 
@@ -127,7 +140,7 @@ def across(axis: AxisRecord, record: PassRecord, rows: int) -> PackedTable:
         table.method, table.routine, table.group = COLUMNS, record.columnar, lanes
         pack_weights(table, record, axis, record.together, 1, 1)
         longest = list_segments(table, record, axis, segment)
-        table.lines_bytes = (SUM_LINES + 2 * lanes) * record.vector_bytes + longest * record.line_bytes
+        table.lines_bytes = (SUM_LINES + _SPARE_LINES) * record.vector_bytes + longest * record.line_bytes
     elif cycles == by_windows:
         table.method, table.routine, table.group = WINDOWS, record.windowed[unrolled], WINDOW_ROWS
         if margin:

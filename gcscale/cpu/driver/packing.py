@@ -142,12 +142,12 @@ def list_lines(
 def _fill_windows(
     table: PackedTable, layout: PermuteLayout, axis: AxisRecord, plain: int, last_window: int, margin: int
 ) -> int:
-    """Gives the count of blocks, and writes them if the table has memory for them."""
+    """Gives the count of windows, and writes them if the table has memory for them."""
     starts, channels, lanes, outputs = axis.starts, layout.channels, layout.lanes, axis.outputs
     first, pixel_units, channel_units = table.first, layout.pixel_units, layout.channel_units
     room, unit_bytes = layout.window_units - layout.item_units - layout.pair_units - margin, layout.unit_bytes
     lane_bytes, words = layout.lane_units * unit_bytes, table.steps * layout.step_words
-    wide = layout.weight_words - 1
+    wide, others, stride = layout.weight_words - 1, layout.windows - 1, lanes * layout.windows
     # A lane's indices, as one number, are its place times `ones`, plus `offsets`.
     ones = offsets = 0
     for unit in range(layout.lane_units):
@@ -171,20 +171,20 @@ def _fill_windows(
                 low * unit_bytes,
                 output * channels + channel,
             )
-            weights = Int32s(table.weights + count * words * lanes * 4)
+            weights = Int32s(table.weights + ((count & ~others) * words + (count & others)) * lanes * 4)
             for lane in range(used):
                 place = (starts[output] - first) * pixel_units + channel * channel_units - low
                 # Eight bytes are written. The excess is zero, and is overwritten or falls in a gap.
                 Int64s(indices + lane * lane_bytes)[0] = place * ones + offsets
                 own, word = Int32s(plain + 4 * output * words), 0
                 while word < words:
-                    weights[(word >> wide) * (lanes << wide) + (lane << wide) + (word & wide)] = own[word]
+                    weights[(word >> wide) * (stride << wide) + (lane << wide) + (word & wide)] = own[word]
                     word += 1
                 channel += 1
                 if channel == channels:
                     output, channel = output + 1, 0
-        output, channel, count = next_output, next_channel, count + 1
-    return count
+        output, channel, count = next_output, next_channel, (count if used == lanes else count | others) + 1
+    return count + others & ~others
 
 
 @compiled
@@ -194,7 +194,8 @@ def list_windows(
     """The blocks of `codegen.windows`, each with as many lanes as its window can feed, and the table's
     weights lane by lane. No window starts after `last_window`, and each has `margin` units to spare."""
     plain = table.weights
-    count = table.block_count = _fill_windows(table, layout, axis, plain, last_window, margin)
+    count = _fill_windows(table, layout, axis, plain, last_window, margin)
+    table.block_count = ceil_div(count, layout.windows)
     table.indices = take(axis.heap, count * layout.window_units * layout.unit_bytes + CACHE_LINE)
     table.weights = take(axis.heap, count * table.steps * layout.step_words * layout.lanes * 4)
     table.blocks = take(axis.heap, 8 * count)

@@ -73,7 +73,6 @@ def horizontal_pass(arithmetic: PassArithmetic, channels: int, border: Array | N
             _unrollings(spec), lambda steps: routine("windows.windowed", spec, steps, bordered)
         )
         link(record, windowed=windowed, permute=_permute_layout(spec, channels))
-        record.window_cost = 1.0
         if spec.paired and spec.src.size_bytes == 1 and room >= 2 * channels:
             shapes = (0, False), (0, True), (2, False)
             doubled = [routine("windows.windowed", spec, steps, bordered, True, odd) for steps, odd in shapes]
@@ -107,6 +106,7 @@ def nearest_routines(src: RowLayout) -> Any:
         unit_bytes=unit,
         window_units=window // unit,
         lanes=window // size,
+        windows=1,
         weight_words=1,
     )
     return link(record, permute=permute)
@@ -157,7 +157,7 @@ def _describe(arithmetic: PassArithmetic, channels: int, border: Array | None) -
 
 
 def _permute_layout(spec: Sum, channels: int) -> Any:
-    window, unit, lanes = spec.window
+    window, unit, lanes, windows = spec.window
     item = spec.src.size_bytes // unit
     return PermuteLayout.struct(
         channels=channels,
@@ -169,6 +169,7 @@ def _permute_layout(spec: Sum, channels: int) -> Any:
         unit_bytes=unit,
         window_units=window // unit,
         lanes=lanes,
+        windows=windows,
         step_words=spec.step_bytes // 4,
         weight_words=max(spec.accumulator.itemsize // 4, 1),
     )

@@ -98,7 +98,8 @@ class PermuteLayout(Record):
     lane_units: int
     unit_bytes: int
     window_units: int
-    lanes: int
+    lanes: int  # that one window feeds
+    windows: int  # side by side in a vector. The next is used only if the one before feeds all its lanes
     step_words: int  # 32-bit words
     weight_words: int
 
@@ -135,7 +136,6 @@ class PassRecord(Record):
     doubled: Int64s  # where a permute can feed two steps: for an even count of steps, an odd one, and two
     permute: PermuteLayout
     window_room: int  # elements, besides one step of one pixel
-    window_cost: float  # of a block, against that of a whole vector for each row
     # `runs`.
     gathered: Int64s  # a list
     pixel_bytes: int

@@ -66,7 +66,7 @@ def resize(
         quantization: the source's (scale, zero_point).
         out_quantization: the result's, if it differs.
         out: where to write the result, which is then returned.
-        backend: auto, gles, cpu or reference.
+        backend: auto, gles, cuda, cpu or reference.
     """
     if scale is not None:
         check_real("scale", scale)
@@ -114,9 +114,13 @@ def _resize_opened(src: Any, out: Any, options: tuple[Any, ...]) -> Any:
     if kind := kinds.torchvision_kind(src):
         return _resize_torchvision(src, kind, Options._make(options), out)
     source = kinds.open_tensor(src)
-    if out is None:
+    target = None if out is None else kinds.open_tensor(out, "out")
+    # Opening the first tensor of a kind teaches `quick_signature` that kind.
+    src_key, out_key = kinds.quick_signature(src), kinds.quick_signature(out)
+    if src_key is not None and (out is None or out_key is not None):
+        return call((src_key, out_key, options), src, out, find_call)
+    if target is None:
         return call((source.signature, None, options), source, None, find_call)
-    target = kinds.open_tensor(out, "out")
     call((source.signature, target.signature, options), source, target, find_call)
     return out
 

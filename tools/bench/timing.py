@@ -55,7 +55,7 @@ def seconds_a_call(call: Call, block_s: float, repeats: int = REPEATS) -> float:
             call.wait()
         return (time.perf_counter() - start) / calls
 
-    block(1)  # compiles, plans and touches memory
+    block(2)  # plans, touches memory and compiles, which on CUDA the second call may do too
     once = block(1)
     calls = max(1, min(QUEUED_CALLS if call.wait else 2000, int(block_s / once)))
     if once > 10 * block_s:

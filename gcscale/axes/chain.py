@@ -50,6 +50,8 @@ def bind_images(separable: Separable, src: Any, backend: str) -> Call | None:
     if name is None or not all(separable.shape):
         return None
     y, x = separable.tables
+    if y.size == x.size == 1:  # a kernel could take this result for channels-last, and gather the source
+        return None
     layout = parse_layout(name, separable.shape)
     _check_size(separable)
     return bind.bind_plan(separable.plan(), src, None, layout, backend, (y.size, x.size))

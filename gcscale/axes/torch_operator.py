@@ -21,6 +21,7 @@ from gcscale.core.separable import Separable, with_lengths
 from gcscale.core.types import DataType
 from gcscale.gpu.dlpack import data_type_named
 from gcscale.operands import kinds
+from gcscale.operands.container import Container
 from gcscale.operands.recording import is_traced
 from gcscale.options import Options
 from gcscale.runtime import backends, bind
@@ -101,16 +102,20 @@ def _compute(tensor: Tensor, resize: TensorResize) -> Any:
 
 def _find_call(key: tuple[Any, TensorResize], src: Any, out: None) -> Call:
     source, resize = kinds.open_tensor(src), key[1]
-    backend = backends.requested(resize.options.backend, source.device)
     separable = _plan(source.shape, source.data_type, resize)
+    return bind.cache.put(key, bind_tensor(separable, source, resize.options.backend), separable.size_bytes)
+
+
+def bind_tensor(separable: Separable, source: Container, backend: str) -> Call:
+    """A call with no `out`, for torch tensors like this one."""
+    backend = backends.requested(backend, source.device)
     if source.data_type is DataType.F64 and source.device is None and backend != "reference":
         backend = "cpu" if backends.has_numba() else "reference"  # shaders cannot filter it
-    found = bind_images(separable, source, backend)
-    if found is None:
-        chain = bind_chain(separable, source, None, backend)
-        # A view that is made inside an autograd.Function could not be changed in place, as by a ReLU.
-        found = lambda src, out: chain(src, out).detach()  # noqa: E731
-    return bind.cache.put(key, found, separable.size_bytes)
+    if found := bind_images(separable, source, backend):
+        return found
+    chain = bind_chain(separable, source, None, backend)
+    # A view that is made inside an autograd.Function could not be changed in place, as by a ReLU.
+    return lambda src, out: chain(src, out).detach()
 
 
 def _plan(shape: Sequence[int], data_type: DataType, resize: TensorResize) -> Separable:

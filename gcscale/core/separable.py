@@ -53,14 +53,11 @@ class Separable:
         return sum(table.size_bytes for table in self.tables)
 
     def gradient(self) -> "Separable":
-        """From the gradient of the result to that of the source. The border and the bias add nothing to it.
+        """From the gradient of the result to that of the source. The border value adds nothing to it.
 
-        For floating-point sources, whose arithmetic never rounds on the way.
+        For floating-point sources, whose arithmetic never rounds on the way, and with no alpha or gain.
         """
-        stages, order = self.stages, self.stages.channel_order
-        back = None if order is None else tuple(np.argsort(order).tolist())
-        gain = stages.gain if back is None or len(stages.gain) == 1 else tuple(stages.gain[at] for at in back)
-        stages = Stages(stages.dst_type, stages.src_type, channel_order=back, gain=gain)
+        stages = Stages(self.stages.dst_type, self.stages.src_type)
         return Separable(
             self.result_shape, self.axes, tuple(map(transposed, self.tables)), Arithmetic(), stages
         )

@@ -22,6 +22,19 @@ def is_traced(torch: Any, tensor: Any) -> bool:
     )
 
 
+def has_recorded_frame(frames: Any) -> bool:
+    """Whether a tensor, or one in a list of tensors, is traced or needs a gradient."""
+    torch = sys.modules.get("torch")
+    listed = frames if isinstance(frames, (list, tuple)) else (frames,)
+    if torch is None or not listed or not isinstance(listed[0], torch.Tensor):
+        return False
+    if torch.is_grad_enabled():
+        for frame in listed:
+            if getattr(frame, "requires_grad", False):
+                return True
+    return is_traced(torch, listed[0])
+
+
 def needs_operator(value: Any, like: Any, out: Any) -> bool:
     """Whether it is a torch tensor that is traced or needs a gradient, or of a float type that the GPU or
     the library in `like` may lack."""

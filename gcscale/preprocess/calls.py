@@ -96,10 +96,10 @@ class Calls:
 
     def is_uniform(self, frames: Frames) -> bool:
         """Whether whole frames like these take one uniform plan."""
-        return not (frames.is_list or self.settings.geometry.precrop or self._format(frames).has_views)
+        return not (frames.is_list or self.settings.geometry.precrop or self.format_of(frames).has_views)
 
     def plan_batch(self, frames: Frames, out: Container | None) -> PlannedCall:
-        settings, kept, src = self.settings, self._format(frames), frames.describe()
+        settings, kept, src = self.settings, self.format_of(frames), frames.describe()
         crops = settings.geometry.place(self._sizes(frames))
         if crops.padded:
             check_padding(settings, frames.data_type)
@@ -111,7 +111,7 @@ class Calls:
         return PlannedCall([(kept.parts[0], workloads)], workload.dst, Placements(settings, crops, count))
 
     def plan_items(self, frames: Frames, crops: Crops, out: Container | None) -> PlannedCall:
-        settings, kept, first = self.settings, self._format(frames), frames.containers[0]
+        settings, kept, first = self.settings, self.format_of(frames), frames.containers[0]
         if settings.pad is None and crops.padded:
             check_padding(settings, frames.data_type)
         placements = Placements(settings, crops, len(crops))
@@ -158,12 +158,12 @@ class Calls:
         shape = part.dst(stand_in.operand(dst.data_layout)).shape
         return src, TensorInfo(shape, part.stages.dst_type, DataLayout.NHWC)
 
-    def _format(self, frames: Frames) -> _FormatCache:
+    def format_of(self, frames: Frames) -> _FormatCache:
         key = frames.source, frames.data_type, frames.has_alpha
         return self._formats.get(key) or self._formats.setdefault(key, _FormatCache(self.settings, frames))
 
     def _find_whole_frames(self, frames: Frames, out: Container | None) -> PlannedCall:
-        kept, first = self._format(frames), frames.containers[0]
+        kept, first = self.format_of(frames), frames.containers[0]
         if kept.tables is not kept.planner.store:  # going back to old tables would have them packed again
             kept.tables = kept.planner.store
             kept.calls.clear()

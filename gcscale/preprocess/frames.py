@@ -163,7 +163,7 @@ def _read(frame: Any, source: SourceFormat, padded: bool) -> Frames:
     container = open_tensor(frame, "the frame")
     layout = container.layout
     if layout is None:
-        layout = _layout_of(container.shape, source)
+        layout = layout_of(container.shape, source)
     elif (
         layout is _NCHW and not source.is_yuv and container.describe(layout).axes.channels != source.channels
     ):
@@ -228,13 +228,13 @@ def _read_video_frame(frame: Any, source: SourceFormat) -> tuple[Any, SourceForm
     return pixels, SOURCES[name]
 
 
-def _layout_of(shape: tuple[int, ...], source: SourceFormat) -> DataLayout | None:
+def layout_of(shape: tuple[int, ...], source: SourceFormat) -> DataLayout | None:
     """None stands for (batch, height, width)."""
     rank, channels = len(shape), source.channels
     if rank == 2 and channels == 1:
         return _NCHW
     if source.pixel_format is not None and yuv.is_full_planar(source.pixel_format) and 1 not in shape[-1:]:
-        return _layout_of(shape, SOURCES["rgb"])  # Y, U and V are its channels
+        return layout_of(shape, SOURCES["rgb"])  # Y, U and V are its channels
     if rank in (3, 4):
         if shape[-1] == channels:
             return _NHWC

@@ -14,6 +14,7 @@ from gcscale.core.types import DataLayout
 from gcscale.operands.container import Container
 from gcscale.operands.host import HostArray, wrap_numpy
 from gcscale.operands.kinds import open_tensor, quick_signature
+from gcscale.operands.recording import has_recorded_frame
 from gcscale.options import frozen
 from gcscale.preprocess.alpha import read_over_background
 from gcscale.preprocess.ambiguity import refuse_ambiguous
@@ -162,8 +163,12 @@ class Preprocess:
             flip: whether each image is mirrored left to right.
             out: an array, tensor or GCTensor to write into, which is then returned.
         """
-        if boxes is not None or frame_indices is not None or flip is not None:
-            return self._run(frames, out, (boxes, frame_indices, flip))
+        selects = boxes is not None or frame_indices is not None or flip is not None
+        chosen = (boxes, frame_indices, flip) if selects else None
+        if type(frames) is not np.ndarray and has_recorded_frame(frames):
+            return self._run_recorded(frames, out, chosen)
+        if selects:
+            return self._run(frames, out, chosen)
         key, out_key = quick_signature(frames), None if out is None else quick_signature(out)
         if key is None or (out is not None and out_key is None):
             return self._run(frames, out)
@@ -182,8 +187,12 @@ class Preprocess:
         """
         if unknown := set(selection).difference(_SELECTION):
             raise ArgumentTypeError(f"model_inputs takes no {min(unknown)}; it takes {', '.join(_SELECTION)}")
-        given, call = self._plan(frames, None, tuple(map(selection.get, _SELECTION)) if selection else None)
-        tensor, placements = call(given, None, _result_kind(given, return_tensors))
+        chosen = tuple(map(selection.get, _SELECTION)) if selection else None
+        if return_tensors in (None, "pt") and has_recorded_frame(frames):
+            tensor, placements = self._run_recorded(frames, None, chosen)
+        else:
+            given, call = self._plan(frames, None, chosen)
+            tensor, placements = call(given, None, _result_kind(given, return_tensors))
         settings = self._calls.settings
         return make_inputs(
             settings.inputs, tensor, Batch(placements.crops, settings.patches, placements.grids)
@@ -246,6 +255,25 @@ class Preprocess:
         given, call = self._plan(frames, target, chosen)
         tensor, placements = call(given, target)
         return tensor if out is None else out, placements
+
+    def _run_recorded(self, frames: Any, out: Any, chosen: Any) -> Result:
+        """For torch frames that need a gradient, or that torch is tracing."""
+        torch = sys.modules["torch"]
+        if torch.compiler.is_dynamo_compiling():  # a graph cannot hold the placements
+            result: Result = torch.compiler.disable(self._run_recorded)(frames, out, chosen)
+            return result
+        listed = frames if isinstance(frames, (list, tuple)) else (frames,)
+        if not (torch.is_grad_enabled() and any(getattr(frame, "requires_grad", False) for frame in listed)):
+            return self._run(frames, out, chosen)
+        if out is not None:
+            raise ArgumentError("the frames require gradients, which out cannot carry; drop out")
+        from gcscale.preprocess.gradients import attach_gradient  # it imports torch
+
+        with torch.no_grad():
+            given, call = self._plan(frames, None, chosen)
+            tensor, placements = call(given, None)
+        calls = self._calls_for(frames)
+        return attach_gradient(tensor, listed, given, calls, placements, chosen is not None), placements
 
     def _bind(self, key: Hashable, frames: Any, out: Any) -> Call:
         """For a batch that has a quick signature: a call that need not read its like again."""

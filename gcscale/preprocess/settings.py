@@ -31,7 +31,7 @@ from gcscale.runtime import backends
 # Raise it when an argument that was stored would come to mean something else. A new argument needs no change.
 VERSION = 1
 _PIXEL_TYPES = ("float32", "float16", "bfloat16", "uint8", "int8", "uint16", "int16")
-_LABEL_TYPES = ("int32", "int64", "bool")  # only ever copied
+_LABEL_TYPES = ("uint32", "int32", "uint64", "int64", "bool")  # only ever copied
 
 
 class Settings:

@@ -24,7 +24,9 @@ from gcscale.preprocess.sources import SourceFormat
 
 GRAY = 114.0  # what YOLO pads with
 _STAGE_CHANNELS = 4
-_WORDS = {DataType.BOOL: DataType.U8, DataType.S32: DataType.U16, DataType.S64: DataType.U16}
+_WORDS = {DataType.BOOL: DataType.U8} | dict.fromkeys(
+    (DataType.U32, DataType.S32, DataType.U64, DataType.S64), DataType.U16
+)
 
 Reshape = Callable[[Operand], Operand]
 

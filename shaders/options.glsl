@@ -36,7 +36,7 @@
 #define SHUFFLES (DST_SKEW > 0 && EXTRA_COLUMNS == 0)
 #define SRC_BYTES (SRC_TYPE & 0xF)
 #define DST_BYTES (DST_TYPE & 0xF)
-#define SRC_IS_FLOAT (SRC_TYPE >= TYPE_F16 && YUV == 0) // and so may hold NaN
+#define SRC_IS_FLOAT (SRC_TYPE >= TYPE_F16)
 #define DST_IS_FLOAT (DST_TYPE >= TYPE_F16)
 
 #ifndef CUDA_PRELUDE

@@ -69,17 +69,13 @@ Run align_run(Run run, int x, int row) {
 
 // `u` and `v` are less half their range. core/pixel_formats.py defines the matrix.
 First to_rgb(int y, int u, int v) {
-    const int one_half = SRC_TYPE == TYPE_F32 ? 0 : 1 << 19;
+    const int fraction_bits = 8 * (SRC_BYTES - 1), one_half = 1 << (19 - fraction_bits);
     ivec3 rgb = ivec3(max(y, params.yuv_offset) * params.yuv_y + (one_half - params.yuv_offset * params.yuv_y));
     rgb.x += params.yuv_r_v * v;
     rgb.y += params.yuv_g_u * u;
     rgb.y += params.yuv_g_v * v;
     rgb.z += params.yuv_b_u * u;
-#if SRC_TYPE == TYPE_F32
-    return First(clamp(rgb, 0, 255 << 20), 0) * (1.0f / 1048576.0f);
-#else
-    return First(clamp(rgb >> 20, 0, 255), 0);
-#endif
+    return First(clamp(rgb >> (20 - fraction_bits), 0, 255 << fraction_bits), 0);
 }
 
 // Pixel `p` of an aligned run. These are macros, so that every index is a constant once loops unroll.

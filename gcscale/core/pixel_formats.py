@@ -112,7 +112,7 @@ class YuvMatrix(NamedTuple):
     """Factors with MATRIX_BITS fractional bits, from samples of any depth to RGB from 0 to 255.
 
     A channel is y * max(Y - y_offset, 0) plus its chroma terms, which multiply U and V less half their range.
-    It is clipped, and rounded half up unless the load stage gives floats.
+    It is clipped, and rounded half up: to a whole level in uint8, and to 1/256 of one in uint16.
     """
 
     y_offset: int

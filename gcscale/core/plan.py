@@ -76,7 +76,7 @@ class Stages:
 
     src_type: DataType
     dst_type: DataType
-    # Both or neither. YUV is loaded as RGB from 0 to 255 in `src_type`, which is uint8 or float32.
+    # Both or neither. YUV is loaded as RGB in `src_type`: uint8, or uint16 in which white is 255 * 256.
     pixel_format: PixelFormat | None = None
     yuv: YuvMatrix | None = None
     # The last channel is straight alpha. FIXED does it in 8 bits as Pillow does; FLOAT filters

@@ -165,10 +165,9 @@ def _decode(planes: Sequence[Array], stages: Stages, rows: slice, columns: slice
     luma, middle = np.maximum(y - matrix.y_offset, 0) * matrix.y, 1 << pixel_format.bits - 1
     u, v = u - middle, v - middle
     rgb = np.stack([luma + matrix.r_v * v, luma + matrix.g_u * u + matrix.g_v * v, luma + matrix.b_u * u], -1)
-    levels = (
-        rgb / (1 << MATRIX_BITS) if stages.src_type.is_float else _descale(rgb, Descale.rounding(MATRIX_BITS))
-    )
-    clipped: Array = np.clip(levels, 0, 255)
+    fraction_bits = 8 * (stages.src_type.size_bytes - 1)
+    levels = _descale(rgb, Descale.rounding(MATRIX_BITS - fraction_bits))
+    clipped: Array = np.clip(levels, 0, 255 << fraction_bits)
     return clipped
 
 

@@ -1,6 +1,6 @@
 """NEScaleKernel: every resize on the CPU goes through it."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +20,7 @@ try:
     from gcscale.cpu.job import CpuJob
     from gcscale.cpu.plan.arrays import list_samples
     from gcscale.cpu.plan.stages import mixes_channels
+    from gcscale.cpu.records.base import address
 except ModuleNotFoundError as error:
     raise BackendUnavailableError(
         "NEScale needs Numba; install the extra: pip install 'gcscale[cpu]'"
@@ -121,6 +122,24 @@ class NEScaleKernel:
         else:
             job = self._latest = CpuJob(plan, arrays, target)
         job.run(arrays[0], target)
+
+    def bind_views(
+        self, source: Operand, target: Operand, src: Array, dst: Array
+    ) -> Callable[[Array, Array], None]:
+        """`run_operands` of a uniform plan, for any arrays that lie like `src` and the contiguous `dst`.
+
+        `source` is a view of `src` with the same first element, or its YUV planes. `target` is any of `dst`.
+        """
+        pixel_format, written = self._configuration[2].stages.pixel_format, target.planes[0]
+        read = source.planes[0] if pixel_format is None else list_samples(source.planes, pixel_format)
+        run, dst_offset = self.job(read, written).run, address(written) - address(dst)
+        if pixel_format is None:
+            return lambda src, dst: run(src, np.ndarray(1, np.uint8, dst, dst_offset))
+        is_address = np.array([1, 0, 0])
+        offsets = read - is_address * address(src)
+        return lambda src, dst: run(
+            offsets + is_address * address(src), np.ndarray(1, np.uint8, dst, dst_offset)
+        )
 
     def job(self, src: Array, dst: Array, window: Window | None = None) -> CpuJob:
         """The job of a uniform plan for (batch, height, width, channels) views that lie like these."""

@@ -77,10 +77,7 @@ def find_tolerance(plan: Plan, expected: Array) -> float:
     steps = roundings * gain * (3 if stages.alpha else 1) + (not stages.dst_type.is_float)
     values = np.abs(_as_numbers(expected, stages.dst_type))
     peak = values.max(initial=0, where=np.isfinite(values))
-    greatest = (
-        255 if stages.yuv else FLOAT_NOISE[1] if stages.src_type.is_float else stages.src_type.limits[1]
-    )
-    term = gain * greatest + bias
+    term = gain * (FLOAT_NOISE[1] if stages.src_type.is_float else stages.src_type.limits[1]) + bias
     return float(steps + 1e-5 * max(peak, term) + _HALF_STEPS.get(stages.dst_type, 0) * (peak + 2**-14))
 
 

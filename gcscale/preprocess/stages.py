@@ -112,12 +112,13 @@ def _stages(settings: Settings, source: SourceFormat, src_type: DataType, has_al
             raise ArgumentTypeError(f"only uint8 frames can be laid over a background, not {src_type.value}")
         colour = _as_loaded("background", (settings.background * 3)[:3], order, source, src_type)
         background = tuple(map(round, colour[:3]))
-    loaded, matrix = src_type, None
+    fill, loaded, matrix = _as_loaded("pad_value", fill, order, source, src_type), src_type, None
     if source.pixel_format is not None:
         full_range = settings.full_range if source.full_range is None else source.full_range
         matrix = yuv_matrix(source.matrix or settings.matrix, full_range, source.pixel_format.bits)
+        # The extra bits are kept, as 256ths of a level, except where a library would be given 8-bit RGB.
         if source.pixel_format.bits > 8 and isinstance(settings.convention, Exact):
-            loaded = DataType.F32  # which keeps the extra bits. A library would be given 8-bit RGB
+            loaded, gain, fill = DataType.U16, gain / 256, tuple(256 * each for each in fill)
     return Stages(
         loaded,
         settings.data_type,
@@ -125,7 +126,7 @@ def _stages(settings: Settings, source: SourceFormat, src_type: DataType, has_al
         matrix,
         alpha=background is not None,
         background=background,
-        fill=_as_loaded("pad_value", fill, order, source, src_type),
+        fill=fill,
         border=border,
         # A library's resize hands on pixels of the frame's own type.
         round_to_source=not (

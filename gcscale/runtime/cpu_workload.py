@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from numpy import empty, ndarray
+from numpy import empty, may_share_memory, ndarray
 
 from gcscale.core.operand import Operand
 from gcscale.core.plan import Plan
@@ -12,8 +12,9 @@ from gcscale.core.types import Array, DataLayout
 from gcscale.cpu.job import CpuJob
 from gcscale.cpu.kernel import NEScaleKernel
 from gcscale.operands.container import Container
+from gcscale.operands.host import HostArray, is_clean
 from gcscale.runtime.profiler import active as profiling
-from gcscale.runtime.workload import Call, Workload
+from gcscale.runtime.workload import Arrange, Call, Workload
 
 _KEPT_JOBS = 32
 
@@ -69,6 +70,41 @@ class NeonResizeWorkload(Workload):
                 if job and job.run_if_apart(src, dst):
                     return dst
             return general(src, out)
+
+        return call
+
+    def shortcut(
+        self,
+        general: Call,
+        arrange: Arrange,
+        source: Container,
+        out: Container | None,
+        layouts: tuple[DataLayout, DataLayout],
+    ) -> Call:
+        """Views of NumPy arrays lie at the same distances from their starts in every call."""
+        shape, dtype = self._dst_shape, self._dst_dtype
+        target = HostArray(empty(shape, dtype)) if out is None else out
+        if not (isinstance(source, HostArray) and isinstance(target, HostArray) and is_clean(source.array)):
+            return general
+        written = target.array
+        if (written.shape, written.dtype, target.data_type) != (
+            shape,
+            dtype,
+            self.dst.data_type.plain,
+        ) or not written.flags.c_contiguous:
+            return general
+        views = arrange(source.operand(layouts[0]), target.operand(layouts[1]))
+        run = self._kernel.bind_views(*views, source.array, written)
+
+        def call(src: Any, out: Any) -> Any:
+            if type(src) is not ndarray or profiling or not src.flags.aligned:
+                return general(src, out)
+            if out is None:
+                out = empty(shape, dtype)
+            elif type(out) is not ndarray or not out.flags.behaved or may_share_memory(src, out):
+                return general(src, out)
+            run(src, out)
+            return out
 
         return call
 

@@ -129,14 +129,14 @@ def _preprocessing(draw: random.Random) -> SeededJob:
     dst_type = draw.choice([DataType.F32, DataType.F16, DataType.U8, DataType.S8])
     stages = replace(
         plan.stages,
-        src_type=DataType.F32 if keeps_depth else DataType.U8,
+        src_type=DataType.U16 if keeps_depth else DataType.U8,
         dst_type=dst_type,
         pixel_format=pixel_format,
         yuv=yuv_matrix("bt601", False, pixel_format.bits) if pixel_format else None,
         fill=(114.0,),
         round_to_source=like is not None,
         channel_order=order,
-        gain=(0.3, 0.4, 0.45)[: len(order)],
+        gain=tuple(each / (256 if keeps_depth else 1) for each in (0.3, 0.4, 0.45)[: len(order)]),
         bias=(1.0, -2.0, 3.0)[: len(order)],
     )
     arithmetic = Arithmetic() if plan.arithmetic.precision is Precision.COPY else plan.arithmetic

@@ -12,8 +12,8 @@ from tests.gles.limited import FLOOR, TINY, limited
 from tests.preprocess import chains
 from tests.video.frames import FORMATS, LEVELS, PIXELS, noise_yuv, padded_buffer, stacked, to_rgb
 
-# Half a level for 8-bit RGB, and the matrix's 20 fractional bits on 12-bit samples.
-ROUNDED, UNROUNDED = 0.505, 0.005
+# Half a level for 8-bit RGB, and half of 1/256 for deeper RGB; then the matrix's 20 fractional bits.
+ROUNDED, UNROUNDED = 0.505, 0.007
 # Between them, these have every kind of step, interleaving, subsampling and depth.
 KINDS = ["nv21", "yv12", "uyvy", "nv24", "i440", "p010", "i210", "p410"]
 
@@ -94,8 +94,16 @@ def test_a_batch_of_planes(place, rng):
 @pytest.mark.parametrize("name", ["p010", "i010"])
 def test_ten_bits_reach_a_float_tensor(place, rng, name):
     yuv = noise_yuv(rng, name, 40, 70)
-    pre = Preprocess((17, 31), source=name, matrix="bt2020", backend=place.backend, **LEVELS)
-    expected = chains.unrounded_resize(to_rgb(name, *yuv, "bt2020"), (17, 31))
+    pre = Preprocess(
+        (20, 31),
+        fit="letterbox",
+        pad_value=(1, 2, 3),
+        source=name,
+        matrix="bt2020",
+        backend=place.backend,
+        **LEVELS,
+    )
+    expected = chains.letterboxed(chains.unrounded_resize, to_rgb(name, *yuv, "bt2020"), (20, 31), (1, 2, 3))
 
     assert_allclose(place.get(pre(place.put(stacked(name, *yuv)))[0])[0], expected, rtol=0, atol=UNROUNDED)
 

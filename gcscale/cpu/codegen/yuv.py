@@ -8,9 +8,11 @@ from gcscale.core.pixel_formats import MATRIX_BITS, PixelFormat, YuvMatrix
 from gcscale.core.types import DataType
 from gcscale.cpu import target
 from gcscale.cpu.codegen.function import Function
-from gcscale.cpu.codegen.values import Value, joined
+from gcscale.cpu.codegen.values import Value, declared, joined, llvm_type
 from gcscale.cpu.records.base import CACHE_LINE
 from gcscale.cpu.records.rows import Samples
+
+_PACK = {16: "llvm.x86.sse2.packuswb.128", 32: "llvm.x86.avx2.packuswb", 64: "llvm.x86.avx512.packuswb.512"}
 
 
 def load_yuv(
@@ -58,7 +60,7 @@ def load_yuv(
         terms = [_chroma_terms(u, v, matrix, pixel_format, loaded) for u, v in zip(us, vs, strict=True)]
         even, odd = (y.at_least(matrix.y_offset) * matrix.y for y in lumas)
         sums = [(even + terms[0][channel], odd + terms[-1][channel]) for channel in range(3)]
-        pixels = _as_floats(sums) if loaded.is_float else _as_bytes(sums)
+        pixels = _as_bytes(sums) if loaded is DataType.U8 else _as_words(sums)
         function.store(dst + (column - first) * pixel_bytes, pixels)
 
     # Vectors stop short of the last pair, which may be half a pair, and may end the caller's memory.
@@ -81,7 +83,7 @@ def _chroma_terms(
     u: Value, v: Value, matrix: YuvMatrix, pixel_format: PixelFormat, loaded: DataType
 ) -> list[Value]:
     """For red, green and blue. Every constant term is gathered here, since two pixels may share these."""
-    middle, half = 1 << pixel_format.bits - 1, 0 if loaded.is_float else 1 << MATRIX_BITS - 1
+    middle, half = 1 << pixel_format.bits - 1, 1 << MATRIX_BITS - 1 - 8 * (loaded.size_bytes - 1)
     base = half - matrix.y_offset * matrix.y
     return [
         v * matrix.r_v + (base - middle * matrix.r_v),
@@ -94,19 +96,33 @@ def _as_bytes(sums: list[tuple[Value, Value]]) -> Value:
     """Interleaved pixels, from each channel's sums for the even pixels and for the odd ones."""
     lanes = 2 * sums[0][0].lanes
     upper_halves = [half + side for half in range(1, lanes, 2) for side in (0, lanes)]
-    channels = []
-    for even, odd in sums:
-        halves = even.view(np.int16).pick(upper_halves, odd.view(np.int16))
-        channels.append((halves >> MATRIX_BITS - 16).clip(0, 255).view(np.uint8))
-    return joined(channels).pick(2 * (channel * lanes + at) for at in range(lanes) for channel in range(3))
+    red, green, blue = (
+        even.view(np.int16).pick(upper_halves, odd.view(np.int16)) >> MATRIX_BITS - 16 for even, odd in sums
+    )
+    if not target.IS_X86 or 2 * lanes != target.VECTOR_BYTES:
+        channels = joined([channel.clip(0, 255).view(np.uint8) for channel in (red, green, blue)])
+        return channels.pick(2 * (channel * lanes + at) for at in range(lanes) for channel in range(3))
+    # One instruction clips two channels, and leaves eight pixels of each in turn.
+    red_green, blues = (
+        Value(
+            one.builder,
+            declared(
+                one.builder, _PACK[target.VECTOR_BYTES], llvm_type(np.uint8, 2 * lanes), [one.raw, other.raw]
+            ),
+            np.uint8,
+        )
+        for one, other in ((red, green), (blue, blue))
+    )
+    return red_green.pick(
+        (at + at // 8 * 8 + start for at in range(lanes) for start in (0, 8, 2 * lanes)), blues
+    )
 
 
-def _as_floats(sums: list[tuple[Value, Value]]) -> Value:
-    pairs = sums[0][0].lanes
-    values = [
-        total.clip(0, 255 << MATRIX_BITS).to(np.float32) * 2.0**-MATRIX_BITS
-        for both in sums
-        for total in both
-    ]
-    order = [(2 * channel + at % 2) * pairs + at // 2 for at in range(2 * pairs) for channel in range(3)]
-    return joined(values).pick(order)
+def _as_words(sums: list[tuple[Value, Value]]) -> Value:
+    """Likewise, with eight fractional bits."""
+    lanes, channels = 2 * sums[0][0].lanes, []
+    for both in sums:
+        even, odd = (total.clip(0, 255 << MATRIX_BITS).to(np.uint32) for total in both)
+        words = even >> MATRIX_BITS - 8 | odd << 24 - MATRIX_BITS & 0xFFFF0000
+        channels.append(words.view(np.uint16))
+    return joined(channels).pick(channel * lanes + at for at in range(lanes) for channel in range(3))

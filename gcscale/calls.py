@@ -199,7 +199,7 @@ def _filter_int32(pixels: Array, options: Options, convention: Convention) -> Ar
 
     if backends.requested(options.backend) not in ("auto", "cpu", "reference"):
         raise ArgumentTypeError(
-            "the gles backend cannot filter mode I; convert the image to F or I;16, or use another backend"
+            "a GPU backend cannot filter mode I; convert the image to F or I;16, or use another backend"
         )
     values, limits = pixels.astype(np.float64), DataType.S32.limits
     if not isinstance(convention, Pillow):

@@ -28,7 +28,7 @@ def check_gpu_scale(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> 
     check_scale(src, dst, info)
     if filters_float64(src, info):
         raise ArgumentTypeError(
-            "the gles backend cannot filter float64; convert to float32, or use backend='cpu' or 'reference'"
+            "a GPU backend cannot filter float64; convert to float32, or use backend='cpu' or 'reference'"
         )
 
 

@@ -207,8 +207,8 @@ def gpu_streams(ordinal: int) -> GpuStreams:
 def get_device() -> CudaDevice:
     """For host arrays: a stream of our own, on this thread's current GPU or else the first."""
     _start()
-    status, ordinal = cu.cuCtxGetDevice()
-    return gpu_streams(0 if status else int(ordinal)).own
+    has_context = int(cu.cuCtxGetCurrent()[1])
+    return gpu_streams(int(cu.cuCtxGetDevice()[1]) if has_context else 0).own
 
 
 def synchronize() -> None:

@@ -81,7 +81,7 @@ def restore(
     check_real("fill", fill)
     info = ScaleKernelInfo(policy, BorderMode.CONSTANT, frozen(fill), antialias=True, convention=Exact())
     backend = backends.requested(backend, source.device)
-    if backend == "gles" and source.device is None and filters_float64(src, info):
+    if backend in ("gles", "cuda") and source.device is None and filters_float64(src, info):
         backend = "cpu" if backends.has_numba() else "reference"  # `restore` has no backend to change
     frame_size = turn_size((y.frame, x.frame), degrees)
     job, whole = _Restoration(y, x, layout, info, backend, degrees), _resized(src, *frame_size)

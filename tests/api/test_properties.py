@@ -13,7 +13,7 @@ FILTERS = ("nearest", "bilinear", "bicubic", "lanczos", "area", "box", "hamming"
 DTYPES = ("uint8", "int8", "uint16", "int16", "float16", "float32")
 # Every new dtype, channel count and tap count may compile a kernel, so the compiled backends draw
 # fewer examples. The tables, which all backends share, get the many.
-EXAMPLES = {"reference": 300, "cpu": 20, "gles": 20}
+EXAMPLES = {"reference": 300, "cpu": 20, "gles": 20, "cuda": 20}
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -54,7 +54,7 @@ def test_matches_the_oracle(backend):
             rng.integers(1, 4) if "N" in layout else 1,
             rng.integers(1, 6) if "C" in layout else 1,
         )
-        dtype = rng.choice(DTYPES if backend == "gles" else (*DTYPES, "float64"))
+        dtype = rng.choice(DTYPES if backend in ("gles", "cuda") else (*DTYPES, "float64"))
         image = oracle.noise(rng, (batch, *src_size, channels), dtype)
         options = {
             "filter": str(rng.choice(FILTERS)),

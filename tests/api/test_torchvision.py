@@ -9,6 +9,7 @@ import gcscale
 from gcscale.compat import torch_interpolate
 
 
+@pytest.mark.current_release  # older ones take legacy nearest for every Mask
 @pytest.mark.parametrize("shape", [(30, 41), (1, 30, 41), (5, 30, 4), (2, 3, 30, 41)], ids=str)
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.float32, torch.int64], ids=str)
 def test_a_mask_keeps_its_labels(rng, shape, dtype):

@@ -157,7 +157,10 @@ def test_the_operator_gives_the_evaluators_numbers(rng, mode, dtype):
         {"mode": "nearest", "nearest_mode": "ceil"},
         {"mode": "linear", "antialias": 1},
         {"mode": "cubic", "exclude_outside": 1, "coordinate_transformation_mode": "asymmetric"},
-        {"mode": "linear", "coordinate_transformation_mode": CROP, "extrapolation_value": 7.0},
+        pytest.param(
+            {"mode": "linear", "coordinate_transformation_mode": CROP, "extrapolation_value": 7.0},
+            marks=pytest.mark.current_release,
+        ),
     ],
     ids=str,
 )

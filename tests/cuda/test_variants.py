@@ -59,7 +59,7 @@ def check(torch, each, seed, wanted=lambda choice: True):
     )
 
 
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", range(200))
 def test_a_variant_applies_its_plan(torch, seed):
     check(torch, job(seed), seed)
 

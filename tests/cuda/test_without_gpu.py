@@ -73,7 +73,7 @@ def test_rows_that_are_not_guarded_lie_a_margin_inside_the_tensor(seed):
     view = View.strided(0, array.shape, array.strides, 1)
     addresses = np.tensordot(array.strides, np.indices(array.shape), 1)
 
-    rows, images = find_guard(view, ascending=True, subsampled=False)
+    rows, images = find_guard(view, ascending=True)
 
     plain = np.ones(array.shape[:2], bool)
     plain[:images, :rows] = plain[-images:, -rows:] = False

@@ -106,7 +106,9 @@ def test_a_vast_box_builds_weights_only_near_its_frame(rng, monkeypatch, like):
     assert (image[..., 0] - 114.0).sum() == pytest.approx(141 * 108 * 192 * (224 / 2e4) ** 2, abs=5)
 
 
-@pytest.mark.parametrize("name", ["bilinear", "bicubic", "lanczos"])
+@pytest.mark.parametrize(
+    "name", ["bilinear", "bicubic", pytest.param("lanczos", marks=pytest.mark.current_release)]
+)
 def test_far_overhangs_equal_torch_on_the_padded_crop(rng, name):
     frame, boxes = noise(rng, 30, 40, 3), [(-300, -90, 200, 420), (-3, 20, 600, 41), (-60, -60, 70, 70)]
     pre = Preprocess((24, 24), filter=name, like="torchvision", backend="reference", **PIXELS)

@@ -62,6 +62,7 @@ def test_each_library_rounds_its_crop_its_own_way():
     assert [pre(PHOTOS[0])[1][0].left for pre in (clip, compose)] == [-55, -56]  # of 427 by 640
 
 
+@pytest.mark.current_release
 def test_alpha_is_laid_over_white():
     processor, logo = transformers.BitImageProcessorPil(), skimage.data.logo()[:200, :300].copy()
     logo[..., 3] = np.arange(300) % 256

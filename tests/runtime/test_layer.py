@@ -117,6 +117,7 @@ def test_options_beyond_compute_library_give_the_default_numbers(rng):
 def test_the_profiler_records_runs_inside_its_block_only(backend):
     array = np.zeros(INFO.shape, np.float32)
     workload = LAYER.create_workload(INFO, backend=backend)
+    workload.execute(array)
 
     with gcscale.profile() as profile:
         workload.execute(array)
@@ -129,4 +130,4 @@ def test_the_profiler_records_runs_inside_its_block_only(backend):
     assert workload.variant and workload.variant in profile.report()
     for record in profile.records:
         assert record.kernel_seconds > 0
-        assert (record.upload_seconds > 0) == (record.download_seconds > 0) == (backend == "gles")
+        assert (record.upload_seconds > 0) == (record.download_seconds > 0) == (backend in ("gles", "cuda"))

@@ -23,7 +23,7 @@ from gcscale.gpu.plan.choice import Choice, addressing_for, choose, choose_plain
 from gcscale.gpu.plan.cost import MAX_ITERATIONS, Cost, least_seconds
 from gcscale.gpu.plan.grid import Grid, make_grid
 from gcscale.gpu.plan.limits import MARGIN_BYTES, Limits
-from gcscale.gpu.plan.packing import NO_CHROMA, find_guard, join_guards, pack_params, pack_tables
+from gcscale.gpu.plan.packing import EVERYWHERE, NO_CHROMA, find_guard, join_guards, pack_params, pack_tables
 from gcscale.gpu.plan.records import PARAMS_BYTES, ChromaParams, ItemParams
 from gcscale.gpu.plan.table_stats import measure_tables
 from gcscale.gpu.plan.task import Chain, Task
@@ -362,6 +362,8 @@ class Schedule:
         if self.limits.addresses:
             variant = variant._replace(src_guard=True)
             guard = find_guard(view, ascending=task.y.ascending)
+            if access.alpha_apart:  # every plane reads the last one
+                guard = guard[0], EVERYWHERE
         place = _place_in(ranges[0], src, 0)
         if src.pixel_format is not None:
             planes = src.planes

@@ -59,8 +59,6 @@ def _run(arguments: list[str]) -> int:
     names = args.sections or [name for name, section in SECTIONS.items() if section.gpu in (None, has_gpu())]
 
     results = Results.of_this_machine()
-    if args.avx2:
-        results.cpu += ", AVX2 only"
     shown = re.sub(r" --json[ =]('[^']*'|\S+)", "", f" {shlex.join(arguments)}")
     results.commands.append(f"python tools/benchmark.py{shown}".strip())
     print(f"{results.cpu}; {results.device}, {results.driver}", flush=True)
@@ -78,6 +76,8 @@ def _run_section(section: str, pattern: str, options: Options, results: Results,
             continue
         row = _measured(measure)
         row.section, row.name = section, name
+        if _AVX2_ONLY.items() <= os.environ.items():
+            row.name, row.work = f"{name}-avx2", f"{row.work}, AVX2"
         rows.append(row)
         print(row.line(), flush=True)
         for peer, note in row.notes.items():

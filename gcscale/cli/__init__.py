@@ -27,7 +27,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(argv: Sequence[str]) -> int:
     with ExitStack() as restore, warnings.catch_warnings():
-        _catch_interrupts(restore)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            with suppress(ValueError):  # only the main thread can catch signals
+                if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+                    restore.callback(signal.signal, number, signal.signal(number, _die))
         # Decoders warn of oddities that they have read past; what they cannot read raises.
         warnings.filterwarnings("ignore", module=r"PIL\.")
         for decoder in ("imagecodecs", "tifffile", "pyvips", "PIL.TiffImagePlugin"):
@@ -52,10 +55,3 @@ def _die(number: int, frame: object) -> None:
     signal.signal(number, signal.SIG_DFL)
     signal.raise_signal(number)
     os._exit(128 + number)  # a container's first process outlives its own signals
-
-
-def _catch_interrupts(restore: ExitStack) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        with suppress(ValueError):  # only the main thread can
-            if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-                restore.callback(signal.signal, number, signal.signal(number, _die))

@@ -12,14 +12,11 @@ from typing import Any
 from gcscale.cli.formats import BY_SUFFIX
 from gcscale.version import __version__
 
-MAX_PIXELS = 300_000_000  # above the 200 megapixels of the largest phone cameras
-
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     """The options, with the command's own function as `run`. Only the chosen command is imported."""
-    parser = argparse.ArgumentParser(
-        prog="gcscale", description="Resize images and tensors with the numbers your model was trained with."
-    )
+    parser = argparse.ArgumentParser(prog="gcscale")
+    parser.description = "Resize images and tensors with the numbers your model was trained with."
     parser.add_argument("--version", action="version", version=f"gcscale {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
 
@@ -39,9 +36,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     command("shaders", "gcscale.tools.shaders", "list, write out, validate or explain the shader variants")
     command("tune", "gcscale.tools.tune", "time the variants on this device, and save a profile for it")
     command("warm", "gcscale.tools.warm", "compile the CPU kernel ahead of time, as for a container image")
-    export = command(
-        "export", "gcscale.tools.export", "write one job as shaders, for a program with no Python"
-    )
+    export = command("export", "gcscale.tools.export", "write one job as shaders, to run without Python")
     export.add_argument("--frame", type=_size, required=True, metavar="WxH", help="the size of the frames")
     return parser.parse_args(argv)
 
@@ -73,9 +68,7 @@ def _add_resize(parser: argparse.ArgumentParser) -> None:
     add("--quality", type=partial(_count, most=100), metavar="1-100", help="for lossy formats; default: 95")
     add("--background", type=_colour, metavar="COLOUR", help="fill transparency: white, '#rrggbb', ...")
     add("--depth", type=int, choices=[8], help="cut 16-bit and float pictures to 8 bits")
-    add(
-        "--frame", type=partial(_count, least=0), metavar="N", help="take this frame or page, counting from 0"
-    )
+    add("--frame", type=partial(_count, least=0), metavar="N", help="take this frame or page, from 0")
     add("--strip", action="store_true", help="convert to sRGB, and write no metadata")
     add("--keep-location", action="store_true", help="keep GPS positions, place names and serial numbers")
     existing = files.add_mutually_exclusive_group().add_argument
@@ -95,7 +88,7 @@ def _add_identify(parser: argparse.ArgumentParser) -> None:
 def _add_reading(options: argparse._ActionsContainer) -> None:
     add, layouts = options.add_argument, ["HW", "HWC", "CHW", "NHWC", "NCHW"]
     add("--layout", type=str.upper, choices=layouts, help="of .npy arrays; default: up to 4 channels, last")
-    add("--max-pixels", type=_count, default=MAX_PIXELS, metavar="N", help="refuse more; default: 300000000")
+    add("--max-pixels", type=_count, default=300_000_000, metavar="N", help="default: %(default)s a picture")
 
 
 def _count(text: str, least: int = 1, most: float = math.inf) -> int:

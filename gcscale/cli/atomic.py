@@ -31,7 +31,7 @@ def write(path: Path, data: bytes, overwrite: bool) -> None:
         with file:
             if replacing := overwrite and final.exists():
                 with suppress(PermissionError):  # FAT has no permissions
-                    shutil.copymode(final, temporary)
+                    shutil.copystat(final, temporary)  # with the tags that file managers attach
             file.write(data)
             if replacing:  # a power cut must not take both versions
                 file.flush()

@@ -101,6 +101,7 @@ class ReadOptions:
     like_pillow: bool = False  # if so, deep colour is cut as Pillow does in opening it
     shrink: Callable[[Size], int] = lambda size: 1  # by how much an upright picture may be decoded smaller
     reserve: Callable[[Size, int], None] = lambda size, pixel_bytes: None  # waits for the memory
+    float16_as: str = "float32"  # for an array: few programs read a float16 picture
 
     def choose_frame(self, count: int, what: str = "") -> int:
         if self.frame is None and count > 1:
@@ -114,6 +115,13 @@ class ReadOptions:
         if size[0] * size[1] > self.max_pixels:
             raise Image.DecompressionBombError
         self.reserve(size, pixel_bytes)
+
+
+def libvips() -> Any:
+    import pyvips  # which few files need
+
+    pyvips.cache_set_max(0)
+    return pyvips.Image
 
 
 def white_of(values: Array) -> int:

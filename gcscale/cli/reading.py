@@ -1,34 +1,28 @@
-"""Reading a picture. Pillow reads the headers, and decodes whatever this table does not name.
-
-TIFF                       tifffile; Pillow for palettes, YCbCr, Lab, JPEG and fewer than 8 bits
-JPEG                       simplejpeg, which tells of damage; Pillow for whole files that it objects to
-Deep PNG, AVIF, JPEG 2000  imagecodecs
-Deep PPM, .npy             NumPy
-AVIF with a crop box       libvips, and also AVIF in an early layout that Pillow's libavif rejects
-"""
+"""Reading a picture. Its header picks one decoder, by the table under Formats in docs/command-line.md."""
 
 import io
-import math
 import re
-from contextlib import suppress
 from dataclasses import replace
+from importlib import import_module
+from math import ceil
 from pathlib import Path
 from typing import Any
 
 import imagecodecs
 import numpy as np
 import simplejpeg
-from PIL import Image, UnidentifiedImageError
+from PIL import Image
 
-from gcscale.cli.formats import AVIF, BMP, GIF, J2K, JP2, JPEG, NPY, PNG, PNM, TIFF, WEBP, Format
+from gcscale.cli.formats import AVIF, BMP, GIF, J2K, JP2, JPEG, NPY, PFM, PNG, PNM, TIFF, WEBP, Format
 from gcscale.cli.messages import Refusal, describe
 from gcscale.cli.metadata import Metadata
-from gcscale.cli.picture import Picture, ReadOptions, rounded
+from gcscale.cli.picture import Picture, ReadOptions, libvips, rounded
 from gcscale.cli.tiff import read_tiff
 from gcscale.core.types import Array
 
-_JPEG_END, _PNG_IPTC = b"\xff\xd9", "Raw profile type iptc"
+_JPEG_END = b"\xff\xd9"
 _JPEG_GAPS = re.compile("premature end|instead of RST|bad Huffman code|bad arithmetic code", re.IGNORECASE)
+_USUAL_SAMPLING = re.compile(r"(1x1|2x1|1x2|2x2|4x1)( 1x1 1x1( \1)?)?")  # of each channel of a JPEG
 _VIPS_FIELDS = {"icc_profile": "icc-profile-data", "exif": "exif-data", "xmp": "xmp-data"}
 _ICC_HEADER = re.compile(rb"(scnr|mntr|prtr|spac).{20}acsp", re.DOTALL)  # from its 13th byte
 
@@ -41,10 +35,12 @@ def read_picture(path: str, format: Format, options: ReadOptions) -> Picture:
         if format in (NPY, TIFF):
             return _read_array(path, options) if format is NPY else read_tiff(path, options)
         data = Path(path).read_bytes()
+        if format is PFM:
+            return _read_pfm(data, options)
         boxes = data.partition(b"mdat")[0] if format is AVIF else b""
         if boxes.count(b"ipma") > 1 or (b"\0(clap" in boxes and not options.like_pillow):  # Pillow ignores it
             return _read_avif_with_vips(data, options)
-        return _read_with_pillow(data, format, options)
+        return _read_by_header(data, format, options)
     except (Refusal, MemoryError):
         raise
     except Image.DecompressionBombError:
@@ -79,15 +75,23 @@ def _read_array(path: str, options: ReadOptions) -> Picture:
     array = batch[options.choose_frame(len(batch), f"a batch of {len(batch)} images")]
     array = np.moveaxis(array, 0, -1) if layout.endswith("CHW") else array
     options.reserve((array.shape[0], array.shape[1]), array[0, 0].nbytes)
-    dtype = array.dtype.name.replace("float16", "float32")  # few programs read a float16 picture
+    dtype = array.dtype.name.replace("float16", options.float16_as)
     return Picture.of_array(array.astype(dtype, copy=False), Metadata())
 
 
-def _read_with_pillow(data: bytes, format: Format, options: ReadOptions) -> Picture:
-    try:
-        image: Any = Image.open(io.BytesIO(data), formats=[format.plugin])
-    except UnidentifiedImageError:
-        image = Image.OPEN[format.plugin][0](io.BytesIO(data), "")  # raises the reason that `open` hides
+def _read_pfm(data: bytes, options: ReadOptions) -> Picture:
+    header: Any = re.match(rb"P([Ff])\s+(\d+)\s+(\d+)\s+(-?)\S+\r?\s", data)
+    shape = (int(header[3]), int(header[2]), 3 if header[1] == b"F" else 1)
+    options.choose_frame(1)
+    options.admit(shape[:2], 4 * shape[2])
+    bottom_up: Array = np.ndarray(shape, "<f4" if header[4] else ">f4", data, header.end())
+    return Picture.of_array(bottom_up[::-1].astype(np.float32), Metadata())
+
+
+def _read_by_header(data: bytes, format: Format, options: ReadOptions) -> Picture:
+    # `Image.open` would import every plugin, and hide the reason for a failure.
+    import_module(f"PIL.{format.plugin.replace('2000', '2K')}ImagePlugin")
+    image: Any = Image.OPEN[format.plugin.upper()][0](io.BytesIO(data), "")
     count, bits = getattr(image, "n_frames", 1), _sample_bits(image, format, data)
     if image.format == "MPO" and "Multi-Frame" not in str(image.mpinfo):
         count = 1  # phones append previews, depth and gain maps to an ordinary photo
@@ -96,61 +100,75 @@ def _read_with_pillow(data: bytes, format: Format, options: ReadOptions) -> Pict
     image.seek(frame if format is JPEG else 0)  # each has its own size; in an animation, seeking decodes
     options.admit((image.height, image.width), 8 if bits > 8 else 4)
     image.seek(frame)
-    if format is JPEG:
-        return _read_jpeg(image, data[image.tile[0].offset :], _metadata(image, format, data), options)
-    # More zeros than a blank picture is coded as. EXIF can come last, and is often padded.
-    zeros = bytes(max(256, image.width * image.height // 1024))
-    if format in (WEBP, AVIF, JP2, J2K) and data.endswith(zeros) and not image.info.get("exif"):
+    if format in (WEBP, AVIF, JP2, J2K) and _ends_in_zeros(image, format, data):
         raise Refusal("damaged: the file is cut short, and ends in zeros")
-    grey = image.mode[0] == "I"  # which Pillow holds at 16 bits, but without transparency
-    if bits > 8 and (
-        image.has_transparency_data if grey else not (options.like_pillow and options.to_8_bits)
-    ):
-        pixels, found = _deep_pixels(image, format, data, frame, bits), _metadata(image, format, data)
-        return Picture(pixels, found, "CMYK") if image.mode == "CMYK" else Picture.of_array(pixels, found)
-    if format is PNG and image.mode == "L" and bits < 8 and "transparency" in image.info:
-        image.info["transparency"] *= 255 // (2**bits - 1)  # Pillow widens the pixels, but not this key
-    # Pillow checks no sums and leaves missing rows at zero, so libpng judges a PNG that ends suspiciously.
-    last_rows = np.asarray(image.crop((0, image.height - 2, *image.size)))  # interlacing fills one of the two
-    if format is PNG and not (data[-8:-4] == b"IEND" and last_rows.any(axis=1).all()):
-        imagecodecs.png_decode(data)
-    return Picture.of_image(image, _metadata(image, format, data))
+    metadata = _metadata(image, format, data)
+    if format is JPEG:
+        return _read_jpeg(image, data, metadata, options)
+    # Pillow holds grey at 16 bits, but for a PNG's transparency, and cuts colour to 8.
+    for_pillow = format is not PNG if image.mode[0] == "I" else options.like_pillow and options.to_8_bits
+    if bits > 8 and not for_pillow:
+        pixels, cmyk = _deep_pixels(image, format, data, frame, bits), image.mode == "CMYK"
+        return Picture(pixels, metadata, "CMYK") if cmyk else Picture.of_array(pixels, metadata)
+    if format is PNG:
+        pixels = imagecodecs.png_decode(data)  # in any case, as Pillow would leave missing rows black
+        if bits <= 8 and image.mode not in ("1", "P") and frame == 0:
+            return Picture.of_array(pixels, metadata)
+    return Picture.of_image(image, metadata)
+
+
+def _ends_in_zeros(image: Any, format: Format, data: bytes) -> bool:
+    """In more than a blank picture is coded as. These decoders would take them for part of the picture."""
+    data = data[: 8 + int.from_bytes(data[4:8], "little")] if format is WEBP else data
+    if not data.endswith(bytes(max(256, image.width * image.height // 1024))):
+        return False
+    exif = image.info.get("exif", b"").rstrip(b"\0")  # which can come last, and is often padded
+    return not (exif and data.rstrip(b"\0").endswith(exif[-8:]))
 
 
 def _read_jpeg(image: Any, data: bytes, metadata: Metadata, options: ReadOptions) -> Picture:
-    width, height = image.size
+    headers, scans = _split_jpeg(image, data)
+    data = b"".join((headers, scans, _JPEG_END))  # it is whole if it lacks only the end marker
+    if not _USUAL_SAMPLING.fullmatch(" ".join(f"{across}x{down}" for _, across, down, _ in image.layer)):
+        _check_whole_jpeg(headers, scans)
+        pixels = libvips().jpegload_buffer(data, fail_on="warning").numpy()
+        return Picture(np.atleast_3d(pixels), metadata, image.mode)
+    (width, height), space = image.size, image.mode.replace("L", "GRAY")
     shrink = options.shrink((width, height) if metadata.orientation > 4 else (height, width))
-    least = {"min_width": math.ceil(width / shrink), "min_height": math.ceil(height / shrink)}
+    least = {"min_width": ceil(width / shrink), "min_height": ceil(height / shrink)} if shrink > 1 else {}
     try:
-        ended = data if data.endswith(_JPEG_END) else data + _JPEG_END  # it is whole if it lacks only that
-        pixels = simplejpeg.decode_jpeg(ended, image.mode.replace("L", "GRAY"), **least if shrink > 1 else {})
-        picture = Picture(~pixels if image.mode == "CMYK" else pixels, metadata, image.mode)
+        pixels = simplejpeg.decode_jpeg(data, space, **least)
     except ValueError as warning:
-        _check_whole_jpeg(data, str(warning))
-        image.draft(None, (width // shrink, height // shrink))
-        picture = Picture.of_image(image, metadata)
-    return replace(picture, shrink=shrink, box=(0, 0, width / shrink, height / shrink))
+        _check_whole_jpeg(headers, scans, str(warning))
+        pixels = simplejpeg.decode_jpeg(data, space, strict=False, **least)
+    pixels = ~pixels if space == "CMYK" else pixels
+    return Picture(pixels, metadata, image.mode, shrink=shrink, box=(0, 0, width / shrink, height / shrink))
 
 
-def _check_whole_jpeg(data: bytes, warning: str) -> None:
-    """libjpeg makes up what is missing, with a warning. But most warnings are of harmless stray bytes."""
-    start = 2
-    while (marker := re.compile(rb"\xff[\xc0-\xfe]").search(data, start)) and marker[0] != b"\xff\xda":
-        start = marker.end() + int.from_bytes(data[marker.end() : marker.end() + 2])  # over one header
-    if (zeros := data.find(bytes(512), start)) >= 0 and not _JPEG_GAPS.search(warning):
-        try:  # are they padding, or do they stand in for part of the picture?
-            simplejpeg.decode_jpeg(data[:zeros] + _JPEG_END, min_width=1, min_height=1)
-        except ValueError as error:
-            warning = str(error)
-    if _JPEG_GAPS.search(warning) or data.find(_JPEG_END, start) < 0:
-        raise Refusal(f"damaged or cut short: {warning}")
+def _split_jpeg(image: Any, data: bytes) -> tuple[bytes, memoryview]:
+    """The headers, without the stray bytes and metadata that libjpeg would warn of, and the scans."""
+    not_ycbcr = image.mode == "CMYK" or (image.info.get("adobe_transform") == 0 and "jfif" not in image.info)
+    headers, end = b"\xff\xd8", image.tile[0].offset + 2
+    while marker := re.compile(rb"\xff([\xc0-\xfe])").search(data, end):
+        end = marker.end() + int.from_bytes(data[marker.end() : marker.end() + 2])
+        if marker[1] < b"\xe0" or (marker[1] == b"\xee" and not_ycbcr):  # Adobe's marker tells libjpeg so
+            headers += data[marker.start() : end]
+        if marker[1] == b"\xda":
+            break
+    return headers, memoryview(data)[end:]
+
+
+def _check_whole_jpeg(headers: bytes, scans: memoryview, warning: str = "") -> None:
+    """libjpeg makes up what is missing, and tells only its first warning. But nothing that is put in place
+    of the end marker, or of a long run of zeros, can change a whole picture."""
+    kept = headers + re.split(rb"\xff\xd9|(?<=\0\0)\0{128}", scans, maxsplit=1)[0]
+    one, other = (imagecodecs.jpeg8_decode(kept + tail + _JPEG_END) for tail in (b"", bytes(range(255))))
+    if _JPEG_GAPS.search(warning) or not np.array_equal(one, other):
+        raise Refusal("damaged or cut short: part of the picture is missing")
 
 
 def _read_avif_with_vips(data: bytes, options: ReadOptions) -> Picture:
-    import pyvips
-
-    pyvips.cache_set_max(0)
-    image = pyvips.Image.heifload_buffer(data, page=options.choose_frame(1), fail_on="error", unlimited=True)
+    image = libvips().heifload_buffer(data, page=options.choose_frame(1), fail_on="error", unlimited=True)
     options.admit((image.height, image.width), 8)
     header, fields = Image.new("1", (1, 1)), {name: image.get(name) for name in image.get_fields()}
     header.info = {name: fields[field] for name, field in _VIPS_FIELDS.items() if field in fields}
@@ -184,17 +202,20 @@ def _deep_pixels(image: Any, format: Format, data: bytes, frame: int, bits: int)
 
 def _metadata(image: Any, format: Format, data: bytes) -> Metadata:
     """What Pillow reads, and what it leaves in the file."""
-    text = image.text if format is PNG else {}  # first, as it reads on to the end of the file
-    with suppress(Exception):
-        image.getexif()  # damaged EXIF raises only the first time
-    found = replace(Metadata.of(image.info, image.getexif()), png_text=text)
+    if format is PNG and re.search(rb"tEXt|iTXt|zTXt|eXIf", data[data.rindex(b"IDAT") :]):
+        image.load()  # which is Pillow's only way to the chunks after the pixels
+    found = Metadata.of(image.info, lambda: Image.Image.getexif(image))  # a PNG's own method would decode it
+    if format in (JPEG, GIF, JP2, J2K) and "comment" in image.info:
+        found.text = {"comment": image.info["comment"].decode("latin-1")}
     found.bits = _sample_bits(image, format, data)
     found.lossy = format in (JPEG, AVIF) or (format is WEBP and b"VP8 " in data.partition(b"VP8L")[0])
     if format is PNG:
         chunks = re.finditer(rb"\0\0\0([\1\4 ])(cHRM|cICP|gAMA|sRGB)", data[: data.index(b"IDAT")])
         found.png_colour = {at[2]: data[at.end() : at.end() + ord(at[1])] for at in chunks}
-        if iptc := re.search("1c0[12](?:[0-9a-f]{2})+", "".join(text.get(_PNG_IPTC, "").split())):
-            found.iptc = bytes.fromhex(iptc[0])
+        found.text = {key: text for key, text in image.info.items() if isinstance(text, str)}
+        for name in ("iptc", "xmp"):  # ImageMagick's way: three lines of heading, then hexadecimal
+            if lines := image.info.get(f"Raw profile type {name}", "").split("\n")[3:]:
+                setattr(found, name, bytes.fromhex("".join(re.findall("[0-9a-f]{2}", "".join(lines)))))
     elif format is AVIF and not found.profile and (codes := re.search(rb"(?s)colrnclx\0(.)\0(.)", data)):
         found.png_colour = {b"cICP": codes[1] + codes[2] + b"\0\1"}  # the same numbers
     elif format in (BMP, GIF, JP2) and (header := _ICC_HEADER.search(data)):

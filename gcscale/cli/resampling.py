@@ -69,9 +69,7 @@ class Resampler:
         if args.filter == "nearest" or (self.like_pillow and picture.space in ("1", "P")):
             bits = pixels.view(f"i{dtype.itemsize}") if unsupported else pixels
             return np.asarray(self.resize(bits, "HWC", box, size, filter="nearest")).view(dtype)
-        hole = np.array(float((nodata := picture.metadata.nodata) or 0)).astype(
-            dtype if dtype.kind == "f" else float
-        )
+        hole = float((nodata := picture.metadata.nodata) or 0)  # NumPy rounds it to a float picture's type
         if nodata and (holes := np.isnan(pixels) if np.isnan(hole) else pixels == hole).any():
             # The mean of the pixels that have a value, where they make up half or more.
             sums = self.resize(np.where(holes, 0, pixels).astype(wide), "HWC", box, size)

@@ -2,7 +2,8 @@
 
 import argparse
 import io
-import os
+import math
+import re
 import sys
 import threading
 from collections.abc import Iterable
@@ -22,28 +23,25 @@ from gcscale.cli.messages import FAILED, Refusal, describe, report
 from gcscale.cli.picture import Picture, ReadOptions
 from gcscale.cli.reading import layout_of, map_array, read_picture
 from gcscale.cli.resampling import Resampler
+from gcscale.cli.tiff import move_georeferencing
 from gcscale.core.processors import available_processors
 from gcscale.core.types import Size
 
-_THREADS = "GCSCALE_THREADS"
 _QUEUED = 2000  # files handed to the threads at a time
 _SHARES, _SHARE_BYTES = 256, 8 << 20  # the memory that the files in progress may take together
 _COPIES = 4  # of a picture at one time: decoded, as an array, turned or converted, and on the device
+_MARKS = {  # of what a file can hold and its output may not get
+    "metadata": rb"JpgTiffExif|<rdf:RDF|/xmp/extension/|<OME[ >]|Aperio |SCIFIO=|<MetaData>",
+    "names of faces": rb"mwg-rs:Name|PersonDisplayName",
+    "panorama or video": rb"GPano:Projection|ftyp(mp4|isom|qt  )",
+    "gain map or depth map": rb"GainMapMax|urn:com:apple:photo|ts:21496|\0\0tmap|auxiliary:depth",
+}
 
 
 def run(args: argparse.Namespace) -> int:
     resizer = FileResizer(args)
-    jobs, strays, failures = list_jobs(args.inputs, args.output, args.format, args.skip_existing)
-    for failure in failures:
-        report(failure)
-    if strays:
-        names = ", ".join(strays[:3]) + (f" and {len(strays) - 3} more" if len(strays) > 3 else "")
-        report(f"skipped, as not named like pictures: {names}")
-    workers = min(args.jobs or available_processors(), len(jobs)) or 1
-    with ExitStack() as restore, ThreadPoolExecutor(workers) as pool:
-        if workers > 1 and _THREADS not in os.environ:  # the kernel's idle threads would spin beside decoders
-            os.environ[_THREADS] = str(max(available_processors() // workers, 1))
-            restore.callback(os.environ.pop, _THREADS)
+    jobs = list_jobs(args.inputs, args.output, args.format, args.skip_existing)
+    with ThreadPoolExecutor(args.jobs or available_processors()) as pool:
         batches = (pool.map(resizer.attempt, jobs[at : at + _QUEUED]) for at in range(0, len(jobs), _QUEUED))
         successes: Iterable[bool] = (success for batch in batches for success in batch)
         if sys.stderr.isatty():
@@ -53,7 +51,13 @@ def run(args: argparse.Namespace) -> int:
         failed = sum(not success for success in successes)
     if failed and len(jobs) > 1:
         report(f"{failed} of {len(jobs)} files failed")
-    return FAILED if failed or failures else 0
+    return FAILED if failed else 0
+
+
+def _check_nothing_is_lost(old: bytes, new: bytes, known: list[str]) -> None:
+    gone = [name for name, mark in _MARKS.items() if re.search(mark, old) and not re.search(mark, new)]
+    if lost := ", ".join(known + gone):
+        raise Refusal(f"replacing it would lose its {lost}; write the result to another file")
 
 
 class FileResizer:
@@ -68,8 +72,8 @@ class FileResizer:
     def attempt(self, job: Job) -> bool:
         args, notes = self._args, list[str]()
         try:
-            atomic.check_writable(Path(job.dst), args.overwrite)
             source_format = format_found_in(job.src)
+            atomic.check_writable(Path(job.dst), args.overwrite)
             format = format_named(job.dst) or source_format
             with ExitStack() as held:
                 if source_format is format is NPY:
@@ -78,7 +82,10 @@ class FileResizer:
                     options = replace(self._reading, reserve=partial(self._reserve, held))
                     picture = read_picture(job.src, source_format, options).upright()
                     picture = self._resized(picture, format, job.in_place)
-                    data, notes = writing.encode(picture, format, args), picture.notes
+                    data, lost = writing.encode(picture, format, args), picture.metadata.lost
+                    notes = picture.notes + [f"written without its {name}" for name in lost]
+                    if job.in_place and not args.strip:
+                        _check_nothing_is_lost(Path(job.src).read_bytes(), data, lost)
                 atomic.write(Path(job.dst), data, args.overwrite)
         except gcscale.BackendUnavailableError:
             raise  # every other file would fail alike
@@ -91,8 +98,7 @@ class FileResizer:
 
     def _reserve(self, held: ExitStack, size: Size, pixel_bytes: int) -> None:
         """Wait for the memory to work on a picture. One that needs more than there is runs alone."""
-        most = max(height * width for height, width in map(self._resampler.output_size, (size, size[::-1])))
-        pixels = size[0] * size[1] + min(most, self._args.max_pixels)  # whichever way up it turns out to be
+        pixels = math.prod(size) + min(math.prod(self._resampler.output_size(size)), self._args.max_pixels)
         with self._queue:
             for _ in range(min(_COPIES * pixels * pixel_bytes // _SHARE_BYTES, _SHARES)):
                 held.enter_context(self._memory)
@@ -118,8 +124,11 @@ class FileResizer:
             picture = picture.expanded()
         left, top, right, bottom = box = resampler.crop((left, top, right, bottom))
         picture.pixels = pixels = resampler.resize_picture(picture, box, size)
-        metadata.rescale(pixels.shape[1] / (right - left) / shrink, len(pixels) / (bottom - top) / shrink)
-        metadata.clean(args.keep_location or in_place, args.strip)  # in place, it is the only copy
+        step = ((right - left) * shrink / pixels.shape[1], (bottom - top) * shrink / len(pixels))
+        metadata.rescale(*step)
+        if metadata.geotiff:
+            move_georeferencing(metadata.geotiff, box, step)
+        metadata.clean(args.keep_location or in_place, in_place, args.strip)  # in place, it is the only copy
         return picture
 
     def _checked_size(self, src_size: Size, format: Format) -> Size:

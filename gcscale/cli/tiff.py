@@ -11,10 +11,14 @@ import numpy as np
 from PIL import Image
 
 from gcscale.cli.messages import Refusal
-from gcscale.cli.metadata import Metadata, Tag, exif_bytes
-from gcscale.cli.picture import ALPHA, DATA, PREMULTIPLIED, Picture, ReadOptions
+from gcscale.cli.metadata import Ifd, Metadata, Tag, exif_bytes
+from gcscale.cli.picture import ALPHA, DATA, PREMULTIPLIED, Box, Picture, ReadOptions
 
-_NODATA, _GEOREFERENCING, _JPEG = 42113, (33922, 34264, 34735), (6, 7)
+_XMP, _NODATA, _JPEG = 700, 42113, (6, 7)
+_PIXEL_SCALE, _TIEPOINTS, _MATRIX, _KEYS, _GDAL = 33550, 33922, 34264, 34735, 42112
+_GEOTIFF = (_PIXEL_SCALE, _TIEPOINTS, _MATRIX, _KEYS, _KEYS + 1, _KEYS + 2, _GDAL)
+# The tags from outside the TIFF standard that are copied, or that hold only a program's settings.
+_KNOWN = (*_GEOTIFF, _NODATA, Tag.Copyright, Tag.IPTCNAA, Tag.ImageResources, Tag.InterColorProfile, *Ifd)
 _PHOTOMETRIC = {"1": 1, "L": 1, "RGB": 2, "P": 3, "CMYK": 5}
 _SPACES = {0: "L", 1: "L", 2: "RGB", 5: "CMYK"}  # in the first, white is zero
 
@@ -58,11 +62,13 @@ def _metadata(page: Any, file: BinaryIO) -> Metadata:
         exif.update({tag.code: tag.value for tag in page.tags if isinstance(tag.value, int | str)})
     else:
         exif.load_from_fp(file, page.offset)
-    found = Metadata.of({"icc_profile": page.iccprofile, "xmp": page.tags.valueof(Tag.XMLPacket)}, exif)
+    found = Metadata.of({"icc_profile": page.iccprofile, "xmp": page.tags.valueof(_XMP)}, lambda: exif)
     found.iptc, found.nodata = page.tags.valueof(Tag.IPTCNAA, b""), page.tags.valueof(_NODATA)
-    found.compressed, found.georeferenced = page.compression != 1, any(map(page.tags.get, _GEOREFERENCING))
+    found.geotiff = {tag.code: tag.value for tag in page.tags if tag.code in _GEOTIFF}
+    others = (tag for tag in page.tags if tag.code >= 2**15 and tag.code not in (*_KNOWN, *found.exif))
+    found.lost = [f"{tag.name} tag" for tag in others]
     units = re.findall(r"^(?:ImageJ|[yv]?unit|min|max|cf|c\d)=.*\n?", page.description, re.MULTILINE)
-    return replace(found, imagej="".join(units) if page.is_imagej else "")
+    return replace(found, compressed=page.compression != 1, imagej="".join(units) if page.is_imagej else "")
 
 
 def _picture(pixels: Any, page: Any, metadata: Metadata, options: ReadOptions) -> Picture:
@@ -82,6 +88,24 @@ def _picture(pixels: Any, page: Any, metadata: Metadata, options: ReadOptions) -
     if options.like_pillow and options.to_8_bits and space != "L" and pixels.dtype == np.uint16:
         picture.pixels = (pixels >> 8).astype(np.uint8)
     return picture
+
+
+def move_georeferencing(tags: dict[int, Any], box: Box, step: tuple[float, float]) -> None:
+    """The result starts at the corner of `box`, and each of its pixels spans `step` of the old ones."""
+    from_centres = [1025, 0, 1, 2] in np.reshape(tags.get(_KEYS, ()), (-1, 4)).tolist()  # PixelIsPoint
+    origin = np.add(box[:2], np.subtract(step, 1) / 2 if from_centres else 0)
+    if _PIXEL_SCALE in tags:
+        tags[_PIXEL_SCALE] = tuple(np.multiply(tags[_PIXEL_SCALE], (*step, 1)))
+    if _TIEPOINTS in tags:
+        points = np.array(tags[_TIEPOINTS]).reshape(-1, 6)  # column, row, 0, x, y, z
+        points[:, :2] = (points[:, :2] - origin) / step
+        tags[_TIEPOINTS] = tuple(points.ravel())
+    if _MATRIX in tags:
+        new_to_old = np.diag([*step, 1, 1])
+        new_to_old[:2, 3] = origin
+        tags[_MATRIX] = tuple((np.reshape(tags[_MATRIX], (4, 4)) @ new_to_old).ravel())
+    items = tags.get(_GDAL, "").encode("ascii", "xmlcharrefreplace").decode()  # Pillow writes only ASCII
+    tags[_GDAL] = re.sub(r'<Item name="STATISTICS_.*?</Item>', "", items)
 
 
 def encode_tiff(picture: Picture, tags: dict[int, Any]) -> bytes:
@@ -106,6 +130,7 @@ def encode_tiff(picture: Picture, tags: dict[int, Any]) -> bytes:
         Tag.ExtraSamples: picture.extras,
         Tag.SampleFormat: ("uif".index(pixels.dtype.kind) + 1,) * pixels.shape[2],
     }
-    tags |= {Tag.XMLPacket: metadata.xmp, Tag.IPTCNAA: metadata.iptc, Tag.InterColorProfile: metadata.profile}
-    present = {tag: value for tag, value in (tags | {_NODATA: metadata.nodata}).items() if value}
+    tags |= {_XMP: metadata.xmp, Tag.IPTCNAA: metadata.iptc, Tag.InterColorProfile: metadata.profile}
+    tags |= metadata.geotiff | {_NODATA: metadata.nodata}
+    present = {tag: value for tag, value in tags.items() if value}
     return b"".join([exif_bytes(present).removeprefix(b"Exif\0\0"), *strips])

@@ -8,13 +8,13 @@ from typing import Any
 
 import imagecodecs
 import numpy as np
-from PIL import Image, PngImagePlugin
+from PIL import PngImagePlugin
 
 from gcscale.cli.colour import fit_colours
-from gcscale.cli.formats import AVIF, BMP, GIF, J2K, JP2, JPEG, NPY, PNG, TIFF, WEBP, Format
+from gcscale.cli.formats import AVIF, BMP, GIF, J2K, JP2, JPEG, NPY, PFM, PNG, TIFF, WEBP, Format
 from gcscale.cli.messages import Refusal
 from gcscale.cli.metadata import CENTIMETRE, NO_UNIT, Tag, exif_bytes
-from gcscale.cli.picture import Picture, rounded, white_of
+from gcscale.cli.picture import Picture, libvips, rounded, white_of
 from gcscale.cli.tiff import encode_tiff
 from gcscale.core.types import Array
 
@@ -24,8 +24,6 @@ _JPEG_SEGMENT_BYTES, _PNG_HEADER_BYTES = 65000, 33
 
 def check_source(picture: Picture, format: Format, args: argparse.Namespace) -> None:
     """What has to be judged before the resize blurs it."""
-    if picture.metadata.georeferenced and not args.strip:
-        raise Refusal("its GeoTIFF georeferencing cannot be kept; pass --strip to go without it")
     if not args.background and (format is GIF or not format.holds("RGBA")):
         full = picture.expanded()
         if full.transparent and (format is not GIF or (full.pixels[..., -1] % full.white).any()):
@@ -43,20 +41,24 @@ def encode(picture: Picture, format: Format, args: argparse.Namespace) -> bytes:
         tags |= zip((Tag.XResolution, Tag.YResolution, Tag.ResolutionUnit), metadata.density, strict=True)
     if format is TIFF:
         return encode_tiff(picture, tags)
+    exif = exif_bytes(tags, metadata.maker_note_at)
     if format is NPY:
         np.save(file, pixels > 127 if picture.space == "1" else pixels)
         return file.getvalue()
     if format is PNG:
-        return _encode_png(pixels, picture, exif_bytes(tags))
+        return _encode_png(pixels, picture, exif)
     if format is AVIF and (pixels.dtype == np.uint16 or metadata.png_colour):
-        return bytes(_encode_deep_avif(pixels, picture, exif_bytes(tags), args.quality or QUALITY))
+        return bytes(_encode_deep_avif(pixels, picture, exif, args.quality or QUALITY))
     if pixels.dtype == np.uint16 and format in (JP2, J2K):
         return bytes(imagecodecs.jpeg2k_encode(pixels, codecformat="j2k" if format is J2K else "jp2"))
     if pixels.dtype == np.uint16:  # PGM or PPM
         return b"P%d\n%d %d\n65535\n" % (3 + pixels.ndim, *pixels.shape[1::-1]) + bytes(pixels.byteswap())
-    image = Image.fromarray(pixels) if pixels.dtype == np.float32 else picture.image()
-    image = _with_gif_key(image) if format is GIF and picture.has_alpha else image
-    image.save(file, format.plugin, **_pillow_options(picture, format, exif_bytes(tags), args.quality))
+    if format is PFM:
+        header = f"P{'F' if pixels.ndim == 3 else 'f'}\n{pixels.shape[1]} {len(pixels)}\n-1.0\n"
+        return header.encode() + pixels[::-1].astype("<f4").tobytes()
+    if format is GIF and picture.has_alpha:
+        return bytes(libvips().pngload_buffer(_encode_png(pixels, picture, b"")).gifsave_buffer(dither=0))
+    picture.image().save(file, format.plugin, **_pillow_options(picture, format, exif, args.quality))
     if format is JPEG and metadata.density and metadata.density[2] == NO_UNIT:
         file.getbuffer()[13] = 0  # the unit in the JFIF header
     return file.getvalue()
@@ -90,6 +92,8 @@ def _fitted(picture: Picture, format: Format, args: argparse.Namespace) -> Pictu
     x, y, _ = metadata.density or (1, 1, NO_UNIT)
     if abs(x / y - 1) > 0.1 and format not in (PNG, JPEG, TIFF, BMP, NPY):
         picture.notes.append(f"its pixels are not square, which {format.name} cannot say; see --size")
+    if metadata.geotiff and format is not TIFF:
+        metadata.lost.append("georeferencing (only TIFF holds it)")
     if metadata.nodata and format is not TIFF:
         picture.notes.append(f"only TIFF can say that {metadata.nodata} marks the holes")
     if format is NPY and picture.space == "P":
@@ -100,6 +104,7 @@ def _fitted(picture: Picture, format: Format, args: argparse.Namespace) -> Pictu
 def _pillow_options(picture: Picture, format: Format, exif: bytes, quality: int | None) -> dict[str, Any]:
     metadata, level = picture.metadata, quality or QUALITY
     options: dict[str, Any] = {"icc_profile": metadata.profile, "exif": exif, "xmp": metadata.xmp}
+    options["comment"] = metadata.text.get("comment", "").encode("latin-1", "replace")
     if metadata.density and 1 <= min(dpi := _per_inch(*metadata.density)) <= max(dpi) < 65535:
         options["dpi"] = dpi
     if format is JPEG:
@@ -108,7 +113,7 @@ def _pillow_options(picture: Picture, format: Format, exif: bytes, quality: int 
             options["extra"] = b"\xff\xed" + (len(body) + 2).to_bytes(2) + body
         for key in ("exif", "xmp"):
             if len(options[key]) > _JPEG_SEGMENT_BYTES and options.pop(key):
-                picture.notes.append(f"its {key.upper()} is too long for a JPEG, and is left out")
+                metadata.lost.append(f"{key.upper()} (too long for a JPEG)")
     if format is WEBP and not (quality or metadata.lossy):
         options |= {"lossless": True, "exact": True}
     elif format in (JPEG, WEBP, AVIF):
@@ -134,8 +139,10 @@ def _encode_png(pixels: Array, picture: Picture, exif: bytes) -> bytes:
     if metadata.density:
         per_metre = (min(round(count / 0.0254), 2**31 - 1) for count in _per_inch(*metadata.density))
         bodies[b"pHYs"] = struct.pack(">II?", *per_metre, metadata.density[2] != NO_UNIT)
-    for key, text in metadata.png_text.items():
+    for key, text in metadata.text.items():
         chunks.add_text(key, text)
+    if iptc := metadata.iptc:
+        chunks.add_text("Raw profile type iptc", f"\niptc\n{len(iptc):8}\n{iptc.hex()}\n")
     if metadata.xmp:
         chunks.add_itxt("XML:com.adobe.xmp", metadata.xmp)
     for name, body in (*metadata.png_colour.items(), *bodies.items(), *(c[:2] for c in chunks.chunks)):
@@ -150,22 +157,9 @@ def _encode_deep_avif(pixels: Array, picture: Picture, exif: bytes, quality: int
     bits = 8 if picture.white == 255 else 10 if metadata.bits == 10 else 12
     if codes := metadata.png_colour.get(b"cICP"):
         if exif or metadata.xmp:
-            picture.notes.append("an HDR AVIF is written without EXIF and XMP; PNG keeps them")
+            metadata.lost.append("EXIF and XMP (in HDR, only PNG keeps them)")
         pixels = rounded(pixels * ((2**bits - 1) / picture.white), pixels.dtype)
         colour: Any = {"primaries": codes[0], "transfer": codes[1]}
         return imagecodecs.avif_encode(pixels, quality, bitspersample=bits, **colour)
-    import pyvips
-
-    pyvips.cache_set_max(0)
-    kept = "all" if exif else "icc xmp"
-    image = pyvips.Image.pngload_buffer(_encode_png(pixels, picture, exif))
+    image, kept = libvips().pngload_buffer(_encode_png(pixels, picture, exif)), "all" if exif else "icc xmp"
     return image.heifsave_buffer(compression="av1", bitdepth=bits, Q=quality, keep=kept)
-
-
-def _with_gif_key(image: Image.Image) -> Image.Image:
-    """255 colours and a transparent index, for pixels that are less than half covered."""
-    indexed = image.convert("RGB").quantize(255)
-    indexed.putpalette(bytes(indexed.getpalette() or ())[: 255 * 3].ljust(256 * 3, b"\0"))
-    indexed.paste(255, mask=image.getchannel("A").point([255] * 128 + [0] * 128))
-    indexed.info["transparency"] = 255
-    return indexed

@@ -12,7 +12,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from tests.cli.samples import noise, opened, picture, write_png
+from tests.cli.samples import assert_resized, noise, opened, picture, write_png
 
 END = b"\xff\xd9"
 
@@ -65,6 +65,7 @@ def test_whole_jpegs_with_oddities(resize, kind):
         "clean": data,
         "endless": data[:-2],
         "padded": data[:-2] + bytes(2000) + END,
+        "future": data.replace(b"JFIF\0\1", b"JFIF\0\2"),
         "trailer": data + bytes(2000),
         "stray": data[:after_first_segment] + b"ab" + data[after_first_segment:],
     }
@@ -119,3 +120,39 @@ def test_half_a_deep_file(refused, suffix, zeros):
     data = path.read_bytes()
     path.write_bytes(data[: len(data) // 2].ljust(len(data) if zeros else 0, b"\0"))
     assert "damaged" in refused(f"{path} -o out.tif --width 20")
+
+
+@pytest.mark.parametrize("kind", JPEGS)
+@pytest.mark.parametrize("damage", ["zeros in the middle", "cut short"])
+def test_a_harmless_warning_hides_no_gap(refused, kind, damage):
+    data, half = JPEGS[kind], len(JPEGS[kind]) // 2
+    stray, rest = 4 + data[5], END if damage == "cut short" else bytes(300) + data[half + 300 :]
+    Path("in.jpg").write_bytes(data[:stray] + b"ab" + data[stray:half] + rest)
+    assert "damaged" in refused("in.jpg -o out.jpg --width 20")
+
+
+def test_a_jpeg_with_unusual_sampling(refused, resize):
+    """Grey is coded alike whatever its sampling is said to be."""
+    data = encoded(picture("L", (64, 64)))
+    at = data.index(b"\xff\xc0") + 11
+    data = data[:at] + b"\x31" + data[at + 1 :]
+    Path("in.jpg").write_bytes(data)
+    assert resize("in.jpg -o whole.png --width 20").status == 0
+    assert_resized(opened("whole.png"), opened("in.jpg"))
+    for tail in (END, bytes(len(data))):
+        Path("in.jpg").write_bytes(data[: len(data) // 2] + tail)
+        assert "damaged" in refused("in.jpg -o out.png --width 20")
+
+
+@pytest.mark.parametrize("suffix", ["webp", "avif"])
+def test_exif_does_not_excuse_a_tail_of_zeros(refused, resize, suffix):
+    exif, path = Image.Exif(), Path(f"in.{suffix}")
+    exif[0x8298] = "CC0"
+    picture(size=(64, 64)).save(path, exif=exif.tobytes() + bytes(300))
+    data = path.read_bytes()
+    assert resize(f"{path} -o whole.png --width 20").status == 0
+    if suffix == "webp":  # EXIF first, as some writers have it
+        pixels, tags = data.index(b"VP8 "), data.index(b"EXIF")
+        data = data[:pixels] + data[tags:] + data[pixels:tags]
+    path.write_bytes(data[:-600] + bytes(600))
+    assert "damaged" in refused(f"{path} -o out.png --width 20")

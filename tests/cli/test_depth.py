@@ -187,3 +187,13 @@ def test_holes_are_not_blended(resize, dtype, nodata, options):
     assert tag == nodata
     np.testing.assert_array_equal(np.unique(result), np.unique(values))
     np.testing.assert_array_equal(result[0, [0, -1]], values[0, [0, -1]])
+
+
+@pytest.mark.parametrize(("order", "scale"), [("<", b"-1.0"), (">", b"1")])
+def test_colour_pfm(resize, order, scale):
+    values = noise(8, 12, 3, dtype=np.float32)
+    Path("in.pfm").write_bytes(b"PF\n12 8\n%s\n" % scale + values[::-1].astype(f"{order}f4").tobytes())
+    for name in ("out.pfm", "out.npy"):
+        assert resize(f"in.pfm -o {name} {HALF}").status == 0
+    np.testing.assert_allclose(result := np.load("out.npy"), halved(values), atol=1e-6)
+    assert Path("out.pfm").read_bytes() == b"PF\n6 4\n-1.0\n" + result[::-1].astype("<f4").tobytes()

@@ -61,11 +61,6 @@ def test_colour_into_a_grey_format(refused):
     assert "PGM cannot hold colour" in refused("in.png -o out.pgm --width 4")
 
 
-def test_georeferencing(refused):
-    picture().save("in.tif", tiffinfo={34735: (1, 1, 0, 0)})
-    assert "georeferencing" in refused("in.tif -o out.tif --width 4")
-
-
 @pytest.mark.parametrize("suffix", ["png", "jpg", "tif", "webp", "gif", "bmp", "ppm", "avif"])
 @pytest.mark.parametrize("kept", [0, 0.01, 0.7])
 def test_truncated_files(refused, suffix, kept):

@@ -13,8 +13,10 @@ from gcscale.cli import main
 from gcscale.gpu.plan.limits import described_limits
 from gcscale.gpu.plan.profile import device_profile, save_profile, shipped_profile
 from gcscale.gpu.plan.table_stats import measure_tables
+from gcscale.tools.tune.fit import score_profile
 from gcscale.tools.tune.jobs import draw_job
 from gcscale.tools.tune.timings import TimedJob, Timing, TimingLog
+from tests.project.checkout import ROOT
 
 NVIDIA = shipped_profile("nvidia")
 
@@ -106,6 +108,16 @@ def test_a_file_that_is_not_timings_is_refused(tmp_path, capsys, text):
     assert "is damaged" in capsys.readouterr().err
 
 
+def test_the_cuda_profile_still_fits_the_timings_of_an_h100():
+    """A change to the cost model that fails this needs a refit. It scores 1.06 and 1.11."""
+    log = TimingLog.read(ROOT / "tools/timings/h100-cuda.jsonl.gz")
+
+    score = score_profile(shipped_profile("cuda"), log.jobs)
+
+    assert score.choice < 1.07
+    assert score.prediction < 1.13
+
+
 def test_timings_are_recorded_on_this_device_and_its_profile_reaches_a_later_process(tmp_path, cache):
     def python(*arguments):
         run = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
@@ -116,6 +128,8 @@ def test_timings_are_recorded_on_this_device_and_its_profile_reaches_a_later_pro
 import math, pathlib, sys
 from gcscale.gpu.device import get_device
 from gcscale.tools.tune import Timer, TimingLog
+from gcscale.tools.tune.fit import score_profile
+from tests.project.checkout import ROOT
 device = get_device()
 job = next(Timer(device).time_jobs(math.inf))
 TimingLog(device.limits.profile.name, device.info.renderer, [job]).write(pathlib.Path(sys.argv[1]))

@@ -126,11 +126,12 @@ class WalkModel:
         self._divergence = 1 + factors.divergence_loss * min(SUBGROUP / row_units, 1) if shares_rows else 1
         self._rows_wait_together = variant.y_taps > 0 and not shares_rows
 
-        self._registers = _BASE_REGISTERS + source.weights + source.words + (sums + 1) * elements
+        arrays = source.weights + source.words + (sums + 1) * elements
+        self._registers, allocated = _BASE_REGISTERS + arrays, factors.base_registers + arrays
         self._wave = factors.lanes
         if not profile.software:
-            self._wave *= min(1.0, _FULL_OCCUPANCY_REGISTERS / self._registers)
-        self._traffic = _Traffic(variant, access, stats, profile)
+            self._wave *= min(1.0, _FULL_OCCUPANCY_REGISTERS / allocated)
+        self._traffic = _Traffic(variant, access, stats, profile, allocated)
         self._iterations = _count_iterations(variant, stats, sums)
         most_rows = (MAX_ITERATIONS / self._iterations - stats.y_taps) / (self._rows + 1)
         self.longest_strip = min(most_rows, _LONGEST_STRIP)
@@ -199,12 +200,15 @@ class _Traffic:
     in rows of 3,104 bytes, and 70 in rows of 3,100. Subgroups that overlap to own whole sectors are slower.
     """
 
-    def __init__(self, variant: Variant, access: Addressing, stats: TableStats, profile: Profile) -> None:
+    def __init__(
+        self, variant: Variant, access: Addressing, stats: TableStats, profile: Profile, registers: float
+    ) -> None:
         self._factors = factors = profile.factors
         self._read, self._written = read, written = count_bytes(access, stats)
         self._disorder = self._tapered_disorder = self._colliding = self._unmerged = self._shared = 0.0
         if profile.software:
             return
+        self._read *= 1 + factors.sparse_read_loss * (registers / 128) ** 2
         row_bytes = abs(access.dst.strides.height)
         self._disorder = 1 + factors.disorder_row_bytes / row_bytes
         writing = factors.tapered_write_disorder_loss * written / (read + written)

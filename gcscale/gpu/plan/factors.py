@@ -58,6 +58,7 @@ class Factors:
     skew_stores: float  # what those bytes count as in the cache
 
     # A dispatch: cost.py.
+    base_registers: float  # those that limit occupancy besides a variant's arrays
     opening_instructions: float  # finding the strip
     opening_weight_instructions: float  # each weight that is then read into a register
     ragged_opening_instructions: float  # waiting for an image's record, and then for its tables
@@ -74,6 +75,7 @@ class Factors:
     wait_instructions: float  # those that an invocation runs in the time of a wait
 
     # Memory traffic: cost.py.
+    sparse_read_loss: float  # too few loads are in flight: at 128 registers, and less with their square
     merged_stores: float  # stores of a piece that the first cache passes on as one
     merged_narrow_stores: float  # the same, for many stores of under a word
     unmerged_ratio: float  # the time of a byte that is passed on, against one that reaches memory
@@ -94,7 +96,7 @@ class Factors:
     equal_disorder_rows: float  # the length at which that starts
     tapered_disorder_loss: float
     tapered_write_disorder_loss: float  # added where all the traffic is writes
-    disorder_row_bytes: float  # rows this short double those three losses
+    disorder_row_bytes: float  # rows this short double the losses from disorder
 
     # WALK_TEAM: teams.py.
     team_opening_instructions: float

@@ -16,7 +16,7 @@ from tqdm import tqdm
 from gcscale.core.errors import ArgumentError
 from gcscale.gpu.device import get_device
 from gcscale.gpu.plan.profile import device_profile, requested_kind, save_profile, shipped_profile
-from gcscale.tools.tune.fit import fit_profile, score_profile
+from gcscale.tools.tune.fit import USUAL_SPREAD, fit_profile, score_profile
 from gcscale.tools.tune.timer import Timer
 from gcscale.tools.tune.timings import TimingLog
 
@@ -27,7 +27,13 @@ _CHECKING_SHARE = 0.15  # of the time on the device
 def add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--backend", choices=["gles", "cuda"], default="gles", help="default: %(default)s")
-    add("--seconds", type=_parse_seconds, default=120.0, help="time on the device; default: %(default)g")
+    add("--seconds", type=_parse_positive, default=120.0, help="time on the device; default: %(default)g")
+    add(
+        "--spread",
+        type=_parse_positive,
+        default=USUAL_SPREAD,
+        help="how far factors may move; default: %(default)g",
+    )
     add("-o", "--output", type=Path, metavar="FILE", help="write the profile here, where nothing will use it")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--record", type=Path, metavar="FILE", help="only time the variants, and write the raw timings")
@@ -36,7 +42,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if args.refit:
-        _fit_and_save(TimingLog.read(args.refit), args.output)
+        _fit_and_save(TimingLog.read(args.refit), args)
         return 0
     if requested_kind():
         raise ArgumentError("GCSCALE_PROFILE plans for another kind of GPU; unset it to tune this device")
@@ -52,19 +58,19 @@ def run(args: argparse.Namespace) -> int:
         log.write(args.record)
         print(f"{_summarise(log)}, written to {args.record}")
     else:
-        _fit_and_save(log, args.output, timer, checking_seconds)
+        _fit_and_save(log, args, timer, checking_seconds)
     return 0
 
 
 def _fit_and_save(
-    log: TimingLog, output: Path | None, timer: Timer | None = None, checking_seconds: float = 0
+    log: TimingLog, args: argparse.Namespace, timer: Timer | None = None, checking_seconds: float = 0
 ) -> None:
     print(_summarise(log), flush=True)
     if len(log.jobs) < _LEAST_JOBS:
         raise ArgumentError(f"a fit needs {_LEAST_JOBS} jobs or more; time them with more --seconds")
     held_out = log.jobs[::_HELD_OUT_EVERY]
     training = [job for index, job in enumerate(log.jobs) if index % _HELD_OUT_EVERY]
-    fitted = fit_profile(shipped_profile(log.kind), training)
+    fitted = fit_profile(shipped_profile(log.kind), training, args.spread)
 
     old, new = (score_profile(each, held_out) for each in (device_profile(log.kind, log.device), fitted))
     print(f"On {len(held_out)} jobs that were held out of the fit, before and after:")
@@ -78,7 +84,7 @@ def _fit_and_save(
         print(f"  run again, the new choices take {ratio:.1%} of the time ({len(ratios)} jobs)")
         better = ratio <= 1
     if better:
-        print(f"Saved {save_profile(fitted, log.device, output)}")
+        print(f"Saved {save_profile(fitted, log.device, args.output)}")
     else:
         print("The profile in use is as good, so nothing was saved.")
 
@@ -87,11 +93,11 @@ def _summarise(log: TimingLog) -> str:
     return f"{log.device}: {sum(len(job.timings) for job in log.jobs):,} timings of {len(log.jobs)} jobs"
 
 
-def _parse_seconds(text: str) -> float:
+def _parse_positive(text: str) -> float:
     try:
-        seconds = float(text)
+        number = float(text)
     except ValueError:
-        seconds = math.nan
-    if not 0 < seconds < math.inf:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
-    return seconds
+        number = math.nan
+    if not 1e-6 < number < 1e6:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
+    return number

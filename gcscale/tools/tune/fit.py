@@ -18,7 +18,7 @@ from gcscale.tools.tune.timings import TimedJob
 
 # How far a factor's logarithm is expected to lie from the shipped one's. Devices of one kind differ far more
 # in their size and speed than in how they work.
-_USUAL_SPREAD, _DEVICE_SPREAD = 0.4, 2.0
+USUAL_SPREAD, _DEVICE_SPREAD = 0.4, 2.0
 _DEVICE_FACTORS = (
     "lanes",
     "cores",
@@ -49,8 +49,8 @@ def score_profile(profile: Profile, jobs: Sequence[TimedJob]) -> Score:
     return Score(float(np.exp(np.mean(losses))), float(np.exp(np.mean(errors))))
 
 
-def fit_profile(shipped: Profile, jobs: Sequence[TimedJob]) -> Profile:
-    problem = _Problem(shipped, jobs)
+def fit_profile(shipped: Profile, jobs: Sequence[TimedJob], spread: float = USUAL_SPREAD) -> Profile:
+    problem = _Problem(shipped, jobs, spread)
     changes, damping = np.zeros(len(problem.names)), 1.0
     errors = problem.measure_errors(changes)
     for _ in range(_MAX_ROUNDS):
@@ -76,11 +76,11 @@ def fit_profile(shipped: Profile, jobs: Sequence[TimedJob]) -> Profile:
 class _Problem:
     """`changes` are the logarithms of each factor over its shipped value."""
 
-    def __init__(self, shipped: Profile, jobs: Sequence[TimedJob]) -> None:
+    def __init__(self, shipped: Profile, jobs: Sequence[TimedJob], spread: float) -> None:
         self._shipped, self._jobs, self._values = shipped, jobs, asdict(shipped.factors)
         self._measured = [_log_times(job) for job in jobs]
         self.names = [name for name, value in self._values.items() if value]
-        spreads = [_DEVICE_SPREAD if name in _DEVICE_FACTORS else _USUAL_SPREAD for name in self.names]
+        spreads = [_DEVICE_SPREAD if name in _DEVICE_FACTORS else spread for name in self.names]
         self.pull = 1 / np.square(spreads)
         self.largest_change = np.log(LARGEST_CHANGE / 2)
         # What is far slower than a job's best will not be chosen, however badly it is predicted.

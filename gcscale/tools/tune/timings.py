@@ -1,7 +1,9 @@
 """Timed dispatches, with all that the cost model needs to predict them, and their file."""
 
+import gzip
 import json
 import math
+import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -53,21 +55,25 @@ class TimingLog(NamedTuple):
     jobs: list[TimedJob]
 
     def write(self, path: Path) -> None:
-        """As JSON lines: a header, and then a job on each line."""
+        """As JSON lines: a header, and then a job on each line. A name that ends in .gz is compressed."""
         header = {"version": __version__, "kind": self.kind, "device": self.device}
         lines = [header, *map(_encode_job, self.jobs)]
-        path.write_text("".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines))
+        data = "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines).encode()
+        path.write_bytes(gzip.compress(data) if path.suffix == ".gz" else data)
 
     @classmethod
     def read(cls, path: Path) -> "TimingLog":
+        data = path.read_bytes()
         try:
-            header, *jobs = map(json.loads, path.read_text().splitlines())
+            header, *jobs = map(
+                json.loads, (gzip.decompress(data) if path.suffix == ".gz" else data).splitlines()
+            )
             log = cls(header["kind"], str(header["device"]), [_decode_job(job) for job in jobs])
             for job in log.jobs:
                 times = [*job.predict(shipped_profile(log.kind)), *(each.seconds for each in job.timings)]
                 if not times or not all(0 < each < math.inf for each in times):
                     raise ValueError(f"job {job.seed} has no valid times")
-        except (ValueError, TypeError, LookupError, ArithmeticError) as error:
+        except (ValueError, TypeError, LookupError, ArithmeticError, EOFError, zlib.error) as error:
             raise ArgumentError(f"{path} is damaged, or is not this version's timings ({error!r})") from None
         return log
 

@@ -3,7 +3,6 @@
 import argparse
 import io
 import math
-import re
 import sys
 import threading
 from collections.abc import Iterable
@@ -30,11 +29,11 @@ from gcscale.core.types import Size
 _QUEUED = 2000  # files handed to the threads at a time
 _SHARES, _SHARE_BYTES = 256, 8 << 20  # the memory that the files in progress may take together
 _COPIES = 4  # of a picture at one time: decoded, as an array, turned or converted, and on the device
-_MARKS = {  # of what a file can hold and its output may not get
-    "metadata": rb"JpgTiffExif|<rdf:RDF|/xmp/extension/|<OME[ >]|Aperio |SCIFIO=|<MetaData>",
-    "names of faces": rb"mwg-rs:Name|PersonDisplayName",
-    "panorama or video": rb"GPano:Projection|ftyp(mp4|isom|qt  )",
-    "gain map or depth map": rb"GainMapMax|urn:com:apple:photo|ts:21496|\0\0tmap|auxiliary:depth",
+_MARKS = {  # bytes that show what a file holds and its output may not get
+    "metadata": [b"JpgTiffExif", b"<rdf:RDF", b"/xmp/extension/", b"<OME ", b"Aperio ", b"<MetaData>"],
+    "names of faces or panorama": [b"mwg-rs:Name", b"PersonDisplayName", b"GPano:Projection"],
+    "video or depth map": [b"ftypmp4", b"ftypisom", b"ftypqt  ", b"auxiliary:depth"],
+    "gain map or mattes": [b"GainMapMax", b"urn:com:apple:photo", b"ts:21496", b"\0\0tmap"],
 }
 
 
@@ -55,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check_nothing_is_lost(old: bytes, new: bytes, known: list[str]) -> None:
-    gone = [name for name, mark in _MARKS.items() if re.search(mark, old) and not re.search(mark, new)]
+    gone = [name for name, marks in _MARKS.items() if any(mark in old and mark not in new for mark in marks)]
     if lost := ", ".join(known + gone):
         raise Refusal(f"replacing it would lose its {lost}; write the result to another file")
 

@@ -67,6 +67,7 @@ def _metadata(page: Any, file: BinaryIO) -> Metadata:
     found.geotiff = {tag.code: tag.value for tag in page.tags if tag.code in _GEOTIFF}
     others = (tag for tag in page.tags if tag.code >= 2**15 and tag.code not in (*_KNOWN, *found.exif))
     found.lost = [f"{tag.name} tag" for tag in others]
+    found.lost += re.findall(r', "(?!axes|truncated)(\w+)":', page.shaped_description or "")  # a user's JSON
     units = re.findall(r"^(?:ImageJ|[yv]?unit|min|max|cf|c\d)=.*\n?", page.description, re.MULTILINE)
     return replace(found, compressed=page.compression != 1, imagej="".join(units) if page.is_imagej else "")
 

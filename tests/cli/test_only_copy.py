@@ -31,8 +31,9 @@ PLANE = np.zeros((30, 40), np.uint16)
 HOLDERS = {
     "EXIF and XMP": hdr_avif,
     "metadata": lambda: appended("in.jp2", struct.pack(">I4s", 8 + len(XMP), b"xml ") + XMP),
-    "metadata;": lambda: tifffile.imwrite("in.tif", PLANE, ome=True),
+    "its metadata": lambda: tifffile.imwrite("in.tif", PLANE, ome=True),
     "tag": lambda: tifffile.imwrite("in.tif", PLANE, extratags=[(65001, "s", 0, "stage at 4 mm")]),
+    "exposure": lambda: tifffile.imwrite("in.tif", PLANE, metadata={"axes": "YX", "exposure": 0.5}),
     "video": lambda: appended("in.jpg", b"\0\0\0\x18ftypmp42"),
     "gain map": lambda: appended("in.jpg", b'\xff\xd8hdrgm:GainMapMax="2"'),
     "faces": lambda: picture().save("in.jpg", xmp=XMP % b'<mwg-rs:Regions mwg-rs:Name="Ada"/>'),

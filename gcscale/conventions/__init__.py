@@ -23,6 +23,7 @@ _CONVENTIONS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "torch-exact": ("conventions.torch", "Torch", {"exact": True}),
     "torchvision": ("conventions.torchvision", "Torchvision", {}),
     "torchvision-v1": ("conventions.torchvision", "Torchvision", {"in_floats": True}),
+    "torchvision-cuda": ("conventions.torchvision", "Torchvision", {"in_floats": True, "on_cuda": True}),
     "tflite": ("conventions.tflite", "TFLite", {}),
     "tflite-builtin": ("conventions.tflite", "TFLite", {"builtin": True}),
     "onnx": ("conventions.onnx", "Onnx", {}),

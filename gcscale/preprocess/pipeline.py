@@ -40,6 +40,7 @@ _DISPLACES = {
     "fit": ("scaling", "short_side", "anchor", "multiple"),
     "scaling": ("fit", "short_side"),
     "like": ("for_tensors", "antialias", "sampling"),
+    **dict.fromkeys(("filter", "antialias", "sampling"), ("for_tensors",)),
     "pad_value": ("pad_normalized",),
     "rescale": ("frame_dtype",),
 }
@@ -66,7 +67,7 @@ class Preprocess:
         sampling: as in `resize`.
         like: as in `resize`. The result then equals that library's separate calls, with their rounding.
         as_float: that library is given the frames as float32, so nothing is rounded after the resize.
-        for_tensors: another `like`, and perhaps `antialias` and `sampling`, for torch tensors.
+        for_tensors: under cpu or cuda, another `like`, `antialias` and `sampling` for torch tensors there.
         pad_value: the pixel round a letterbox and under an overhanging box: one value, or one for each
             channel of the tensor. Unset, it is 114 for 8-bit frames.
         pad_normalized: `pad_value` is a value of the tensor, and 0 if unset.
@@ -227,14 +228,15 @@ class Preprocess:
 
     def __setstate__(self, settings: Settings) -> None:
         self._calls, self._masks = Calls(settings), MaskPlacer(settings)
-        self._tensor_calls = None if settings.for_tensors is None else Calls(settings.for_tensors)
+        self._tensor_calls = {device: Calls(each) for device, each in settings.for_tensors.items()}
 
     def _calls_for(self, frames: Any) -> Calls:
-        if self._tensor_calls is None:
+        if not self._tensor_calls:
             return self._calls
         first = frames[0] if isinstance(frames, (list, tuple)) and frames else frames
-        is_tensor = isinstance(first, getattr(sys.modules.get("torch"), "Tensor", ()))
-        return self._tensor_calls if is_tensor else self._calls
+        if not isinstance(first, getattr(sys.modules.get("torch"), "Tensor", ())):
+            return self._calls
+        return self._tensor_calls.get("cuda" if first.is_cuda else "cpu", self._calls)
 
     def _read(self, frames: Any) -> Frames:
         settings = self._calls.settings

@@ -98,11 +98,7 @@ class Settings:
             "quantization": quantization and [quantization.scale, quantization.offset],
         }
         self._check()
-        self.for_tensors = None
-        if arguments["for_tensors"] is not None:
-            others = {name: arguments[name] for name in ("antialias", "sampling")}
-            changes = parse_fields("for_tensors", arguments["for_tensors"], "like", others)
-            self.for_tensors = self.replace(**changes)
+        self.for_tensors = self._parse_for_tensors(arguments["for_tensors"] or {})
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Settings, (self.arguments,)
@@ -133,6 +129,16 @@ class Settings:
         planar = self.layout is DataLayout.NCHW
         shape = (count, self.channels, *canvas) if planar else (count, *canvas, self.channels)
         return TensorInfo(shape, self.data_type, self.layout, self.quantization)
+
+    def _parse_for_tensors(self, given: Any) -> dict[str, "Settings"]:
+        """The settings for torch tensors on each type of device that has its own."""
+        if not isinstance(given, Mapping) or set(given) - {"cpu", "cuda"}:
+            raise ArgumentError(f"for_tensors is {given!r}; give a dict such as {{'cuda': {{'like': ...}}}}")
+        others = {name: self.arguments[name] for name in ("antialias", "sampling")}
+        return {
+            device: self.replace(**parse_fields(f"for_tensors[{device!r}]", changes, "like", others))
+            for device, changes in given.items()
+        }
 
     def _check(self) -> None:
         """Refuse arguments that are each in order, but cannot go together."""

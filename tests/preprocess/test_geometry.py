@@ -53,6 +53,19 @@ def test_padding_to_a_stride_as_ultralytics_predicts(rng, size, enlarge):
     assert_array_equal(image, padded(resized, (height + rows, width + columns), rows // 2, columns // 2))
 
 
+@pytest.mark.parametrize("size", SIZES)
+def test_rounding_up_as_ultralytics_validates(rng, size):
+    frame, ratio = noise(rng, *size, 3), 640 / max(size)
+    height, width = (min(math.ceil(side * ratio), 640) for side in size)
+    shape = [math.ceil(side * ratio / 32 + 0.5) * 32 for side in size]
+    within = {"rule": "within", "size": 640, "rounding": "ceil", "formula": "factor"}
+
+    (image,), _ = Preprocess(shape, scaling=[within, {"rule": "at_most", "size": 640}], **OPENCV)(frame)
+
+    top, left = round((shape[0] - height) / 2 - 0.1), round((shape[1] - width) / 2 - 0.1)
+    assert_array_equal(image, padded(cv2.resize(frame, (width, height)), shape, top, left))
+
+
 def test_a_list_is_padded_to_its_largest_with_a_mask(backend, rng):
     frames = [noise(rng, 20, 50, 3), noise(rng, 44, 30, 3)]
     options = {"scaling": [{"rule": "cover", "size": 10, "rounding": "floor"}], "anchor": "top_left"}

@@ -129,14 +129,16 @@ def test_torchvision_compositions(steps, frames):
 def test_torchvision_is_not_torch(backend, name):
     mode, options = v1.InterpolationMode(name), {"filter": name, "layout": "CHW", "backend": backend}
 
-    new, old = (
+    new, old, on_cuda = (
         gcscale.resize(TENSORS[1], (37, 50), like=like, **options)
-        for like in ("torchvision", "torchvision-v1")
+        for like in ("torchvision", "torchvision-v1", "torchvision-cuda")
     )
 
     assert torch.equal(new, v2.Resize((37, 50), mode)(TENSORS[1]))
     errors = (old.int() - v1.Resize((37, 50), mode)(TENSORS[1])).abs()
     assert errors.max() <= 1 and errors.float().mean() < 1e-3  # float32 sums can tip a half
+    errors = (on_cuda.int() - old).abs()
+    assert errors.max() <= 1 and errors.float().mean() < 1e-2  # and so can coordinates
 
 
 def test_keywords_override_what_was_proved():

@@ -24,9 +24,10 @@ _MODELS = {
     "Qwen2VL": 8,
 }
 _SIDES = (360, 1025)  # each side of a photo is drawn from this range
-_BATCHES = 200  # more than gcscale keeps plans for
-_WARMING_CALLS = 10
+_BATCHES = 300  # so that no call is repeated
+_WARMING_CALLS = 40  # by when compiling and building tables ahead of need have stopped
 _TARGETS = {"cpu": 5, "cuda": 3}  # how many times as fast as the peer
+_TOLERANCES = {"cpu": 1e-5, "cuda": 0.018}  # on CUDA both round float32 sums, so a level may differ
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -97,9 +98,11 @@ def _compare(model: str, count: int, device: str, as_pillow: bool, options: Opti
         options,
     )
     photos = ours()[:2]
-    expected = processor([each if as_pillow else each.cpu() for each in photos], return_tensors="pt")
+    expected = processor(photos, return_tensors="pt")
     for key, value in pre.model_inputs(photos).items():
-        row.fault = row.fault or mismatch(value.cpu().numpy(), expected[key].numpy(), 1e-5)
+        row.fault = row.fault or mismatch(
+            value.cpu().numpy(), expected[key].cpu().numpy(), _TOLERANCES[device]
+        )
     return row
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from gcscale.core.types import Array
 from gcscale.preprocess.processors import proof
-from gcscale.preprocess.processors.geometry_options import plainest, rule, short_side
+from gcscale.preprocess.processors.options import plainest, rule, short_side, with_tensors
 from gcscale.preprocess.processors.proof import Build, Options, Original, Outputs, refusal
 
 _DIVIDE_BY_255 = ("ToTensor", "MaybeToTensor", "ConvertImageDtype", "ObjectDetection")
@@ -109,13 +109,11 @@ def read(transform: Any, build: Build) -> Options:
     options = _read_steps(transform, float_frames=False)
     if on_pillow.takes_images():
         options = proof.prove(on_pillow, _arithmetics(options, proof.installed_pillow()), build)
-        if on_bytes.takes_images():
-            as_tensor = proof.prove(on_bytes, _arithmetics(options), build)
-            if as_tensor != options:
-                options["for_tensors"] = {key: as_tensor[key] for key in ("like", "antialias", "sampling")}
-        return options
     if on_bytes.takes_images():
-        return proof.prove(on_bytes, _arithmetics(options), build)
+        on_tensors = proof.prove(on_bytes, _arithmetics(options), build)
+        return with_tensors(options if "like" in options else on_tensors, on_tensors)
+    if "like" in options:
+        return options
     return proof.prove(on_floats, _arithmetics(_read_steps(transform, float_frames=True)), build)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gcscale.preprocess.processors import proof
-from gcscale.preprocess.processors.geometry_options import plainest
+from gcscale.preprocess.processors.options import plainest, with_tensors
 from gcscale.preprocess.processors.proof import Build, Options, Original, Outputs, refusal
 from gcscale.preprocess.processors.transformers_models import (
     READERS,
@@ -48,6 +48,7 @@ def read(processor: Any, build: Build) -> Options:
 
     original = Original(name, lambda images: _run(processor, images), proof.as_pillow_image)
     options = proof.prove(original, _arithmetics(options), build)
+    options = with_tensors(options, options)
     # Whether alpha is dropped or laid over white depends on the release.
     translucent = [proof.noise((61, 83), 4)]
     for background in (None, 255):

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gcscale.preprocess.processors.geometry_options import rule, short_side
+from gcscale.preprocess.processors.options import rule, short_side
 from gcscale.preprocess.processors.proof import Options
 
 Rules = list[dict[str, Any]]

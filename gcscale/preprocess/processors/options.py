@@ -1,4 +1,4 @@
-"""What the readers share: writing size rules, and saying a geometry in its plainest form."""
+"""What the readers share: writing size rules, and saying what was read in its plainest form."""
 
 from typing import Any
 
@@ -26,3 +26,16 @@ def plainest(options: Options) -> Options:
     if size and options["anchor"] == "center" and only == short_side(only.get("size", 0)):
         return rest | {"fit": "center_crop", "short_side": only["size"]}
     return options
+
+
+def with_tensors(options: Options, on_tensors: Options) -> Options:
+    """`options`, and where they differ, what the library does to torch tensors on the CPU and on CUDA."""
+    cpu = {key: on_tensors.get(key) for key in ("like", "antialias", "sampling")}
+    cuda = cpu
+    # torch has no Lanczos filter on CUDA, so there too the CPU's is kept.
+    filters_bytes = options.get("filter") in ("bilinear", "bicubic") and not options.get("as_float")
+    if filters_bytes and on_tensors["like"].startswith("torchvision"):
+        cuda = cpu | {"like": "torchvision-cuda"}
+    own = {key: options.get(key) for key in cpu}
+    differing = {device: each for device, each in (("cpu", cpu), ("cuda", cuda)) if each != own}
+    return options | {"for_tensors": differing or None}

@@ -1,4 +1,4 @@
-"""Every image processor of the installed transformers, and public models from Hugging Face."""
+"""Every image processor of the installed transformers, timm's transforms, and public models from Hugging Face."""
 
 import json
 from importlib import import_module
@@ -122,6 +122,24 @@ def test_public_models_give_equal_outputs(name, kind, output, backend):
         )
     # The inputs differ in the last bit of float32, and a deep network multiplies that. The outputs reach 10.
     assert_allclose(ours[output], theirs[output], rtol=0, atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"crop_mode": "center", "interpolation": "bicubic"},
+        {"crop_mode": "center", "input_size": (3, 40, 56)},
+        {"crop_mode": "squash", "crop_border_pixels": 3},
+        {"crop_mode": "border", "crop_pct": 0.95},
+    ],
+    ids=str,
+)
+def test_timms_crop_modes(options):
+    transform = timm.data.create_transform(**{"input_size": 56, **options})
+
+    tensor, _ = Preprocess.from_processor(transform)(PHOTOS)
+
+    assert_allclose(tensor, torch.stack([transform(photo) for photo in PHOTOS]), **FLOAT32)
 
 
 def test_a_timm_model_gives_equal_outputs():

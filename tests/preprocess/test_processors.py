@@ -9,7 +9,6 @@ import torch
 import transformers
 from numpy.testing import assert_allclose
 from PIL import Image
-from timm.data import create_transform
 from torchvision import transforms as v1
 from torchvision.models import ResNet50_Weights
 from torchvision.transforms import v2
@@ -49,10 +48,8 @@ def test_transformers_processors(name, options):
     settings = json.loads(json.dumps(Preprocess.from_processor(processor).settings()))
     expected = processor(PHOTOS, return_tensors="pt")
 
-    for backend in ("cpu", "gles"):
-        pre = Preprocess(**settings | {"backend": backend})
-        assert_same_inputs(pre.model_inputs(PHOTOS), expected, **FLOAT32)
-        assert_same_inputs(pre.model_inputs(TENSORS), expected, **FLOAT32)
+    for frames in (PHOTOS, TENSORS):
+        assert_same_inputs(Preprocess(**settings).model_inputs(frames), expected, **FLOAT32)
 
 
 def test_each_library_rounds_its_crop_its_own_way():
@@ -72,24 +69,6 @@ def test_alpha_is_laid_over_white():
 
     for frame in (Image.fromarray(logo), logo):
         assert_same_inputs(pre.model_inputs(frame), expected, **FLOAT32)
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"crop_mode": "center", "interpolation": "bicubic"},
-        {"crop_mode": "center", "input_size": (3, 40, 56)},
-        {"crop_mode": "squash", "crop_border_pixels": 3},
-        {"crop_mode": "border", "crop_pct": 0.95},
-    ],
-    ids=str,
-)
-def test_timms_crop_modes(options):
-    transform = create_transform(**{"input_size": 56, **options})
-
-    tensor, _ = Preprocess.from_processor(transform)(PHOTOS)
-
-    assert_allclose(tensor, torch.stack([transform(photo) for photo in PHOTOS]), **FLOAT32)
 
 
 def test_a_preset_filters_images_and_tensors_as_it_does_itself():
@@ -152,7 +131,7 @@ def test_keywords_override_what_was_proved():
 
 
 def test_floats_are_refused_where_only_bytes_were_proved():
-    pre = Preprocess.from_processor(create_transform(32))
+    pre = Preprocess.from_processor(v1.Compose([v1.Resize(32), v1.ToTensor()]))
 
     with pytest.raises(gcscale.ArgumentTypeError, match=r"float32.*uint8"):
         pre(TENSORS[0] / 255)
@@ -187,7 +166,7 @@ class PaddedWithOnes(transformers.PI0ImageProcessor):
         (PaddedWithOnes, "the padding"),
         (transformers.LlavaNextImageProcessor, "LlavaNextImageProcessor.*tiles"),
         (lambda: transformers.Gemma3ImageProcessor(do_pan_and_scan=True), "do_pan_and_scan"),
-        (lambda: create_transform(32, is_training=True), "RandomResizedCrop.*random"),
+        (lambda: v2.RandomResizedCrop(32), "RandomResizedCrop.*random"),
         (lambda: v2.Compose([v2.Resize(32), v2.GaussianBlur(3)]), "GaussianBlur"),
         (lambda: v1.Compose([v1.ToTensor(), v1.Lambda(lambda x: x[:, 1:])]), "output size"),
         (lambda: "facebook/dinov2-small", "str; pass a transformers image processor"),

@@ -1,4 +1,4 @@
-"""Every image processor of the installed transformers, timm's transforms, and public models from Hugging Face."""
+"""Every image processor of the installed transformers, timm's transforms, and public models."""
 
 import json
 from importlib import import_module

@@ -12,7 +12,8 @@
 #include "walk.glsl"
 
 // Fills the strip where it lies outside the content, and says whether any of the unit lies inside.
-bool fill_rows() {
+// PIECE_ROWS needs its rows in order, so there those below the content wait for a second call.
+bool fill_rows(bool second) {
 #if BORDER
     bool inside = false;
     ivec4 pixels[COLUMNS];
@@ -21,7 +22,8 @@ bool fill_rows() {
         pixels[c] = STORED_FILL(columns[c]);
     }
     for (int row = first_row; row < end_row; ++row) {
-        if (!inside || row < item.top || row >= item.top + item.height) store_unit(row, pixels);
+        bool above = !inside || row < item.top, below = !above && row >= item.top + item.height;
+        if (PIECE_ROWS == 0 ? above || below : second ? below : above) store_unit(row, pixels);
     }
     return inside;
 #else
@@ -81,6 +83,7 @@ void main() {
 #endif
     open_columns();
     int first = max(first_row - item.top, 0), end = min(end_row - item.top, item.height);
-    if (fill_rows() && first < end) walk_guarded(first, end, nears_an_end(first, end, 1));
+    if (fill_rows(false) && first < end) walk_guarded(first, end, nears_an_end(first, end, 1));
+    if (PIECE_ROWS != 0) fill_rows(true);
 #endif
 }

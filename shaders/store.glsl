@@ -1,5 +1,5 @@
 // Stores. A piece is the part of a unit that is contiguous in the destination: all of it, or one
-// channel's share where the destination is planar.
+// channel's share where the destination is planar. With PIECE_ROWS it is a few rows of one column instead.
 
 #if DST_PLANAR
 #define PIECE_CHANNELS 1
@@ -8,6 +8,9 @@
 #endif
 #if WALK == WALK_TEAM
 #define PIECE_ELEMENTS 1
+#elif PIECE_ROWS
+#define HELD_ROWS 4
+#define PIECE_ELEMENTS (HELD_ROWS * PIECE_CHANNELS)
 #else
 #define PIECE_ELEMENTS (COLUMNS * PIECE_CHANNELS)
 #endif
@@ -94,7 +97,35 @@ void store_piece(int offset, Piece piece, int size) {
 void store_piece(int offset, Piece piece, int size) { store_vectors(offset, piece); }
 #endif
 
+void set_element(INOUT(Piece) piece, int e, int bits) {
+    int w = e * DST_BYTES / 4, shift = e * DST_BYTES % 4 * 8;
+    piece.words[w] = shift == 0 ? uint(bits) : bitfieldInsert(piece.words[w], uint(bits), shift, DST_BYTES * 8);
+}
+
 // `pixels` holds each column's encoded channels; bits above an element's size are ignored.
+#if PIECE_ROWS
+ivec4 held[COLUMNS * HELD_ROWS];
+
+// Rows come in order, and a strip is whole pieces.
+void store_unit(int row, ivec4 pixels[COLUMNS]) {
+    UNROLL for (int c = 0; c < COLUMNS; ++c) {
+        UNROLL for (int r = 1; r < HELD_ROWS; ++r) held[c * HELD_ROWS + r - 1] = held[c * HELD_ROWS + r];
+        held[c * HELD_ROWS + HELD_ROWS - 1] = pixels[c];
+    }
+    if ((row & (HELD_ROWS - 1)) != HELD_ROWS - 1) return;
+    int offset = dst_unit_offset + (PIECE_ROWS < 0 ? row : row + 1 - HELD_ROWS) * params.dst_row_stride;
+    UNROLL for (int c = 0; c < COLUMNS; ++c) {
+        UNROLL for (int plane = 0; plane < DST_CHANNELS / PIECE_CHANNELS; ++plane) {
+            Piece piece;
+            UNROLL for (int e = 0; e < PIECE_ELEMENTS; ++e) {
+                int r = PIECE_ROWS < 0 ? HELD_ROWS - 1 - e / PIECE_CHANNELS : e / PIECE_CHANNELS;
+                set_element(piece, e, held[c * HELD_ROWS + r][plane + e % PIECE_CHANNELS]);
+            }
+            store_piece(offset + c * params.dst_pixel_stride + plane * params.dst_channel_stride, piece, PIECE_BYTES);
+        }
+    }
+}
+#else
 void store_unit(int row, ivec4 pixels[COLUMNS]) {
     int offset = dst_unit_offset + row * params.dst_row_stride;
 #if DST_SKEW
@@ -107,10 +138,9 @@ void store_unit(int row, ivec4 pixels[COLUMNS]) {
     UNROLL for (int plane = 0; plane < DST_CHANNELS / PIECE_CHANNELS; ++plane) {
         Piece piece;
         UNROLL for (int e = 0; e < PIECE_ELEMENTS; ++e) {
-            uint bits = uint(pixels[e / PIECE_CHANNELS][plane + e % PIECE_CHANNELS]);
-            int w = e * DST_BYTES / 4, shift = e * DST_BYTES % 4 * 8;
-            piece.words[w] = shift == 0 ? bits : bitfieldInsert(piece.words[w], bits, shift, DST_BYTES * 8);
+            set_element(piece, e, pixels[e / PIECE_CHANNELS][plane + e % PIECE_CHANNELS]);
         }
         store_piece(offset + plane * params.dst_channel_stride, piece, size);
     }
 }
+#endif

@@ -155,6 +155,7 @@ def test_those_variants_reach_every_option():
         "resident_groups",
         "src_guard",
         "src_buffers",
+        "piece_rows",
     }
     elsewhere |= {"dst_skew", "extra_columns", *(name for name in used if name.startswith("team_"))}
     elsewhere |= {"expands_tables", "composite"}  # only Preprocess asks for these

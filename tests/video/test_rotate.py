@@ -5,7 +5,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import gcscale
 from gcscale import ArgumentError, Planes, Preprocess
+from gcscale.gles.device import get_device
+from tests.gles.forced import large_gpu
+from tests.gles.limited import limited
 from tests.preprocess import chains
 from tests.preprocess.chains import FILTERED, MEAN, STD, noise
 from tests.video.frames import PIXELS, noise_yuv, stacked
@@ -103,6 +107,26 @@ def test_a_placement_leads_back_to_the_frame_as_it_was(degrees, flip):
     assert_array_equal(pre.place_masks(frame, placements)[0], image[..., 0])
     crops = Preprocess((4, 4), rotate=degrees, **options)
     assert crops(frame, [placement.to_source(found, turned=True)])[0].all()
+
+
+@pytest.mark.parametrize(
+    ("degrees", "dtype", "layout", "size"),
+    [
+        (90, "float32", "NCHW", (45, 40)),
+        (270, "float16", "NCHW", (200, 24)),
+        (270, "uint8", "NHWC", (61, 44)),
+    ],
+)
+def test_a_gpu_stores_several_rows_at_once(rng, degrees, dtype, layout, size):
+    frames = noise(rng, 2, 75, 203, 3)
+    options = {"fit": "letterbox", "like": "opencv", "rescale": 1, "dtype": dtype, "layout": layout}
+    expected = np.stack([chains.letterboxed(opencv_resize, turned(each, degrees), size) for each in frames])
+    with limited(large_gpu()):
+        out = gcscale.to_device(np.zeros((2, 3, *size) if layout == "NCHW" else (2, *size, 3), dtype), layout)
+        Preprocess(size, rotate=degrees, backend="gles", **options)(gcscale.to_device(frames), out=out)
+
+        assert any("PIECE_ROWS" in " ".join(each.options) for each in get_device().library)
+        assert_array_equal(out.numpy(), expected.transpose(0, 3, 1, 2) if layout == "NCHW" else expected)
 
 
 def test_a_mask_is_restored_where_it_lies(place, rng):

@@ -11,6 +11,7 @@ from gcscale.gpu.plan.task import Task
 from gcscale.gpu.plan.variant import Math, Variant
 from gcscale.gpu.plan.yuv import find_usual_loads, set_loads
 
+PIECE_ROWS = 4
 _COPIED_AS = {1: "TYPE_U8", 2: "TYPE_U16", 4: "TYPE_U32"}
 _MATH = {
     Precision.COPY: Math.COPY,
@@ -33,6 +34,7 @@ class Addressing(NamedTuple):
     dst_channels: int
     dst_planar: bool
     alpha_apart: bool
+    piece_rows: int = 0  # as in `Variant`
 
     @property
     def images(self) -> int:
@@ -57,7 +59,12 @@ class Addressing(NamedTuple):
 
     @property
     def dst_alignment(self) -> int:
-        """Of the start of every row, in every plane."""
+        """Of the start of every row, in every plane. With `piece_rows`, of every piece."""
+        if self.piece_rows:
+            dst, (_, row, pixel, channel) = self.dst, self.dst.strides
+            first = dst.offset + min((PIECE_ROWS - 1) * row, 0)
+            image = self.image_stride(dst) if self.images > 1 else 0
+            return math.gcd(16, first, PIECE_ROWS * row, pixel, image, channel if self.dst_planar else 0)
         return self.alignment(self.dst, self.dst.strides.channels if self.dst_planar else 0)
 
     @property
@@ -89,6 +96,16 @@ class Addressing(NamedTuple):
     def by_element(self) -> "Addressing":
         """The same views, with each channel a column of its own."""
         return self._replace(channels=1, dst_channels=1, columns_per_pixel=self.pixel_elements)
+
+    def by_piece_rows(self) -> "Addressing":
+        """Where a column's rows are neighbours in memory, the same views with several stored at once. A
+        GPU takes about as long to store one element of a sector as a whole vector."""
+        dst = self.dst
+        transposed = abs(dst.strides.height) == self.piece_bytes < abs(dst.strides.width)
+        if not transposed or dst.shape.height % PIECE_ROWS or self.columns_per_pixel > 1:
+            return self
+        stacked = self._replace(piece_rows=PIECE_ROWS if dst.strides.height > 0 else -PIECE_ROWS)
+        return stacked if stacked.dst_alignment >= 4 else self
 
     def image_stride(self, view: View) -> int:
         return view.strides.channels if self.planes > 1 else view.strides.batch
@@ -146,6 +163,7 @@ def stage_options(task: Task, access: Addressing) -> Variant:
         channels=access.channels,
         src_spread=access.spread and not stages.yuv,
         src_planar=access.src_planar and not stages.yuv,
+        piece_rows=access.piece_rows,
         dst_planar=access.dst_planar,
         dst_channels=0 if access.dst_channels == access.channels else access.dst_channels,
         dst_order=", ".join(map(str, (*order, *range(len(order), 4)))),
@@ -170,6 +188,8 @@ def store_options(access: Addressing, columns: int, limits: Limits) -> tuple[int
     """STORE_BYTES and DST_TAIL for units of `columns`."""
     dst, piece = access.dst, columns * access.piece_bytes
     tail = access.units(columns) * columns > access.writable_columns
+    if access.piece_rows:
+        return access.dst_alignment, tail
     width = math.gcd(
         access.dst_alignment,
         piece,

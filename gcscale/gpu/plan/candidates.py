@@ -207,6 +207,8 @@ def _list_load_bytes(
 
 def _count_widest_unit(general: Variant, access: Addressing, stats: TableStats) -> int:
     """Columns. A unit stores up to a vector, or the 24 bytes of four six-byte pixels."""
+    if access.piece_rows:  # each column holds its rows in registers
+        return min(2, access.columns)
     if not access.dst_contiguous:
         return 1
     columns = 4 if access.piece_bytes == 6 else 16 // access.piece_bytes

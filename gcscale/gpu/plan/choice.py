@@ -56,6 +56,8 @@ class Choice(NamedTuple):
 def addressing_for(task: Task, src: View, dst: View, limits: Limits) -> Addressing:
     """Three channels make no whole vector. Where stores are all that counts, each is a column of its own."""
     access, x = find_addressing(task, src, dst), task.x
+    if not limits.software:
+        access = access.by_piece_rows()
     if access.channels != 3 or limits.software or not task.channels_are_independent:
         return access
     light = task.arithmetic.precision is Precision.COPY or (access.element_bytes == 4 and x.taps <= 4)

@@ -47,10 +47,13 @@ def estimate(variant: Variant, access: Addressing, stats: TableStats, profile: P
     if profile.software:  # the order of the work means little to a CPU
         return best
     shorter = strip / 2  # which wins a near tie
-    while best.strip_rows > 1 and (other := model.cost(shorter, False)).seconds <= 1.01 * best.seconds:
+    while (
+        best.strip_rows > model.least_strip
+        and (other := model.cost(shorter, False)).seconds <= 1.01 * best.seconds
+    ):
         best, shorter = other, shorter / 2
     best = min(best, model.cost(min(2 * strip, model.longest_strip), False))
-    if variant.walk.shares_rows and 2.5 < strip < access.dst.shape.height / 2.5:
+    if variant.walk.shares_rows and not variant.piece_rows and 2.5 < strip < access.dst.shape.height / 2.5:
         return min(best, model.cost(strip, True))
     return best
 
@@ -126,7 +129,9 @@ class WalkModel:
         self._divergence = 1 + factors.divergence_loss * min(SUBGROUP / row_units, 1) if shares_rows else 1
         self._rows_wait_together = variant.y_taps > 0 and not shares_rows
 
-        arrays = source.weights + source.words + (sums + 1) * elements
+        self.least_strip = abs(variant.piece_rows) or 1  # strips are whole pieces
+        held = (self.least_strip - 1) * variant.columns * access.dst_channels
+        arrays = source.weights + source.words + (sums + 1) * elements + held
         self._registers, allocated = _BASE_REGISTERS + arrays, factors.base_registers + arrays
         self._wave = factors.lanes
         if not profile.software:
@@ -153,7 +158,8 @@ class WalkModel:
     def cost(self, strip_rows: float, tapered: bool) -> Cost:
         """The cost with strips of about this length: those that divide the height most evenly."""
         stats, factors, source, output = self._stats, self._profile.factors, self._source, self._output
-        strips = -(-self._height // max(1, round(strip_rows)))
+        least = self.least_strip
+        strips = -(-self._height // (least * max(1, round(strip_rows / least))))
         strip, invocations = self._height / strips, self._units * strips
         walked, waves = (strip * self._rows + self._halo) * stats.y_share, invocations / self._wave
         unused = max(self._variant.burst - walked, 0)  # rows that a short strip loads all the same
@@ -180,7 +186,7 @@ class WalkModel:
         waiting = waits * factors.wait_seconds * max(1 + TAPER if tapered else 1, waves)
         starting = factors.starting_waits * factors.wait_seconds * invocations / factors.lanes
 
-        longest = -(-self._height // strips)
+        longest = least * -(-self._height // (least * strips))
         return Cost(
             factors.call_seconds + _overlap(pace * instructions, pace * cache, moving, waiting, starting),
             invocations * instructions,
@@ -209,7 +215,7 @@ class _Traffic:
         if profile.software:
             return
         self._read *= 1 + factors.sparse_read_loss * (registers / 128) ** 2
-        row_bytes = abs(access.dst.strides.height)
+        row_bytes = _measure_row_bytes(access)
         self._disorder = 1 + factors.disorder_row_bytes / row_bytes
         writing = factors.tapered_write_disorder_loss * written / (read + written)
         self._tapered_disorder = factors.tapered_disorder_loss + writing
@@ -221,7 +227,7 @@ class _Traffic:
         merged = factors.merged_stores if whole_words or stores <= 3 else factors.merged_narrow_stores
         if stores > merged:
             self._unmerged = written * max(factors.unmerged_ratio * stores / merged - 1, 0.0)
-        splitting = factors.split_store_loss * (stores - 1) if whole_words else 0
+        splitting = factors.split_store_loss * max(stores - 1, 0) if whole_words else 0
         self._shared = written * (_count_shared_sectors(variant, access, factors) + splitting)
 
         run_bytes = max(variant.burst, 1) * abs(access.src.strides.height)
@@ -253,9 +259,14 @@ class _Traffic:
         return (_overlap(moved, self._unmerged) if self._unmerged else moved) / factors.bytes_per_second
 
 
+def _measure_row_bytes(access: Addressing) -> int:
+    """From one of the destination's rows, as it lies in memory, to the next."""
+    return abs(access.dst.strides.width if access.piece_rows else access.dst.strides.height)
+
+
 def _count_shared_sectors(variant: Variant, access: Addressing, factors: Factors) -> float:
     """For each byte written, those that move because two rows, or two subgroups, share a sector."""
-    piece_bytes, row_bytes = variant.own_columns * access.piece_bytes, abs(access.dst.strides.height)
+    piece_bytes, row_bytes = variant.own_columns * access.piece_bytes, _measure_row_bytes(access)
     if row_bytes % SECTOR_BYTES:
         loss = factors.shared_seam_bytes / piece_bytes + factors.shared_row_bytes / row_bytes
     elif access.units(variant.own_columns) * piece_bytes % SECTOR_BYTES:

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from gcscale.core.tensor_info import ceil_to_multiple
 from gcscale.gpu.plan.addressing import Addressing
 from gcscale.gpu.plan.cost import TAPER, Cost
 from gcscale.gpu.plan.limits import Limits
@@ -28,6 +29,10 @@ def make_grid(
     if teams:
         units, images = teams.groups(access)
         return _grid(units, 1, images, access.dst.shape.height, cost, limits)._replace(teams=teams)
+    if variant.piece_rows:
+        cost = cost._replace(
+            strip_rows=ceil_to_multiple(cost.strip_rows, abs(variant.piece_rows)), tapered=False
+        )
     local = variant.local_size_x - variant.local_size_x // 32 * variant.shuffles
     return _grid(
         access.units(variant.own_columns), local, access.images, access.dst.shape.height, cost, limits

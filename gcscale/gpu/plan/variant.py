@@ -78,6 +78,8 @@ class Variant(NamedTuple):
     store_bytes: int = 0  # 0: rows are unaligned, so partial words are written by atomics
     dst_skew: int = 0  # or rows start up to this many bytes before a word, and pieces are shifted onto words
     dst_tail: bool = False  # the last unit would pass the row and its padding: see `steps_back`
+    # In a transposed destination, a piece is this many rows of a column. Negative if they run backwards.
+    piece_rows: int = 0
     dst_planar: bool = False
     dst_channels: int = 0  # 0: as `channels`
     dst_order: str = "0, 1, 2, 3"  # the loaded channel behind each stored one

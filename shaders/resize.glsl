@@ -73,6 +73,7 @@ void main() {
 #else
     open_item();
 #if RAGGED
+    if (item.slot < 0) return; // it only rounds the number of items up
     SELECT_PAGE(src, item.src_page);
 #endif
 #if RAGGED && SRC_BUFFERS > 1

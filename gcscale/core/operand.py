@@ -27,13 +27,15 @@ class DevicePlane(NamedTuple):
         return self.view.strides
 
     def overlaps(self, other: "DevicePlane") -> bool:
-        if self.buffer.whole is not other.buffer.whole or not (all(self.shape) and all(other.shape)):
+        if self.buffer.whole is not other.buffer.whole:
             return False
         (first, end), apart = self.view.extent, other.buffer.origin - self.buffer.origin
         other_first, other_end = other.view.extent
         if end <= other_first + apart or other_end + apart <= first:
             return False
-        return arrays_overlap(self.view.outline(), other.view.outline(apart))
+        return all(self.shape + other.shape) and arrays_overlap(
+            self.view.outline(), other.view.outline(apart)
+        )
 
 
 # (batch, height, width, channels), with any strides. On the host it is a NumPy view of the caller's memory.

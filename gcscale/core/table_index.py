@@ -61,9 +61,9 @@ class TableIndex:
         """
         while self._unbuilt:  # a backend on the host has built them by now, and a GPU never will
             self._size_bytes += self._unbuilt.pop().size_bytes
-        if self._size_bytes <= MAX_STORE_BYTES:
+        if self._size_bytes <= MAX_STORE_BYTES and not self.store.is_full:
             return
-        keeps_usual = self._usual_bytes < MAX_STORE_BYTES * 5 // 8
+        keeps_usual = self._usual_bytes < min(self._size_bytes, MAX_STORE_BYTES) * 5 // 8
         self.store, self._size_bytes, self._usual_bytes = TableStore(), 0, 0
         for tables in self._rules:
             tables.start_again(self, keeps_usual)

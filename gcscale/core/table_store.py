@@ -36,6 +36,10 @@ class TableBatch:
         self.table, self.outputs, self.inputs = table, outputs, inputs
 
     @property
+    def taps(self) -> int:
+        return self.table.taps if self.formula is None else int(self.formula.lengths[-1].max())
+
+    @property
     def size_bytes(self) -> int:
         """Of the weights that have been built."""
         return self.table.size_bytes
@@ -67,6 +71,7 @@ class TableStore:
     def __init__(self) -> None:
         self.batches: list[TableBatch] = []
         self.packed: dict[Any, Any] = {}
+        self.is_full = False  # set by a backend whose form of the tables has little room left
         self._firsts = [0]
 
     def add(self, batch: TableBatch) -> int:

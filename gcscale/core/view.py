@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -84,13 +85,7 @@ class View(NamedTuple):
     @property
     def extent(self) -> tuple[int, int]:
         """The first byte and the one after the last, spare columns included."""
-        start = end = self.offset
-        for size, stride in zip(self.shape, self.strides, strict=True):
-            if stride < 0:
-                start += (size - 1) * stride
-            else:
-                end += (size - 1) * stride
-        return start, end + self.element_bytes + self.spare_columns * self.strides.width
+        return _find_extent(self)
 
     @property
     def end(self) -> int:
@@ -125,6 +120,17 @@ class View(NamedTuple):
             self.element_bytes,
             self.spare_columns if ranges[2].stop == self.shape.width else 0,
         )
+
+
+@lru_cache(256)
+def _find_extent(view: View) -> tuple[int, int]:
+    start = end = view.offset
+    for size, stride in zip(view.shape, view.strides, strict=True):
+        if stride < 0:
+            start += (size - 1) * stride
+        else:
+            end += (size - 1) * stride
+    return start, end + view.element_bytes + view.spare_columns * view.strides.width
 
 
 def aligned_padding(info: TensorInfo) -> PaddingSize:

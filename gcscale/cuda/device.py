@@ -72,8 +72,8 @@ class CudaDevice:
     def compile(self, file: str, options: frozenset[str]) -> LoadedKernel:
         return self.context.load(file, options)
 
-    def load(self, schedule: Schedule) -> CudaLaunch:
-        return CudaLaunch(self, schedule)
+    def load(self, schedule: Schedule, like: CudaLaunch | None = None) -> CudaLaunch:
+        return CudaLaunch(self, schedule, like)
 
     def submit(self, launch: CudaLaunch, buffers: Sequence[Any]) -> None:
         with self:

@@ -1,4 +1,4 @@
-"""A schedule, compiled and uploaded: running it fills in pointers and launches, and decides nothing."""
+"""A schedule, compiled: running it fills in pointers and launches, and decides nothing."""
 
 import ctypes
 import struct
@@ -6,12 +6,13 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
+from gcscale.core.types import Array
 from gcscale.cuda.api import check, cu
 from gcscale.cuda.compiler import BINDINGS
 from gcscale.cuda.memory import Address
 from gcscale.gpu.library import GCKernelLibrary
 from gcscale.gpu.memory import Lease
-from gcscale.gpu.plan.schedule import Dispatch, Range, Schedule
+from gcscale.gpu.plan.schedule import Dispatch, Places, Range, Schedule, replace_items
 
 # A kernel's one argument is `Arguments` in shaders/prelude.cuh: a pointer for each binding, then the
 # parameters.
@@ -48,30 +49,48 @@ class _KernelCall:
 
 
 class CudaLaunch:
-    def __init__(self, device: Any, schedule: Schedule) -> None:
-        self.device, self.variant, self._schedule = device, schedule.variant, schedule
-        self._calls = [_KernelCall(device, each) for each in schedule.dispatches]
-        self._only_call = self._calls[0] if len(self._calls) == 1 else None
-        self._lock, self._context = threading.Lock(), device.context.address
-        constants, self._places = schedule.lay_out()
-        with device:
-            self._constants = Lease(device.memory.take(constants.nbytes))
-            self._constants.buffer.write(constants.data)
+    """Its constants are uploaded when it first runs."""
+
+    variant: str
+    _constants: Array
+    _places: list[Places]
+    _calls: list[_KernelCall]
+    _lock: threading.Lock
+    _uploaded: Lease | None = None
+    _only_call: _KernelCall | None = None  # once it has run, and so has all its pointers
+
+    def __init__(self, device: Any, schedule: Schedule, like: "CudaLaunch | None" = None) -> None:
+        self.device, self._schedule, self._context = device, schedule, device.context.address
+        if like is None:
+            self.variant, (self._constants, self._places) = schedule.variant, schedule.lay_out()
+            self._calls = [_KernelCall(device, each) for each in schedule.dispatches]
+            self._lock = threading.Lock()
+        else:
+            self.variant, self._places, self._calls, self._lock = (
+                like.variant,
+                like._places,
+                like._calls,
+                like._lock,
+            )
+            self._constants = replace_items(like._constants, like._places, schedule.dispatches)
 
     def run(self, buffers: Sequence[Any]) -> None:
         """Call it with the device locked."""
-        scratch, constants = [], self._constants.buffer.origin
+        memory, scratch = self.device.memory, []
+        if self._uploaded is None:
+            lease = Lease(memory.take(self._constants.nbytes))
+            memory.upload(lease.buffer, 0, self._constants)
+            self._uploaded = lease
+        constants = self._uploaded.buffer.origin
         try:
             for size_bytes in self._schedule.scratch_bytes:
-                scratch.append(self.device.memory.take_scratch(size_bytes))
+                scratch.append(memory.take_scratch(size_bytes))
             origins = [buffer.origin for buffer in (*buffers, *reversed(scratch))]
             for call, dispatch, at in zip(self._calls, self._schedule.dispatches, self._places, strict=True):
                 src, dst, tables, pointers = dispatch.src, dispatch.dst, dispatch.tables, [0] * BINDINGS
                 pointers[_ITEMS] = constants + at.items
                 pointers[_SRC], pointers[_DST] = origins[src.slot] + src.start, origins[dst.slot] + dst.start
-                pointers[_TABLES] = (
-                    origins[tables.slot] if isinstance(tables, Range) else constants + at.tables
-                )
+                pointers[_TABLES] = origins[tables.slot] if type(tables) is Range else constants + at.tables
                 for binding, plane in enumerate(dispatch.chroma, _CHROMA):
                     pointers[binding] = origins[plane.slot] + plane.start
                 with self._lock:
@@ -80,6 +99,8 @@ class CudaLaunch:
         finally:
             for buffer in scratch:
                 buffer.release()
+        if len(self._calls) == 1:
+            self._only_call = self._calls[0]
 
     def rerun(self, src: int, dst: int) -> None:
         """Run it again, given the source's and the destination's origins.

@@ -3,11 +3,17 @@
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache, lru_cache
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
+import numpy as np
+
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
+from gcscale.core.frame_list import FIELD, FrameList, FrameTable
 from gcscale.core.layout import shape_in
 from gcscale.core.operand import DevicePlane, Operand
+from gcscale.core.tables import least
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import DataLayout, DataType
 from gcscale.core.view import View
@@ -23,6 +29,7 @@ from gcscale.operands.host import repeats_elements
 _LEGACY_STREAM = 1  # DLPack's name for stream 0
 _SKEW = 15  # the low bits of an address, on which the loads of a plan depend
 _KEPT_STREAMS = 16
+_torch_kind, _torch_shape = attrgetter("dtype", "device", "requires_grad"), attrgetter("shape")
 
 
 def open_cuda_tensor(tensor: Any, library: Any) -> "CudaTensor":
@@ -87,6 +94,21 @@ class TorchTensor(CudaTensor):
 
     def new_result(self, info: TensorInfo, layout: DataLayout) -> Container:
         return TorchTensor(self._allocator(info, layout)(), self.device)
+
+    def read_alike(self, images: Sequence[Any], layout: DataLayout) -> Sequence[Operand] | None:
+        """Each line is one pass over the list, in C."""
+        torch, device = sys.modules["torch"].Tensor, self.device
+        if any(map(torch.is_neg, images)) or len(set(map(_torch_kind, images))) > 1:
+            return None
+        try:
+            steps, addresses = tuple(map(torch.stride, images)), tuple(map(torch.data_ptr, images))
+        except RuntimeError:  # one has no strides or no memory, which opening it will explain
+            return None
+        shapes, size = tuple(map(_torch_shape, images)), self.data_type.size_bytes
+        table = _frame_table(shapes, steps, addresses, size, layout)
+        if table is None:
+            return None
+        return FrameList(table, lambda at: TorchTensor(images[at], device).operand(layout))
 
     def _allocator(self, info: TensorInfo, layout: DataLayout) -> Callable[[], Any]:
         torch, device = sys.modules["torch"], self.tensor.device
@@ -235,6 +257,30 @@ def _view(
     return View.strided(
         offset, [shape[at] for at in order], [strides[at] for at in order], data_type.size_bytes
     )
+
+
+@lru_cache(maxsize=64)
+def _frame_table(
+    shapes: tuple[Any, ...], steps: tuple[Any, ...], addresses: tuple[int, ...], size: int, layout: DataLayout
+) -> FrameTable | None:
+    """Of images of `size` bytes an element. None unless they all have two axes, or all three."""
+    count, rank = len(shapes), len(shapes[0])
+    if rank > 3 or set(map(len, shapes)) != {rank}:
+        return None
+    numbers = (
+        np.fromiter(chain.from_iterable(shapes + steps), np.int64, 2 * count * rank).reshape(2, count, rank).T
+    )
+    if rank == 3 and layout is DataLayout.NCHW:
+        numbers = numbers[[1, 2, 0]]
+    if least(numbers[:2, :, 0]) < 2:  # the stride of such an axis means nothing, and `View.strided` mends it
+        return None
+    columns = np.ones((len(FIELD), count), np.int64)
+    columns[FIELD.buffer], columns[FIELD.address] = id(Address(0).whole), addresses
+    columns[FIELD.height : FIELD.height + rank] = numbers[..., 0]
+    columns[FIELD.row_stride : FIELD.row_stride + rank] = numbers[..., 1]
+    columns[FIELD.channel_stride, columns[FIELD.channels] == 1] = 1
+    columns[FIELD.image_stride :] *= size
+    return FrameTable(columns)
 
 
 @lru_cache(maxsize=256)

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+from gcscale.core.types import Array
 from gcscale.gles import functions as gl
 from gcscale.gles.binding_points import LARGE_BYTES
 from gcscale.gles.memory import GLBuffer
 from gcscale.gles.overlap import Overlap
 from gcscale.gpu.library import GCKernel, GCKernelLibrary
 from gcscale.gpu.plan.records import PARAMS_BYTES
-from gcscale.gpu.plan.schedule import SRC, Range, Schedule
+from gcscale.gpu.plan.schedule import SRC, Places, Range, Schedule, replace_items
 from gcscale.gpu.plan.variant import Variant
 
 
@@ -54,16 +55,23 @@ class GLPipeline:
 class GLLaunch:
     """Its constants are uploaded when it first runs, so making one gives no command."""
 
+    variant: str
+    _constants: Array
+    _places: list[Places]
+    _pipelines: list[GLPipeline]
     _uploaded: GLBuffer | None = None
 
-    def __init__(self, device: Any, schedule: Schedule) -> None:
+    def __init__(self, device: Any, schedule: Schedule, like: "GLLaunch | None" = None) -> None:
         dispatches = schedule.dispatches
-        self.device, self.variant, self._schedule = device, schedule.variant, schedule
+        self.device, self._schedule = device, schedule
         self.seconds = sum([each.cost.seconds for each in dispatches])
-        self._constants, places = schedule.lay_out()
-        self._steps = [
-            (GLPipeline(device, each.variant), each, at) for each, at in zip(dispatches, places, strict=True)
-        ]
+        if like is None:
+            self.variant, (self._constants, self._places) = schedule.variant, schedule.lay_out()
+            self._pipelines = [GLPipeline(device, each.variant) for each in dispatches]
+        else:
+            self.variant, self._places, self._pipelines = like.variant, like._places, like._pipelines
+            self._constants = replace_items(like._constants, like._places, dispatches)
+        self._steps = list(zip(self._pipelines, dispatches, self._places, strict=True))
         # Another thread may drop these tensors, and it cannot make this thread's context let go of them.
         self._unbinds = "Mesa" in device.info.version and any(
             [max(each.src.size, each.dst.size) >= LARGE_BYTES // 2 for each in dispatches]

@@ -1,23 +1,29 @@
 """Launching a plan's items: the tables that they share on a device, and the schedule of one call."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Sequence
+from functools import lru_cache
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from gcscale.core.cache import BoundedCache
+from gcscale.core.frame_list import FrameList, FrameTable, find_frame_table, pack_row
 from gcscale.core.operand import Operand
 from gcscale.core.plan import COLUMN, Plan
 from gcscale.core.types import Array
 from gcscale.core.view import View
 from gcscale.core.window import BATCH, Window
-from gcscale.gpu.device import Device
+from gcscale.gpu.device import Device, Launch
 from gcscale.gpu.memory import Buffer, Lease
-from gcscale.gpu.plan.frames import Placed, sort_frames
-from gcscale.gpu.plan.item_tables import TooManyRowsError
-from gcscale.gpu.plan.items import ItemScheduler
+from gcscale.gpu.plan.frames import YuvPlanes, sort_frames
+from gcscale.gpu.plan.item_tables import PackedTables, TooManyRowsError, packing_of
+from gcscale.gpu.plan.items import ItemScheduler, TableNeeds
 from gcscale.gpu.plan.limits import MARGIN_BYTES
-from gcscale.gpu.plan.schedule import Schedule
+from gcscale.gpu.plan.schedule import Dispatch, Schedule
 from gcscale.gpu.plan.task import Task
+from gcscale.gpu.plan.variant import Variant
+from gcscale.gpu.trial import passes_trial
+from gcscale.gpu.verification import load_verified
 
 _KEPT_FORMS = 16  # of one table store
 _FIRST_TABLE_BYTES = 1 << 20
@@ -27,6 +33,15 @@ class ItemSchedule(NamedTuple):
     schedule: Schedule
     buffers: list[Buffer]  # for the slots after the destination's
     leases: list[Lease]  # which keep the tables, should they grow meanwhile
+    launches: BoundedCache[Hashable, Launch] | None  # those of earlier calls like this one, by their outlines
+
+
+class PlacedFrames(NamedTuple):
+    """The frames of a call. Equal ones lie in the same places."""
+
+    table: FrameTable
+    buffers: list[Buffer]
+    yuv_planes: tuple[YuvPlanes, ...] = ()
 
 
 class _TableBuffer:
@@ -35,6 +50,7 @@ class _TableBuffer:
     def __init__(self, device: Device) -> None:
         self._device, self._memory, self._used_bytes = device, device.memory, 0
         self.lease = Lease(device.memory.take(min(_FIRST_TABLE_BYTES, device.limits.storage_block_bytes)))
+        self.launches: BoundedCache[Hashable, Launch] = BoundedCache(max_entries=128, max_bytes=8 << 20)
 
     def locked(self) -> Device:
         return self._device
@@ -53,38 +69,70 @@ class _TableBuffer:
         self._used_bytes = end
 
 
-def schedule_items(device: Device, plan: Plan, sources: Sequence[Operand], dst: View) -> ItemSchedule:
-    """One dispatch for each group of frames, and then each item that is too large to share one.
+def place_frames(sources: Sequence[Operand], is_yuv: bool) -> PlacedFrames:
+    """The planes of each frame must lie in one `whole` buffer."""
+    first = sources[0].planes
+    if type(sources) is FrameList:
+        table = sources.table
+    elif len(sources) == 1 and not is_yuv:
+        return PlacedFrames(find_frame_table(pack_row(first[0], alone=True)), [first[0].buffer])
+    else:
+        table = find_frame_table(b"".join([pack_row(each.planes[0]) for each in sources]))
+    buffers = [sources[at].planes[0].buffer.whole for at in table.buffers[0]]
+    if not is_yuv:
+        return PlacedFrames(table, buffers)
+    planes = [tuple([(at.origin - at.whole.origin, view) for at, view in each.planes]) for each in sources]
+    return PlacedFrames(table, buffers, tuple(planes))
 
-    The planes of each frame must lie in one `whole` buffer.
-    """
-    places: dict[Buffer, int] = {}
-    placed = [
-        Placed(places.setdefault(whole := buffer.whole, len(places)), buffer.origin - whole.origin, view)
-        for buffer, view in [each.planes[0] for each in sources]
-    ]
-    pixel_format = plan.stages.pixel_format
-    if pixel_format is not None:
-        placed = [
-            first._replace(
-                chroma=tuple([(at.origin - at.whole.origin, view) for at, view in each.planes[1:]])
-            )
-            for first, each in zip(placed, sources, strict=True)
-        ]
-    groups, group_of_frame, fields = sort_frames(tuple(placed), device.limits, pixel_format)
-    schedule, buffers, leases = Schedule(device.limits, independent=True), list(places), []
-    image, alone = dst._replace(shape=dst.shape._replace(batch=1)), list[int]()
+
+def launch_items(
+    device: Device, plan: Plan, sources: Sequence[Operand], frames: PlacedFrames, dst: Operand
+) -> tuple[Launch, ItemSchedule]:
+    """A verified launch. New boxes usually need only the launch of the last ones, with other items."""
+    buffer, view = dst.planes[0]
+    items = schedule_items(device, plan, sources, frames, view)
+    outline, launches = items.schedule.outline(), items.launches
+    if outline is not None and launches is not None and (like := launches.get(outline)):
+        return device.load(items.schedule, like), items
+    planned = [items]
+
+    def load() -> tuple[ItemSchedule, list[Dispatch]]:
+        made = planned.pop() if planned else schedule_items(device, plan, sources, frames, view)
+        return made, made.schedule.dispatches
+
+    def run(noise: Sequence[Operand], _: Operand) -> None:
+        made = schedule_items(device, plan, noise, place_frames(noise, bool(frames.yuv_planes)), view)
+        device.submit(device.load(made.schedule), (buffer, *made.buffers))
+
+    items = load_verified(device, view.shape, load, lambda _: passes_trial(device, plan, sources, dst, run))
+    launch, dispatches = device.load(items.schedule), items.schedule.dispatches
+    if (outline := items.schedule.outline()) is None or items.launches is None:
+        return launch, items
+    items.launches.put(outline, launch, 2 * sum([len(each.items) for each in dispatches]))
+    return device.load(
+        items.schedule, launch
+    ), items  # the kept one never runs, and so holds no device memory
+
+
+def schedule_items(
+    device: Device, plan: Plan, sources: Sequence[Operand], frames: PlacedFrames, dst: View
+) -> ItemSchedule:
+    """One dispatch for each group of frames, and then each item that is too large to share one."""
+    limits, pixel_format = device.limits, plan.stages.pixel_format
+    groups, group_of_frame, fields = sort_frames(frames.table, limits, pixel_format, frames.yuv_planes)
+    schedule, buffers, leases = Schedule(limits, independent=True), list(frames.buffers), []
+    alone: list[int] = []
+    launches = None
     for number, group in enumerate(groups):
-        members = (
-            None
-            if len(groups) == 1
-            else np.flatnonzero(group_of_frame[plan.items[:, COLUMN.frame]] == number)
-        )
-        items = plan.items if members is None else plan.items[members]
+        items, members = plan.items, None
+        if len(groups) > 1:
+            members = np.flatnonzero(group_of_frame[items[:, COLUMN.frame]] == number)
+            items = items[members]
         if not len(items):
             continue
-        scheduler, tables = _prepare_tables(device, plan, group.typical, image)
-        slots = 1 + group.buffer, 1 + len(buffers)
+        scheduler = _prepare_tables(device, plan, group.typical, _first_image(dst))
+        tables = cast(_TableBuffer, scheduler.tables.memory)
+        slots, launches = (1 + group.buffer, 1 + len(buffers)), tables.launches
         left = scheduler.add(schedule, items, fields, group, slots, dst.shape.batch)
         leases.append(tables.lease)  # taken last, so that it holds all that the dispatches name
         buffers.append(leases[-1].buffer)
@@ -93,44 +141,79 @@ def schedule_items(device: Device, plan: Plan, sources: Sequence[Operand], dst: 
 
     for index in alone:
         frame, slot = (plan.items.item(index, column) for column in (COLUMN.frame, COLUMN.slot))
-        buffer, origin, view, chroma = placed[0 if len(placed) == 1 else frame]
+        source, image = (0, frame) if len(sources) == 1 else (frame, 0)
+        at = frames.table.buffers[1].item(source)
         src, *others = (
-            _image_of(plane._replace(offset=start + plane.offset), frame if len(placed) == 1 else 0)
-            for start, plane in ((origin, view), *chroma)
+            _image_of(view._replace(offset=buffer.origin - buffers[at].origin + view.offset), image)
+            for buffer, view in sources[source].planes
         )
         task = Task.of(plan.single(index), src.shape.channels, dst.shape)
-        schedule.add(
-            task, src, _image_of(dst, slot), slot=1 + buffer, chroma=[(1 + buffer, each) for each in others]
-        )
-    return ItemSchedule(schedule, buffers, leases)
+        schedule.add(task, src, _image_of(dst, slot), slot=1 + at, chroma=[(1 + at, each) for each in others])
+    return ItemSchedule(schedule, buffers, leases, launches)
+
+
+@lru_cache(256)
+def _first_image(view: View) -> View:
+    return view._replace(shape=view.shape._replace(batch=1))
 
 
 def _image_of(view: View, index: int) -> View:
     return view.cut(Window.over(view.shape).narrowed(BATCH, index, index + 1))
 
 
-def _prepare_tables(device: Device, plan: Plan, src: View, dst: View) -> tuple[ItemScheduler, _TableBuffer]:
-    """The scheduler for this kind of call, with all of the plan's store packed and uploaded."""
-    store, arithmetic = plan.tables, plan.arithmetic
-    key = device, device.limits, arithmetic, plan.stages, _first_sum(plan), src, dst
-    found = store.packed.get(key)
-    if found is not None and found[0].tables.batches == len(store.batches):
-        return found  # type: ignore[no-any-return]
-    with device:
-        found, rows = store.packed.pop(key, None), 0  # left out if packing is interrupted
+class _PackedStore:
+    """A store on one device, for plans of one arithmetic and one set of stages.
+
+    Frames and results that lie in other ways need other schedulers, but mostly share the packed tables.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        self.needs = TableNeeds.of(plan)
+        self.schedulers: BoundedCache[Hashable, ItemScheduler] = BoundedCache(max_entries=64)
+        self._tables: BoundedCache[Hashable, PackedTables] = BoundedCache(max_entries=4)
+
+    def prepare(self, device: Device, plan: Plan, src: View, dst: View) -> ItemScheduler:
+        """Call it with the device locked."""
+
+        def find_tables(variant: Variant, fills: Array) -> PackedTables:
+            limit_bytes = device.limits.storage_block_bytes
+            return self._tables.get_or_create(
+                (packing_of(variant), fills.tobytes()),
+                lambda: PackedTables(variant, fills, limit_bytes, _TableBuffer(device)),
+            )
+
         while True:
-            if found is None:
-                tables = _TableBuffer(device)
-                found = ItemScheduler(plan, src, dst, device.limits, tables, rows), tables
+            scheduler = self.schedulers.get((src, dst))
+            if scheduler is None:
+                scheduler = ItemScheduler(plan, self.needs, src, dst, device.limits, find_tables)
+                self.schedulers.put((src, dst), scheduler)
             try:
-                found[0].tables.catch_up(store)
-                break
+                scheduler.tables.catch_up(plan.tables)
+                return scheduler
             except TooManyRowsError as error:
-                found, rows = None, error.rows
+                self.needs = self.needs._replace(rows=error.rows)
+                self.schedulers.clear()
+                self._tables.clear()
+
+
+def _prepare_tables(device: Device, plan: Plan, src: View, dst: View) -> ItemScheduler:
+    """The scheduler for this kind of call, with all of the plan's store packed and uploaded."""
+    store = plan.tables
+    key = device, device.limits, plan.arithmetic, plan.stages, _first_sum(plan)
+    packed = store.packed.get(key)
+    scheduler: ItemScheduler | None = packed and packed.schedulers.get((src, dst))
+    if scheduler is not None and scheduler.tables.batches == len(store.batches):
+        return scheduler
+    with device:
+        packed = store.packed.pop(key, None) or _PackedStore(plan)  # left out if packing is interrupted
+        scheduler = packed.prepare(device, plan, src, dst)
         for old in list(store.packed)[:-_KEPT_FORMS]:
             store.packed.pop(old, None)
-        store.packed[key] = found
-    return found
+        store.packed[key] = packed
+    assert scheduler is not None
+    if scheduler.tables.size_bytes > device.limits.storage_block_bytes // 2:
+        store.is_full = True
+    return scheduler
 
 
 def _first_sum(plan: Plan) -> int:

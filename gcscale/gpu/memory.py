@@ -1,6 +1,5 @@
 """Device memory, and the pool that keeps it for reuse. A driver supplies the kinds of buffer."""
 
-import contextlib
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from typing import Any, TypeVar
@@ -67,8 +66,10 @@ class Lease:
         self.buffer = buffer
 
     def __del__(self) -> None:
-        with contextlib.suppress(GCScaleError):
+        try:  # noqa: SIM105 - contextlib.suppress would take as long again, on every call with new boxes
             give_back(self.buffer)
+        except GCScaleError:
+            pass
 
 
 def give_back(buffer: Buffer) -> None:

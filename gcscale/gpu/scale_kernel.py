@@ -12,6 +12,7 @@ from gcscale.core.access import (
     update_window_and_padding,
 )
 from gcscale.core.errors import ArgumentError, ArgumentTypeError, Status
+from gcscale.core.frame_list import representatives
 from gcscale.core.kernel_info import ScaleKernelInfo
 from gcscale.core.operand import DevicePlane, Operand
 from gcscale.core.plan import Plan
@@ -30,7 +31,7 @@ from gcscale.gpu import staging, transfer
 from gcscale.gpu.device import Device, Launch
 from gcscale.gpu.host_items import run_through_staging
 from gcscale.gpu.host_tiles import HostPart, HostTiles, Lap
-from gcscale.gpu.items import ItemSchedule, schedule_items
+from gcscale.gpu.items import ItemSchedule, launch_items, place_frames
 from gcscale.gpu.memory import Lease
 from gcscale.gpu.plan.choice import choose
 from gcscale.gpu.plan.limits import Limits
@@ -192,7 +193,7 @@ class GCScaleKernel:
         """Run on `device`, wherever the operands are. A result on the host is ready on return; one on a
         device is queued. `lap` is told when each phase of a host array's journey ends.
         """
-        if dst.device is device and len(sources) == 1 and sources[0].device is device:
+        if dst.device is device and len(representatives(sources)) == 1 and sources[0].device is device:
             self._run_on_device(device, sources, dst, window)
             return
         target = transfer.borrow(device, dst)
@@ -213,11 +214,12 @@ class GCScaleKernel:
             self._runs += 1
             self._submit(device, sources[0], dst.planes[0], window)
             return
-        if plan.stages.pixel_format is not None:  # items take the storage buffer that chroma would have
+        if is_yuv := plan.stages.pixel_format is not None:  # items take the storage buffer that chroma would
             sources = [transfer.gather_planes(each) for each in sources]
-        key, last = (device, list(sources), view), self._last_items
+        frames = place_frames(sources, is_yuv)
+        key, last = (device, frames, view), self._last_items
         if last is None or last[0] != key:
-            last = self._last_items = key, *_load_items(device, plan, sources, dst)
+            last = self._last_items = key, *launch_items(device, plan, sources, frames, dst)
         _, launch, items = last
         self.variant = launch.variant
         device.submit(launch, (buffer, *items.buffers))
@@ -311,23 +313,6 @@ class GCScaleKernel:
 def _run_tiles(tiles: HostTiles, sources: Sequence[Operand], dst: Operand, lap: Lap | None = None) -> None:
     target = dst.planes[0]
     tiles.run(sources[0].planes, target if dst.device is None else target.buffer, lap)
-
-
-def _load_items(
-    device: Device, plan: Plan, sources: Sequence[Operand], dst: Operand
-) -> tuple[Launch, ItemSchedule]:
-    buffer, view = dst.planes[0]
-
-    def load() -> tuple[ItemSchedule, list[Dispatch]]:
-        items = schedule_items(device, plan, sources, view)
-        return items, items.schedule.dispatches
-
-    def run(noise: Sequence[Operand], _: Operand) -> None:
-        items = schedule_items(device, plan, noise, view)
-        device.submit(device.load(items.schedule), (buffer, *items.buffers))
-
-    items = load_verified(device, view.shape, load, lambda _: passes_trial(device, plan, sources, dst, run))
-    return device.load(items.schedule), items
 
 
 def _with_entry(entries: dict[object, V], key: object, value: V) -> dict[object, V]:

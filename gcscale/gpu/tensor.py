@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gcscale.core.errors import ArgumentError, ArgumentTypeError, GCScaleError, check_kind
+from gcscale.core.frame_list import pack_row
 from gcscale.core.layout import parse_data_type, parse_layout
 from gcscale.core.operand import DevicePlane, Operand
 from gcscale.core.tensor_info import PaddingSize, TensorInfo
@@ -61,6 +62,13 @@ class GCTensor:
     def operand(self) -> Operand:
         return Operand((DevicePlane(self.buffer, self.view()),), self.info.data_type.plain, self._device)
 
+    @cached_property
+    def frame_row(self) -> tuple[str, bytes]:
+        """For a list of frames: a name that is equal for tensors of one kind, and its `FrameRow`."""
+        info = self.info
+        kind = f"{id(self.device)} {info.data_type.plain.name} {info.data_layout.name} {len(info.shape)}"
+        return sys.intern(kind), pack_row(self.operand.planes[0])
+
     def allocate(self) -> "GCTensor":
         """Attach memory, with undefined contents. The padding can no longer grow."""
         if self._closed:
@@ -95,6 +103,7 @@ class GCTensor:
     def close(self) -> None:
         buffer, self._buffer, self._closed = self._buffer, None, True
         vars(self).pop("operand", None)
+        vars(self).pop("frame_row", None)
         if self._lease is not None:
             self._lease = None
         elif buffer is not None:
@@ -145,6 +154,7 @@ class GCTensor:
             self._buffer, moved._buffer, self._device = moved._buffer, self._buffer, moved._device
             info.padding = moved.info.padding
             vars(self).pop("operand", None)
+        vars(self).pop("frame_row", None)
         self._lease = self._lease or Lease(self.buffer)
         self.device.synchronize()
         memory = dlpack.Strided(

@@ -63,6 +63,13 @@ class Container(ABC):
         """The caller's object, once the work that writes it is queued. Memory that kernels cannot write in
         place is copied back here."""
 
+    def read_alike(self, images: Sequence[Any], layout: DataLayout) -> Sequence[Operand] | None:
+        """A list of tensors of one Python type, of which this is the first, in one pass.
+
+        None if they have to be opened one by one, as when one differs from this in rank, dtype or place.
+        """
+        return None
+
     def keep(self, layout: DataLayout) -> Any:
         """For device memory of another library: a GCTensor of these pixels that outlasts the call."""
         raise NotImplementedError

@@ -1,15 +1,19 @@
 """gcscale's own device tensors. Nothing here loads a driver."""
 
 import sys
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from operator import attrgetter, itemgetter
 from typing import Any
 
+from gcscale.core.frame_list import FrameList, find_frame_table
 from gcscale.core.layout import shape_in
 from gcscale.core.operand import Operand
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import DataLayout
 from gcscale.core.view import aligned_padding
 from gcscale.operands.container import Container
+
+_frame_row, _kind_of_row, _packed_row = attrgetter("frame_row"), itemgetter(0), itemgetter(1)
 
 
 def is_device_tensor(value: object) -> bool:
@@ -52,6 +56,12 @@ class DeviceTensor(Container):
     def operand(self, layout: DataLayout) -> Operand:
         operand: Operand = self.tensor.operand
         return operand
+
+    def read_alike(self, images: Sequence[Any], layout: DataLayout) -> Sequence[Operand] | None:
+        rows = list(map(_frame_row, images))
+        if len(set(map(_kind_of_row, rows))) > 1:
+            return None
+        return FrameList(find_frame_table(b"".join(map(_packed_row, rows))), lambda at: images[at].operand)
 
     def writable(self, info: TensorInfo, layout: DataLayout) -> Operand:
         operand = super().writable(info, layout)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
+from gcscale.core.frame_list import FrameList
 from gcscale.core.layout import parse_data_type
 from gcscale.core.operand import Operand, arrays_overlap
 from gcscale.core.tensor_info import TensorInfo, as_nhwc
@@ -54,6 +55,18 @@ class HostArray(Container):
     def operand(self, layout: DataLayout) -> Operand:
         return Operand((as_nhwc(self.array, layout),), self.data_type)
 
+    def read_alike(self, images: Sequence[Any], layout: DataLayout) -> Sequence[Operand] | None:
+        first, data_type = self.array, self.data_type
+        if images[0] is not first:  # it is another library's
+            return None
+        dtype, rank = first.dtype, first.ndim
+        operands = [
+            Operand((as_nhwc(image, layout),), data_type)
+            for image in images
+            if image.dtype == dtype and image.ndim == rank
+        ]
+        return operands if len(operands) == len(images) else None
+
     def writable(self, info: TensorInfo, layout: DataLayout) -> Operand:
         operand = super().writable(info, layout)
         check_writable(self.array)
@@ -94,7 +107,10 @@ def check_writable(out: Array) -> None:
 def check_apart(sources: Sequence[Operand], dst: Operand) -> None:
     """Refuse an `out` that shares memory with what is read."""
     for written in dst.planes:
-        for source in sources:
+        near = sources
+        if type(sources) is FrameList:
+            near = sources.near(written) if sources.first.device is dst.device else ()
+        for source in near:
             if source.device is not dst.device:
                 continue
             for read in source.planes:

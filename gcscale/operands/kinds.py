@@ -1,7 +1,7 @@
 """Telling which kind of tensor a caller has passed, without importing any library to ask."""
 
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from functools import cache, partial
 from importlib import import_module
 from typing import Any
@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 
 from gcscale.core.errors import ArgumentError, ArgumentTypeError, GCScaleError
-from gcscale.core.layout import parse_data_type
-from gcscale.core.operand import Operand
-from gcscale.core.types import Array, DataLayout, DataType
+from gcscale.core.types import Array, DataType
 from gcscale.operands import device
 from gcscale.operands.container import Container
 from gcscale.operands.device import DeviceTensor, is_device_tensor
@@ -51,32 +49,6 @@ def quick_signature(value: Any) -> Hashable | None:
         return None if value.dtype.kind == "V" else (value.shape, value.dtype, value.strides)
     find = SIGNATURES.get(type(value))
     return find and find(value)
-
-
-def read_alike(images: Sequence[Any], channels: int) -> list[Operand] | None:
-    """Single channels-last images that are all plain arrays or all GCTensors, in one pass; else None."""
-    first, kind = images[0], type(images[0])
-    if kind is np.ndarray and first.dtype.kind != "V":
-        dtype, data_type, tail = first.dtype, parse_data_type(first.dtype), (channels,)
-        operands = [
-            Operand((image[None],), data_type)
-            for image in images
-            if type(image) is kind and image.dtype == dtype and image.shape[2:] == tail
-        ]
-    elif is_device_tensor(first):
-        data_type, place, layout = first.info.data_type, first.device, DataLayout.NHWC
-        operands = [
-            image.operand
-            for image in images
-            if type(image) is kind
-            and (info := image.info).data_type is data_type
-            and info.data_layout is layout
-            and info.shape[2:] == (channels,)
-            and image.device is place
-        ]
-    else:
-        return None
-    return operands if len(operands) == len(images) else None
 
 
 def is_pillow_image(value: object) -> bool:

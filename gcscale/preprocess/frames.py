@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
+from gcscale.core.frame_list import FrameList, FrameTable
 from gcscale.core.operand import Operand
 from gcscale.core.pixel_formats import V_FIRST
 from gcscale.core.plan import Stages
@@ -19,7 +20,7 @@ from gcscale.core.validation import MAX_SIDE
 from gcscale.operands import pyav, yuv
 from gcscale.operands.container import Container
 from gcscale.operands.host import HostArray
-from gcscale.operands.kinds import is_pillow_image, open_tensor, read_alike
+from gcscale.operands.kinds import SIGNATURES, is_pillow_image, open_tensor
 from gcscale.operands.planes import Planes
 from gcscale.preprocess.sources import SOURCES, SourceFormat, declared_source
 from gcscale.runtime.rotation import copy_frames
@@ -38,14 +39,13 @@ _FRAME_TYPES = (
 
 @dataclass(slots=True, eq=False)
 class Frames:
-    operands: list[Operand]  # one batch or, if `is_list`, single frames
+    operands: Sequence[Operand]  # one batch or, if `is_list`, single frames
     containers: list[Container]  # they keep the operands' memory alive, and the first makes the result
     source: SourceFormat
     layout: DataLayout | None  # of the first container's axes; None for (batch, height, width)
     is_list: bool = False
-    shapes: tuple[
-        tuple[int, ...], ...
-    ] = ()  # of a list's frames, or of YUV pictures: (rows, columns, channels)
+    # Of a list's frames, or of YUV pictures: each one's (rows, columns, channels), or a `FrameTable`'s key.
+    shapes: Any = ()
     has_alpha: bool = False  # whether the last channel is to be laid over the background
     is_copy: bool = False  # whether the operand is not a view of the caller's tensor
 
@@ -76,8 +76,8 @@ def read_frames(frames: Any, source: SourceFormat) -> Frames:
         return _read(frames, source, True)
     if not frames:
         return Frames([], [HostArray(np.empty(0, np.uint8))], source, None, True)
-    if len(frames) > 1 and not source.is_yuv and (operands := read_alike(frames, source.channels)):
-        return _listed(operands, [open_tensor(frames[0])], source, _NHWC)
+    if len(frames) > 1 and not source.is_yuv and (alike := _read_alike(frames, source)):
+        return alike
     padded = all(map(is_pillow_image, frames))
     first, *rest = each = [_read(frame, source, padded) for frame in frames]
     if not rest and first.length == 1:  # as a batch, its plan is cached
@@ -105,8 +105,40 @@ def read_frames(frames: Any, source: SourceFormat) -> Frames:
     return listed
 
 
+def _read_alike(frames: Sequence[Any], source: SourceFormat) -> Frames | None:
+    """Single frames that are all of one kind, with little work for each; else None."""
+    kind = type(frames[0])
+    if (kind is not np.ndarray and kind not in SIGNATURES) or len(set(map(type, frames))) > 1:
+        return None
+    first = open_tensor(frames[0], "the frame")
+    layout = first.layout or layout_of(first.shape, source)
+    operands = layout and len(first.shape) < 4 and first.read_alike(frames, layout)
+    if not operands:
+        return None
+    if type(operands) is FrameList:
+        fits = _has_channels(operands.table, source.channels, layout)
+        return Frames(operands, [first], source, layout, True, operands.table.shapes_key) if fits else None
+    listed = _listed(operands, [first], source, layout)
+    fits = all(
+        [
+            shape[2] == source.channels and (layout is _NHWC or shape[1] != source.channels)
+            for shape in listed.shapes
+        ]
+    )
+    return listed if fits else None
+
+
+@lru_cache(64)
+def _has_channels(table: FrameTable, channels: int, layout: DataLayout) -> bool:
+    """Whether each would be read in this layout by itself too."""
+    _, widths, found = table.shapes
+    return not (
+        np.count_nonzero(found != channels) or (layout is _NCHW and np.count_nonzero(widths == channels))
+    )
+
+
 def _listed(
-    operands: list[Operand], containers: list[Container], source: SourceFormat, layout: DataLayout | None
+    operands: Sequence[Operand], containers: list[Container], source: SourceFormat, layout: DataLayout | None
 ) -> Frames:
     shapes = tuple([operand.planes[0].shape[1:] for operand in operands])
     return Frames(operands, containers, source, layout, True, shapes)
@@ -115,7 +147,9 @@ def _listed(
 def picture_sizes(frames: Frames, degrees: int) -> Array:
     """A row of widths and a row of heights, once turned: a column for each frame of a list, or one for a
     batch."""
-    if frames.is_list:
+    if type(frames.operands) is FrameList:
+        sizes = _checked_sizes(frames.operands.table.shapes, frames.source)
+    elif frames.is_list:
         sizes = _picture_sizes(frames.shapes, frames.source)
     else:
         sizes = _picture_size(
@@ -137,15 +171,21 @@ def check_type(source: SourceFormat, data_type: DataType) -> None:
 def _picture_sizes(shapes: Sequence[tuple[int, ...]], source: SourceFormat) -> Array:
     if not shapes:
         return np.zeros((2, 0), np.int64)
-    sides = np.fromiter(chain.from_iterable(shapes), np.int64, len(shapes) * 3).reshape(-1, 3).T
+    return _checked_sizes(
+        np.fromiter(chain.from_iterable(shapes), np.int64, len(shapes) * 3).reshape(-1, 3).T, source
+    )
+
+
+def _checked_sizes(sides: Array, source: SourceFormat) -> Array:
+    """`sides` has a row each of heights, widths and channels."""
     sizes = sides[1::-1].copy()
     faults = sides[2] - source.channels
     if np.count_nonzero(faults):
         index = int(faults.nonzero()[0][0])
-        raise _misshapen(f"frame {index}, of shape {shapes[index]},", source)
+        raise _misshapen(f"frame {index}, of shape {tuple(sides[:, index].tolist())},", source)
     if least(sizes) < 1 or greatest(sizes) > MAX_SIDE:
         index = int(((sizes < 1) | (sizes > MAX_SIDE)).any(axis=0).argmax())
-        rows, columns = shapes[index][:2]
+        rows, columns = sides[:2, index].tolist()
         raise ArgumentError(f"frame {index} is {rows} by {columns}; sides must be from 1 to {MAX_SIDE:,}")
     return sizes
 

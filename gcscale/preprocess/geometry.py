@@ -86,7 +86,7 @@ class Geometry:
         corners, lengths, edges = self._rectangles(frame_sizes, boxes)
         overhang = False
         if corners is not None and corners.size:
-            overhang = least(corners) < 0 or greatest(corners + lengths - frame_sizes) > 0
+            overhang = least(corners) < 0 or _passes_an_edge(corners + lengths, frame_sizes)
         if self.scaling is None:
             assert self.size is not None
             return Crops(
@@ -129,6 +129,12 @@ class Geometry:
             return padding
         cropped = np.rint(-spare / 2).astype(np.int64) if self.crops_to_even else -spare >> 1
         return np.where(spare < 0, -cropped, padding)
+
+
+def _passes_an_edge(ends: Array, frame_sizes: Array) -> bool:
+    if frame_sizes.shape[1] > 1:
+        return bool(greatest(ends - frame_sizes) > 0)
+    return bool(greatest(ends[0]) > frame_sizes.item(0) or greatest(ends[1]) > frame_sizes.item(1))
 
 
 def as_column(size: Size) -> Array:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from gcscale.core.frame_list import representatives
 from gcscale.core.operand import Operand
 from gcscale.core.plan import Plan
 from gcscale.core.tensor_info import TensorInfo
@@ -66,6 +67,14 @@ class GpuWorkload(Workload):
         return source.shortcut(general, prepare, out, self.dst, layouts, profiling)
 
     def _device_for(self, sources: Sequence[Operand], dst: Operand) -> Device:
+        sources = representatives(sources)
+        if (
+            len(sources) == 1
+            and sources[0].device is dst.device
+            and dst.device
+            and dst.device.backend == self.backend
+        ):
+            return dst.device  # type: ignore[no-any-return]
         own = {each.device for each in (dst, *sources) if each.device and each.device.backend == self.backend}
         if not own:
             return get_device(self.backend)

@@ -11,6 +11,7 @@ import numpy as np
 
 from gcscale.conventions.planner import check_gpu_scale, check_scale
 from gcscale.core.errors import Status
+from gcscale.core.frame_list import representatives
 from gcscale.core.kernel_info import ScaleKernelInfo
 from gcscale.core.operand import Operand
 from gcscale.core.plan import Plan
@@ -86,7 +87,7 @@ class Workload(ABC):
 
     def __call__(self, sources: Sequence[Operand], dst: Operand) -> None:
         """`run` on any operands, where the profiler sees it. Those that it cannot use are copied."""
-        if not (self._can_use(dst) and all(map(self._can_use, sources))):
+        if not (self._can_use(dst) and all(map(self._can_use, representatives(sources)))):
             self._run_on_copies(sources, dst)
         elif profiling:
             timed(self, self.run, sources, dst)

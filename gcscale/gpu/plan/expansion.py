@@ -21,7 +21,7 @@ from gcscale.gpu.plan.schedule import Dispatch, Range
 from gcscale.gpu.plan.variant import Math, Variant, Walk
 
 _GROUP = 64  # invocations
-_MOST_TABLES = 65535  # in a dispatch: the groups along y that every device allows
+_MOST_TABLES = 1 << 15  # in a dispatch: every device allows so many groups along y
 _COST = Cost(seconds=5e-6, instructions=0, iterations=0, registers=0, strip_rows=1)
 _NO_PARAMS = bytes(PARAMS_BYTES)
 _ACROSS, _DOWN, _SCATTER = range(3)
@@ -68,10 +68,12 @@ def dispatch_expansions(expansions: Array, kernel: Filter, variant: Variant, tab
     program, dispatches = _program_for(variant.math, variant.x_taps, variant.y_taps), []
     for start in range(0, len(expansions), _MOST_TABLES):
         part = expansions[start : start + _MOST_TABLES]
-        groups = -(-greatest(part[:, AT.invocations]) // _GROUP), len(part), 1
-        grid = Grid(1, 1, 1, 1, 1, 0, 1, groups)
+        # Rounded up, so that calls share a launch. A record of zeros writes nothing.
+        across, count = (greatest(part[:, AT.invocations]) - 1) // _GROUP, -(-len(part) // 32) * 32
+        grid = Grid(1, 1, 1, 1, 1, 0, 1, (1 << across.bit_length(), count, 1))
+        records = part.tobytes().ljust(4 * len(AT) * count, b"\0")
         dispatches.append(
-            Dispatch(program, grid, tables, tables, _NO_PARAMS, _sample(kernel), _COST, part.tobytes())
+            Dispatch(program, grid, tables, tables, _NO_PARAMS, _sample(kernel), _COST, records)
         )
     return dispatches
 

@@ -2,10 +2,11 @@
 
 import math
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gcscale.core.frame_list import FIELD, FrameRow, FrameTable
 from gcscale.core.pixel_formats import PixelFormat
 from gcscale.core.tables import greatest, least
 from gcscale.core.tensor_info import Axes
@@ -28,13 +29,8 @@ _CHROMA_AT = [
 ]
 
 
-class Placed(NamedTuple):
-    """A batch of images, whose view counts from `origin` bytes into one of the call's buffers."""
-
-    buffer: int
-    origin: int
-    view: View
-    chroma: tuple[tuple[int, View], ...] = ()  # a YUV source's other planes, each with its origin
+# A YUV source's planes, each with the bytes from the start of its whole buffer to the start of its view.
+YuvPlanes = tuple[tuple[int, View], ...]
 
 
 class FrameGroup(NamedTuple):
@@ -48,35 +44,33 @@ class FrameGroup(NamedTuple):
     loads: YuvLoads | None = None
 
 
+# What a dispatch's images share: their buffer, how their pixels are laid out, and how YUV is loaded.
+_Kind = tuple[int, View, YuvLoads | None]
+
+
 class SortedFrames(NamedTuple):
     groups: list[FrameGroup]
     group_of_frame: Array
-    fields: Array  # for each image, the `FRAME_COLUMNS` of its items
+    fields: Array  # a row for each of the items' `FRAME_COLUMNS`, and a column for each image
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=64)
 def sort_frames(
-    sources: tuple[Placed, ...], limits: Limits, pixel_format: PixelFormat | None
+    table: FrameTable, limits: Limits, pixel_format: PixelFormat | None, planes: tuple[YuvPlanes, ...]
 ) -> SortedFrames:
-    """Images are numbered through the sources in turn."""
-    described = [_describe(each.view) for each in sources]
-    fields = np.array([each for each, _ in described], np.int64)
-    origins = np.array([each.origin for each in sources])
-    kinds: dict[tuple[int, View, YuvLoads | None], int] = {}
-    loads, chroma = (
-        ([None] * len(sources), None) if pixel_format is None else _describe_yuv(sources, pixel_format)
-    )
-    kind_of_frame = np.array(
-        [
-            kinds.setdefault((each.buffer, pixels, own), len(kinds))
-            for each, (_, pixels), own in zip(sources, described, loads, strict=True)
-        ]
-    )
-    if len(sources) == 1:
-        view = sources[0].view
-        origins = origins + view.strides.batch * np.arange(view.shape.batch)
-        fields, kind_of_frame = fields.repeat(len(origins), 0), kind_of_frame.repeat(len(origins))
-    fields[:, _ADDRESSES] += origins[:, None]
+    """Images are numbered through the sources in turn. `planes` are those of YUV sources."""
+    source, (firsts, ends) = FrameRow._make(table.columns), table.extents
+    columns = np.zeros((_AT.src_end + 1, len(firsts)), np.int64)
+    columns[_AT.src_offset], columns[_AT.src_first], columns[_AT.src_end] = source.address, firsts, ends
+    columns[_AT.src_row_stride], columns[_AT.src_channel_stride] = source.row_stride, source.channel_stride
+    columns[_AT.src_width], columns[_AT.src_height] = source.width, source.height
+    loads, chroma = (None, None) if pixel_format is None else _describe_yuv(planes, pixel_format)
+    kinds, kind_of_frame = _sort_by_kind(table, loads)
+    fields = columns.T
+    if len(fields) == 1:
+        count, step = (table.columns.item(at) for at in (FIELD.images, FIELD.image_stride))
+        fields, kind_of_frame = fields.repeat(count, 0), kind_of_frame.repeat(count)
+        fields[:, _ADDRESSES] += step * np.arange(count)[:, None]
     if chroma is not None:
         fields[:, _AT.src_offset] += chroma[:, 0]
         fields = np.hstack([fields, chroma[:, 1:]])
@@ -87,45 +81,48 @@ def sort_frames(
             fields[:, _AT.src_end] = fields[:, [_AT.src_end, *(at.end for at in _CHROMA_AT)]].max(axis=1)
 
     groups, group_of_frame = list[FrameGroup](), np.empty(len(fields), np.intp)
-    for (buffer, pixels, own), kind in kinds.items():
-        for members in _bindable(fields, np.flatnonzero(kind_of_frame == kind), limits):
-            group_of_frame[members] = len(groups)
-            group, fields[members] = _bind(buffer, pixels, fields[members], limits)
+    for kind, (buffer, pixels, own) in enumerate(kinds):
+        for members in _bindable(fields, (kind_of_frame == kind).nonzero()[0], limits):
+            chosen = slice(None) if len(members) == len(fields) else members
+            group_of_frame[chosen] = len(groups)
+            group, fields[chosen] = _bind(buffer, pixels, fields[chosen], limits)
             if pixel_format is not None:
-                group, fields[members] = _bind_chroma(group, fields[members], own, pixel_format, limits)
+                group, fields[chosen] = _bind_chroma(group, fields[chosen], own, pixel_format, limits)
             groups.append(group)
-    return SortedFrames(groups, group_of_frame, fields.astype(np.int32))
+    return SortedFrames(groups, group_of_frame, fields.T.astype(np.int32, order="C"))
 
 
-@lru_cache(maxsize=4096)
-def _describe(view: View) -> tuple[tuple[int, ...], View]:
-    """The fields of a batch's first image, and a view that keeps only how its pixels are laid out."""
-    (_, height, width, channels), strides = view.shape, view.strides
-    first, end = view._replace(shape=Axes(1, height, width, channels)).extent
-    record = ItemParams(
-        src_offset=view.offset,
-        src_row_stride=strides.height,
-        src_channel_stride=strides.channels,
-        src_width=width,
-        src_height=height,
-        src_first=first,
-        src_end=end,
-    )
+def _sort_by_kind(table: FrameTable, loads: list[YuvLoads | None] | None) -> tuple[list[_Kind], Array]:
+    """The kinds among the sources, and the number of each one's."""
+    source: Any = FrameRow._make(table.columns)
+    planar = (source.channel_stride != source.element_bytes) & (source.channels != 1)
+    traits = np.array([table.buffers[1], source.channels, source.pixel_stride, planar, source.element_bytes])
+    if loads is None and not np.count_nonzero(traits != traits[:, :1]):
+        return [_describe_kind(*traits[:, 0].tolist(), None)], np.zeros(len(planar), np.intp)
+    numbers: dict[tuple[Any, ...], int] = {}
+    each = zip(*traits.tolist(), loads or [None] * len(planar), strict=True)
+    kind_of_source = np.array([numbers.setdefault(key, len(numbers)) for key in each])
+    return [_describe_kind(*key) for key in numbers], kind_of_source
+
+
+@lru_cache(maxsize=256)
+def _describe_kind(
+    buffer: int, channels: int, pixel_stride: int, planar: int, element_bytes: int, loads: YuvLoads | None
+) -> _Kind:
     # Any stride that is not an element's says that channels are apart; each item has the true one.
-    steps = Axes(0, 0, strides.width, 32 if view.planar else view.element_bytes)
-    return tuple(record)[FRAME_COLUMNS], View(0, Axes(1, 1, 1, channels), steps, view.element_bytes)
+    steps = Axes(0, 0, pixel_stride, 32 if planar else element_bytes)
+    return buffer, View(0, Axes(1, 1, 1, channels), steps, element_bytes), loads
 
 
 def _describe_yuv(
-    sources: tuple[Placed, ...], pixel_format: PixelFormat
+    sources: tuple[YuvPlanes, ...], pixel_format: PixelFormat
 ) -> tuple[list[YuvLoads | None], Array]:
     """How each source is loaded; and for each image, where Y lies in its plane, then U's and V's fields."""
     all_loads, rows = [], []
-    for source in sources:
-        planes = [(source.origin, source.view), *source.chroma]
+    for planes in sources:
         loads, numbers, offsets = find_components(pixel_format, [view for _, view in planes])
         all_loads.append(loads)
-        for image in range(source.view.shape.batch):
+        for image in range(planes[0][1].shape.batch):
             row = [offsets[0]]
             for number, offset in zip(numbers[1:], offsets[1:], strict=True):
                 origin, view = planes[number]
@@ -157,7 +154,10 @@ def _room_bytes(limits: Limits) -> int:
 def _bind(buffer: int, pixels: View, fields: Array, limits: Limits) -> tuple[FrameGroup, Array]:
     """The group of these images, and their fields with addresses that count from its range."""
     firsts, ends, row_strides = (fields[:, at] for at in (_AT.src_first, _AT.src_end, _AT.src_row_stride))
-    _, start, size_bytes = bound_extent(buffer, least(firsts), greatest(ends), limits)
+    # Where each item has a whole address, the range is the same for any frames, and so is the launch.
+    start, size_bytes = 0, _room_bytes(limits)
+    if not limits.addresses:
+        _, start, size_bytes = bound_extent(buffer, least(firsts), greatest(ends), limits)
     if _reach_bytes(firsts, ends, limits) > _room_bytes(limits):
         size_bytes = 0
     steps = [_AT.src_offset, _AT.src_row_stride, *([_AT.src_channel_stride] if pixels.planar else [])]
@@ -165,11 +165,11 @@ def _bind(buffer: int, pixels: View, fields: Array, limits: Limits) -> tuple[Fra
     alignment = math.gcd(16, pixels.strides.width, int(np.gcd.reduce(fields[:, steps], axis=None)))
     typical = pixels._replace(offset=alignment, strides=pixels.strides._replace(height=alignment))
 
-    fields[:, _ADDRESSES] -= start
     guard = 0, 0
+    origins: Any = start
     if limits.addresses:
-        fields[:, _AT.src_page] = (firsts - MARGIN_BYTES) >> _PAGE_BITS
-        fields[:, _ADDRESSES] -= fields[:, [_AT.src_page]] << _PAGE_BITS
+        fields[:, _AT.src_page] = pages = (firsts - MARGIN_BYTES) >> _PAGE_BITS
+        origins = pages << _PAGE_BITS
         narrowest = pixels._replace(strides=pixels.strides._replace(height=least(row_strides)))
         in_order = least(row_strides - fields[:, _AT.src_width] * pixels.strides.width) >= 0
         if pixels.planar:
@@ -177,6 +177,8 @@ def _bind(buffer: int, pixels: View, fields: Array, limits: Limits) -> tuple[Fra
                 least(fields[:, _AT.src_channel_stride] - fields[:, _AT.src_height] * row_strides) >= 0
             )
         guard = find_guard(narrowest, ascending=in_order, ragged=True)
+    for at in _ADDRESSES:
+        fields[:, at] -= origins
     return FrameGroup(buffer, start, size_bytes, typical, guard), fields
 
 

@@ -30,6 +30,11 @@ def open_rows(table: AxisTable) -> int:
     return min(table.taps, find_scatter(table).open_outputs) if table.ascending else UNFIT_TAPS
 
 
+def packing_of(variant: Variant) -> tuple[object, ...]:
+    """Equal for variants that read the same packed tables."""
+    return variant.math, variant.walk, variant.x_taps, variant.y_taps, variant.x_chunk
+
+
 class TableMemory(Protocol):
     """A device's buffer, which grows."""
 
@@ -48,9 +53,9 @@ class PackedTables:
     """
 
     def __init__(self, variant: Variant, fills: Array, limit_bytes: int, memory: TableMemory) -> None:
-        self._variant, self._limit_bytes, self._memory = variant, limit_bytes, memory
-        # For each axis and table: its position, taps and size.
-        self.directory = np.zeros((2, 256, 3), np.int32)
+        self._variant, self._limit_bytes, self.memory = variant, limit_bytes, memory
+        # For each axis: a row of the tables' positions, one of their taps and one of their sizes.
+        self.directory = np.zeros((2, 3, 256), np.int32)
         self.batches = self.most_taps = self._tables = 0
         self.ascending = True
         self.size_bytes = fills.nbytes
@@ -75,9 +80,9 @@ class PackedTables:
             axis=1,
         )
         if parts:
-            self._memory.append(np.concatenate(parts))
+            self.memory.append(np.concatenate(parts))
         self.size_bytes += sum(part.nbytes for part in parts)
-        self.directory = _extended(self.directory, self._tables, entries)
+        self.directory = _extended(self.directory, self._tables, entries.transpose(0, 2, 1), axis=2)
         self.most_taps = max(self.most_taps, greatest(entries[_X, :, _TAPS]))
         self._tables, self.batches = self._tables + entries.shape[1], self.batches + len(batches)
 
@@ -101,13 +106,13 @@ class PackedTables:
 
     def _make_room(self, vectors: int) -> range | None:
         """The old room stays set aside, because a launch that is kept may write it again."""
-        with self._memory.locked():
+        with self.memory.locked():
             start = self.size_bytes // 16
             spare = self._limit_bytes // 16 - start
             if vectors > spare:
                 return None
             room = range(start, start + min(2 * vectors, spare))
-            self._memory.reserve(16 * len(room))
+            self.memory.reserve(16 * len(room))
             self.size_bytes, self._room = 16 * room.stop, room
         return room
 
@@ -122,7 +127,10 @@ class PackedTables:
         """Their entries of the directory. The k-th described table has the mark ~k for a position."""
         expansions = describe_expansions([batch.formula for batch in batches if batch.formula], self._variant)
         first, count = self._described, expansions.shape[1]
-        self._expansions, self._described = _extended(self._expansions, first, expansions), first + count
+        self._expansions, self._described = (
+            _extended(self._expansions, first, expansions, axis=1),
+            first + count,
+        )
         entries = expansions.take((AT.position, AT.taps, AT.kept), axis=2)
         entries[..., _POSITION] = ~np.arange(first, first + count)
         return entries
@@ -163,10 +171,10 @@ class PackedTables:
         return entries
 
 
-def _extended(array: Array, used: int, more: Array) -> Array:
-    """With `more` after the first `used` entries of its second axis: the same array, if it has room."""
-    end = used + more.shape[1]
-    if end > array.shape[1]:
-        array = np.concatenate([array, np.zeros((2, end, array.shape[2]), array.dtype)], axis=1)
-    array[:, used:end] = more
+def _extended(array: Array, used: int, more: Array, axis: int) -> Array:
+    """With `more` after the first `used` entries along an axis: the same array, if it has room."""
+    end = used + more.shape[axis]
+    if end > array.shape[axis]:
+        array = np.pad(array, [(0, end if each == axis else 0) for each in range(array.ndim)])
+    array.swapaxes(0, axis)[used:end] = more.swapaxes(0, axis)
     return array

@@ -1,6 +1,7 @@
 """What a device can do, and its profile. The planner reads nothing else, so it needs no context."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any
 
 from gcscale.gpu.plan.profile import Profile, device_profile, requested_kind, shipped_profile
@@ -43,6 +44,14 @@ class Limits:
     addresses: bool = False
     rejected: frozenset[Variant] = frozenset()  # those that the driver has got wrong
     profile: Profile = field(default_factory=lambda: shipped_profile("minimum"))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        """Limits are in the key of every cache of the planner."""
+        return hash(tuple([getattr(self, each.name) for each in fields(self)]))
 
     @property
     def software(self) -> bool:

@@ -5,7 +5,7 @@ run. Scratch buffers have negative slots.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -91,6 +91,15 @@ class Places(NamedTuple):
     tables: int
 
 
+def replace_items(constants: Array, places: Sequence[Places], dispatches: Sequence[Dispatch]) -> Array:
+    """What `Schedule.lay_out` gave, with the items of dispatches that have the same outline."""
+    constants = constants.copy()
+    memory = constants.data
+    for at, each in zip(places, dispatches, strict=True):
+        memory[at.items : at.items + len(each.items)] = each.items
+    return constants
+
+
 @dataclass
 class Schedule:
     limits: Limits
@@ -127,6 +136,16 @@ class Schedule:
         elif all(dst.shape):
             self._add(task, source, SlotView.whole(DST, dst), 0)
         return self
+
+    def outline(self) -> Hashable | None:
+        """Equal for schedules that differ only in their items and ranges. None unless every dispatch has
+        items."""
+        outline: list[object] = []
+        for variant, grid, _, _, params, tables, _, items, _ in self.dispatches:
+            if not items:
+                return None
+            outline += variant, grid.groups, params, None if type(tables) is Range else id(tables), len(items)
+        return tuple(outline)
 
     def lay_out(self) -> tuple[Array, list[Places]]:
         """The parameters, items and own tables of all the dispatches as one buffer's bytes."""

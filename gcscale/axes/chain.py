@@ -44,17 +44,17 @@ def resize_axes(src: Any, axes: tuple[int, ...], options: Options, out: Any) -> 
     return result if out is None else out
 
 
-def bind_images(separable: Separable, src: Any, backend: str) -> Call | None:
+def bind_images(separable: Separable, source: Container, backend: str) -> Call | None:
     """A call with no `out` that needs no views, if the axes are the height and width of a layout."""
     name = LAYOUTS.get((len(separable.shape), *separable.axes))
     if name is None or not all(separable.shape):
         return None
     y, x = separable.tables
-    if y.size == x.size == 1:  # a kernel could take this result for channels-last, and gather the source
+    if y.size == x.size == 1 and source.device is None:  # the CPU kernel would take it for channels-last
         return None
     layout = parse_layout(name, separable.shape)
     _check_size(separable)
-    return bind.bind_plan(separable.plan(), src, None, layout, backend, (y.size, x.size))
+    return bind.bind_plan(separable.plan(), source, None, layout, backend, (y.size, x.size))
 
 
 def bind_chain(separable: Separable, source: Container, target: Container | None, backend: str) -> Call:

@@ -5,8 +5,9 @@ it needs a gradient. The gradient of a resize is a resize with transposed tables
 is the first one with no border value, so every derivative is this same call.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from enum import Enum
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import torch
@@ -17,6 +18,7 @@ from gcscale.axes.planner import channel_axis, is_channels_last, make_float_sepa
 from gcscale.conventions import resolve
 from gcscale.core.convention import Convention
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
+from gcscale.core.plan import Precision
 from gcscale.core.separable import Separable, with_lengths
 from gcscale.core.types import DataType
 from gcscale.gpu.dlpack import data_type_named
@@ -28,6 +30,9 @@ from gcscale.runtime import backends, bind
 from gcscale.runtime.workload import Call
 
 Tensor = torch.Tensor
+
+_ALIGNMENT_BYTES = 16  # a GPU's launch is planned for the source's address modulo this
+_KEPT_CALLS = 8
 
 # Conventions that were given as objects, by the text that stands for them in the operator's arguments.
 _unnamed: dict[str, Convention] = {}
@@ -63,11 +68,10 @@ def resize_tensor(src: Tensor, axes: tuple[int, ...], options: Options, out: Any
 
 def apply(tensor: Tensor, resize: TensorResize) -> Any:
     """By the cheapest way that leaves nothing out of what torch is recording."""
-    needs_gradient = tensor.requires_grad and torch.is_grad_enabled()
-    if needs_gradient and resize.options.alpha:
+    if resize.options.alpha and tensor.requires_grad and torch.is_grad_enabled():
         raise ArgumentError("alpha=True has no gradient; premultiply with torch, and drop alpha")
     if not is_traced(torch, tensor):
-        return _Eager.apply(tensor, resize) if needs_gradient else _compute(tensor, resize)
+        return find_tensor_call(tensor, resize)(tensor)
     if torch.compiler.is_dynamo_compiling():
         if isinstance(resize.options.like, Convention):  # a graph can only hold its name
             return torch.compiler.disable(apply)(tensor, resize)  # type: ignore[no-untyped-call]
@@ -81,41 +85,82 @@ def apply(tensor: Tensor, resize: TensorResize) -> Any:
     return _call_operator(tensor, resize)
 
 
-def _compute(tensor: Tensor, resize: TensorResize) -> Any:
-    if tensor.requires_grad:
-        tensor = tensor.detach()
-    if resize.src_size is not None and 0 in tensor.stride():  # a sum's gradient is one repeated element
-        strides = _dense_strides(tensor.shape, resize.axes, resize.channels_last)
-        tensor = tensor.new_empty_strided(tensor.shape, strides).copy_(tensor)
-    if (
-        tensor.dtype is torch.float64
-        and tensor.is_cuda
-        and (resize.src_size or resize.options.filter != "nearest")
-    ):
-        return _compute(tensor.cpu(), resize).to(tensor.device)
-    signature = kinds.quick_signature(tensor)
-    if signature is not None:
-        return bind.call((signature, resize), tensor, None, _find_call)
-    source = kinds.open_tensor(tensor)
-    return bind.call((source.signature, resize), source, None, _find_call)
+def find_tensor_call(tensor: Tensor, resize: TensorResize) -> "TensorCall":
+    """For an eager call on this tensor."""
+
+    def find() -> TensorCall:
+        source = kinds.open_tensor(tensor.detach())  # which refuses what cannot be read
+        return TensorCall(_plan(source.shape, source.data_type, resize), resize.options.backend, resize)
+
+    key = tensor.shape, tensor.dtype, tensor.device, resize
+    try:
+        found: Any = bind.cache.get(key)
+    except TypeError:  # an option that cannot be hashed, which planning will name
+        return find()
+    return found or find().keep(key)
 
 
-def _find_call(key: tuple[Any, TensorResize], src: Any, out: None) -> Call:
-    source, resize = kinds.open_tensor(src), key[1]
-    separable = _plan(source.shape, source.data_type, resize)
-    return bind.cache.put(key, bind_tensor(separable, source, resize.options.backend), separable.size_bytes)
+class TensorCall:
+    """A differentiable eager call, for tensors of one shape, type and device, and any strides."""
 
+    def __init__(self, separable: Separable, backend: str, resize: TensorResize | None = None) -> None:
+        """`resize` says the same to the operator, for a backward pass that is traced."""
+        self.separable, self.backend, self.resize = separable, backend, resize
+        self._calls: dict[Hashable, Call] = {}
+        self._needs_host = (
+            separable.stages.src_type is DataType.F64 and separable.arithmetic.precision is not Precision.COPY
+        )
 
-def bind_tensor(separable: Separable, source: Container, backend: str) -> Call:
-    """A call with no `out`, for torch tensors like this one."""
-    backend = backends.requested(backend, source.device)
-    if source.data_type is DataType.F64 and source.device is None and backend != "reference":
-        backend = "cpu" if backends.has_numba() else "reference"  # shaders cannot filter it
-    if found := bind_images(separable, source, backend):
+    def __call__(self, tensor: Tensor) -> Any:
+        if tensor.requires_grad and torch.is_grad_enabled():
+            return _apply_eagerly(tensor, self)
+        return self.compute(tensor)
+
+    def keep(self, key: Hashable) -> "TensorCall":
+        """In the binder's cache, where it is counted with its gradient."""
+        kept: Any = self
+        bind.cache.put(key, kept, 2 * self.separable.size_bytes)
+        return self
+
+    @cached_property
+    def gradient(self) -> "TensorCall":
+        resize = self.resize and self.resize.gradient(self.separable.shape)
+        return TensorCall(self.separable.gradient(), self.backend, resize)
+
+    def compute(self, tensor: Tensor) -> Any:
+        """With no gradient."""
+        strides = tensor.stride()
+        if 0 in strides and tensor.numel():  # such as a sum's gradient. Kernels are quick on dense rows
+            channels_last = self.resize is not None and self.resize.channels_last
+            strides = _dense_strides(tensor.shape, self.separable.axes, channels_last)
+            tensor = tensor.new_empty_strided(tensor.shape, strides).copy_(tensor)
+        src: Any = tensor
+        if tensor.is_neg():
+            return self.compute(tensor.resolve_neg())
+        if not tensor.is_cuda:
+            key, src = (strides, 0), kinds.open_tensor(tensor)
+        elif self._needs_host:  # shaders cannot filter float64
+            return self.compute(tensor.cpu()).to(tensor.device)
+        else:
+            key = strides, tensor.data_ptr() % _ALIGNMENT_BYTES
+            if type(tensor) is not Tensor:
+                src = kinds.open_tensor(tensor)
+        return (self._calls.get(key) or self._bind(key, kinds.open_tensor(src)))(src, None)
+
+    def _bind(self, key: Hashable, source: Container) -> Call:
+        backend = backends.requested(self.backend, source.device)
+        if self._needs_host and backend != "reference":
+            backend = "cpu" if backends.has_numba() else "reference"
+        found = bind_images(self.separable, source, backend)
+        if found is None:
+            found = partial(_run_detached, bind_chain(self.separable, source, None, backend))
+        self._calls = {key: found} if len(self._calls) >= _KEPT_CALLS else {**self._calls, key: found}
         return found
-    chain = bind_chain(separable, source, None, backend)
-    # A view that is made inside an autograd.Function could not be changed in place, as by a ReLU.
-    return lambda src, out: chain(src, out).detach()
+
+
+def _run_detached(call: Call, src: Any, out: None) -> Any:
+    """A view that is made inside an autograd.Function could not be changed in place, as by a ReLU."""
+    return call(src, out).detach()
 
 
 def _plan(shape: Sequence[int], data_type: DataType, resize: TensorResize) -> Separable:
@@ -146,15 +191,23 @@ def _run_batch(
 
 class _Eager(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, tensor: Tensor, resize: TensorResize) -> Any:
-        ctx.gradient = resize.gradient(tensor.shape)
-        return _compute(tensor, resize)
+    def forward(ctx: Any, tensor: Tensor, call: TensorCall) -> Any:
+        ctx.call = call
+        return call.compute(tensor)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
-        if torch._C._functorch.is_legacy_batchedtensor(grad):  # from `is_grads_batched`
-            return _call_operator(grad, ctx.gradient), None
-        return apply(grad, ctx.gradient), None
+        call = ctx.call.gradient
+        # `is_grads_batched` uses an older vmap, which only an operator gets through.
+        if call.resize is not None and torch._C._functorch.is_legacy_batchedtensor(grad):
+            return _call_operator(grad, call.resize), None
+        if call.resize is not None and is_traced(torch, grad):
+            return apply(grad, call.resize), None
+        return call(grad), None
+
+
+# `Function.apply` only adds the handling of `torch.func`, which costs a fifth of a small call.
+_apply_eagerly = super(torch.autograd.Function, _Eager).apply  # type: ignore[misc]
 
 
 class _Transformed(torch.autograd.Function):
@@ -212,7 +265,7 @@ def _from_arguments(arguments: Sequence[Any]) -> TensorResize:
 def _run_operator(tensor: Tensor, *arguments: Any) -> Tensor:
     """A compiler must know the strides in advance: channels-last if the input is, and else contiguous."""
     resize = _from_arguments(arguments)
-    result: Tensor = _compute(tensor, resize)
+    result: Tensor = find_tensor_call(tensor, resize).compute(tensor.detach())
     shape, channels_last = result.shape, is_channels_last(tensor.shape, tensor.stride(), resize.axes)
     strides = _dense_strides(shape, resize.axes, channels_last)
     if result.stride() == strides:

@@ -1,5 +1,6 @@
 """`torch.nn.functional.interpolate`."""
 
+import math
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -12,6 +13,7 @@ from gcscale.conventions.torch import Torch
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.operands.recording import is_traced
 from gcscale.options import Options, frozen
+from gcscale.runtime import bind
 
 # Each mode's filter, and the ranks that it takes.
 _MODES = {
@@ -44,62 +46,57 @@ def torch_interpolate(
 
     The numbers are those of torch's CPU kernels, and a tensor's result has the memory format torch gives.
     """
+    if type(size) is list:
+        size = tuple(size)
+    arguments = size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
     torch: Any = sys.modules.get("torch")
-    is_tensor = torch is not None and isinstance(input, torch.Tensor)
-    is_recorded = is_tensor and is_traced(torch, input)
-    if is_recorded and (torch.jit.is_tracing() or torch.onnx.is_in_onnx_export()):
+    if torch is None or not isinstance(input, torch.Tensor):
+        if not hasattr(input, "shape"):
+            raise ArgumentTypeError(f"input is a {type(input).__name__}; pass a tensor or an array")
+        rank, options = len(input.shape), _parse(input.shape, *arguments, backend)
+        return _resize(input, options, "torch", None if rank == 4 else _AXES[rank])
+
+    traced = is_traced(torch, input)
+    if traced and (torch.jit.is_tracing() or torch.onnx.is_in_onnx_export()):
         # These files must run where there is no Python, so they get torch's own operator.
-        arguments = size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
         return torch.nn.functional.interpolate(input, *arguments)
-
-    shape = getattr(input, "shape", None)
-    if shape is None:
-        raise ArgumentTypeError(f"input is a {type(input).__name__}; pass a tensor or an array")
-    rank, filter = len(shape), _check_mode(shape, mode, align_corners, antialias)
-    if size is not None and recompute_scale_factor:
-        raise ArgumentError("recompute_scale_factor has no meaning with size; give scale_factor or drop it")
-    if size is not None and type(size) is not tuple and not isinstance(size := frozen(size), tuple):
-        size = (size,) * (rank - 2)
-    size, scale = for_each_axis(size, scale_factor, rank - 2, "scale_factor")
-    if recompute_scale_factor:
-        size = tuple([_TORCH[False].scaled_size((1, n), (1, f))[1] for n, f in zip(shape[2:], scale)])  # noqa: B905
-        scale = None
-    sampling = "align_corners" if align_corners else "center" if mode == "nearest-exact" else None
-    if not is_tensor:
-        return resize(
-            input, size, scale=scale, filter=filter, antialias=antialias, like="torch", sampling=sampling,
-            layout="NCHW" if rank == 4 else None, axes=None if rank == 4 else _AXES[rank], backend=backend,
-        )  # fmt: skip
-
-    dtype = input.dtype
+    dtype, shape = input.dtype, input.shape
     if (dtype is torch.float16 or dtype is torch.bfloat16) and _is_autocast_to_float32(torch, input, mode):
-        input = input.float()
-    if rank == 3 or (rank == 5 and mode == "area"):  # these kernels have no channels-last form
-        input, memory_format, is_dense = input.contiguous(), torch.contiguous_format, False
-    else:
-        channels_last = torch.channels_last if rank == 4 else torch.channels_last_3d
-        is_dense = filter == "nearest" and input.is_contiguous(memory_format=channels_last)
-        looks_so = _looks_channels_last(shape, input.stride())
-        memory_format = channels_last if looks_so else torch.contiguous_format
+        input, dtype = input.float(), torch.float32
+    rank = len(shape)
+    if rank == 3 or (rank == 5 and mode == "area"):  # torch has no channels-last kernel for these
+        input = input.contiguous()
 
-    if (
-        is_recorded
-        or rank != 4
-        or input.requires_grad
-        or dtype is torch.float64
-        or type(input) is not torch.Tensor
-    ):
-        from gcscale.axes import torch_operator  # it imports torch
+    # A data loader's images each have a new size, which `resize` plans more quickly. A model's repeat.
+    in_model = input.is_cuda or input.requires_grad or rank != 4 or dtype is torch.float64
+    key = None
+    if in_model and not traced and _are_plain(size, scale_factor):
+        key = shape, input.stride(), dtype, input.get_device(), arguments, backend
+        try:
+            found: Any = bind.cache.get(key)
+        except TypeError:  # an argument that cannot be hashed, which parsing will name
+            found = key = None
+        if found is not None:
+            return found(input)
 
-        options = Options(
-            size, scale, filter, antialias, "torch", None, sampling, None, 0, None, False, None, None, backend
-        )
-        result = torch_operator.apply(input, torch_operator.TensorResize(_AXES[rank], options, is_dense))
-    else:
-        result = resize(
-            input, size, scale=scale, filter=filter, antialias=antialias, sampling=sampling, layout="NCHW",
-            like=_TORCH[is_dense] if filter == "nearest" else "torch", backend=backend,
-        )  # fmt: skip
+    options = _parse(shape, *arguments, backend)
+    channels_last = torch.channels_last if rank == 4 else torch.channels_last_3d
+    is_dense = rank > 3 and options.filter == "nearest" and input.is_contiguous(memory_format=channels_last)
+    looks_so = rank > 3 and _looks_channels_last(shape, input.stride())
+    memory_format = channels_last if looks_so else torch.contiguous_format
+    if not (in_model or traced or type(input) is not torch.Tensor):
+        like = _TORCH[is_dense] if options.filter == "nearest" else "torch"
+        return _resize(input, options, like, None).contiguous(memory_format=memory_format)
+
+    from gcscale.axes import torch_operator  # it imports torch
+
+    described = torch_operator.TensorResize(_AXES[rank], options, is_dense)
+    if key is None:
+        return torch_operator.apply(input, described).contiguous(memory_format=memory_format)
+    call = torch_operator.find_tensor_call(input, described)
+    result = call(input)
+    if result.is_contiguous(memory_format=memory_format):  # then so is every result with this key
+        call.keep(key)
     return result.contiguous(memory_format=memory_format)
 
 
@@ -113,8 +110,33 @@ def replace_interpolate(*, backend: str = "auto", always: bool = False) -> Abstr
     return InterpolateMode(torch_interpolate, backend, always)
 
 
-def _check_mode(shape: Sequence[int], mode: str, align_corners: bool | None, antialias: bool) -> str:
-    """Gives the filter."""
+def _resize(input: Any, options: Options, like: Any, axes: tuple[int, ...] | None) -> Any:
+    return resize(
+        input, options.size, scale=options.scale, filter=options.filter, antialias=options.antialias,
+        like=like, sampling=options.sampling, layout=None if axes else "NCHW", axes=axes,
+        backend=options.backend,
+    )  # fmt: skip
+
+
+def _are_plain(size: Any, scale_factor: Any) -> bool:
+    """Whether whatever equals them means the same. (2.0, 2.0) equals a size, but is refused."""
+    given, kinds = (scale_factor, (float, int)) if size is None else (size, (int,))
+    for each in given if isinstance(given, tuple) else (given,):  # noqa: SIM110 - a generator is slower
+        if type(each) not in kinds:
+            return False
+    return True
+
+
+def _parse(
+    shape: Sequence[int],
+    size: Any,
+    scale_factor: Any,
+    mode: str,
+    align_corners: bool | None,
+    recompute_scale_factor: bool | None,
+    antialias: bool,
+    backend: str,
+) -> Options:
     filter, ranks = look_up("mode", mode, _MODES, _KNOWN)
     if len(shape) not in ranks:
         wanted = " or ".join(f"{rank}-D" for rank in ranks)
@@ -125,7 +147,18 @@ def _check_mode(shape: Sequence[int], mode: str, align_corners: bool | None, ant
         raise ArgumentError("mode='lanczos' needs antialias=True, as it does in torch")
     if antialias and len(shape) != 4:
         raise ArgumentError("antialias needs 4-D input, as it does in torch; use resize with axes")
-    return filter
+    if size is not None and recompute_scale_factor:
+        raise ArgumentError("recompute_scale_factor has no meaning with size; give scale_factor or drop it")
+    count = len(shape) - 2
+    if size is not None and type(size) is not tuple and not isinstance(size := frozen(size), tuple):
+        size = (size,) * count
+    size, scale = for_each_axis(size, scale_factor, count, "scale_factor")
+    if recompute_scale_factor:
+        size, scale = tuple([math.floor(shape[2 + axis] * scale[axis]) for axis in range(count)]), None
+    sampling = "align_corners" if align_corners else "center" if mode == "nearest-exact" else None
+    return Options(
+        size, scale, filter, antialias, "torch", None, sampling, None, 0, None, False, None, None, backend
+    )
 
 
 def _is_autocast_to_float32(torch: Any, input: Any, mode: str) -> bool:

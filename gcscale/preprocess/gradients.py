@@ -4,18 +4,17 @@ The forward pass is the ordinary one. Backwards, torch undoes the patches, the c
 the turn, and the transposed tables of each image's plan undo the resize.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
-from gcscale.axes.torch_operator import bind_tensor
+from gcscale.axes.torch_operator import TensorCall
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.plan import COLUMN, Arithmetic, Plan, Stages
 from gcscale.core.separable import Separable, whole_tables
 from gcscale.core.types import DataLayout, DataType
-from gcscale.operands.kinds import open_tensor
 from gcscale.preprocess.calls import Calls
 from gcscale.preprocess.frames import Frames, layout_of
 from gcscale.preprocess.geometry import Crops
@@ -23,7 +22,6 @@ from gcscale.preprocess.placement import Placements
 from gcscale.preprocess.settings import Settings
 from gcscale.preprocess.sources import SourceFormat
 from gcscale.runtime import bind
-from gcscale.runtime.workload import Call
 
 Tensor = torch.Tensor
 
@@ -48,13 +46,12 @@ def attach_gradient(
         if not is_uniform:
             plans = kept.planner.plans(crops, placements.grids)[0] if len(crops) else []
             return _add_items(grad, plans, shapes, settings.backend)
-        key = attach_gradient, calls.token, source, data_type, shapes[0], grad.shape
-        tables: Any = bind.cache.get(key)
-        if tables is None:
-            plan = kept.planner.uniform(crops)
-            tables = _Tables(_transposed(plan, shapes[0], grad.shape, data_type), settings.backend)
-            bind.keep(key, tables, plan)
-        return [tables(grad)]
+        key = attach_gradient, calls.token, source, data_type, shapes[0], grad.device
+        call: Any = bind.cache.get(key)
+        if call is None:
+            separable = _transposed(kept.planner.uniform(crops), shapes[0], grad.shape, data_type)
+            call = TensorCall(separable, settings.backend).keep(key)
+        return [call(grad)]
 
     return _Attached.apply([tensor], backward, *images)
 
@@ -69,34 +66,6 @@ class _Attached(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
         return None, None, *ctx.run_backward(grad)
-
-
-class _Tables:
-    """A differentiable call of given tables on contiguous (batch, channels, height, width) tensors."""
-
-    def __init__(self, separable: Separable, backend: str) -> None:
-        self.separable, self.backend = separable, backend
-        self._calls: dict[Hashable, Call] = {}
-
-    def __call__(self, tensor: Tensor) -> Any:
-        return _ByTables.apply(tensor, self)
-
-    def compute(self, tensor: Tensor) -> Any:
-        source = open_tensor(tensor.contiguous())
-        if source.signature not in self._calls:
-            self._calls[source.signature] = bind_tensor(self.separable, source, self.backend)
-        return self._calls[source.signature](source, None)
-
-
-class _ByTables(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, tensor: Tensor, tables: _Tables) -> Any:
-        ctx.tables = tables
-        return tables.compute(tensor)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        return _Tables(ctx.tables.separable.gradient(), ctx.tables.backend)(grad), None
 
 
 def _upright(frame: Tensor, source: SourceFormat, degrees: int) -> Tensor:
@@ -140,7 +109,7 @@ def _add_items(grad: Tensor, plans: list[Plan], shapes: Sequence[Any], backend: 
             part = total[..., slice(*item.y.span), slice(*item.x.span)]
             item = item.replace(x=item.x.rebased(), y=item.y.rebased())
             shape = (*part.shape[:2], item.y.src_size, item.x.src_size)
-            part += _Tables(_transposed(item, shape, grad.shape, DataType.F32), backend)(
+            part += TensorCall(_transposed(item, shape, grad.shape, DataType.F32), backend)(
                 grad[slot : slot + 1]
             )
     return totals

@@ -56,7 +56,7 @@ def is_taken(tensor, *arguments, always=False, **options):
 def test_what_stays_with_torch(device):
     small = noise(1, 2, 4, 4, device=device)
 
-    assert is_taken(noise(1, 16, 128, 128, device=device), scale_factor=4, mode="bilinear")
+    assert is_taken(noise(1, 128, 64, 64, device=device), scale_factor=2, mode="bilinear")
     assert not is_taken(small, 8, mode="bilinear")
     assert is_taken(small, 8, mode="bilinear", always=True)
     assert is_taken(small.double(), 8, always=True) == (device == "cpu")

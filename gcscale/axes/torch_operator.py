@@ -206,8 +206,8 @@ class _Eager(torch.autograd.Function):
         return call(grad), None
 
 
-# `Function.apply` only adds the handling of `torch.func`, which costs a fifth of a small call.
-_apply_eagerly = super(torch.autograd.Function, _Eager).apply  # type: ignore[misc]
+# `Function.apply` only adds the handling of `torch.func`, and a few microseconds.
+_apply_eagerly = super(torch.autograd.Function, _Eager).apply
 
 
 class _Transformed(torch.autograd.Function):

@@ -71,7 +71,7 @@ def apply(tensor: Tensor, resize: TensorResize) -> Any:
     if resize.options.alpha and tensor.requires_grad and torch.is_grad_enabled():
         raise ArgumentError("alpha=True has no gradient; premultiply with torch, and drop alpha")
     if not is_traced(torch, tensor):
-        return find_tensor_call(tensor, resize)(tensor)
+        return find_eager_resize(tensor, resize)(tensor)
     if torch.compiler.is_dynamo_compiling():
         if isinstance(resize.options.like, Convention):  # a graph can only hold its name
             return torch.compiler.disable(apply)(tensor, resize)  # type: ignore[no-untyped-call]
@@ -85,12 +85,12 @@ def apply(tensor: Tensor, resize: TensorResize) -> Any:
     return _call_operator(tensor, resize)
 
 
-def find_tensor_call(tensor: Tensor, resize: TensorResize) -> "TensorCall":
+def find_eager_resize(tensor: Tensor, resize: TensorResize) -> "EagerResize":
     """For an eager call on this tensor."""
 
-    def find() -> TensorCall:
+    def find() -> EagerResize:
         source = kinds.open_tensor(tensor.detach())  # which refuses what cannot be read
-        return TensorCall(_plan(source.shape, source.data_type, resize), resize.options.backend, resize)
+        return EagerResize(_plan(source.shape, source.data_type, resize), resize.options.backend, resize)
 
     key = tensor.shape, tensor.dtype, tensor.device, resize
     try:
@@ -100,7 +100,7 @@ def find_tensor_call(tensor: Tensor, resize: TensorResize) -> "TensorCall":
     return found or find().keep(key)
 
 
-class TensorCall:
+class EagerResize:
     """A differentiable eager call, for tensors of one shape, type and device, and any strides."""
 
     def __init__(self, separable: Separable, backend: str, resize: TensorResize | None = None) -> None:
@@ -116,16 +116,16 @@ class TensorCall:
             return _apply_eagerly(tensor, self)
         return self.compute(tensor)
 
-    def keep(self, key: Hashable) -> "TensorCall":
+    def keep(self, key: Hashable) -> "EagerResize":
         """In the binder's cache, where it is counted with its gradient."""
         kept: Any = self
         bind.cache.put(key, kept, 2 * self.separable.size_bytes)
         return self
 
     @cached_property
-    def gradient(self) -> "TensorCall":
+    def gradient(self) -> "EagerResize":
         resize = self.resize and self.resize.gradient(self.separable.shape)
-        return TensorCall(self.separable.gradient(), self.backend, resize)
+        return EagerResize(self.separable.gradient(), self.backend, resize)
 
     def compute(self, tensor: Tensor) -> Any:
         """With no gradient."""
@@ -191,7 +191,7 @@ def _run_batch(
 
 class _Eager(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, tensor: Tensor, call: TensorCall) -> Any:
+    def forward(ctx: Any, tensor: Tensor, call: EagerResize) -> Any:
         ctx.call = call
         return call.compute(tensor)
 
@@ -265,7 +265,7 @@ def _from_arguments(arguments: Sequence[Any]) -> TensorResize:
 def _run_operator(tensor: Tensor, *arguments: Any) -> Tensor:
     """A compiler must know the strides in advance: channels-last if the input is, and else contiguous."""
     resize = _from_arguments(arguments)
-    result: Tensor = find_tensor_call(tensor, resize).compute(tensor.detach())
+    result: Tensor = find_eager_resize(tensor, resize).compute(tensor.detach())
     shape, channels_last = result.shape, is_channels_last(tensor.shape, tensor.stride(), resize.axes)
     strides = _dense_strides(shape, resize.axes, channels_last)
     if result.stride() == strides:

@@ -93,7 +93,7 @@ def torch_interpolate(
     described = torch_operator.TensorResize(_AXES[rank], options, is_dense)
     if key is None:
         return torch_operator.apply(input, described).contiguous(memory_format=memory_format)
-    call = torch_operator.find_tensor_call(input, described)
+    call = torch_operator.find_eager_resize(input, described)
     result = call(input)
     if result.is_contiguous(memory_format=memory_format):  # then so is every result with this key
         call.keep(key)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from gcscale.axes.torch_operator import TensorCall
+from gcscale.axes.torch_operator import EagerResize
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.plan import COLUMN, Arithmetic, Plan, Stages
 from gcscale.core.separable import Separable, whole_tables
@@ -50,7 +50,7 @@ def attach_gradient(
         call: Any = bind.cache.get(key)
         if call is None:
             separable = _transposed(kept.planner.uniform(crops), shapes[0], grad.shape, data_type)
-            call = TensorCall(separable, settings.backend).keep(key)
+            call = EagerResize(separable, settings.backend).keep(key)
         return [call(grad)]
 
     return _Attached.apply([tensor], backward, *images)
@@ -109,7 +109,7 @@ def _add_items(grad: Tensor, plans: list[Plan], shapes: Sequence[Any], backend: 
             part = total[..., slice(*item.y.span), slice(*item.x.span)]
             item = item.replace(x=item.x.rebased(), y=item.y.rebased())
             shape = (*part.shape[:2], item.y.src_size, item.x.src_size)
-            part += TensorCall(_transposed(item, shape, grad.shape, DataType.F32), backend)(
+            part += EagerResize(_transposed(item, shape, grad.shape, DataType.F32), backend)(
                 grad[slot : slot + 1]
             )
     return totals

@@ -130,7 +130,10 @@ class EagerResize:
     def compute(self, tensor: Tensor) -> Any:
         """With no gradient."""
         strides = tensor.stride()
-        if 0 in strides and tensor.numel():  # such as a sum's gradient. Kernels are quick on dense rows
+        # A sum's gradient repeats one element, and kernels are quick on dense rows.
+        if 0 in strides and any(
+            size > 1 for size, step in zip(tensor.shape, strides, strict=True) if not step
+        ):
             channels_last = self.resize is not None and self.resize.channels_last
             strides = _dense_strides(tensor.shape, self.separable.axes, channels_last)
             tensor = tensor.new_empty_strided(tensor.shape, strides).copy_(tensor)

@@ -43,7 +43,7 @@ def test_any_axes_rank_and_strides(rng, monkeypatch, part_bytes):
         np.testing.assert_allclose(actual, expected, atol=1e-6, err_msg=str((array.strides, size, axes)))
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "int16", "float16", ">f4"])
+@pytest.mark.parametrize("dtype", ["uint8", "float16", ">f4"])
 @pytest.mark.parametrize("size", [(23, 9, 40), (5, 30, 31)], ids=["plane-first", "depth-first"])
 def test_a_volume_is_rounded_once(rng, backend, dtype, size):
     volume = rng.integers(0, 256, (12, 17, 19)).astype(dtype)

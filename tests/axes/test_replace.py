@@ -81,6 +81,15 @@ def test_a_checkpoint_that_is_recomputed_outside_the_block(device, mode):
     assert_close(both_ways(replaced, tensor), both_ways(layer, tensor))
 
 
+@pytest.mark.cuda
+def test_torchs_cuda_kernel_picks_the_pixels_that_are_taken_from_it(rng):
+    for before, after in rng.integers(1, 400, (40, 2)).tolist():
+        ramp = torch.arange(float(before), device="cuda").expand(1, 1, 2, before)
+        with replace_interpolate(always=True):
+            actual = interpolate(ramp, (2, after))
+        assert torch.equal(actual, interpolate(ramp, (2, after))), (before, after)
+
+
 def test_a_compiled_model(device):
     model, tensor = nn.Upsample(scale_factor=2, mode="bilinear"), noise(1, 2, 5, 6, device=device)
     compiled = torch.compile(lambda x: model(x).sin(), fullgraph=True, backend="aot_eager")

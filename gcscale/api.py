@@ -93,8 +93,12 @@ def resize(
         size, scale, filter, antialias, like, layout, sampling, border, border_value, box, alpha,
         quantization, out_quantization, backend,
     )  # fmt: skip
-    if type(src) is ndarray and out is None and (dtype := src.dtype).kind != "V":
-        return call(((src.shape, dtype, src.strides), None, options), src, None, find_call)
+    if type(src) is ndarray and (dtype := src.dtype).kind != "V":
+        if out is None:
+            return call(((src.shape, dtype, src.strides), None, options), src, None, find_call)
+        if type(out) is ndarray and out.dtype is dtype:
+            key = (src.shape, dtype, src.strides), (out.shape, dtype, out.strides), options
+            return call(key, src, out, find_call)
     src_key = kinds.quick_signature(src)
     out_key = None if out is None else kinds.quick_signature(out)
     if src_key is not None and (out is None or out_key is not None):

@@ -2,7 +2,8 @@
 
 import time
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -59,7 +60,7 @@ class CpuJob:
         if not dst.size:
             job.item_count = 0
 
-        self._run_units, self._run_checked = driver_function("run"), driver_function("run_checked")
+        self._run_units = driver_function("run")
         while not driver_function("plan")(self._address):
             frame = Item(*plan.items[job.done]).frame if len(sources) > 1 else 0
             self._pipelines[frame].add_pair(job.selector, job.unit)
@@ -94,12 +95,20 @@ class CpuJob:
             count = int((end - begin) * min(_SLICE_SECONDS / (time.monotonic() - started + 1e-6), 2))
             begin = end
 
-    def run_if_apart(self, src: Array, dst: Array) -> bool:
-        """`run`, for one source, unless an array is misaligned or the two may overlap."""
-        if self._is_long:
-            if not self._run_checked(self._address, src, dst, 1, 0):
-                return False
-            self.run(src, dst)
-            return True
-        threads = 1 if self._threads == 1 else pool.ready(self._threads)
-        return self._run_checked(self._address, src, dst, threads, self._units) == 1
+    def checked_run(self) -> Callable[[Array, Array], int]:
+        """`run` for one source. It does nothing, and gives 0, if an array is misaligned or the two may
+        overlap."""
+        check_and_run = partial(driver_function("run_checked"), self._address)
+        if self._threads == 1 and not self._is_long:  # with no Python in between
+            direct = partial(check_and_run, 1, self._units)
+            vars(direct)["job"] = self  # which owns the memory at that address
+            return direct
+
+        def run(src: Array, dst: Array) -> int:
+            if not self._is_long:
+                return check_and_run(pool.ready(self._threads), self._units, src, dst)
+            if are_apart := check_and_run(1, 0, src, dst):
+                self.run(src, dst)
+            return are_apart
+
+        return run

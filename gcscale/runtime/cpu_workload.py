@@ -1,6 +1,6 @@
 """The `cpu` backend."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from numpy import empty, may_share_memory, ndarray
@@ -9,7 +9,6 @@ from gcscale.core.operand import Operand
 from gcscale.core.plan import Plan
 from gcscale.core.tensor_info import TensorInfo, as_nhwc
 from gcscale.core.types import Array, DataLayout
-from gcscale.cpu.job import CpuJob
 from gcscale.cpu.kernel import NEScaleKernel
 from gcscale.operands.container import Container
 from gcscale.operands.host import HostArray, is_clean
@@ -17,6 +16,7 @@ from gcscale.runtime.profiler import active as profiling
 from gcscale.runtime.workload import Arrange, Call, Workload
 
 _KEPT_JOBS = 32
+_Job = Callable[[Array, Array], int]  # see `CpuJob.checked_run`
 
 
 class NeonResizeWorkload(Workload):
@@ -27,7 +27,7 @@ class NeonResizeWorkload(Workload):
         self._kernel = NEScaleKernel()
         self._kernel.configure_plan(src, dst, plan)
         self._dst_shape, self._dst_dtype = dst.shape, dst.data_type.dtype
-        self._jobs: dict[Hashable, CpuJob] = {}
+        self._jobs: dict[Hashable, _Job] = {}
 
     @property
     def variant(self) -> str:  # type: ignore[override]
@@ -44,7 +44,7 @@ class NeonResizeWorkload(Workload):
             job = self._jobs.get(key)
             if job is None and (job := self._find_job(src, dst)):
                 self._jobs = {key: job} if len(self._jobs) >= _KEPT_JOBS else {**self._jobs, key: job}
-            if job and (out is None or out.flags.writeable) and job.run_if_apart(src, dst):
+            if job and (out is None or out.flags.writeable) and job(src, dst):
                 return dst
         return super().execute(src, out)
 
@@ -67,7 +67,7 @@ class NeonResizeWorkload(Workload):
                 else:
                     return general(src, out)
                 job = job or self._find_job(src, dst)
-                if job and job.run_if_apart(src, dst):
+                if job and job(src, dst):
                     return dst
             return general(src, out)
 
@@ -108,7 +108,7 @@ class NeonResizeWorkload(Workload):
 
         return call
 
-    def _find_job(self, src: Array, dst: Array) -> CpuJob | None:
+    def _find_job(self, src: Array, dst: Array) -> _Job | None:
         """None for arrays that need the general path, which copies them or says what is wrong."""
         fits = src.shape == self.src.shape and dst.shape == self._dst_shape and dst.flags.c_contiguous
         if (
@@ -117,5 +117,6 @@ class NeonResizeWorkload(Workload):
             and dst.dtype == self._dst_dtype
             and src.flags.aligned
         ):
-            return self._kernel.job(as_nhwc(src, self.src.data_layout), as_nhwc(dst, self.dst.data_layout))
+            views = as_nhwc(src, self.src.data_layout), as_nhwc(dst, self.dst.data_layout)
+            return self._kernel.job(*views).checked_run()
         return None

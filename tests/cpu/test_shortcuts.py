@@ -8,6 +8,7 @@ import pytest
 from gcscale.core.plan import Arithmetic, Plan, Precision, Rounding
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import DataType
+from gcscale.cpu import target
 from tests.cpu.plans import check, noise, plain, plan_of, run
 
 U8, S8, F32 = DataType.U8, DataType.S8, DataType.F32
@@ -41,7 +42,10 @@ def test_halving_in_one_go_equals_two_passes(rng, recipe, name, channels, roundi
 
         run(plan, src, fused)
 
-        assert run(plan, src[:, :, ::-1].copy()[:, :, ::-1], apart) != "halves"
+        assert run(plan, src.repeat(2, 2)[:, :, ::2], apart) != "halves"
+        np.testing.assert_array_equal(fused, apart)
+        assert check(rng, plan, channels, src="flipped") == "halves"
+        run(plan, src[:, :, ::-1].copy()[:, :, ::-1], fused)
         np.testing.assert_array_equal(fused, apart)
 
 
@@ -73,7 +77,8 @@ def test_four_by_four_corners(rng):
 def test_sparse_columns_of_rows_that_grow_are_gathered(rng, data_type, channels, policy):
     for width in (47, 48, 61):
         plan = plan_of("float", (9, 2000), (30, width), plain(data_type), policy=policy, antialias=False)
-        assert check(rng, plan.replace(x=plan.x.part(1, width)), channels, batch=2).startswith("runs")
+        variant = check(rng, plan.replace(x=plan.x.part(1, width)), channels, batch=2)
+        assert variant.startswith("runs") or 8 * channels > target.VECTOR_BYTES  # no room for two pixels
 
 
 def test_rows_go_first_where_an_exact_recipe_only_picks_columns(rng):

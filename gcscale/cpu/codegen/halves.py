@@ -15,8 +15,8 @@ from gcscale.cpu.records.base import CACHE_LINE
 from gcscale.cpu.specs import Tie
 
 
-def halved(data_type: DataType, channels: int, tie: Tie, y_first: bool) -> Function:
-    """From dense rows."""
+def halved(data_type: DataType, channels: int, tie: Tie, y_first: bool, backwards: bool) -> Function:
+    """From rows with no gaps, whose pixels may run `backwards` through memory."""
     function = RowMaker()
     record = function.across
     size, pixel_bytes = data_type.size_bytes, channels * data_type.size_bytes
@@ -27,6 +27,8 @@ def halved(data_type: DataType, channels: int, tie: Tie, y_first: bool) -> Funct
 
     def across(line: Value) -> Value:
         lefts = [lane for lane in range(line.lanes) if lane // channels % 2 == 0]
+        if backwards:
+            lefts.sort(key=lambda lane: -(lane // channels))
         return add(line.pick(lefts), line.pick(lane + channels for lane in lefts))
 
     def finish(total: Value) -> Value:
@@ -41,6 +43,8 @@ def halved(data_type: DataType, channels: int, tie: Tie, y_first: bool) -> Funct
     def body(row: WholeRow, pixel: Value, lanes: int) -> None:
         rows, rows_ahead = ([top, top + function.part.src_row] for top in (row.src, row.ahead))
         offset, count = (record.first + pixel * 2) * pixel_bytes, 2 * lanes * channels
+        if backwards:
+            offset = offset * -1 - (2 * lanes - 1) * pixel_bytes
         for line in range(0, count * size, CACHE_LINE):
             for start in rows_ahead:
                 function.prefetch(start + offset + line)

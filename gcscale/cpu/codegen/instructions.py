@@ -17,6 +17,7 @@ _PERMUTES = {
     (64, 4, 64): "x86.avx512.permvar.si.512",
 }
 _PACKS = {"int16": "packssdw", "int8": "packsswb", "uint8": "packuswb"}
+_TOWARDS_ZERO = 11
 # AVX-512 narrows as quickly with one permute.
 HAS_PACK = target.IS_X86 and target.VECTOR_BYTES <= 32
 
@@ -27,6 +28,22 @@ def permute(windows: Value, indices: Value, window_bytes: int) -> Value:
     name = _PERMUTES[window_bytes, unit, indices.lanes * unit]
     raw = declared(windows.builder, f"llvm.{name}", windows.raw.type, [windows.raw, indices.raw])
     return Value(windows.builder, raw, windows.dtype)
+
+
+def saturating_product(value: Value, power_of_two: float) -> Value:
+    """A finite float stops at its type's limits. Inf and NaN stay as they are."""
+    lanes = 64 // value.dtype.itemsize
+    if target.VECTOR_BYTES == 64 and value.lanes <= lanes:
+        # Rounding towards zero does it, and AVX-512 can ask for that in the instruction.
+        whole = value.pick(min(lane, value.lanes - 1) for lane in range(lanes))
+        arguments = [whole.raw, whole.like(power_of_two).raw, llvm_type(np.int32)(_TOWARDS_ZERO)]
+        name = f"llvm.x86.avx512.mul.{'ps' if lanes == 16 else 'pd'}.512"
+        product = Value(value.builder, declared(value.builder, name, whole.raw.type, arguments), value.dtype)
+        return product.pick(range(value.lanes))
+    # The term that is too small to count carries Inf and NaN.
+    info = np.finfo(value.dtype.name)
+    limit = float(info.max) / power_of_two
+    return value.intrinsic("fmuladd", float(info.eps) / 16, value.clip(-limit, limit) * power_of_two)
 
 
 def pack(one: Value, other: Value, dtype: DTypeLike) -> Value:

@@ -8,7 +8,7 @@ import numpy as np
 from gcscale.core.types import DataType
 from gcscale.cpu import target
 from gcscale.cpu.codegen.function import Function
-from gcscale.cpu.codegen.instructions import HAS_PACK, pack
+from gcscale.cpu.codegen.instructions import HAS_PACK, pack, saturating_product
 from gcscale.cpu.codegen.numbers import decode, encode, held_as, rounded
 from gcscale.cpu.codegen.values import Value, joined, zipped
 from gcscale.cpu.records.rows import LOW_BITS
@@ -170,7 +170,7 @@ class Adder:
         if spec.scaled:
             total = total * self._gain
         if spec.quartered:
-            total = _times_four(total)
+            total = saturating_product(total, 4)
         if spec.tie and spec.dst.is_float:
             total = rounded(total, spec.tie)
         return encode(total, spec.dst, spec.tie or Tie.EVEN)
@@ -188,13 +188,6 @@ class Adder:
                 values = [value.clip(*dst.limits) for value in values]
             values, order = _halved(values, order)
         return joined(values).to(dst.dtype), order
-
-
-def _times_four(total: Value) -> Value:
-    """A finite sum stops at the type's limits. The term that is too small to count carries Inf and NaN."""
-    info = np.finfo(total.dtype.name)
-    limit = float(info.max) / 4
-    return total.intrinsic("fmuladd", float(info.eps) / 16, total.clip(-limit, limit) * 4)
 
 
 def _interleaved(one: Value, other: Value) -> Value:

@@ -6,10 +6,9 @@ from gcscale.cpu import target
 from gcscale.cpu.codegen.function import Function
 from gcscale.cpu.codegen.pixels import sweep
 from gcscale.cpu.codegen.values import Value, transposed
-from gcscale.cpu.records.base import CACHE_LINE
 
 _MOST_SIDE = 16  # a larger square would not fit the registers
-_SQUARES_AHEAD = 1  # of the destination's lines, to prefetch
+_LINES_AHEAD = 4  # of the destination, to prefetch
 
 
 def transpose(pixel_bytes: int) -> Function:
@@ -23,28 +22,30 @@ def transpose(pixel_bytes: int) -> Function:
     padded = 1 << (pixel_bytes - 1).bit_length()
     side = min(target.VECTOR_BYTES // padded, _MOST_SIDE) if padded <= 8 else 1
 
-    def move_square(column: Value, row: Value, side: int) -> None:
+    def move_square(column: Value, row: Value, side: int, spills: bool) -> None:
+        """If it `spills`, it stores whole vectors, whose ends the next square overwrites."""
         src, place = tile + row * pitch + column * pixel_bytes, dst + column * dst_pitch + row * pixel_bytes
-        lines = [function.load(src + pitch * at, np.uint8, side * pixel_bytes) for at in range(side)]
+        lines = [function.load(src + pitch * at, np.uint8, side * padded) for at in range(side)]
         if side > 1:
-            lines = [_resize_pixels(line, pixel_bytes, padded).view(f"u{padded}") for line in lines]
-            lines = [_resize_pixels(line.view(np.uint8), padded, pixel_bytes) for line in transposed(lines)]
+            lines = [_respace(line, side, pixel_bytes, padded).view(f"u{padded}") for line in lines]
+            lines = [_respace(line.view(np.uint8), side, padded, pixel_bytes) for line in transposed(lines)]
         for at, line in enumerate(lines):
-            for offset in range(0, line.lanes, CACHE_LINE):
-                function.prefetch(place + dst_pitch * (at + max(side, 4) * _SQUARES_AHEAD) + offset)
-            function.store(place + dst_pitch * at, line)
+            function.prefetch(place + dst_pitch * (at + max(side, _LINES_AHEAD)))
+            function.store(place + dst_pitch * at, line if spills else line.pick(range(side * pixel_bytes)))
 
     def move_lines(column: Value, side: int) -> None:
-        for row in function.loop(rows, side):
-            move_square(column, row.at_most(rows - side), side)
+        last = rows - side
+        with function.when(last.compare(">", side)):
+            for row in function.loop(last - side, side):
+                move_square(column, row, side, spills=True)
+        for row in function.loop(rows, side, start=(last - 1).at_least(0) & -side):
+            move_square(column, row.at_most(last), side, spills=False)
 
     sweep(function, columns, side, move_lines, safe=rows.compare(">=", side))
     return function
 
 
-def _resize_pixels(line: Value, before: int, after: int) -> Value:
-    """The same pixels, `after` bytes apart."""
-    if before == after:
-        return line
-    pixels = range(line.lanes // before)
-    return line.pick(pixel * before + min(byte, before - 1) for pixel in pixels for byte in range(after))
+def _respace(line: Value, count: int, before: int, after: int) -> Value:
+    """The same `count` pixels, `after` bytes apart."""
+    order = [pixel * before + min(byte, before - 1) for pixel in range(count) for byte in range(after)]
+    return line.pick([*order, *range(len(order), line.lanes)])

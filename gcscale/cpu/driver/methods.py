@@ -190,7 +190,7 @@ def halves(axis: AxisRecord, pair: PassPair, pixel_bytes: int) -> PackedTable:
     table = _find(axis, pair.key + 1)
     if table.key:
         return table
-    table.method, table.routine, table.cycles = HALVES, pair.halved, table.outputs * pixel_bytes / 5
+    table.method, table.routine, table.cycles = HALVES, pair.halved, table.outputs * abs(pixel_bytes) / 5
     return _keep(axis, pair.key + 1, table)
 
 

@@ -69,16 +69,17 @@ def _fetch(part: Part, src: int, src_end: int, index: int, spare: int) -> int:
     return start if start + size + SLACK_BYTES <= src_end else copy(spare, start, size)
 
 
-@compiled
+@inlined
 def _look_ahead(part: Part, src: int, begin: int, end: int, ahead: Int64s) -> None:
     """List the rows from `begin` to `end`, for the first pass to prefetch as it works."""
     count = ahead[0] = most(least(least(end, part.down.inputs) - begin, MAX_GROUP), 0)
     src += part.src_top * part.src_row + (part.src_left + part.across.first) * part.src_pixel
+    rows, pitch = part.down.rows, part.src_row
     for row in range(count):
-        ahead[1 + row] = src + part.down.rows[begin + row] * part.src_row
+        ahead[1 + row] = src + rows[begin + row] * pitch
 
 
-@compiled
+@inlined
 def _filter_across(across: PackedTable, count: int, scratch: int, lines: int) -> None:
     """Filter the `count` listed rows. A short group is made up with repeats of its last row."""
     sources, results = Int64s(scratch + _SOURCES), Int64s(scratch + _RESULTS)

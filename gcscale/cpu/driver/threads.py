@@ -121,7 +121,7 @@ def run(job: JobRecord, src: ArrayData, dst: ArrayData, threads: int, begin: int
 
 
 @compiled
-def run_checked(job: JobRecord, src: ArrayData, dst: ArrayData, threads: int, end: int) -> int:
+def run_checked(job: JobRecord, threads: int, end: int, src: ArrayData, dst: ArrayData) -> int:
     """`run` from unit 0, unless an array is misaligned or the two may overlap. Gives whether it ran."""
     if src & job.src_item_bytes - 1 or dst & job.dst_item_bytes - 1:
         return False

@@ -56,7 +56,8 @@ class RowPipeline:
         strict_bytes = arithmetic == Arithmetic(Precision.STRICT) and stages.src_type is DataType.U8
         self._estimates = bare and dst.is_dense and strict_bytes and not transposed
         few = src.channels <= MAX_STATIC_CHANNELS and stages.src_type is not DataType.S32
-        self.can_halve = bare and few and not self._ordered and not self._copies
+        gapless = src._replace(pixel=abs(src.pixel)).is_dense and has_no_stages(stages)
+        self.can_halve = gapless and few and not self._ordered and not self._copies
         if has_no_stages(stages):  # an unchanged size is copied, whatever the filter
             nearest_routines(src)
         gains, biases = (stages.gain * 4)[:4], (stages.bias * 4)[:4]
@@ -151,7 +152,8 @@ class RowPipeline:
         if self.can_halve:
             kind = stages.src_type
             tie = Tie.UP if self._arithmetic.precision is Precision.FIXED else Tie(stages.rounding.value)
-            pair.halved = routine("halves.halved", kind, channels, tie, y_first or not kind.is_float)
+            down_first, backwards = y_first or not kind.is_float, self._src.pixel < 0
+            pair.halved = routine("halves.halved", kind, channels, tie, down_first, backwards)
         return link(pair, across=across, down=down)
 
     def _list_corners(self, first: Sum, second: Sum, y_first: bool) -> Array:

@@ -83,10 +83,10 @@ class TorchTensor(CudaTensor):
     """Work goes on torch's current stream, and results come from its allocator."""
 
     def __init__(self, tensor: Any, device: CudaDevice | None = None) -> None:
-        self.tensor, self.shape, self._address = tensor, tuple(tensor.shape), tensor.data_ptr()
-        self.data_type = data_type = _torch_data_type(tensor.dtype)
-        size = data_type.size_bytes
-        self._strides = tuple([step * size for step in tensor.stride()])
+        self.tensor, self._address = tensor, tensor.data_ptr()
+        self.shape, self._strides, self.data_type = _describe_torch(
+            tensor.shape, tensor.stride(), tensor.dtype
+        )
         if device is None:
             ordinal = tensor.get_device()
             device = gpu_streams(ordinal).device(_torch_stream_getter()(ordinal))
@@ -241,6 +241,15 @@ def _torch_stream_getter() -> Callable[[int], int]:
     own generated code use this one."""
     getter: Callable[[int], int] = sys.modules["torch"]._C._cuda_getCurrentRawStream
     return getter
+
+
+@lru_cache(maxsize=1024)
+def _describe_torch(
+    shape: Any, steps: tuple[int, ...], dtype: Any
+) -> tuple[tuple[int, ...], tuple[int, ...], DataType]:
+    """Its shape, its strides in bytes and its type."""
+    data_type = _torch_data_type(dtype)
+    return tuple(shape), tuple([step * data_type.size_bytes for step in steps]), data_type
 
 
 @cache

@@ -109,9 +109,8 @@ def launch_items(
     if (outline := items.schedule.outline()) is None or items.launches is None:
         return launch, items
     items.launches.put(outline, launch, 2 * sum([len(each.items) for each in dispatches]))
-    return device.load(
-        items.schedule, launch
-    ), items  # the kept one never runs, and so holds no device memory
+    # The one that is kept never runs, and so holds no device memory.
+    return device.load(items.schedule, launch), items
 
 
 def schedule_items(

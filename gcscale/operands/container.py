@@ -7,7 +7,7 @@ from typing import Any
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.layout import shape_in
 from gcscale.core.operand import Operand
-from gcscale.core.tensor_info import TensorInfo
+from gcscale.core.tensor_info import PaddingSize, TensorInfo
 from gcscale.core.types import DataLayout, DataType
 
 
@@ -27,6 +27,7 @@ class Container(ABC):
     data_type: DataType  # plain, never quantised
     device: Any = None  # the `gpu.device.Device` that holds it; None for host memory
     layout: DataLayout | None = None  # of a tensor that knows its own
+    padding = PaddingSize()
 
     @property
     def strides(self) -> tuple[int, ...] | None:

@@ -42,7 +42,7 @@ class DeviceTensor(Container):
 
     def __init__(self, tensor: Any) -> None:
         info = tensor.info
-        self.tensor, self.device = tensor, tensor.device
+        self.tensor, self.device, self.padding = tensor, tensor.device, info.padding
         self.shape, self.data_type, self.layout = info.shape, info.data_type.plain, info.data_layout
 
     @property

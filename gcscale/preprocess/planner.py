@@ -12,7 +12,7 @@ from gcscale.core.convention import AxisRule, Recipe, Source
 from gcscale.core.plan import COLUMN, Arithmetic, Plan, Precision, Stages
 from gcscale.core.table_index import RuleTables, Scaling, TableIndex
 from gcscale.core.table_store import TableBatch, TableStore
-from gcscale.core.tables import AxisTable
+from gcscale.core.tables import AxisTable, greatest, least
 from gcscale.core.types import Array, DataType, InterpolationPolicy
 from gcscale.preprocess.geometry import Crops
 from gcscale.preprocess.items import Finder, image_items, patch_items
@@ -141,7 +141,7 @@ class Planner:
             return [(regime.rules, regime.tables, None)], regime.dispatch
         groups: dict[Any, Any] = {}
         dispatches = np.empty(len(numbers), np.int64)
-        for number in set(numbers.tolist()):
+        for number in _distinct(numbers):
             members = numbers == number
             regime = self._regimes.get(number) or self._add_regime(number, crops, int(members.argmax()))
             dispatches[members] = regime.dispatch
@@ -198,11 +198,19 @@ def _usual_scalings(settings: Settings) -> list[Scaling]:
     return [Scaling(*axis) for axis in np.stack([scaled, firsts, ends - starts], 1)[..., 0].tolist()]
 
 
+def _distinct(numbers: Array) -> list[int]:
+    """There are seldom more than two, and then no set need be made."""
+    low, high = least(numbers), greatest(numbers)
+    if high - low > 1:
+        return list(set(numbers.tolist()))
+    return [low] if low == high else [low, high]
+
+
 def _split(items: Array, dispatches: Any) -> list[tuple[int, Array]]:
     """Each dispatch, with its items."""
     if not isinstance(dispatches, np.ndarray):
         return [(dispatches, items)]
-    distinct = set(dispatches.tolist())
+    distinct = _distinct(dispatches)
     if len(distinct) == 1:
         return [(distinct.pop(), items)]
     return [(index, items.compress(dispatches == index, 0)) for index in distinct]

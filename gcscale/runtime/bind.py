@@ -73,9 +73,9 @@ def create_workload(
     if device is not None and plan.uniform and dst.all_valid:
         dst = dst.clone()
         dst.valid_region = content_region(dst, plan)
-    if out is not None and out.layout is not None:
+    if out is not None and out.padding != dst.padding:
         dst = dst.clone()
-        dst.padding = out.describe(out.layout).padding
+        dst.padding = out.padding
     return ResizeLayer.workload_for(plan, src, dst, backend, device)
 
 

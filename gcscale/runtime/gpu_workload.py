@@ -40,6 +40,8 @@ class GpuWorkload(Workload):
 
     def stage(self, source: Operand, dst: Operand) -> Operand:
         """A host frame is uploaded once, unless it is so large that it has to go in parts."""
+        if source.device is not None:
+            return source
         source = super().stage(source, dst)
         return transfer.upload_if_small(self._device_for([source], dst), source)
 

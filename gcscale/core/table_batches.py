@@ -12,7 +12,7 @@ from gcscale.core.convention import AxisRule
 from gcscale.core.errors import ArgumentError
 from gcscale.core.rule import Outputs, Rule
 from gcscale.core.table_store import TableBatch, TableFormula
-from gcscale.core.tables import AxisTable, Taps, greatest, least
+from gcscale.core.tables import AxisTable, Taps, least
 from gcscale.core.types import Array, BorderMode
 
 # Tables share a batch if their taps lie between the same two of these, so padding adds a quarter at most.
@@ -58,7 +58,7 @@ def build_batches(
     if isinstance(rule, Rule):
         taps, rows = (
             estimate_taps(rule, request.extent, request.size),
-            _shares_of_wholes(request) if rule.whole else request.kept,
+            request.size if rule.whole else request.kept,
         )
     elif request.low is not None:
         raise ArgumentError("this convention's rules cannot take boxes with fractions; round the boxes")
@@ -133,17 +133,6 @@ def estimate_taps(rule: Rule, src_sizes: Array, sizes: Any) -> Array:
     return taps
 
 
-def _shares_of_wholes(request: TableRequest) -> Array:
-    """The outputs that are built for each, where requests for parts of one table share it."""
-    if request.low is not None or greatest(request.size - 2 * request.kept) < 0:
-        return request.size
-    _, which, counts = np.unique(
-        request.src_size << 32 | request.size, return_inverse=True, return_counts=True
-    )
-    shares: Array = np.maximum(request.size // counts[which], 1)
-    return shares
-
-
 def _groups(request: TableRequest, taps: Array, rows: Array) -> list[Array]:
     """Which tables to build together. Enlarging ones stay apart, since a GPU walks them another way."""
     if len(taps) == 1:
@@ -166,13 +155,9 @@ def _stacked(rule: Rule, request: TableRequest) -> AxisTable:
         return rule.build(*rule.options, Outputs.stacked(src_size, size, first, count, edges))
     if rule.spread and edges is None and least(src_size - _STEEP * size) >= 0:
         return _stacked_with_ends(rule, request)
-    # Requests for parts of one table share it.
-    keys = np.arange(len(size)) if edges else src_size << 32 | size
-    _, distinct, which = np.unique(keys, return_index=True, return_inverse=True)
-    sizes, edges = size[distinct], edges and (edges[0][distinct], edges[1][distinct])
-    wholes = rule.build(*rule.options, Outputs.stacked(src_size[distinct], sizes, 0, sizes, edges))
-    starts = _bounds(sizes)[which] + first - _bounds(count)[:-1]
-    return wholes.select(starts.repeat(count) + np.arange(count.sum()))
+    outputs = Outputs.stacked(src_size, size, 0, size, edges)
+    kept = (outputs.index >= first.repeat(size)) & (outputs.index < (first + count).repeat(size))
+    return rule.build(*rule.options, outputs).select(kept)
 
 
 def _stacked_with_ends(rule: Rule, request: TableRequest) -> AxisTable:

@@ -172,7 +172,8 @@ class Calls:
         if call is None:
             selection = Selection(None, np.arange(frames.length), None)
             call = self.plan_items(frames, self.settings.geometry.place(self._sizes(frames), selection), out)
-            items = sum(len(each.plan.items) for _, workloads in call.parts[:1] for each in workloads)
+            grids = call.placements.grids
+            items = frames.length if grids is None else int(grids.prod(axis=0).sum())
             kept.calls.put(key, call, items * _BYTES_AN_ITEM)
         return call
 

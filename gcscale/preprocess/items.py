@@ -13,7 +13,6 @@ from gcscale.core.table_index import RuleTables, Scaling, TableIndex
 from gcscale.core.tables import greatest
 from gcscale.core.types import Array
 from gcscale.preprocess.geometry import Crops
-from gcscale.preprocess.patches import Patches
 
 # Pairs of an item's columns, x and then y.
 _TABLES, _CORNERS, _OFFSETS = (slice(x, x + 2) for x in (COLUMN.x_table, COLUMN.src_left, COLUMN.left))
@@ -49,6 +48,7 @@ class Finder(NamedTuple):
     # The x and y rules and tables of some crops, and which crops those are: None for all.
     groups: list[tuple[tuple[AxisRule, AxisRule], tuple[RuleTables, RuleTables], Array | None]]
     exact_border: bool  # whether outputs that see only padding must be left to the plan's border
+    narrows: bool  # whether they may be
 
     def tables(self, spans: _Spans) -> Array:
         """For spans with a row of x and a row of y. It may narrow them to the outputs that see the frame."""
@@ -57,23 +57,21 @@ class Finder(NamedTuple):
             return self._find(spans, rules[0], tables[0])
         found = np.empty(spans.lengths.shape, np.int32)
         for axis in (0, 1):
-            found[axis] = self.axis_tables(spans[axis], axis, slice(None))
+            found[axis] = self._axis_tables(spans[axis], axis)
         return found
 
-    def axis_tables(self, spans: _Spans, axis: int, owners: Any) -> Array:
-        """For spans of one axis, which belong to the crops that `owners` picks."""
+    def _axis_tables(self, spans: _Spans, axis: int) -> Array:
         found = np.empty(len(spans.lengths), np.int32)
         for rules, tables, members in self.groups:
             if members is None:
                 return self._find(spans, rules[axis], tables[axis])
-            chosen = members[owners]
-            own = spans[chosen]
-            found[chosen] = self._find(own, rules[axis], tables[axis])
-            spans.first[chosen], spans.end[chosen] = own.first, own.end
+            own = spans[members]
+            found[members] = self._find(own, rules[axis], tables[axis])
+            spans.first[members], spans.end[members] = own.first, own.end
         return found
 
     def _find(self, spans: _Spans, rule: AxisRule, tables: RuleTables) -> Array:
-        if spans.inside is None:
+        if spans.inside is None or not self.narrows:
             return self._look_up(spans, tables)
         if isinstance(rule, Rule) and greatest(spans.lengths - 2 * spans.inside) > 0:
             _narrow_by_reach(spans, rule.spread / 2)
@@ -123,40 +121,13 @@ def image_items(crops: Crops, finder: Finder) -> tuple[Array, Array | None]:
     columns[_OFFSETS] = spans.first + origins
     if crops.flips is not None:
         columns[COLUMN.left] = np.where(
-            crops.flips, mirrors(crops) - origins[0] - spans.end[0], columns[COLUMN.left]
+            crops.flips, _mirrors(crops) - origins[0] - spans.end[0], columns[COLUMN.left]
         )
     empty: Any = (spans.end <= spans.first).any(axis=0)
     return items, empty if empty.any() else None
 
 
-def patch_items(crops: Crops, finder: Finder, patches: Patches, grids: Array) -> tuple[Array, Array | None]:
-    """An item for each patch, without its slot, and which of them have nothing to show, if any."""
-    spans, corners, _ = _spans(crops)
-    owners = np.arange(len(crops)).repeat(grids.prod(axis=0))
-    positions = np.concatenate([patches.positions(*grid) for grid in grids.T.tolist()], axis=1)
-    columns, empty = np.zeros((len(COLUMN), len(owners)), np.int32), np.zeros(len(owners), bool)
-    columns[_CORNERS] = corners[:, owners]
-    for column, values in ((COLUMN.frame, crops.frames), (COLUMN.flip, crops.flips)):
-        if values is not None:
-            columns[column] = values[owners]
-    for axis in (0, 1):
-        # Each strip of patches has one table for this axis. Pictures start in the corner of the canvas.
-        firsts = grids[axis].cumsum() - grids[axis]
-        pictures = np.arange(len(crops)).repeat(grids[axis])
-        strips = spans[axis][pictures]
-        starts = (np.arange(len(pictures)) - firsts[pictures]) * patches.size
-        flipped = np.zeros(len(pictures), bool) if axis or crops.flips is None else crops.flips[pictures]
-        starts = np.where(flipped, strips.end - starts - patches.size, starts)
-        strips.first, strips.end = np.maximum(starts, 0), np.minimum(starts + patches.size, strips.end)
-        tables = finder.axis_tables(strips, axis, pictures)
-        offsets = np.where(flipped, starts + patches.size - strips.end, strips.first - starts)
-        chosen = firsts[owners] + positions[axis]
-        columns[COLUMN.x_table + axis], columns[COLUMN.left + axis] = tables[chosen], offsets[chosen]
-        empty |= (strips.end <= strips.first)[chosen]
-    return np.ascontiguousarray(columns.T), empty if empty.any() else None
-
-
-def mirrors(crops: Crops) -> Array:
+def _mirrors(crops: Crops) -> Array:
     """For each crop, the sum of an x on the canvas and the x that a flip takes it to."""
     starts, ends = crops.visible()
     sums: Array = starts[0] + ends[0]

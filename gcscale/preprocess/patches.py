@@ -1,34 +1,36 @@
 """A tensor of patches, as vision transformers take it.
 
-Each patch is an image of its own to the kernels: an item with tables for just its rows and columns, stored
-through a strided view of the tensor. A *strip* is a row or a column of one picture's patches.
+The kernels see it through a strided view, as a batch of small images: see `core/patch_plan.py`.
 """
 
+import math
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from gcscale.core.errors import ArgumentError
 from gcscale.core.operand import Operand
+from gcscale.core.patch_plan import PatchGrid
 from gcscale.core.types import Array
 from gcscale.preprocess.arguments import parse_count, parse_fields, parse_flag
 
 
 @dataclass(frozen=True)
 class Patches:
-    size: int
-    merge: int  # patches are listed a square of this many by this many at a time
+    grid: PatchGrid
     repeat: int  # how often each is stored, for a model that takes a still as frames of a video
     order: str  # of a patch's axes, the slowest first: channel, time, y and x
     count: int | None  # of each image's patches, with the padding; None to join all images' end to end
     flat: bool  # whether a patch is one axis of the tensor, or (channels * repeat, size, size)
 
-    def grids(self, ends: Array, multiple: int | None) -> Array:
-        """The columns and rows of patches that cover pictures which end here."""
-        step = int(np.lcm(self.size * self.merge, multiple or 1))
-        grids: Array = -(-ends // step) * (step // self.size)
+    @property
+    def size(self) -> int:
+        return self.grid.size
+
+    def grids(self, lengths: Array) -> Array:
+        """The columns and rows of patches that pictures of these sizes have."""
+        grids = self.grid.count(lengths)
         if self.count is not None and (grids.prod(axis=0) > self.count).any():
             index = int(grids.prod(axis=0).argmax())
             raise ArgumentError(
@@ -44,15 +46,23 @@ class Patches:
 
     def positions(self, columns: int, rows: int) -> Array:
         """The column and the row of each patch of a picture, in the order that they are stored."""
-        return _positions(columns, rows, self.merge)
+        return np.array(np.divmod(self.grid.slots(columns, rows).ravel().argsort(), columns)[::-1])
 
-    def slots(self, grids: Array) -> tuple[Array, Array]:
-        """Where in the tensor the pictures' patches go, in turn, and the places that are left as padding."""
-        counts = grids.prod(axis=0)
-        if self.count is None:
-            return np.arange(counts.sum()), np.arange(0)
-        used = np.arange(self.count) < counts[:, None]
-        return np.flatnonzero(used), np.flatnonzero(~used)
+    def slots(self, lengths: Array, grids: Array) -> tuple[Array, Array, Array]:
+        """Each picture's first slot, the slots of patches that are all padding, and those beyond all patches."""
+        counts, touched = grids.prod(axis=0), -(-lengths // self.size)
+        firsts, spare = counts.cumsum() - counts, np.arange(0)
+        if self.count is not None:
+            firsts = np.arange(len(counts)) * self.count
+            spare = np.flatnonzero(np.arange(self.count) >= counts[:, None])
+        padding = [np.arange(0)]
+        for index in (touched != grids).any(axis=0).nonzero()[0].tolist():
+            slots, (columns, rows) = (
+                firsts[index] + self.grid.slots(*grids[:, index].tolist()),
+                touched[:, index],
+            )
+            padding += slots[rows:].ravel(), slots[:rows, columns:].ravel()
+        return firsts, np.concatenate(padding), spare
 
     def view(self, channels: int, time: int, tensor: Operand) -> Operand:
         """One of the repeats, as a batch of small images. `tensor` was opened as channels-first."""
@@ -72,14 +82,7 @@ class Patches:
         return tensor.restrided(shape, (strides[1], steps["y"], steps["x"], steps["c"]), time * steps["t"])
 
 
-@lru_cache(256)
-def _positions(columns: int, rows: int, merge: int) -> Array:
-    grid = np.indices((rows, columns), np.int32)[::-1]
-    squares = grid.reshape(2, rows // merge, merge, columns // merge, merge)
-    return squares.transpose(0, 1, 3, 2, 4).reshape(2, -1)
-
-
-def parse_patches(given: Any) -> Patches:
+def parse_patches(given: Any, multiple: int | None) -> Patches:
     defaults = {"merge": 1, "repeat": 1, "order": "ctyx", "count": None, "flat": True}
     fields = parse_fields("patches", given, "size", defaults)
     size, merge, repeat = (parse_count(f"patches' {key}", fields[key]) for key in ("size", "merge", "repeat"))
@@ -89,4 +92,4 @@ def parse_patches(given: Any) -> Patches:
         raise ArgumentError(f"patches' order is {order!r}; give the letters c, t, y and x, the slowest first")
     if not flat and (order != "ctyx" or count is not None):
         raise ArgumentError("patches that are not flat have the order 'ctyx', and no count")
-    return Patches(size, merge, repeat, order, count, flat)
+    return Patches(PatchGrid(size, merge, math.lcm(size * merge, multiple or 1)), repeat, order, count, flat)

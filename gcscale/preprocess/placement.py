@@ -113,11 +113,7 @@ class Placements(Sequence[Placement]):
     def grids(self) -> Array | None:
         """If the tensor holds patches: a row of how many each image has across, and one of how many down."""
         patches = self._settings.patches
-        return (
-            None
-            if patches is None
-            else patches.grids(self._crops.visible()[1], self._settings.geometry.multiple)
-        )
+        return None if patches is None else patches.grids(self._crops.visible()[1])
 
     def __len__(self) -> int:
         return self._count

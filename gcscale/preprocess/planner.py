@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gcscale.core.convention import AxisRule, Recipe, Source
+from gcscale.core.patch_plan import PatchPlan
 from gcscale.core.plan import COLUMN, Arithmetic, Plan, Precision, Stages
 from gcscale.core.table_index import RuleTables, Scaling, TableIndex
 from gcscale.core.table_store import TableBatch, TableStore
 from gcscale.core.tables import AxisTable, greatest, least
 from gcscale.core.types import Array, DataType, InterpolationPolicy
 from gcscale.preprocess.geometry import Crops
-from gcscale.preprocess.items import Finder, image_items, patch_items
+from gcscale.preprocess.items import Finder, image_items
 from gcscale.preprocess.settings import Settings
 from gcscale.preprocess.stages import TensorPart, blank_stages
 
@@ -93,30 +94,32 @@ class Planner:
             self._forget()
         self._index.make_room()
         groups, dispatches = self._group(crops)
-        finder, patches, spare = Finder(self._index, groups, self._exact_border), self._settings.patches, None
-        if patches is None or grids is None:
-            items, empty = image_items(crops, finder)
-        else:
-            items, empty = patch_items(crops, finder, patches, grids)
-            items[:, COLUMN.slot], spare = patches.slots(grids)
-            if isinstance(dispatches, np.ndarray):
-                dispatches = dispatches.repeat(grids.prod(axis=0))
+        patches = self._settings.patches
+        items, empty = image_items(crops, Finder(self._index, groups, self._exact_border, patches is None))
+        plans: list[list[Plan]] = [[] for _ in self._parts]
+        if patches is not None and grids is not None:
+            items[:, COLUMN.slot], padding, spare = patches.slots(crops.visible()[1], grids)
+            self._add_blanks(plans, padding, zero=False)
+            self._add_blanks(plans, spare, zero=True)
         if empty is not None:
             dispatches = np.where(empty, -1, dispatches)
-        plans: list[list[Plan]] = [[] for _ in self._parts]
         for index, own in _split(items, dispatches):
             if index < 0:
                 self._add_blanks(plans, own[:, COLUMN.slot], zero=False)
                 continue
             arithmetic, stages, _ = self._dispatches[index]
-            for part, each in zip(plans, stages, strict=True):
-                part.append(Plan(self.store, own, arithmetic, each, self._widens))
-        if spare is not None and len(spare):
-            self._add_blanks(plans, spare, zero=True)
+            made = [Plan(self.store, own, arithmetic, each, self._widens) for each in stages]
+            if patches is not None:
+                first = PatchPlan(made[0], patches.grid, crops.canvas)
+                made = [first, *map(first.with_stages, stages[1:])]
+            for part, plan in zip(plans, made, strict=True):
+                part.insert(0, plan)
         return plans
 
     def _add_blanks(self, plans: list[list[Plan]], slots: Array, zero: bool) -> None:
         """Images with nothing in them. An item is never empty, so each has a pixel of no weight."""
+        if not len(slots):
+            return
         items = np.zeros((len(slots), len(COLUMN)), np.int32)
         items[:, COLUMN.slot] = slots
         for own, part in zip(plans, self._parts, strict=True):
@@ -188,8 +191,6 @@ def _arithmetic(recipe: Recipe) -> Arithmetic:
 def _usual_scalings(settings: Settings) -> list[Scaling]:
     """For x and for y, what square frames of any size are resized to and what shows of them, if that is one
     thing. One side of most other frames has the same."""
-    if settings.patches is not None:
-        return [_NO_SCALING] * 2
     crops = settings.geometry.place(np.array([[2000, 3001], [2000, 3001]]))
     scaled, (starts, ends) = np.broadcast_to(crops.scaled, (2, 2)), crops.visible()
     firsts = starts if crops.offsets is None else starts - crops.offsets

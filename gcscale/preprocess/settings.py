@@ -52,7 +52,11 @@ class Settings:
         self.rotate: int = frozen(arguments["rotate"])
         if type(self.rotate) is not int or self.rotate not in (0, 90, 180, 270):
             raise ArgumentError(f"rotate is {self.rotate!r}; give 0, 90, 180 or 270 degrees, anticlockwise")
-        self.patches = None if arguments["patches"] is None else parse_patches(arguments["patches"])
+        self.patches = (
+            None
+            if arguments["patches"] is None
+            else parse_patches(arguments["patches"], self.geometry.multiple)
+        )
 
         self.convention = convention = resolve(arguments["like"])
         request = Request(

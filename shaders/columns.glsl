@@ -139,5 +139,12 @@ void open_columns() {
         columns[c].stored_fill = LOAD_STORED_FILL(columns[c]);
 #endif
     }
+#if PATCH_SIZE
+    // The destination's images are patches, listed a square at a time. No unit lies in two of them.
+    int x = place_of(0).x, across = x / PATCH_SIZE;
+    int slot = across / PATCH_MERGE * PATCH_MERGE * PATCH_MERGE + across % PATCH_MERGE;
+    dst_unit_offset = dst_image_offset + slot * params.dst_image_stride + x % PATCH_SIZE * params.dst_pixel_stride;
+#else
     dst_unit_offset = dst_image_offset + place_of(0).x * params.dst_pixel_stride + place_of(0).y * DST_BYTES;
+#endif
 }

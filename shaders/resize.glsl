@@ -82,6 +82,10 @@ void main() {
 #if RAGGED && SRC_BUFFERS > 2
     SELECT_PAGE(third_src, v_plane.page);
 #endif
+#if PATCH_SIZE // the grid suits the largest picture, and each writes only the patches that it touches
+    end_row = min(end_row, (item.height + PATCH_SIZE - 1) / PATCH_SIZE * PATCH_SIZE);
+    if (first_row >= end_row || unit * COLUMNS / PATCH_SIZE * PATCH_SIZE >= item.width) return;
+#endif
     open_columns();
     int first = max(first_row - item.top, 0), end = min(end_row - item.top, item.height);
     if (fill_rows(false) && first < end) walk_guarded(first, end, nears_an_end(first, end, 1));

@@ -127,7 +127,13 @@ void store_unit(int row, ivec4 pixels[COLUMNS]) {
 }
 #else
 void store_unit(int row, ivec4 pixels[COLUMNS]) {
+#if PATCH_SIZE
+    int down = row / PATCH_SIZE, in_a_row = (item.width + PATCH_STEP - 1) / PATCH_STEP * (PATCH_STEP / PATCH_SIZE);
+    int slot = (down / PATCH_MERGE * in_a_row + down % PATCH_MERGE) * PATCH_MERGE;
+    int offset = dst_unit_offset + slot * params.dst_image_stride + row % PATCH_SIZE * params.dst_row_stride;
+#else
     int offset = dst_unit_offset + row * params.dst_row_stride;
+#endif
 #if DST_SKEW
     int size = (params.dst_columns - unit * OWN_COLUMNS) * PIECE_CHANNELS * DST_BYTES;
 #elif DST_TAIL

@@ -9,6 +9,7 @@ import numpy as np
 from gcscale.core.cache import BoundedCache
 from gcscale.core.frame_list import FrameList, FrameTable, find_frame_table, pack_row
 from gcscale.core.operand import Operand
+from gcscale.core.patch_plan import PatchGrid, PatchPlan
 from gcscale.core.plan import COLUMN, Plan
 from gcscale.core.types import Array
 from gcscale.core.view import View
@@ -117,6 +118,24 @@ def schedule_items(
     device: Device, plan: Plan, sources: Sequence[Operand], frames: PlacedFrames, dst: View
 ) -> ItemSchedule:
     """One dispatch for each group of frames, and then each item that is too large to share one."""
+    made = None
+    if isinstance(plan, PatchPlan):
+        made = _schedule(device, plan.pictures, sources, frames, dst, plan)
+    made = made or _schedule(device, plan, sources, frames, dst, None)
+    assert made is not None
+    return made
+
+
+def _schedule(
+    device: Device,
+    plan: Plan,
+    sources: Sequence[Operand],
+    frames: PlacedFrames,
+    dst: View,
+    patches: PatchPlan | None,
+) -> ItemSchedule | None:
+    """With `patches`, the plan is its pictures, and the result is None unless all can be stored so."""
+    grid, largest = (None, None) if patches is None else (patches.grid, patches.largest)
     limits, pixel_format = device.limits, plan.stages.pixel_format
     groups, group_of_frame, fields = sort_frames(frames.table, limits, pixel_format, frames.yuv_planes)
     schedule, buffers, leases = Schedule(limits, independent=True), list(frames.buffers), []
@@ -129,15 +148,19 @@ def schedule_items(
             items = items[members]
         if not len(items):
             continue
-        scheduler = _prepare_tables(device, plan, group.typical, _first_image(dst))
+        scheduler = _prepare_tables(device, plan, group.typical, _first_image(dst), grid)
+        if grid is not None and not scheduler.stores_patches(dst.shape.batch):
+            return None
         tables = cast(_TableBuffer, scheduler.tables.memory)
         slots, launches = (1 + group.buffer, 1 + len(buffers)), tables.launches
-        left = scheduler.add(schedule, items, fields, group, slots, dst.shape.batch)
+        left = scheduler.add(schedule, items, fields, group, slots, dst.shape.batch, largest)
         leases.append(tables.lease)  # taken last, so that it holds all that the dispatches name
         buffers.append(leases[-1].buffer)
         if left is not None:
             alone += (np.flatnonzero(left) if members is None else members[left]).tolist()
 
+    if alone and grid is not None:
+        return None
     for index in alone:
         frame, slot = (plan.items.item(index, column) for column in (COLUMN.frame, COLUMN.slot))
         source, image = (0, frame) if len(sources) == 1 else (frame, 0)
@@ -171,7 +194,9 @@ class _PackedStore:
         self.schedulers: BoundedCache[Hashable, ItemScheduler] = BoundedCache(max_entries=64)
         self._tables: BoundedCache[Hashable, PackedTables] = BoundedCache(max_entries=4)
 
-    def prepare(self, device: Device, plan: Plan, src: View, dst: View) -> ItemScheduler:
+    def prepare(
+        self, device: Device, plan: Plan, src: View, dst: View, grid: PatchGrid | None
+    ) -> ItemScheduler:
         """Call it with the device locked."""
 
         def find_tables(variant: Variant, fills: Array) -> PackedTables:
@@ -182,10 +207,10 @@ class _PackedStore:
             )
 
         while True:
-            scheduler = self.schedulers.get((src, dst))
+            scheduler = self.schedulers.get((src, dst, grid))
             if scheduler is None:
-                scheduler = ItemScheduler(plan, self.needs, src, dst, device.limits, find_tables)
-                self.schedulers.put((src, dst), scheduler)
+                scheduler = ItemScheduler(plan, self.needs, src, dst, device.limits, find_tables, grid)
+                self.schedulers.put((src, dst, grid), scheduler)
             try:
                 scheduler.tables.catch_up(plan.tables)
                 return scheduler
@@ -195,17 +220,19 @@ class _PackedStore:
                 self._tables.clear()
 
 
-def _prepare_tables(device: Device, plan: Plan, src: View, dst: View) -> ItemScheduler:
+def _prepare_tables(
+    device: Device, plan: Plan, src: View, dst: View, grid: PatchGrid | None
+) -> ItemScheduler:
     """The scheduler for this kind of call, with all of the plan's store packed and uploaded."""
     store = plan.tables
     key = device, device.limits, plan.arithmetic, plan.stages, _first_sum(plan)
     packed = store.packed.get(key)
-    scheduler: ItemScheduler | None = packed and packed.schedulers.get((src, dst))
+    scheduler: ItemScheduler | None = packed and packed.schedulers.get((src, dst, grid))
     if scheduler is not None and scheduler.tables.batches == len(store.batches):
         return scheduler
     with device:
         packed = store.packed.pop(key, None) or _PackedStore(plan)  # left out if packing is interrupted
-        scheduler = packed.prepare(device, plan, src, dst)
+        scheduler = packed.prepare(device, plan, src, dst, grid)
         for old in list(store.packed)[:-_KEPT_FORMS]:
             store.packed.pop(old, None)
         store.packed[key] = packed

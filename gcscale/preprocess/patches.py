@@ -49,7 +49,7 @@ class Patches:
         return np.array(np.divmod(self.grid.slots(columns, rows).ravel().argsort(), columns)[::-1])
 
     def slots(self, lengths: Array, grids: Array) -> tuple[Array, Array, Array]:
-        """Each picture's first slot, the slots of patches that are all padding, and those beyond all patches."""
+        """Each picture's first slot, the slots of patches that are all padding, and the spare slots."""
         counts, touched = grids.prod(axis=0), -(-lengths // self.size)
         firsts, spare = counts.cumsum() - counts, np.arange(0)
         if self.count is not None:

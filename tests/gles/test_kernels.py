@@ -148,7 +148,17 @@ def test_those_variants_reach_every_option():
     assert {0, 4, 8, 16} <= used["store_bytes"]
     assert used["load_bytes"] == {4, 8, 16}
     # Ragged runs, teams, skew and identity passes have their own tests; the others depend on the device.
-    elsewhere = {"ragged", "x_held", "x_identity", "src_texture", "sized_integers", "local_size_x"}
+    elsewhere = {
+        "patch_size",
+        "patch_merge",
+        "patch_step",
+        "ragged",
+        "x_held",
+        "x_identity",
+        "src_texture",
+        "sized_integers",
+        "local_size_x",
+    }
     elsewhere |= {
         "exact_half_packing",
         "barrier_orders_memory",

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 import gcscale
 from gcscale import Preprocess
+from gcscale.core.patch_plan import PatchPlan
 from tests.preprocess import chains
 from tests.preprocess.chains import FLOAT32, MEAN, STD, noise, normalized
 
@@ -48,6 +49,20 @@ def test_patches_are_stored_in_their_order(backend, rng, layout, on_device):
         )
     assert_allclose(np.asarray(tensor), expected, **FLOAT32)
     assert placements[0].size == ((16, 24) if "merge" in layout else (12, 24))
+
+
+def test_a_gpu_stores_whole_pictures_as_patches(rng, monkeypatch):
+    """Thousands of items, one for each patch, would take the host longer than the GPU takes."""
+    frames, layout = [noise(rng, 21, 50, 3), noise(rng, 60, 33, 3)], {"merge": 2, "repeat": 2}
+    options = {"anchor": "top_left", "like": "pillow", "mean": MEAN, "std": STD, "dtype": "float16"}
+    pre = Preprocess(None, scaling=SCALING, patches={"size": 4, **layout}, **options)
+    pre(list(map(gcscale.to_device, frames)))  # a trial of the shader does ask for them
+    monkeypatch.delattr(PatchPlan, "_cut")
+
+    tensor, _ = pre(list(map(gcscale.to_device, frames[::-1])))
+
+    expected = [cut(frame, size, False, **layout) for frame, size in zip(frames, SCALED, strict=True)]
+    assert_allclose(tensor.numpy(), np.concatenate(expected[::-1]), rtol=2**-11, atol=2e-6)
 
 
 def test_too_many_patches_are_refused(rng):

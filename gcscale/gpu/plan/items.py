@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gcscale.core.patch_plan import PatchGrid
 from gcscale.core.plan import COLUMN, Plan
-from gcscale.core.types import Array
+from gcscale.core.types import Array, Size
 from gcscale.core.view import View
 from gcscale.core.window import BATCH, Window
 from gcscale.gpu.plan.addressing import Addressing, find_addressing
@@ -78,7 +79,9 @@ class ItemScheduler:
         dst: View,
         limits: Limits,
         find_tables: Callable[[Variant, Array], PackedTables],
+        grid: PatchGrid | None = None,
     ) -> None:
+        """With a `grid`, the items are pictures and `dst` is one of their patches: see `PatchPlan`."""
         self._limits, self._image = limits, dst
         self._task = Task.of(needs.first, src.shape.channels, dst.shape, border=True)
         self._access = find_addressing(self._task, src, self._batch(2))  # two, so that their stride counts
@@ -90,6 +93,10 @@ class ItemScheduler:
                 ragged=True
             )
         self.variant = variant._replace(src_guard=limits.addresses)
+        if grid is not None:
+            self.variant = self.variant._replace(
+                patch_size=grid.size, patch_merge=grid.merge, patch_step=grid.step
+            )
         pixel_format = plan.stages.pixel_format
         self._buffers = len(pixel_format.planes) if pixel_format and limits.addresses else 1
         fills = pack_fills(self._task, self._access, variant)
@@ -103,6 +110,13 @@ class ItemScheduler:
         elif end - start > dst.strides.batch:
             self._most_images = 1
 
+    def stores_patches(self, patches: int) -> bool:
+        """Whether its shader can send pictures to a destination of so many patches."""
+        variant = self.variant
+        whole_units = variant.patch_size % variant.columns == 0 and self._access.columns_per_pixel == 1
+        plain = not (variant.dst_tail or variant.piece_rows or variant in self._limits.rejected)
+        return whole_units and plain and patches <= self._most_images
+
     def add(
         self,
         schedule: Schedule,
@@ -111,6 +125,7 @@ class ItemScheduler:
         frames: FrameGroup,
         slots: tuple[int, int],
         images: int,
+        largest: Size | None = None,
     ) -> Array | None:
         """Add dispatches for these items, and say which are left: those too large to share one.
 
@@ -118,6 +133,7 @@ class ItemScheduler:
             fields: `SortedFrames.fields`.
             slots: those of the frames' buffer, and of the tables'.
             images: how many the destination has.
+            largest: a bound on the pictures' sides, if they are stored as patches.
         """
         if not (self._most_images and frames.size_bytes):
             return np.ones(len(items), bool)
@@ -155,11 +171,16 @@ class ItemScheduler:
         taps = int(np.add.reduce(records[_AT.x_taps] + records[_AT.y_taps]))
         load = _round_count(count), -(-taps // (2 * count)), 1 << iterations.bit_length()
         guard = frames.guard if tables.ascending else (EVERYWHERE, EVERYWHERE)
+        canvas = None
+        if largest is not None:  # rounded up, so that calls on pictures of about one size share a launch
+            patch = variant.patch_size
+            rows, across = (_round_count(-(-side // patch), 2) * patch for side in largest)
+            canvas = rows, across
         spans, chroma = self._spans(images), (src,) * (self._buffers - 1)
         for span, dst, dst_offset in spans:
             part = records if len(spans) == 1 else _within(records, span)
             while count := part.shape[1]:
-                grid, cost, params, room = self._shape(load, _round_count(count), dst_offset, guard)
+                grid, cost, params, room = self._shape(load, _round_count(count), dst_offset, guard, canvas)
                 data = part[:, :room].T.tobytes().ljust(4 * len(part) * room, _NO_ITEM)
                 schedule.dispatches.append(
                     Dispatch(variant, grid, src, dst, params, shared, cost, data, chroma)
@@ -179,15 +200,23 @@ class ItemScheduler:
     def _batch(self, images: int) -> View:
         return self._image._replace(shape=self._image.shape._replace(batch=images))
 
-    def _addressing(self, items: int) -> Addressing:
-        return self._access._replace(dst=self._batch(items))
+    def _addressing(self, items: int, canvas: Size | None) -> Addressing:
+        """The grid covers `canvas` for each item, if that is not the destination's image."""
+        dst = self._batch(items)
+        if canvas is not None:
+            dst = dst._replace(shape=dst.shape._replace(height=canvas[0], width=canvas[1]))
+        return self._access._replace(dst=dst)
 
-    def _make_shape(self, load: _Load, count: int, dst_offset: int, guard: tuple[int, int]) -> _Shape:
+    def _make_shape(
+        self, load: _Load, count: int, dst_offset: int, guard: tuple[int, int], canvas: Size | None
+    ) -> _Shape:
         """For `count` of the items, or as many as it can take. Their dispatches all run at once, so the
         strips suit them all."""
         limits, variant, (total, taps, iterations) = self._limits, self.variant, load
         step = taps / max(variant.y_taps, 2)
-        cost = estimate(variant, self._addressing(total), TableStats(taps, step, taps, step), limits.profile)
+        cost = estimate(
+            variant, self._addressing(total, canvas), TableStats(taps, step, taps, step), limits.profile
+        )
         most = min(
             int(instruction_budget(limits) * total // cost.instructions),
             limits.storage_block_bytes // (4 * (len(ItemParams._fields) + _CHROMA_WORDS)),
@@ -201,15 +230,15 @@ class ItemScheduler:
             strip_rows=max(min(strip_rows, MAX_ITERATIONS // iterations), 1),
             tapered=variant.walk.shares_rows,
         )
-        access = self._addressing(count)
+        access = self._addressing(count, canvas)
         grid = make_grid(access, variant, cost, limits)
         params = pack_params(self._task, access, grid, None, last_table=0, dst_offset=dst_offset, guard=guard)
         return _Shape(grid, cost, params, count)
 
 
-def _round_count(count: int) -> int:
-    """Up to four significant bits, so that calls with about as many boxes share a launch."""
-    spare = max(count.bit_length() - 4, 0)
+def _round_count(count: int, bits: int = 4) -> int:
+    """Up to so many significant bits, so that calls with about as many boxes share a launch."""
+    spare = max(count.bit_length() - bits, 0)
     return -(-count >> spare) << spare
 
 

@@ -87,6 +87,10 @@ class Variant(NamedTuple):
     exact_half_packing: bool = False
     barrier_orders_memory: bool = False
     ragged: bool = False  # each image has its own tables and place
+    # With `ragged`: each image is a picture, stored as patches. These are the fields of a `PatchGrid`.
+    patch_size: int = 0
+    patch_merge: int = 0
+    patch_step: int = 0
     border: bool = False
     reloads_fills: bool = False  # read the border's values where they are used, to save registers
     premultiply: bool = False

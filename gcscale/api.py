@@ -99,7 +99,7 @@ def resize(
         if type(out) is ndarray and out.dtype is dtype:
             key = (src.shape, dtype, src.strides), (out.shape, dtype, out.strides), options
             return call(key, src, out, find_call)
-    src_key = kinds.quick_signature(src)
+    src_key = None if type(src) is Planes else kinds.quick_signature(src)
     out_key = None if out is None else kinds.quick_signature(out)
     if src_key is not None and (out is None or out_key is not None):
         return call((src_key, out_key, options), src, out, find_call)

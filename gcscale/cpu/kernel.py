@@ -124,21 +124,26 @@ class NEScaleKernel:
         job.run(arrays[0], target)
 
     def bind_views(
-        self, source: Operand, target: Operand, src: Array, dst: Array
-    ) -> Callable[[Array, Array], None]:
-        """`run_operands` of a uniform plan, for any arrays that lie like `src` and the contiguous `dst`.
+        self, source: Operand, target: Operand, arrays: Sequence[Array], dst: Array
+    ) -> Callable[[Array, Sequence[int], Array], None]:
+        """`run_operands` of a uniform plan, for any arrays that lie like `arrays` and the contiguous `dst`.
+        It is given the first of the arrays, the addresses of them all, and the destination.
 
-        `source` is a view of `src` with the same first element, or its YUV planes. `target` is any of `dst`.
+        `target` is any view of `dst`. `source` is a view of the one array with the same first element; or YUV
+        planes, all in the one array or each in its own.
         """
         pixel_format, written = self._configuration[2].stages.pixel_format, target.planes[0]
         read = source.planes[0] if pixel_format is None else list_samples(source.planes, pixel_format)
         run, dst_offset = self.job(read, written).run, address(written) - address(dst)
         if pixel_format is None:
-            return lambda src, dst: run(src, np.ndarray(1, np.uint8, dst, dst_offset))
-        is_address = np.array([1, 0, 0])
-        offsets = read - is_address * address(src)
-        return lambda src, dst: run(
-            offsets + is_address * address(src), np.ndarray(1, np.uint8, dst, dst_offset)
+            return lambda src, _, dst: run(src, np.ndarray(1, np.uint8, dst, dst_offset))
+        # Picks out, for each component's start, the address of the array that holds it.
+        holders = np.zeros((3, 3, len(arrays)), np.int64)
+        for index, component in enumerate(pixel_format.components):
+            holders[index, 0, component.plane % len(arrays)] = 1
+        offsets = read - holders @ list(map(address, arrays))
+        return lambda _, starts, dst: run(
+            offsets + holders @ starts, np.ndarray(1, np.uint8, dst, dst_offset)
         )
 
     def job(self, src: Array, dst: Array, window: Window | None = None) -> CpuJob:

@@ -12,7 +12,7 @@ from gcscale.cuda.compiler import BINDINGS
 from gcscale.cuda.memory import Address
 from gcscale.gpu.library import GCKernelLibrary
 from gcscale.gpu.memory import Lease
-from gcscale.gpu.plan.schedule import Dispatch, Places, Range, Schedule, replace_items
+from gcscale.gpu.plan.schedule import SRC, Dispatch, Places, Range, Schedule, replace_items
 
 # A kernel's one argument is `Arguments` in shaders/prelude.cuh: a pointer for each binding, then the
 # parameters.
@@ -42,7 +42,9 @@ class _KernelCall:
         if device.starts_early:
             config.attrs, config.numAttrs = [_EARLY_START], 1
         self.src_start, self.dst_start = dispatch.src.start, dispatch.dst.start
-        self.chroma = [(8 * at, each.start) for at, each in enumerate(dispatch.chroma, _CHROMA)]
+        self.chroma = [
+            (8 * at, each.slot - SRC, each.start) for at, each in enumerate(dispatch.chroma, _CHROMA)
+        ]
         self.argument = ctypes.create_string_buffer(bytes(_POINTERS.size) + dispatch.params)
         self._arguments = ctypes.c_void_p(ctypes.addressof(self.argument))
         self.address = ctypes.addressof(self._arguments)
@@ -102,19 +104,19 @@ class CudaLaunch:
         if len(self._calls) == 1:
             self._only_call = self._calls[0]
 
-    def rerun(self, src: int, dst: int) -> None:
-        """Run it again, given the source's and the destination's origins.
+    def rerun(self, src: int, dst: int, others: Sequence[int] = ()) -> None:
+        """Run it again, given the source's and the destination's origins, and those of any further slots.
 
         Where it is one kernel and the context is current, that takes only the launch itself.
         """
         call = self._only_call
         if call is None or int(_current_context()[1]) != self._context:
-            self.device.submit(self, (Address(dst), Address(src)))
+            self.device.submit(self, [Address(each) for each in (dst, src, *others)])
             return
         with self._lock:
             _set_src_and_dst(call.argument, 8 * _SRC, src + call.src_start, dst + call.dst_start)
-            for place, start in call.chroma:  # planes of the one source
-                _set_pointer(call.argument, place, src + start)
+            for place, number, start in call.chroma:
+                _set_pointer(call.argument, place, (others[number - 1] if number else src) + start)
             status = _launch_kernel(call.config, call.function, call.address, 0)
         if status[0]:
             check(status)

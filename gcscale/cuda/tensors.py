@@ -119,28 +119,29 @@ class TorchTensor(CudaTensor):
     def shortcut(
         self,
         general: Callable[[Any, Any], Any],
-        prepare: Callable[[Operand, Operand], Any],
+        prepare: Callable[[Any, Operand], Any],
+        others: Sequence[Container] | None,
         out: Container | None,
         info: TensorInfo,
-        layouts: tuple[DataLayout, DataLayout],
+        layout: DataLayout,
         profiles: Sequence[object],
     ) -> Callable[[Any, Any], Any]:
-        """After the first call on a stream, only the two addresses are looked at."""
-        if out is not None and type(out) is not TorchTensor:
+        """After the first call on a stream, only the addresses are looked at."""
+        if any(type(each) is not TorchTensor for each in (out or self, *(others or ()))):
             return general
         kind, ordinal, current_stream = sys.modules["torch"].Tensor, self.device.gpu, _torch_stream_getter()
-        allocate, runs = self._allocator(info, layouts[1]), dict[int, Callable[[int, int], None]]()
+        allocate, runs = self._allocator(info, layout), dict[int, Callable[..., None]]()
         src_bytes, dst_bytes = (_extent_bytes(each) for each in (self, out))
 
         def first_call(src: Any, out: Any, stream: int) -> Any:
             result = general(src, out)
-            source, target = kinds.open_tensor(src), kinds.open_tensor(result if out is None else out)
+            target = kinds.open_tensor(result if out is None else out)
             if (
                 stream not in runs
                 and stream != PER_THREAD_STREAM
-                and not isinstance(source.device, GraphDevice)
+                and not isinstance(target.device, GraphDevice)
             ):
-                launch = prepare(source.operand(layouts[0]), target.operand(layouts[1]))
+                launch = prepare(src, target.operand(layout))
                 if len(runs) >= _KEPT_STREAMS:
                     runs.clear()
                 if launch is not None:
@@ -163,7 +164,24 @@ class TorchTensor(CudaTensor):
             run(reads & ~_SKEW, writes & ~_SKEW)
             return out
 
-        return call
+        plane_bytes = [src_bytes, *map(_extent_bytes, others or ())]
+
+        def call_on_planes(planes: Any, out: Any) -> Any:
+            stream = current_stream(ordinal)
+            run = runs.get(stream)
+            if run is None or profiles or (stream and is_capturing(stream)):
+                return first_call(planes, out, stream)
+            result = allocate() if out is None else out
+            writes, origins = result.data_ptr(), []
+            for tensor, size_bytes in zip(planes.tensors, plane_bytes, strict=True):
+                reads = tensor.data_ptr()
+                if reads < writes + dst_bytes and writes < reads + size_bytes:
+                    return general(planes, out)
+                origins.append(reads & ~_SKEW)
+            run(origins[0], writes & ~_SKEW, origins[1:])
+            return result
+
+        return call if others is None else call_on_planes
 
 
 class DLPackTensor(CudaTensor):

@@ -88,18 +88,17 @@ class GLLaunch:
             device.binding_points.may_hold_large = True
         constants = self._uploaded
         assert constants is not None
-        if not self._is_simple or len(buffers) > 2:
+        if not self._is_simple or (len(buffers) > 2 and not self._steps[0][1].chroma):
             overlap.end()
             self._run_steps(constants, buffers, last_barrier=True)
             return
-        dst, src = buffers
-        overlap.admit(src, dst)
-        if device.last_dispatch == (self, src, dst):  # binding again would flush the device's constant caches
+        overlap.admit(buffers[1], buffers[0], buffers[2:])
+        if device.last_dispatch == (self, buffers):  # binding again would flush the device's constant caches
             pipeline, dispatch, _ = self._steps[0]
             pipeline.dispatch(dispatch.grid.groups, dispatch.cost.seconds, barrier=False)
         else:
             self._run_steps(constants, buffers, last_barrier=False)
-            device.last_dispatch = self, src, dst
+            device.last_dispatch = self, buffers
 
     def _run_steps(self, constants: GLBuffer, buffers: Sequence[GLBuffer], *, last_barrier: bool) -> None:
         device, schedule, handle, origin = (

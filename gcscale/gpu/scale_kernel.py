@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from gcscale.conventions.planner import check_gpu_scale, make_plan
 from gcscale.core.access import (
@@ -226,17 +226,26 @@ class GCScaleKernel:
 
     def _submit(self, device: Device, source: Operand, dst: DevicePlane, window: Window | None) -> None:
         """Queue a uniform plan."""
-        src, repeats = source.planes[0], self.repeats_on(device)
-        if len(source.planes) == 1:
-            launch = self.prepare(device, src.view, dst.view, window, repeats=repeats)
-            device.submit(launch, (dst.buffer, src.buffer))
-            return
         # GL has one storage buffer for U and V. Those that they came from are listed, to order their use.
-        read = source if device.limits.addresses else transfer.gather_planes(source, 1)
-        buffers = list(dict.fromkeys([plane.buffer for plane in (*read.planes, *source.planes)]))
-        chroma = [(SRC + buffers.index(buffer), view) for buffer, view in read.planes[1:]]
-        launch = self.prepare(device, src.view, dst.view, window, chroma=chroma, repeats=repeats)
+        read = (
+            source if len(source.planes) < 3 or device.limits.addresses else transfer.gather_planes(source, 1)
+        )
+        launch, buffers = self.prepare_planes(device, read, dst.view, window)
+        if read is not source:
+            buffers += [plane.buffer for plane in source.planes[1:] if plane.buffer not in buffers]
         device.submit(launch, (dst.buffer, *buffers))
+
+    def prepare_planes(
+        self, device: Device, source: Operand, dst: View, window: Window | None = None
+    ) -> tuple[Launch, list[Any]]:
+        """`prepare`, and the source's buffers in the order of their slots."""
+        (first, src), *others = source.planes
+        buffers, chroma = [first], []
+        for buffer, view in others:
+            if buffer not in buffers:
+                buffers.append(buffer)
+            chroma.append((SRC + buffers.index(buffer), view))
+        return self.prepare(device, src, dst, window, chroma=chroma, repeats=self.repeats_on(device)), buffers
 
     def _run_with_host(
         self, device: Device, sources: Sequence[Operand], dst: Operand, lap: Lap | None, window: Window | None

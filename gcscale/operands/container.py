@@ -78,18 +78,20 @@ class Container(ABC):
     def shortcut(
         self,
         general: Callable[[Any, Any], Any],
-        prepare: Callable[[Operand, Operand], Any],
+        prepare: Callable[[Any, Operand], Any],
+        others: Sequence["Container"] | None,
         out: "Container | None",
         info: TensorInfo,
-        layouts: tuple[DataLayout, DataLayout],
+        layout: DataLayout,
         profiles: Sequence[object],
     ) -> Callable[[Any, Any], Any]:
         """A quicker form of a call on a GPU, for tensors with the signatures of this one and `out`.
 
         Args:
-            prepare: gives the launch between a source and a destination, or None if it will yet change.
+            prepare: gives the launch between `src` and a destination, or None if it will yet change.
+            others: if `src` is `Planes`, its tensors after this one.
             info: describes the result.
-            layouts: those of the source's axes and the result's.
+            layout: that of the result's axes.
             profiles: is not empty while calls have to be timed, which only `general` does.
         """
         return general

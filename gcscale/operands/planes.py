@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -18,7 +18,7 @@ from gcscale.core.view import View
 from gcscale.operands.container import Container
 from gcscale.operands.device import is_device_tensor
 from gcscale.operands.host import HostArray
-from gcscale.operands.kinds import is_gl_object, open_tensor
+from gcscale.operands.kinds import SIGNATURES, is_gl_object, open_tensor, quick_signature
 from gcscale.operands.yuv import PlanePlace, cut_plane, place_planes
 
 # Where a chroma sample lies across and down its block of two pixels, in pixels from the block's edge.
@@ -42,7 +42,7 @@ class Planes:
 
     size: Size
     pixel_format: PixelFormat
-    _places: list[PlanePlace] | None = None  # if the planes are parts of the one tensor
+    _places: tuple[PlanePlace, ...] | None = None  # if the planes are parts of the one tensor
 
     def __init__(
         self,
@@ -212,6 +212,23 @@ class Planes:
         if not hasattr(plane, "__getitem__"):
             raise ArgumentTypeError(f"a {type(plane).__name__} has no views of its channels; use uv")
         return plane[..., column : None if index else self.size[1] : step, channel]
+
+
+def tensors_of(frame: Any) -> tuple[Any, ...]:
+    """Those of `Planes`, or any other tensor itself."""
+    return frame.tensors if isinstance(frame, Planes) else (frame,)
+
+
+def _signature(planes: Planes) -> Hashable | None:
+    tensors = tuple(map(quick_signature, planes.tensors))
+    guesses_depth = not planes._is_named and planes.pixel_format.bits > 8
+    if None in tensors or (guesses_depth and isinstance(planes.tensors[0], np.ndarray)):
+        return None  # a guess is checked against the samples, each time
+    declared = planes._is_named, planes.pixel_format, planes.matrix, planes.full_range
+    return tensors, planes.size, planes._places, declared
+
+
+SIGNATURES[Planes] = _signature
 
 
 def _parse_format(name: Any) -> PixelFormat:

@@ -18,6 +18,7 @@ _HDR_CURVES = {16: "PQ (SMPTE ST 2084)", 18: "HLG (ARIB STD-B67)"}
 _FULL_RANGE = {1: False, 2: True}
 # The packed formats that are not YUV, as Preprocess names them.
 _RGB_SOURCES = {
+    "gray": "gray",
     "rgb24": "rgb",
     "bgr24": "bgr",
     "rgba": "rgba",
@@ -29,6 +30,12 @@ _RGB_SOURCES = {
 
 def is_video_frame(value: object) -> bool:
     return "av" in sys.modules and isinstance(value, getattr(sys.modules["av"], "VideoFrame", ()))
+
+
+def as_planes(value: Any) -> Any:
+    """A YUV `VideoFrame` as `Planes`, and anything else as it is."""
+    is_yuv = is_video_frame(value) and value.format.name not in _RGB_SOURCES
+    return read_video_frame(value) if is_yuv else value
 
 
 def read_video_frame(frame: Any) -> Planes:
@@ -55,7 +62,7 @@ def read_video_frame(frame: Any) -> Planes:
 
 def read_rgb_frame(frame: Any) -> tuple[Array, str] | None:
     """The pixels of a frame that is packed RGB or gray, and the name of their order; otherwise None."""
-    name = "gray" if frame.format.name == "gray" else _RGB_SOURCES.get(frame.format.name)
+    name = _RGB_SOURCES.get(frame.format.name)
     if name is None:
         return None
     _refuse_hdr(frame)

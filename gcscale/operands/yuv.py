@@ -24,7 +24,7 @@ class PlanePlace(NamedTuple):
 
 def place_planes(
     name: str, size: Size, strides: int | Sequence[int] | None, offsets: Sequence[int] | None, size_bytes: int
-) -> list[PlanePlace]:
+) -> tuple[PlanePlace, ...]:
     """The arguments of `Planes.from_buffer`, checked against a buffer of `size_bytes`. U comes before V."""
     pixel_format = PIXEL_FORMATS[name]
     shapes, element = pixel_format.plane_shapes(*size), pixel_format.data_type.size_bytes
@@ -43,7 +43,7 @@ def place_planes(
                 f"{name} has {len(shapes)} planes, but {argument} is {values}; give one for each"
             )
 
-    places = list(map(PlanePlace, offsets, strides, shapes))
+    places = tuple(map(PlanePlace, offsets, strides, shapes))
     for index, ((offset, stride, (rows, _, _)), row) in enumerate(zip(places, row_bytes, strict=True)):
         if abs(stride) < row:
             raise ArgumentError(
@@ -60,7 +60,7 @@ def place_planes(
                 f"the buffer is too short: plane {index} would lie at bytes {first:,} to {end:,}, and it has "
                 f"{size_bytes:,}; check the size, strides and offsets"
             )
-    return [places[0], places[2], places[1]] if name in V_FIRST else places
+    return (places[0], places[2], places[1]) if name in V_FIRST else places
 
 
 def cut_plane(buffer: Array | DevicePlane, place: PlanePlace, data_type: DataType) -> Array | DevicePlane:

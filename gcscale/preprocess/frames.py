@@ -238,14 +238,6 @@ def _read(frame: Any, source: SourceFormat, padded: bool) -> Frames:
     )
 
 
-def view_frames(tensor: Operand, source: SourceFormat, layout: DataLayout | None) -> Operand:
-    """What `read_frames` makes of a tensor like one that it gave this `layout`, and did not copy."""
-    batch = _as_batch(tensor, layout)
-    if source.pixel_format is None:
-        return batch
-    return yuv.split_stacked(batch, source.pixel_format, source.name in V_FIRST)
-
-
 def _as_batch(tensor: Operand, layout: DataLayout | None) -> Operand:
     """With no layout, it was opened as one image, with a channel for each frame."""
     if layout is not None:

@@ -14,6 +14,8 @@ from gcscale.core.types import DataLayout
 from gcscale.operands.container import Container
 from gcscale.operands.host import HostArray, wrap_numpy
 from gcscale.operands.kinds import open_tensor, quick_signature
+from gcscale.operands.planes import Planes
+from gcscale.operands.pyav import as_planes
 from gcscale.operands.recording import has_recorded_frame
 from gcscale.options import frozen
 from gcscale.preprocess.alpha import read_over_background
@@ -21,7 +23,7 @@ from gcscale.preprocess.ambiguity import refuse_ambiguous
 from gcscale.preprocess.arguments import parse_name
 from gcscale.preprocess.boxes import parse_selection
 from gcscale.preprocess.calls import Calls, PlannedCall
-from gcscale.preprocess.frames import Frames, read_frames, view_frames
+from gcscale.preprocess.frames import Frames, read_frames
 from gcscale.preprocess.inputs import Batch, make_inputs
 from gcscale.preprocess.masks import MaskPlacer
 from gcscale.preprocess.placement import Placements
@@ -166,8 +168,10 @@ class Preprocess:
         """
         selects = boxes is not None or frame_indices is not None or flip is not None
         chosen = (boxes, frame_indices, flip) if selects else None
-        if type(frames) is not np.ndarray and has_recorded_frame(frames):
-            return self._run_recorded(frames, out, chosen)
+        if type(frames) is not np.ndarray:
+            if has_recorded_frame(frames):
+                return self._run_recorded(frames, out, chosen)
+            frames = as_planes(frames)
         if selects:
             return self._run(frames, out, chosen)
         key, out_key = quick_signature(frames), None if out is None else quick_signature(out)
@@ -283,15 +287,16 @@ class Preprocess:
         calls = self._calls_for(frames)
         if given.is_copy or not calls.is_uniform(given):
             return self._run
-        planned, source, layout = calls.plan_batch(given, target), given.source, given.layout
-        workload, placements, layouts = (
-            planned.parts[0][1][0],
-            planned.placements,
-            (layout or DataLayout.NCHW, calls.settings.layout),
+        planned, source, layout = (
+            calls.plan_batch(given, target),
+            calls.settings.source,
+            calls.settings.layout,
         )
-        if layout is not None and not (source.is_yuv or calls.settings.rotate):
-            execute = workload.bind(given.containers[0], target, *layouts)
+        workload, placements = planned.parts[0][1][0], planned.placements
+        if given.layout is not None and not (given.source.is_yuv or calls.settings.rotate):
+            execute = workload.bind(given.containers[0], target, given.layout, layout)
         else:
+            source = source if isinstance(frames, Planes) else given.source
 
             def general(src: Any, out: Any) -> Any:
                 tensor, _ = planned(
@@ -299,10 +304,10 @@ class Preprocess:
                 )
                 return tensor if out is None else out
 
-            def arrange(src: Operand, dst: Operand) -> tuple[Operand, Operand]:
-                return view_frames(src, source, layout), dst
+            def arrange(src: Any, dst: Operand) -> tuple[Operand, Operand]:
+                return read_frames(src, source).operands[0], dst
 
-            execute = workload.shortcut(general, arrange, given.containers[0], target, layouts)
+            execute = workload.shortcut(general, arrange, frames, target, layout)
         return bind.keep(key, lambda src, out: (execute(src, out), placements), workload.plan)
 
     def _jobs(self, frames: Iterator[Any], boxes: Iterator[Any] | None) -> Iterator[Result | Pending[Result]]:

@@ -10,8 +10,10 @@ from gcscale.core.plan import Plan
 from gcscale.core.tensor_info import TensorInfo, as_nhwc
 from gcscale.core.types import Array, DataLayout
 from gcscale.cpu.kernel import NEScaleKernel
+from gcscale.cpu.records.base import address
 from gcscale.operands.container import Container
-from gcscale.operands.host import HostArray, is_clean
+from gcscale.operands.host import HostArray, is_clean, wrap_numpy
+from gcscale.operands.planes import tensors_of
 from gcscale.runtime.profiler import active as profiling
 from gcscale.runtime.workload import Arrange, Call, Workload
 
@@ -74,37 +76,38 @@ class NeonResizeWorkload(Workload):
         return call
 
     def shortcut(
-        self,
-        general: Call,
-        arrange: Arrange,
-        source: Container,
-        out: Container | None,
-        layouts: tuple[DataLayout, DataLayout],
+        self, general: Call, arrange: Arrange, src: Any, out: Container | None, dst_layout: DataLayout
     ) -> Call:
         """Views of NumPy arrays lie at the same distances from their starts in every call."""
-        shape, dtype = self._dst_shape, self._dst_dtype
+        shape, dtype, arrays = self._dst_shape, self._dst_dtype, tensors_of(src)
         target = HostArray(empty(shape, dtype)) if out is None else out
-        if not (isinstance(source, HostArray) and isinstance(target, HostArray) and is_clean(source.array)):
+        plain = all(type(each) is ndarray for each in arrays)
+        if not (plain and isinstance(target, HostArray) and target.wrap is wrap_numpy):
             return general
         written = target.array
-        if (written.shape, written.dtype, target.data_type) != (
-            shape,
-            dtype,
-            self.dst.data_type.plain,
-        ) or not written.flags.c_contiguous:
+        fits = (written.shape, written.dtype, target.data_type) == (shape, dtype, self.dst.data_type.plain)
+        if not (fits and written.flags.c_contiguous and all(each.dtype.isnative for each in arrays)):
             return general
-        views = arrange(source.operand(layouts[0]), target.operand(layouts[1]))
-        run = self._kernel.bind_views(*views, source.array, written)
+        source, view = arrange(src, target.operand(dst_layout))
+        if not all(map(is_clean, source.planes)):
+            return general
+        run, element_bytes = (
+            self._kernel.bind_views(source, view, arrays, written),
+            source.data_type.size_bytes,
+        )
+        skews = [address(each) % element_bytes for each in arrays]
 
         def call(src: Any, out: Any) -> Any:
-            if type(src) is not ndarray or profiling or not src.flags.aligned:
+            arrays = (src,) if type(src) is ndarray else src.tensors
+            if profiling or not (out is None or out.flags.behaved):
                 return general(src, out)
-            if out is None:
-                out = empty(shape, dtype)
-            elif type(out) is not ndarray or not out.flags.behaved or may_share_memory(src, out):
-                return general(src, out)
-            run(src, out)
-            return out
+            starts = list(map(address, arrays))
+            for array, start, skew in zip(arrays, starts, skews, strict=True):
+                if start % element_bytes != skew or (out is not None and may_share_memory(array, out)):
+                    return general(src, out)
+            result = empty(shape, dtype) if out is None else out
+            run(arrays[0], starts, result)
+            return result
 
         return call
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from gcscale.core.cache import BoundedCache
 from gcscale.core.frame_list import representatives
 from gcscale.core.operand import Operand
 from gcscale.core.plan import Plan
@@ -11,11 +12,12 @@ from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import DataLayout
 from gcscale.gpu import transfer
 from gcscale.gpu.device import Device, get_device
-from gcscale.gpu.plan.schedule import SRC
 from gcscale.gpu.scale_kernel import GCScaleKernel
 from gcscale.gpu.tensor import GCTensor
 from gcscale.operands.container import Container
 from gcscale.operands.device import DeviceTensor
+from gcscale.operands.kinds import open_tensor
+from gcscale.operands.planes import Planes, tensors_of
 from gcscale.runtime.profiler import active as profiling
 from gcscale.runtime.profiler import stopwatch
 from gcscale.runtime.workload import Arrange, Call, Workload
@@ -51,22 +53,28 @@ class GpuWorkload(Workload):
         """Tensors like those of the first call are not checked again: that costs as much as a small
         resize."""
         general = super().bind(source, out, src_layout, dst_layout)
-        return self.shortcut(general, _unchanged, source, out, (src_layout, dst_layout))
+
+        def arrange(src: Any, dst: Operand) -> tuple[Operand, Operand]:
+            return open_tensor(src).operand(src_layout), dst
+
+        return self.shortcut(general, arrange, source, out, dst_layout)
 
     def shortcut(
-        self,
-        general: Call,
-        arrange: Arrange,
-        source: Container,
-        out: Container | None,
-        layouts: tuple[DataLayout, DataLayout],
+        self, general: Call, arrange: Arrange, src: Any, out: Container | None, dst_layout: DataLayout
     ) -> Call:
+        source, *others = map(open_tensor, tensors_of(src))
         device, prepare = source.device, partial(_prepare, self.kernel, arrange)
-        if device is None or device.backend != self.backend or (out is not None and out.device is not device):
+        if device is None or device.backend != self.backend:
             return general
-        if type(source) is DeviceTensor and (out is None or type(out) is DeviceTensor):
-            return _TensorCall(general, prepare, self.dst)
-        return source.shortcut(general, prepare, out, self.dst, layouts, profiling)
+        tensors = [source, *others, *([] if out is None else [out])]
+        if any(each.device is not device for each in tensors):
+            return general
+        is_planes = isinstance(src, Planes)
+        if all(type(each) is DeviceTensor for each in tensors):
+            return (_TensorPlanesCall if is_planes else _TensorCall)(general, prepare, self.dst)
+        return source.shortcut(
+            general, prepare, others if is_planes else None, out, self.dst, dst_layout, profiling
+        )
 
     def _device_for(self, sources: Sequence[Operand], dst: Operand) -> Device:
         sources = representatives(sources)
@@ -94,23 +102,20 @@ class CudaResizeWorkload(GpuWorkload):
     backend = "cuda"
 
 
-def _unchanged(src: Operand, dst: Operand) -> tuple[Operand, Operand]:
-    return src, dst
-
-
-def _prepare(kernel: GCScaleKernel, arrange: Arrange, src: Operand, dst: Operand) -> Any:
-    """The launch between two tensors. None while the size is new, and its launch will yet change."""
-    if not kernel.repeats_on(src.device):
+def _prepare(kernel: GCScaleKernel, arrange: Arrange, src: Any, dst: Operand) -> Any:
+    """The launch from a call's `src`. None while the size is new, and its launch will yet change."""
+    if not kernel.repeats_on(dst.device):
         return None
-    src, dst = arrange(src, dst)
-    chroma = [(SRC, plane.view) for plane in src.planes[1:]]  # all are in the tensor's one buffer
-    return kernel.prepare(src.device, src.planes[0].view, dst.planes[0].view, chroma=chroma)
+    source, dst = arrange(src, dst)
+    if not dst.device.limits.addresses and len(source.planes) == 3:
+        source = transfer.gather_planes(source, 1)
+    return kernel.prepare_planes(dst.device, source, dst.planes[0].view)[0]
 
 
 class _TensorCall:
     """A call from one GCTensor to another."""
 
-    def __init__(self, general: Call, prepare: Callable[[Operand, Operand], Any], dst: TensorInfo) -> None:
+    def __init__(self, general: Call, prepare: Callable[[Any, Operand], Any], dst: TensorInfo) -> None:
         self._general, self._prepare, self._valid_region = general, prepare, dst.valid_region
         self._launch: Any = None
 
@@ -122,11 +127,43 @@ class _TensorCall:
             result = self._general(src, out)
             target = target or result
             self._result_info = target.info.clone()
-            self._launch = self._prepare(source.operand, target.operand)
+            self._launch = self._prepare(source, target.operand)
             return result
         if target is None:
             out = target = GCTensor(self._result_info.clone(), launch.device)
         else:
             target.info.valid_region = self._valid_region
         launch.device.submit(launch, (target.buffer, source.buffer))
+        return out
+
+
+class _TensorPlanesCall:
+    """A call from `Planes` of GCTensors to a GCTensor."""
+
+    def __init__(self, general: Call, prepare: Callable[[Any, Operand], Any], dst: TensorInfo) -> None:
+        self._general, self._prepare, self._valid_region = general, prepare, dst.valid_region
+        self._launches: BoundedCache[int, Any] = BoundedCache(max_entries=16)  # by V's distance from U
+
+    def __call__(self, planes: Planes, out: Any) -> Any:
+        buffers, apart = [each.buffer for each in planes.tensors], 0
+        if profiling or len(set(buffers)) < len(buffers) or out in planes.tensors:
+            return self._general(planes, out)
+        if len(buffers) == 3 and not planes.tensors[0].device.limits.addresses:  # U and V share a binding
+            luma, u, v = buffers
+            if u.whole is not v.whole:
+                return self._general(planes, out)
+            apart = v.origin - u.origin
+            buffers = [luma, u, v] if apart > 0 else [luma, v, u]
+        launch = self._launches.get(apart)
+        if launch is None:
+            result = self._general(planes, out)
+            self._result_info = result.info.clone()
+            if (launch := self._prepare(planes, result.operand)) is not None:
+                self._launches.put(apart, launch)
+            return result
+        if out is None:
+            out = GCTensor(self._result_info.clone(), launch.device)
+        else:
+            out.info.valid_region = self._valid_region
+        launch.device.submit(launch, (out.buffer, *buffers))
         return out

@@ -88,18 +88,13 @@ class _TurnedResult(_Turned):
         self._inner(sources, self._view(dst))
 
     def shortcut(
-        self,
-        general: Call,
-        arrange: Arrange,
-        source: Container,
-        out: Container | None,
-        layouts: tuple[DataLayout, DataLayout],
+        self, general: Call, arrange: Arrange, src: Any, out: Container | None, dst_layout: DataLayout
     ) -> Call:
-        def turned(src: Operand, dst: Operand) -> tuple[Operand, Operand]:
-            src, dst = arrange(src, dst)
-            return src, self._view(dst)
+        def turned(src: Any, dst: Operand) -> tuple[Operand, Operand]:
+            source, dst = arrange(src, dst)
+            return source, self._view(dst)
 
-        return self._inner.shortcut(general, turned, source, out, layouts)
+        return self._inner.shortcut(general, turned, src, out, dst_layout)
 
 
 class _TurnedSource(_Turned):

@@ -38,7 +38,8 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
 
 Call = Callable[[Any, Any], Any]  # from `src` and `out` to the result
-Arrange = Callable[[Operand, Operand], tuple[Operand, Operand]]  # other views of a source and a destination
+# From a call's `src` and its destination, to the operands that a workload is to be given.
+Arrange = Callable[[Any, Operand], tuple[Operand, Operand]]
 
 
 def check_workload(
@@ -132,16 +133,11 @@ class Workload(ABC):
         return call
 
     def shortcut(
-        self,
-        general: Call,
-        arrange: Arrange,
-        source: Container,
-        out: Container | None,
-        layouts: tuple[DataLayout, DataLayout],
+        self, general: Call, arrange: Arrange, src: Any, out: Container | None, dst_layout: DataLayout
     ) -> Call:
-        """A quicker form of a call that runs this workload on the views that `arrange` takes of its tensors.
+        """A quicker form of a call that runs this workload on views of its tensors, and on no copies.
 
-        It is given what `bind`'s call is.
+        It serves what has the signatures of `out` and of `src`, which is a tensor or `Planes`.
         """
         return general
 

@@ -80,6 +80,27 @@ def test_planes_in_separate_tensors_whole_cropped_and_listed(place, rng, name):
     assert_array_equal(place.get(pre(planes[0], boxes)[0]), resized(chains.cropped(rgb[0], b) for b in boxes))
 
 
+@pytest.mark.parametrize("form", ["three", "two", "buffer"])
+def test_repeated_calls_read_each_frames_own_planes(place, rng, form):
+    """From about the fifth, a call only looks at addresses."""
+    pre = Preprocess((12, 20), like="pillow", matrix="bt709", backend=place.backend, **PIXELS)
+    out, kept = place.put(np.zeros((1, 12, 20, 3), np.uint8)), []
+    for index in range(14):
+        y, u, v = yuv = noise_yuv(rng, "i420", 30, 22)
+        if form == "buffer":
+            planes = Planes.from_buffer(place.put(stacked("yv12", *yuv).ravel()), "yv12", (30, 22))
+        elif form == "two":
+            planes = Planes(place.put(y), place.put(np.dstack([u, v])))
+        else:  # V lies now before U, and now after it
+            order = -1 if index % 2 else 1
+            planes = Planes(*[place.put(each) for each in yuv[::order]][::order])
+        kept.append(planes)
+
+        tensor, _ = pre(planes, out=out if form == "two" else None)
+
+        assert_array_equal(place.get(tensor)[0], chains.pillow_resize(decoded("i420", yuv), (12, 20)))
+
+
 def test_a_batch_of_planes(place, rng):
     frames = [noise_yuv(rng, "nv12", 21, 35) for _ in range(3)]
     y, uv = np.stack([y for y, _, _ in frames]), np.stack([np.dstack(chroma) for _, *chroma in frames])

@@ -35,7 +35,7 @@ def test_a_phones_frame_equals_the_chain(place, rng, like, resize, degrees):
         (32, 36), fit="letterbox", source="nv21", rotate=degrees, like=like, backend=place.backend, **PIXELS
     )
 
-    for _ in range(2):  # a repeated call takes another path
+    for _ in range(7):  # a repeated call takes another path
         assert_array_equal(place.get(pre(place.put(frame))[0])[0], chains.letterboxed(resize, rgb, (32, 36)))
 
 

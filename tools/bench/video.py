@@ -136,9 +136,11 @@ def _prepare(job: Job, place: str, degrees: int, apart: bool) -> tuple[Call, str
     src, last = (
         gcscale.Planes(*each) if apart else each[0] for each in (tensors, [array[-1:] for array in arrays])
     )
+    settings: dict[str, Any] = job.preprocess("auto").settings()
+    settings["rotate"] = degrees
+    del settings["backend"]
     pre, reference = (
-        gcscale.Preprocess(**job.preprocess(backend).settings() | {"rotate": degrees})
-        for backend in (places.backend_of(place), "reference")
+        gcscale.Preprocess(**settings, backend=backend) for backend in (places.backend_of(place), "reference")
     )
     out = places.unpadded(gcscale.TensorInfo(job.shape, DataType.F32), place)
     for _ in range(8):  # a size that repeats is given programs of its own

@@ -108,7 +108,8 @@ def read_frames(frames: Any, source: SourceFormat) -> Frames:
 def _read_alike(frames: Sequence[Any], source: SourceFormat) -> Frames | None:
     """Single frames that are all of one kind, with little work for each; else None."""
     kind = type(frames[0])
-    if (kind is not np.ndarray and kind not in SIGNATURES) or len(set(map(type, frames))) > 1:
+    is_tensor = kind is np.ndarray or (kind in SIGNATURES and kind is not Planes)
+    if not is_tensor or len(set(map(type, frames))) > 1:
         return None
     first = open_tensor(frames[0], "the frame")
     layout = first.layout or layout_of(first.shape, source)

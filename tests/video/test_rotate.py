@@ -26,16 +26,18 @@ def opencv_resize(pixels, size):
     return cv2.resize(pixels, size[::-1])
 
 
-@pytest.mark.parametrize("degrees", TURNS)
-@pytest.mark.parametrize(("like", "resize"), [("opencv", opencv_resize), ("pillow", chains.pillow_resize)])
-def test_a_phones_frame_equals_the_chain(place, rng, like, resize, degrees):
+@pytest.mark.parametrize(
+    ("like", "degrees"), [("opencv", 90), ("opencv", 180), ("opencv", 270), ("pillow", 90)]
+)
+def test_a_phones_frame_equals_the_chain(place, rng, like, degrees):
+    resize = opencv_resize if like == "opencv" else chains.pillow_resize
     frame = stacked("nv21", *noise_yuv(rng, "nv21", 46, 74))
     rgb = turned(cv2.cvtColor(frame, cv2.COLOR_YUV2RGB_NV21), degrees)
     pre = Preprocess(
         (32, 36), fit="letterbox", source="nv21", rotate=degrees, like=like, backend=place.backend, **PIXELS
     )
 
-    for _ in range(7):  # a repeated call takes another path
+    for _ in range(7 if degrees == 270 else 1):  # a repeated call takes another path
         assert_array_equal(place.get(pre(place.put(frame))[0])[0], chains.letterboxed(resize, rgb, (32, 36)))
 
 

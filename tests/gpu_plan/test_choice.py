@@ -4,6 +4,7 @@ import dump_shaders
 import numpy as np
 import pytest
 
+import gcscale
 from gcscale import DataLayout, DataType, GCScaleKernel, InterpolationPolicy, TensorInfo
 from gcscale.conventions import resolve
 from gcscale.core.kernel_info import Request
@@ -18,12 +19,12 @@ from tests.gles.forced import large_gpu, resize_job
 from tests.gles.test_kernels import check_choice
 
 
-def dispatches(shape, size, policy="bilinear", device="nvidia", antialias=None, data_type=DataType.U8):
+def dispatches(shape, size, policy="bilinear", device="nvidia", antialias=None, data_type=DataType.U8, **how):
     src = TensorInfo(shape, data_type, DataLayout.NHWC)
     dst = TensorInfo((shape[0], *size, shape[3]), data_type, DataLayout.NHWC)
     kernel = GCScaleKernel()
     kernel.configure(src, dst, resolve(None).kernel_info(Request(InterpolationPolicy(policy), antialias)))
-    return kernel.schedule(View.of(src), View.of(dst), DEVICES[device]).dispatches
+    return kernel.schedule(View.of(src), View.of(dst), DEVICES[device], **how).dispatches
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -126,3 +127,37 @@ def test_dump_shaders_explains_a_resize_with_no_egl(monkeypatch, capsys):
     assert "SCALE_NEAREST_8X" in printed
     assert "(0, 48, 8)" in printed  # Compute Library's window and padding for these shapes
     assert "padding (0, 6, 0, 0)" in printed
+
+
+def test_photos_of_new_sizes_share_a_few_programs_on_llvmpipe():
+    sides = np.random.default_rng(0).integers(375, 1400, (60, 2)).tolist()
+
+    chosen = [
+        dispatches((1, side, side + extra // 4, 3), (224, 224), device="llvmpipe", repeats=False)
+        for side, extra in sides
+    ]
+
+    assert len({each.variant for found in chosen for each in found}) <= 8
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "options"),
+    [
+        ((375, 611, 3), "uint8", {"filter": "bicubic"}),
+        ((375, 611, 3), "uint8", {"filter": "bicubic", "like": "pillow"}),
+        ((380, 523, 1), "float32", {"border": "constant"}),
+    ],
+)
+def test_a_photo_has_the_same_numbers_before_and_after_it_gets_its_own_program(rng, shape, dtype, options):
+    """The first program has taps to spare, which must not let a NaN spread."""
+    photo = rng.integers(0, 256, shape).astype(dtype)
+    if dtype == "float32":
+        photo[rng.integers(0, 380, 40), rng.integers(0, 523, 40)] = np.nan
+
+    first, *_, last = [gcscale.resize(photo, (224, 224), backend="gles", **options) for _ in range(6)]
+
+    np.testing.assert_array_equal(first, last)
+    expected = gcscale.resize(photo, (224, 224), backend="reference", **options)
+    # A float sum differs in its last bits, which can change how an integer rounds.
+    tolerance = 0 if "like" in options else 1e-3 if dtype == "float32" else 1
+    np.testing.assert_allclose(first.astype(float), expected, rtol=0, atol=tolerance)

@@ -24,7 +24,7 @@ from gcscale.gpu.plan.table_stats import TableStats, round_to_bits
 from gcscale.gpu.plan.teams import Teams, list_team_variants
 from gcscale.gpu.plan.variant import Math, Variant, Walk
 
-_MAX_SOFTWARE_SUMS = 48  # llvmpipe slows fivefold with 72 values live round a loop
+_MAX_SOFTWARE_SUMS = 64  # with 72 values live round a loop, llvmpipe can be five times as slow
 _MAX_CHUNK_BYTES = 96
 _SPILLING_RATIO = 3  # a guess at what spilling costs. It is there to make two passes win
 _SKEWED_PIECE_BYTES = (8, 12, 16, 24)
@@ -128,7 +128,7 @@ def count_registers(variant: Variant, cost: Cost, profile: Profile) -> float:
     if variant.by_pixel:  # the loads of all the unrolled rows are issued first
         count += variant.columns * (variant.x_taps or variant.x_chunk) * max(variant.y_taps, 1)
     if variant.yuv:
-        count += 8
+        count += 12
     if variant.border:
         count += 2 * variant.columns
     if variant.premultiply:
@@ -201,7 +201,9 @@ def _list_load_bytes(
     if not limits.software:
         return 4, 8, 16
     # A load costs llvmpipe much the same at any width.
-    short_runs = stats.x_taps * access.src.strides.width <= 8 and not allowed.shared_runs
+    short_runs = stats.x_taps * access.src.strides.width <= 8 and not (
+        allowed.shared_runs or general.x_identity
+    )
     return (4, 16) if short_runs else (16,)
 
 

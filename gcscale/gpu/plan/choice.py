@@ -1,6 +1,7 @@
 """Choosing the variant for a task: what its tables allow, and the best candidate that fits them."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -41,6 +42,8 @@ _MAX_OPEN_ROWS = 8  # of a ring, or of scattered sums
 _SMALL_SOFTWARE_TASK, _SMALL_GPU_TASK = 1 << 20, 1 << 23
 _QUICK_SECONDS = 80e-6
 _SMALL_GPU_TAPS = 256  # an invocation waits for its loads in turn, however few invocations there are
+_PHOTO_TASK = 1 << 28  # operations that llvmpipe does in less time than it takes to compile
+_TAP_COUNTS = (2, 3, 4, 6, 8, 10, 12, 14, 16, 20, 24, 28, 32)  # those of the programs that photos share
 _MANY_OUTPUTS = 1 << 20
 
 
@@ -87,6 +90,14 @@ def choose(task: Task, access: Addressing, limits: Limits, *, repeats: bool = Fa
         own = next(_list_choices(task, access, stats, limits))
         # Where sums are too long, two passes give other last bits; a call's numbers must not change.
         return own if max(own.cost.iterations, general.cost.iterations) <= MAX_ITERATIONS else general
+    if limits.software and operations < _PHOTO_TASK and _can_round_taps(task, access, stats, limits):
+        rounded = _choose_rounded_taps(task, access, stats, limits)
+        if not repeats:
+            return rounded
+        own = next(
+            _list_choices(task, access, stats, limits)
+        )  # never `wasteful`: its numbers must not change
+        return own if own.cost.seconds < rounded.cost.seconds else rounded
     best = next(_list_choices(task, access, stats, limits))
     refilters = not best.variant.walk.shares_rows and stats.y_taps > 1.1 * stats.y_step
     wrong_order = stats.y_step > 1.5 * stats.x_step
@@ -116,6 +127,33 @@ def _choose_for_lone_image(
     if small:
         return _choose_general(task, access, stats, 0, limits)
     return next(choice for choice in _list_choices(task, access, stats, limits) if not choice.teams)
+
+
+def _can_round_taps(task: Task, access: Addressing, stats: TableStats, limits: Limits) -> bool:
+    """Whether the task filters runs of pixels whose weights can be held, and is best done in one pass."""
+    arithmetic = task.arithmetic
+    filters_runs = stats.x_taps > 1 and not (access.spread or access.alpha_apart or task.stages.yuv)
+    across_first = not (arithmetic.ordered and arithmetic.y_first) and stats.y_step <= 2 * stats.x_step
+    return (
+        filters_runs
+        and across_first
+        and stats.x_taps <= count_longest_run(access, limits)
+        and task.y.ascending
+    )
+
+
+def _choose_rounded_taps(task: Task, access: Addressing, stats: TableStats, limits: Limits) -> Choice:
+    """On llvmpipe, ranking takes as long as resizing a photo, and compiling a hundred times as long.
+
+    So a size that is new gets a variant by rule. Its count of taps is rounded up and its columns share no
+    run, so that a dozen programs serve every size. For RGB they take up to half as long again as the best.
+    """
+    variant = general_variant(task, access, limits, count_taps=True)
+    walks, scatter = _find_walks(variant, task.y, stats)
+    walk, y_taps = walks[-1]  # it shares rows, if any does
+    x_taps = min(_TAP_COUNTS[bisect_left(_TAP_COUNTS, stats.x_taps)], count_longest_run(access, limits))
+    variant = variant._replace(walk=walk, y_taps=y_taps, x_taps=x_taps)
+    return Choice(variant, estimate(variant, access, stats, limits.profile), scatter)
 
 
 def _choose_general(

@@ -92,7 +92,9 @@ def pack_units(table: AxisTable, variant: Variant, access: Addressing, left: int
     if variant.border:
         fields.append(np.zeros_like(table.starts) if outside is None else _bits(outside))
     if variant.math is not Math.COPY:
-        fields.append(_bits(weights))
+        padded = np.zeros((table.size, variant.x_taps), np.int32)  # the variant may have taps to spare
+        padded[:, : table.taps] = _bits(weights)
+        fields.append(padded)
     if table.size != units * variant.columns or variant.extra_columns:
         outputs = unit_outputs(variant, access).T - left
         fields = [field.take(outputs, axis=0, mode="clip") for field in fields]

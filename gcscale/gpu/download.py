@@ -47,7 +47,7 @@ class Download:
         """Call it after `wait`. It gives no GL command, so any thread may."""
         assert self._stage is not None
         array = self._array
-        host_copy.copy_array(array, transfer.laid_over(self._stage, array, 0, array.strides))
+        host_copy.copy_array(self._device, array, transfer.laid_over(self._stage, array, 0, array.strides))
         return array
 
     def __del__(self) -> None:

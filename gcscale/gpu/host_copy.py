@@ -3,29 +3,51 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from queue import SimpleQueue
 
 from gcscale.core.processors import available_processors
 from gcscale.core.types import Array
+from gcscale.gpu.device import Device
 
 # Less than the first is not worth waking a thread for; more than the second leaves others idle at the end.
 _LEAST_PIECE_BYTES, _MOST_PIECE_BYTES = 700 << 10, 2 << 20
+_MOST_PLANES = 3
 _THREADS = min(8, available_processors())
 
 
-def copy_array(dst: Array, src: Array) -> None:
+def copy_array(device: Device, dst: Array, src: Array) -> None:
     """`dst[...] = src`, on several threads if it is large."""
     if dst.nbytes < _LEAST_PIECE_BYTES:
         _copy(dst, src)
     else:
-        copy_arrays([(dst, src)])
+        copy_arrays(device, [(dst, src)])
 
 
-def copy_arrays(pairs: Sequence[tuple[Array, Array]]) -> None:
-    """Each (dst, src). Threads take pieces as they wake, so a late one delays nobody."""
+def copy_arrays(device: Device, pairs: Sequence[tuple[Array, Array]]) -> None:
+    """Each (dst, src), for the staging of `device`."""
     total = sum([dst.nbytes for dst, _ in pairs])
+    # A software driver's own threads need the cores.
+    is_few_and_large = len(pairs) <= _MOST_PLANES and total >= _LEAST_PIECE_BYTES
+    if is_few_and_large and not device.limits.software and (copy_rows := _find_cpu_copier()):
+        # `gles` runs where compiling would take longest, so it only uses code that is already there.
+        pairs = [pair for pair in pairs if not copy_rows(*pair, may_compile=device.backend == "cuda")]
+    if pairs:
+        _copy_on_python_threads(pairs, total)
+
+
+@cache
+def _find_cpu_copier() -> Callable[..., bool] | None:
+    try:
+        from gcscale.cpu.copying import copy_rows
+    except ImportError:  # the `cpu` extra is not installed
+        return None
+    return copy_rows
+
+
+def _copy_on_python_threads(pairs: Sequence[tuple[Array, Array]], total: int) -> None:
+    """Threads take pieces as they wake, so a late one delays nobody."""
     piece_bytes = min(max(total // _THREADS, _LEAST_PIECE_BYTES), _MOST_PIECE_BYTES)
     pieces = deque(piece for dst, src in pairs for piece in _pieces(dst, src, dst.nbytes // piece_bytes))
     helpers = min(_THREADS, len(pieces), total // piece_bytes) - 1

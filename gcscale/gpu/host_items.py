@@ -73,11 +73,12 @@ def _run_group(device: Device, plan: Plan, frames: Sequence[Operand], dst: Opera
         if size_bytes:
             stage = held.enter_context(transfer.staging(device, size_bytes))
             host_copy.copy_arrays(
+                device,
                 [
                     (transfer.laid_over(stage, plane, view.offset, view.strides), plane)
                     for frame, views in zip(frames, places, strict=True)
                     for plane, view in zip(frame.planes, views, strict=False)
-                ]
+                ],
             )
         slots, target = plan.items[:, COLUMN.slot].copy(), dst
         if dst.device is None:
@@ -107,9 +108,9 @@ def _collect(device: Device, result: Staging, view: View, slots: Array, dst: Arr
         result.fetch(view.end)
     made = np.ndarray(view.shape, dst.dtype, result.array, 0, view.strides)
     if np.array_equal(slots, np.arange(len(dst))):
-        host_copy.copy_array(dst, made)
+        host_copy.copy_array(device, dst, made)
     else:
-        host_copy.copy_arrays([(dst[slot], each) for slot, each in zip(slots, made, strict=True)])
+        host_copy.copy_arrays(device, [(dst[slot], each) for slot, each in zip(slots, made, strict=True)])
 
 
 def _staged_view(array: Array, images: int) -> View:

@@ -113,7 +113,8 @@ class HostTiles:
             held.append(source := device.memory.take_staging(tile.src_bytes))
         parts = [(plane[slices], view) for plane, (slices, view) in zip(src, tile.pieces, strict=True)]
         host_copy.copy_arrays(
-            [(transfer.laid_over(source, part, view.offset, view.strides), part) for part, view in parts]
+            device,
+            [(transfer.laid_over(source, part, view.offset, view.strides), part) for part, view in parts],
         )
         result = None
         with device, ExitStack() as stack:
@@ -139,7 +140,7 @@ class HostTiles:
         with self._device.passive:
             result.fetch(tile.dst_bytes)
         part = dst[tile.dst_slices]
-        host_copy.copy_array(part, transfer.laid_over(result, part, 0, tile.dst.strides))
+        host_copy.copy_array(self._device, part, transfer.laid_over(result, part, 0, tile.dst.strides))
         held.remove(result)
         self._device.drop(result)
         if lap:

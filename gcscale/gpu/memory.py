@@ -1,7 +1,9 @@
 """Device memory, and the pool that keeps it for reuse. A driver supplies the kinds of buffer."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from gcscale.core.errors import DeviceError, GCScaleError
@@ -65,7 +67,9 @@ class Lease:
     def __init__(self, buffer: Buffer) -> None:
         self.buffer = buffer
 
-    def __del__(self) -> None:
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if is_finalizing():  # this module's names may be gone
+            return
         try:  # noqa: SIM105 - contextlib.suppress would take as long again, on every call with new boxes
             give_back(self.buffer)
         except GCScaleError:

@@ -59,6 +59,7 @@ class GCScaleKernel:
     def _forget(self) -> None:
         self._task: Task | None = None
         self._window: Window | None = None
+        self._last_run: tuple[object, object, Any] = None, None, None  # two operands, and their launch
         self._tensors: tuple[GCTensor, GCTensor] | None = None
         self._runs = 0
         self._launches: dict[object, Launch] = {}
@@ -177,10 +178,18 @@ class GCScaleKernel:
         if not (isinstance(src, GCTensor) and isinstance(dst, GCTensor)):
             kinds = f"{type(src).__name__} and a {type(dst).__name__}"
             raise ArgumentTypeError(f"src and dst are a {kinds}; pass two GCTensors")
+        source, target, launch = self._last_run
+        if launch is not None and window is None and src.operand is source and dst.operand is target:
+            launch.device.submit(launch, (dst.buffer, src.buffer))
+            return
         if src is dst:
             raise ArgumentError("the source and destination are the same tensor; resize into another one")
-        src_info, dst_info, _ = self._configuration
-        self.run_operands(src.device, [_operand(src, src_info)], _operand(dst, dst_info), window=window)
+        (src_info, dst_info, plan), device = self._configuration, src.device
+        source, target = _operand(src, src_info), _operand(dst, dst_info)
+        self.run_operands(device, [source], target, window=window)
+        if window is None and plan.uniform and dst.device is device and self.repeats_on(device):
+            launch = self.prepare(device, source.planes[0].view, target.planes[0].view)
+            self._last_run = src.operand, dst.operand, launch
 
     def run_operands(
         self,

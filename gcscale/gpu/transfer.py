@@ -92,7 +92,7 @@ def upload(device: Device, array: Array, buffer: Buffer, offset: int, strides: S
     """Queue a copy of `array` into `buffer`. Padding between its elements is overwritten."""
     for part, at, size_bytes in _chunks(array, offset, strides):
         with staging(device, size_bytes) as stage:
-            copy_array(laid_over(stage, part, 0, strides), part)
+            copy_array(device, laid_over(stage, part, 0, strides), part)
             with device:
                 stage.flush(size_bytes)
                 device.memory.copy(stage, 0, buffer, at, size_bytes)
@@ -106,7 +106,7 @@ def download(device: Device, array: Array, buffer: Buffer, offset: int, strides:
                 device.memory.copy(buffer, at, stage, 0, size_bytes)
                 stage.mark_busy()
                 stage.fetch(size_bytes)
-            copy_array(part, laid_over(stage, part, 0, strides))
+            copy_array(device, part, laid_over(stage, part, 0, strides))
 
 
 def _chunks(array: Array, offset: int, strides: Sequence[int]) -> Iterator[tuple[Array, int, int]]:

@@ -41,6 +41,9 @@ def run(args: argparse.Namespace) -> int:
         for size, options in _list_options(like):
             with suppress(ArgumentError, gcscale.ArgumentTypeError):  # this library has no such resize
                 gcscale.resize(image, size, layout="HWC", backend="cpu", **options)
+    from gcscale.cpu.copying import copy_rows  # only now is it known that the extra is installed
+
+    copy_rows(*np.zeros((2, 4, 1 << 14), np.uint8), may_compile=True)  # for uploads to a GPU
     if not args.no_preprocess:
         _warm_preprocess(likes)
     print(f"compiled into {folder} in {time.monotonic() - start:.0f} s")

@@ -1,9 +1,12 @@
 """Large copies into and out of staging, on several threads."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from gcscale.gpu import host_copy
+from tests.gles.support import run_script
 
 VIEWS = {
     "whole": lambda array: array,
@@ -15,14 +18,34 @@ VIEWS = {
 }
 
 
+def device(backend, software=False):
+    return SimpleNamespace(backend=backend, limits=SimpleNamespace(software=software))
+
+
+@pytest.mark.parametrize("to", [device("gles", software=True), device("cuda")], ids=["python", "cpu kernel"])
 @pytest.mark.parametrize("view", VIEWS)
-def test_a_copy_is_whole_and_stays_in_its_place(rng, view):
+def test_a_copy_is_whole_and_stays_in_its_place(rng, view, to):
     src = VIEWS[view](rng.integers(1, 60000, (2, 501, 613, 3), np.uint16))
     tight, padded = np.zeros(src.shape, np.uint16), np.zeros(np.add(src.shape, (0, 0, 7, 0)), np.uint16)
 
-    host_copy.copy_array(tight, src)
-    host_copy.copy_array(padded[:, :, :-7], src)
+    host_copy.copy_array(to, tight, src)
+    host_copy.copy_array(to, padded[:, :, :-7], src)
 
     assert np.array_equal(tight, src)
     assert np.array_equal(padded[:, :, :-7], src)
     assert not padded[:, :, -7:].any()
+
+
+def test_a_copy_for_gles_compiles_no_cpu_kernel(tmp_path):
+    script = """
+        import sys, types, numpy as np
+        from gcscale.gpu import host_copy
+
+        device = types.SimpleNamespace(backend="gles", limits=types.SimpleNamespace(software=False))
+        dst, src = np.zeros((1000, 3000), np.uint8), np.ones((1000, 3000), np.uint8)
+        host_copy.copy_array(device, dst, src)
+        assert dst.all() and "numba" not in sys.modules
+    """
+    run_script(script, NUMBA_CACHE_DIR=str(tmp_path), XDG_CACHE_HOME=str(tmp_path))
+
+    assert not list(tmp_path.rglob("*.bin"))

@@ -55,8 +55,8 @@ def seconds_a_call(call: Call, block_s: float, repeats: int = REPEATS) -> float:
             call.wait()
         return (time.perf_counter() - start) / calls
 
-    block(2)  # plans, touches memory and compiles, which on CUDA the second call may do too
-    once = block(1)
+    block(2)  # plans, touches memory and compiles, which on a GPU the next few calls may do too
+    once = min(block(1), block(1)) if call.wait else block(1)
     calls = max(1, min(QUEUED_CALLS if call.wait else 2000, int(block_s / once)))
     if once > 10 * block_s:
         return statistics.median([once, block(1), block(1)])

@@ -6,7 +6,8 @@ import functools
 import os
 import pkgutil
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any
 
 import llvmlite
@@ -23,6 +24,20 @@ _lock, _fetching = threading.RLock(), threading.RLock()
 for _each in (_lock, _fetching):
     os.register_at_fork(before=_each.acquire, after_in_parent=_each.release, after_in_child=_each.release)
 _FASTCALL = 0x80
+_may_compile = ContextVar("may_compile", default=True)
+
+
+class NotCompiledError(Exception):
+    """Raised under `without_compiling`, for code that is not in the disk cache."""
+
+
+@contextlib.contextmanager
+def without_compiling() -> Iterator[None]:
+    token = _may_compile.set(False)
+    try:
+        yield
+    finally:
+        _may_compile.reset(token)
 
 
 class _MethodDefinition(ctypes.Structure):
@@ -59,6 +74,8 @@ def _fetch(key: str, compile_code: Callable[[threading.Event], bytes]) -> bytes:
         with _lock:
             return compile_code(abandoned)
 
+    if not _may_compile.get() and disk_cache.read("cpu", key) is None:
+        raise NotCompiledError
     with _fetching:
         return disk_cache.fetch("cpu", key, lambda: run_in_background(compile_alone))
 

@@ -41,7 +41,13 @@ ivec2 divide(int dividend, Divisor divisor) {
 bool find_strip() {
     // With SHUFFLES, the last lane of a subgroup makes the next one's first unit, for its neighbour's sake.
     uint index = gl_GlobalInvocationID.x - (SHUFFLES ? gl_GlobalInvocationID.x >> 5 : 0u);
+#if PIECE_ROWS
+    // A few neighbouring lanes take one unit of neighbouring sections, so that their pieces are side by side.
+    ivec2 across = divide(int(index >> params.section_bits), params.units);
+    across.x = (across.x << params.section_bits) + int(index & ((1u << params.section_bits) - 1u));
+#else
     ivec2 across = divide(int(WALK == WALK_TEAM ? gl_WorkGroupID.x : index), params.units);
+#endif
     ivec2 down = divide(across.x, params.sections);
     int top = down.y * params.section_rows;
     unit = across.y;

@@ -49,8 +49,13 @@ def _find_cpu_copier() -> Callable[..., bool] | None:
 def _copy_on_python_threads(pairs: Sequence[tuple[Array, Array]], total: int) -> None:
     """Threads take pieces as they wake, so a late one delays nobody."""
     piece_bytes = min(max(total // _THREADS, _LEAST_PIECE_BYTES), _MOST_PIECE_BYTES)
-    pieces = deque(piece for dst, src in pairs for piece in _pieces(dst, src, dst.nbytes // piece_bytes))
-    helpers = min(_THREADS, len(pieces), total // piece_bytes) - 1
+    spare = (
+        piece_bytes * 2 // 3 if len(pairs) > 1 else 0
+    )  # or a frame's planes would each be cut too coarsely
+    pieces = deque(
+        piece for dst, src in pairs for piece in _pieces(dst, src, (dst.nbytes + spare) // piece_bytes)
+    )
+    helpers = min(_THREADS, len(pieces), (total + spare) // piece_bytes) - 1
     guards = [threading.Lock() for _ in range(helpers)]
     errors: list[Exception] = []
     try:

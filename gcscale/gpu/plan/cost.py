@@ -27,6 +27,7 @@ _LONGEST_STRIP, _LONGEST_SMALL_STRIP = 256, 8  # rows
 _OVERLAP_NORM = 2.5  # bounds overlap imperfectly, so together they take this norm of their times
 _BASE_REGISTERS, _FULL_OCCUPANCY_REGISTERS = 16, 32
 _CACHED_BYTES = 16e6
+_SCATTERED_STORE_LOSS = 5  # on an H100, where each lane's vector has a sector to itself
 
 
 class Cost(NamedTuple):
@@ -211,6 +212,7 @@ class _Traffic:
     ) -> None:
         self._factors = factors = profile.factors
         self._read, self._written = read, written = count_bytes(access, stats)
+        self._piece_rows = abs(variant.piece_rows)
         self._disorder = self._tapered_disorder = self._colliding = self._unmerged = self._shared = 0.0
         if profile.software:
             return
@@ -247,6 +249,8 @@ class _Traffic:
         factors = self._factors
         # The longer the strips, the further apart in time neighbours write their parts of a sector.
         moved = self._read + self._written + self._shared * (strip - 1) / (strip + factors.shared_sector_rows)
+        if self._piece_rows and strip > self._piece_rows:  # see `_transposed_grid`
+            moved += _SCATTERED_STORE_LOSS * self._written
         if tapered:
             reread = max(halo / strip - factors.tapered_cached_ratio, 0)
             moved += factors.tapered_reread_ratio * self._read * reread

@@ -10,6 +10,9 @@ from gcscale.gpu.plan.limits import Limits
 from gcscale.gpu.plan.teams import Teams
 from gcscale.gpu.plan.variant import Variant
 
+# What lanes store side by side in a transposed destination. More would scatter their loads over more rows.
+_JOINT_STORE_BYTES, _MOST_SECTION_BITS = 64, 3
+
 
 class Grid(NamedTuple):
     units: int  # in a row
@@ -21,6 +24,7 @@ class Grid(NamedTuple):
     section_rows: int
     groups: tuple[int, int, int]  # through a layer's sections; the strips of a section; layers
     teams: Teams | None = None  # if so, units and images count whole groups' shares
+    section_bits: int = 0  # neighbouring lanes take one unit of two to this power of sections
 
 
 def make_grid(
@@ -30,13 +34,25 @@ def make_grid(
         units, images = teams.groups(access)
         return _grid(units, 1, images, access.dst.shape.height, cost, limits)._replace(teams=teams)
     if variant.piece_rows:
-        cost = cost._replace(
-            strip_rows=ceil_to_multiple(cost.strip_rows, abs(variant.piece_rows)), tapered=False
-        )
+        return _transposed_grid(access, variant, cost, limits)
     local = variant.local_size_x - variant.local_size_x // 32 * variant.shuffles
     return _grid(
         access.units(variant.own_columns), local, access.images, access.dst.shape.height, cost, limits
     )
+
+
+def _transposed_grid(access: Addressing, variant: Variant, cost: Cost, limits: Limits) -> Grid:
+    """Strips are whole pieces. Where each is just one, neighbouring lanes fill whole sectors together."""
+    rows, local, units = abs(variant.piece_rows), variant.local_size_x, access.units(variant.columns)
+    cost = cost._replace(strip_rows=ceil_to_multiple(cost.strip_rows, rows), tapered=False)
+    grid = _grid(units, local, access.images, access.dst.shape.height, cost, limits)
+    bits = min(
+        (max(_JOINT_STORE_BYTES // (rows * access.piece_bytes), 1) - 1).bit_length(), _MOST_SECTION_BITS
+    )
+    groups = -(-units * ceil_to_multiple(grid.sections * grid.images_per_layer, 1 << bits) // local)
+    if grid.section_rows > rows or groups > limits.groups:
+        return grid
+    return grid._replace(groups=(groups, *grid.groups[1:]), section_bits=bits)
 
 
 def _grid(units: int, local: int, images: int, height: int, cost: Cost, limits: Limits) -> Grid:

@@ -249,6 +249,7 @@ def pack_params(
         images=grid.images,
         strip_rows=grid.strip_rows,
         taper=grid.taper,
+        section_bits=grid.section_bits,
         section_rows=grid.section_rows,
         teams=teams.in_group,
         team_width=teams.width,

@@ -104,6 +104,7 @@ class Params(NamedTuple):
     images: int
     strip_rows: int
     taper: int
+    section_bits: int
     section_rows: int
     teams: int
     team_width: int

@@ -29,6 +29,21 @@ def remembered(function: F) -> F:
     return cast(F, call)
 
 
+def hashed_once(kind: type[V]) -> type[V]:
+    """For a frozen dataclass that is in the keys of hot caches, and is never pickled."""
+    find_hash = kind.__hash__
+
+    def remembered_hash(self: Any) -> int:
+        try:
+            return self._hash  # type: ignore[no-any-return]
+        except AttributeError:
+            object.__setattr__(self, "_hash", find_hash(self))
+            return remembered_hash(self)
+
+    kind.__hash__ = remembered_hash  # type: ignore[method-assign]
+    return kind
+
+
 @dataclass(slots=True)
 class _Entry(Generic[V]):
     value: V

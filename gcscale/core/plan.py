@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gcscale.core.cache import hashed_once
 from gcscale.core.pixel_formats import PixelFormat, YuvMatrix
 from gcscale.core.table_store import TableBatch, TableStore
 from gcscale.core.tables import AxisTable, identity
@@ -42,6 +43,7 @@ class Descale:
         return Descale(shift, 1 << shift >> 1)
 
 
+@hashed_once
 @dataclass(frozen=True)
 class Arithmetic:
     """How the two passes round. Their order binds a backend only if `ordered`."""
@@ -70,6 +72,7 @@ class Rounding(Enum):
     HALF_AWAY = "half_away"
 
 
+@hashed_once
 @dataclass(frozen=True)
 class Stages:
     """Everything round the filter. Types are plain, never quantised."""

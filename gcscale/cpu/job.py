@@ -4,6 +4,7 @@ import time
 from array import array
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from gcscale.core.window import Window
 from gcscale.cpu import pool
 from gcscale.cpu.jit.loader import driver_function
 from gcscale.cpu.plan.arrays import describe_fill, describe_source, extent
+from gcscale.cpu.plan.pipeline import RowPipeline
 from gcscale.cpu.plan.simplify import halves, simplified
 from gcscale.cpu.plan.tables import OwnedHeap, axis_record, store_records
 from gcscale.cpu.records.base import address
@@ -70,8 +72,18 @@ class CpuJob:
         """Gives what the job must keep alive."""
         job, origin, parts = self._record, address(sources[0]), (Part.struct * len(sources))()
         self._pipelines = []
+        dense: dict[int, tuple[Any, RowPipeline]] = {}  # by channels: most frames differ only in their size
         for index, source in enumerate(sources):
-            parts[index], pipeline = describe_source(plan, source, dst, address(source) - origin)
+            offset, (_, height, width, channels) = address(source) - origin, source.shape
+            if not (source.flags.c_contiguous and min(height, width) > 1) or plan.stages.yuv is not None:
+                parts[index], pipeline = describe_source(plan, source, dst, offset)
+            else:
+                if channels not in dense:
+                    dense[channels] = describe_source(plan, source, dst)
+                (part, pipeline), size_bytes = dense[channels], source.nbytes
+                part.src, part.src_end = offset, offset + size_bytes
+                part.src_image, part.src_row, _, _ = source.strides
+                parts[index] = part
             self._pipelines.append(pipeline)
         items, records = np.ascontiguousarray(plan.items, np.int32), store_records(plan.tables)
         job.items, job.item_count, job.axes = address(items), len(items), address(records.addresses)

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -151,7 +151,7 @@ def _schedule(
         scheduler = _prepare_tables(device, plan, group.typical, _first_image(dst), grid)
         if grid is not None and not scheduler.stores_patches(dst.shape.batch):
             return None
-        tables = cast(_TableBuffer, scheduler.tables.memory)
+        tables: Any = scheduler.tables.memory
         slots, launches = (1 + group.buffer, 1 + len(buffers)), tables.launches
         left = scheduler.add(schedule, items, fields, group, slots, dst.shape.batch, largest)
         leases.append(tables.lease)  # taken last, so that it holds all that the dispatches name

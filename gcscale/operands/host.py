@@ -60,8 +60,9 @@ class HostArray(Container):
         if images[0] is not first:  # it is another library's
             return None
         dtype, rank = first.dtype, first.ndim
+        is_nhwc = rank == 3 and layout is DataLayout.NHWC
         operands = [
-            Operand((as_nhwc(image, layout),), data_type)
+            Operand((image[None] if is_nhwc else as_nhwc(image, layout),), data_type)
             for image in images
             if image.dtype == dtype and image.ndim == rank
         ]

@@ -14,8 +14,9 @@ from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import Array, DataLayout
 from gcscale.core.validation import MAX_TENSOR_BYTES, check_tensor
 from gcscale.operands.container import Container
-from gcscale.operands.host import HostArray
-from gcscale.preprocess.boxes import Selection
+from gcscale.operands.host import HostArray, check_apart
+from gcscale.operands.kinds import open_tensor
+from gcscale.preprocess.boxes import Selection, parse_selection
 from gcscale.preprocess.frames import Frames, picture_sizes
 from gcscale.preprocess.geometry import Crops
 from gcscale.preprocess.placement import Placements
@@ -23,6 +24,7 @@ from gcscale.preprocess.planner import Planner
 from gcscale.preprocess.settings import Settings
 from gcscale.preprocess.stages import TensorPart, check_padding, make_parts
 from gcscale.runtime import bind
+from gcscale.runtime.layer import ResizeLayer
 from gcscale.runtime.rotation import turn_workload
 from gcscale.runtime.workload import Workload, open_destination
 
@@ -61,6 +63,45 @@ class _FormatCache:
         self.tables: TableStore | None = None
 
 
+class SelectionCall:
+    """Boxes, indices or flips of one tensor on a GPU, bound to the signatures of that tensor and of `out`.
+
+    There the Python of a call takes as long as its pixels do, so nothing is read or checked that equal
+    signatures have settled. It knows the results that `learn` has been shown.
+    """
+
+    def __init__(self, settings: Settings, planner: Planner, frames: Frames, sizes: Array) -> None:
+        assert frames.layout is not None
+        self._settings, self._planner, self._sizes = settings, planner, sizes
+        self._layout, self._count, self._data_type = frames.layout, frames.length, frames.data_type
+        self._known: BoundedCache[Hashable, tuple[TensorInfo, TensorInfo, str]] = BoundedCache(
+            max_entries=512
+        )
+
+    def learn(self, call: PlannedCall) -> None:
+        workload, crops = call.parts[0][1][0], call.placements.crops
+        self._known.put((len(crops), crops.canvas), (workload.src, workload.dst, workload.backend))
+
+    def run(self, frames: Any, out: Any, chosen: Any) -> tuple[Any, Placements] | None:
+        """None, with nothing done, for a result that it does not know."""
+        settings = self._settings
+        crops = settings.geometry.place(self._sizes, parse_selection(self._count, *chosen))
+        count = crops.lengths.shape[1]
+        known = self._known.get((count, crops.canvas))
+        if known is None:
+            return None
+        if settings.pad is None and crops.padded:
+            check_padding(settings, self._data_type)
+        (src, info, backend), source = known, open_tensor(frames, "the frame")
+        target = source.new_result(info, info.data_layout) if out is None else open_tensor(out, "out")
+        sources, dst = [source.operand(self._layout)], target.operand(info.data_layout)
+        if out is not None:
+            check_apart(sources, dst)
+        for plan in self._planner.plans(crops)[0]:
+            ResizeLayer.workload_for(plan, src, info, backend)(sources, dst)
+        return target.finish(), Placements(settings, crops, count)
+
+
 class Calls:
     """Plain calls on batches are in the binder's cache. The tables of crops and lists, which may be large,
     are here, so that they go when the `Preprocess` does."""
@@ -73,6 +114,7 @@ class Calls:
 
     def clear(self) -> None:
         self._formats: dict[Hashable, _FormatCache] = {}
+        self.selections: BoundedCache[Hashable, SelectionCall] = BoundedCache(max_entries=64)
 
     def find(self, frames: Frames, selection: Selection | None, out: Container | None) -> PlannedCall:
         if selection is not None:
@@ -93,6 +135,23 @@ class Calls:
             call = bind.keep(key, call, call.parts[0][1][0].plan)
         assert isinstance(call, PlannedCall)
         return call
+
+    def keep_selection(self, key: Hashable, frames: Frames, out: Container | None, call: PlannedCall) -> None:
+        """Remember a call that has succeeded, if later ones like it can take a `SelectionCall`."""
+        settings, kept, device = self.settings, self.format_of(frames), frames.containers[0].device
+        if device is None or not call.parts or (out is not None and out.device is not device):
+            return
+        as_given = frames.layout is not None and not (frames.is_copy or frames.source.is_yuv)
+        if (
+            as_given
+            and settings.background is None
+            and not (kept.has_views or settings.patches or settings.rotate)
+        ):
+            sizes = self._sizes(frames)
+            bound = self.selections.get_or_create(
+                key, lambda: SelectionCall(settings, kept.planner, frames, sizes)
+            )
+            bound.learn(call)
 
     def is_uniform(self, frames: Frames) -> bool:
         """Whether whole frames like these take one uniform plan."""

@@ -22,7 +22,7 @@ from gcscale.core.valid_region import content_region
 from gcscale.operands.container import Container
 from gcscale.operands.kinds import open_tensor
 from gcscale.runtime.layer import ResizeLayer
-from gcscale.runtime.workload import Call, Workload, open_destination
+from gcscale.runtime.workload import Call, Workload
 
 
 class Holder(Protocol):
@@ -107,19 +107,6 @@ def run(workloads: Sequence[Workload], sources: Sequence[Operand], dst: Operand)
         sources = [workloads[0].stage(sources[0], dst)]
     for workload in workloads:
         workload(sources, dst)
-
-
-def deliver(
-    workloads: Sequence[Workload],
-    info: TensorInfo,
-    sources: Sequence[Operand],
-    like: Container,
-    out: Container | None,
-) -> Any:
-    """`run` into `out` or, if that is None, into a new tensor of `like`'s kind that `info` describes."""
-    target, dst = open_destination(info, info.data_layout, sources, like, out)
-    guarded(run, workloads, sources, dst)
-    return target.finish()
 
 
 def laid_out(info: TensorInfo, layout: DataLayout) -> TensorInfo:

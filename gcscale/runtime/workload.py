@@ -152,7 +152,10 @@ class Workload(ABC):
         return result if out is None else out
 
     def _can_use(self, operand: Operand) -> bool:
-        return all(map(is_clean, operand.planes)) if operand.device is None else self.reads_devices
+        if operand.device is not None:
+            return self.reads_devices
+        planes = operand.planes
+        return is_clean(planes[0]) if len(planes) == 1 else all(map(is_clean, planes))
 
     def _run_on_copies(self, sources: Sequence[Operand], dst: Operand) -> None:
         if not bands.needs_bands(self.plan, sources[0], dst):

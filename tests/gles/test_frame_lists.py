@@ -50,6 +50,24 @@ def test_any_number_of_boxes_writes_just_their_images(rng, upload):
         assert_array_equal(downloaded(pre(tensor, boxes)[0]), expected)
 
 
+def test_boxes_on_tensors_like_the_last_ones_are_still_checked_and_placed(rng, upload):
+    pre, out = (
+        Preprocess(SIZE, fit="letterbox", like="pillow", **PIXELS),
+        upload(noise(rng, 1, *SIZE, 3), "NHWC"),
+    )
+
+    for box in [(0, 0, 30, 10), (5, 5, 9, 25), (-4, 3, 20, 44)]:
+        frame = noise(rng, 40, 40, 3)
+        tensor, (placement,) = pre(upload(frame), [box], out=out)
+
+        assert tensor is out and placement.box == box
+        assert_array_equal(
+            downloaded(out)[0], chains.letterboxed(chains.pillow_resize, chains.cropped(frame, box), SIZE)
+        )
+    with pytest.raises(gcscale.GCScaleError, match="out has shape"):
+        pre(upload(frame), [box, box], out=out)
+
+
 def test_a_list_with_an_odd_one_out_is_refused(rng):
     pre, good = Preprocess(SIZE), gcscale.to_device(noise(rng, 8, 8, 3))
     closed = gcscale.to_device(noise(rng, 8, 8, 3))

@@ -32,16 +32,16 @@ def boxes_of(rng, count, sides, margin=0):
 
 
 def test_a_stretching_pipeline_soon_builds_nothing(rng, plans):
-    pre, frame, sheets = Preprocess((8, 8), backend="reference"), noise(rng, 120, 120, 3), []
+    pre, frame, batches = Preprocess((8, 8), backend="reference"), noise(rng, 120, 120, 3), []
 
     for _ in range(12):
         pre(frame, boxes_of(rng, 8, (20, 100)))
-        sheets.append(len(plans[-1].tables.batches))
+        batches.append(len(plans[-1].tables.batches))
 
-    assert sheets[3] == sheets[-1]
+    assert batches[3] == batches[-1]
 
 
-def test_ctrl_c_while_an_atlas_restarts_spoils_no_later_call(rng, monkeypatch):
+def test_ctrl_c_while_a_store_restarts_spoils_no_later_call(rng, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
@@ -78,7 +78,7 @@ def test_cells_of_one_area_and_two_shapes_overhang_alike(backend, rng):
     assert_array_equal(tensor, [cv2.resize(crop, (8, 8), interpolation=cv2.INTER_AREA) for crop in crops])
 
 
-def test_a_new_atlas_keeps_the_long_sides_of_letterboxes(rng, plans, monkeypatch):
+def test_a_new_store_keeps_the_long_sides_of_letterboxes(rng, plans, monkeypatch):
     monkeypatch.setattr(table_index, "MAX_STORE_BYTES", 100_000)
     pre = Preprocess((16, 16), fit="letterbox", like="pillow", backend="reference", **PIXELS)
     frame = noise(rng, 120, 120, 3)
@@ -159,7 +159,7 @@ class OneByOne(Convention):
 
 
 @pytest.mark.parametrize("fit", chains.FITS)
-def test_a_users_own_rules_are_joined_into_sheets(backend, rng, plans, fit):
+def test_a_users_own_rules_are_joined_into_batches(backend, rng, plans, fit):
     frame, boxes = noise(rng, 120, 120, 3), boxes_of(rng, 40, (1, 60), 5)
     pre = Preprocess((16, 16), fit=fit, like=OneByOne(), layout="NHWC", backend=backend)
 

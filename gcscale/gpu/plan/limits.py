@@ -1,9 +1,9 @@
 """What a device can do, and its profile. The planner reads nothing else, so it needs no context."""
 
-from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from gcscale.core.cache import hashed_once
 from gcscale.gpu.plan.profile import Profile, device_profile, requested_kind, shipped_profile
 from gcscale.gpu.plan.variant import Variant
 
@@ -21,6 +21,7 @@ _COMPILER_FEATURES = (
 )
 
 
+@hashed_once
 @dataclass(frozen=True)
 class Limits:
     """The defaults are the least that OpenGL ES 3.1 guarantees."""
@@ -44,14 +45,6 @@ class Limits:
     addresses: bool = False
     rejected: frozenset[Variant] = frozenset()  # those that the driver has got wrong
     profile: Profile = field(default_factory=lambda: shipped_profile("minimum"))
-
-    def __hash__(self) -> int:
-        return self._hash
-
-    @cached_property
-    def _hash(self) -> int:
-        """Limits are in the key of every cache of the planner."""
-        return hash(tuple([getattr(self, each.name) for each in fields(self)]))
 
     @property
     def software(self) -> bool:

@@ -23,7 +23,7 @@ class PatchGrid(NamedTuple):
     merge: int  # a square of this many by this many is listed at a time, and squares go along rows
     step: int  # a picture has room up to a multiple of this many pixels, which is whole squares
 
-    def count(self, lengths: Array) -> Array:
+    def room(self, lengths: Array) -> Array:
         """The patches that there is room for along sides of these lengths."""
         counts: Array = -(-lengths // self.step) * (self.step // self.size)
         return counts
@@ -68,7 +68,7 @@ class PatchPlan(Plan):
             x, y = map(self.pictures.tables.table, (picture.x_table, picture.y_table))
             x_tables, lefts = _add_strips(store, x, grid.size, bool(picture.flip))
             y_tables, tops = _add_strips(store, y, grid.size, False)
-            slots = grid.slots(*grid.count(np.array([x.size, y.size])).tolist())
+            slots = grid.slots(*grid.room(np.array([x.size, y.size])).tolist())
             items = np.zeros((len(tops), len(lefts), len(COLUMN)), np.int32)
             items[..., COLUMN.frame], items[..., COLUMN.flip] = picture.frame, picture.flip
             items[..., COLUMN.slot] = picture.slot + slots[: len(tops), : len(lefts)]

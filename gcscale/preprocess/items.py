@@ -78,8 +78,8 @@ class Finder(NamedTuple):
         found = self._look_up(spans, tables)
         if not self.exact_border:
             return found
-        overhangs: Array = np.not_equal(spans.inside, spans.lengths) | (spans.shift != 0)
-        for at in zip(*overhangs.nonzero(), strict=True):
+        overhangs = (spans.inside != spans.lengths) | (spans.shift != 0)
+        for at in map(tuple, np.argwhere(overhangs)):
             (live,) = self.table_index.store.table(found[at]).weights.any(axis=1).nonzero()
             first, end = (live[0], live[-1] + 1) if len(live) else (0, 0)
             spans.first[at], spans.end[at] = (

@@ -30,7 +30,7 @@ class Patches:
 
     def grids(self, lengths: Array) -> Array:
         """The columns and rows of patches that pictures of these sizes have."""
-        grids = self.grid.count(lengths)
+        grids = self.grid.room(lengths)
         if self.count is not None and (grids.prod(axis=0) > self.count).any():
             index = int(grids.prod(axis=0).argmax())
             raise ArgumentError(

@@ -238,7 +238,8 @@ class Preprocess:
         if not self._tensor_calls:
             return self._calls
         first = frames[0] if isinstance(frames, (list, tuple)) and frames else frames
-        if not isinstance(first, getattr(sys.modules.get("torch"), "Tensor", ())):
+        torch = sys.modules.get("torch")
+        if torch is None or not isinstance(first, torch.Tensor):
             return self._calls
         return self._tensor_calls.get("cuda" if first.is_cuda else "cpu", self._calls)
 

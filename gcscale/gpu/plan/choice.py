@@ -91,13 +91,9 @@ def choose(task: Task, access: Addressing, limits: Limits, *, repeats: bool = Fa
         # Where sums are too long, two passes give other last bits; a call's numbers must not change.
         return own if max(own.cost.iterations, general.cost.iterations) <= MAX_ITERATIONS else general
     if limits.software and operations < _PHOTO_TASK and _can_round_taps(task, access, stats, limits):
-        rounded = _choose_rounded_taps(task, access, stats, limits)
-        if not repeats:
-            return rounded
-        own = next(
-            _list_choices(task, access, stats, limits)
-        )  # never `wasteful`: its numbers must not change
-        return own if own.cost.seconds < rounded.cost.seconds else rounded
+        photo = _choose_for_photo(task, access, stats, limits, repeats=repeats)
+        if photo is not None:
+            return photo
     best = next(_list_choices(task, access, stats, limits))
     refilters = not best.variant.walk.shares_rows and stats.y_taps > 1.1 * stats.y_step
     wrong_order = stats.y_step > 1.5 * stats.x_step
@@ -115,11 +111,9 @@ def _choose_for_lone_image(
 
     A call's numbers must not change when it repeats, so its own variant has to filter in the same order.
     """
-    variant = general_variant(task, access, limits, count_taps=False)
-    walks, scatter = _find_walks(variant, task.y, stats)
-    walk, y_taps = walks[-1]  # it shares rows, if any does
-    variant = variant._replace(walk=walk, y_taps=y_taps)
-    general = Choice(variant, estimate(variant, access, stats, limits.profile), scatter)
+    general = _share_rows(
+        general_variant(task, access, limits, count_taps=False), task, access, stats, limits
+    )
     if general.cost.seconds > _QUICK_SECONDS or _is_doubling(task, access):
         return None
     if not repeats:
@@ -134,25 +128,40 @@ def _can_round_taps(task: Task, access: Addressing, stats: TableStats, limits: L
     arithmetic = task.arithmetic
     filters_runs = stats.x_taps > 1 and not (access.spread or access.alpha_apart or task.stages.yuv)
     across_first = not (arithmetic.ordered and arithmetic.y_first) and stats.y_step <= 2 * stats.x_step
-    return (
-        filters_runs
-        and across_first
-        and stats.x_taps <= count_longest_run(access, limits)
-        and task.y.ascending
-    )
+    holds_weights = stats.x_taps <= min(count_longest_run(access, limits), _TAP_COUNTS[-1])
+    return filters_runs and across_first and holds_weights and task.y.ascending
 
 
-def _choose_rounded_taps(task: Task, access: Addressing, stats: TableStats, limits: Limits) -> Choice:
+def _choose_for_photo(
+    task: Task, access: Addressing, stats: TableStats, limits: Limits, *, repeats: bool
+) -> Choice | None:
     """On llvmpipe, ranking takes as long as resizing a photo, and compiling a hundred times as long.
 
     So a size that is new gets a variant by rule. Its count of taps is rounded up and its columns share no
     run, so that a dozen programs serve every size. For RGB they take up to half as long again as the best.
+
+    A call's numbers must not change when it repeats, and two passes would change them. So the choice is
+    never `wasteful`, and is None if its sums are too long for one pass.
     """
-    variant = general_variant(task, access, limits, count_taps=True)
-    walks, scatter = _find_walks(variant, task.y, stats)
-    walk, y_taps = walks[-1]  # it shares rows, if any does
     x_taps = min(_TAP_COUNTS[bisect_left(_TAP_COUNTS, stats.x_taps)], count_longest_run(access, limits))
-    variant = variant._replace(walk=walk, y_taps=y_taps, x_taps=x_taps)
+    variant = general_variant(task, access, limits, count_taps=True)._replace(x_taps=x_taps)
+    rounded = _share_rows(variant, task, access, stats, limits)
+    if rounded.cost.iterations > MAX_ITERATIONS:
+        return None
+    if repeats:
+        own = next(_list_choices(task, access, stats, limits))
+        if own.cost.seconds < rounded.cost.seconds and own.cost.iterations <= MAX_ITERATIONS:
+            return own
+    return rounded
+
+
+def _share_rows(
+    variant: Variant, task: Task, access: Addressing, stats: TableStats, limits: Limits
+) -> Choice:
+    """`variant` with a walk that filters each source row once, if the table allows one."""
+    walks, scatter = _find_walks(variant, task.y, stats)
+    walk, y_taps = walks[-1]
+    variant = variant._replace(walk=walk, y_taps=y_taps)
     return Choice(variant, estimate(variant, access, stats, limits.profile), scatter)
 
 
@@ -168,10 +177,7 @@ def _choose_general(
         return Choice(variant, cost)
     if stats.y_taps <= _MAX_Y_TAPS and stats.y_step >= 1:  # too few rows are shared to repay a second table
         return Choice(variant, estimate_roughly(variant, access, stats, operations, profile))
-    walks, scatter = _find_walks(variant, task.y, stats)
-    walk, y_taps = walks[-1]  # it shares rows, if any does
-    variant = variant._replace(walk=walk, y_taps=y_taps)
-    return Choice(variant, estimate(variant, access, stats, profile), scatter)
+    return _share_rows(variant, task, access, stats, limits)
 
 
 def choose_plainer(task: Task, access: Addressing, limits: Limits) -> Choice:

@@ -80,7 +80,7 @@ class Finder(NamedTuple):
             return found
         overhangs = (spans.inside != spans.lengths) | (spans.shift != 0)
         for at in map(tuple, np.argwhere(overhangs)):
-            (live,) = self.table_index.store.table(found[at]).weights.any(axis=1).nonzero()
+            live = np.flatnonzero(self.table_index.store.table(found[at]).weights.any(axis=1))
             first, end = (live[0], live[-1] + 1) if len(live) else (0, 0)
             spans.first[at], spans.end[at] = (
                 spans.first[at] + first,

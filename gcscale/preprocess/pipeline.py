@@ -267,7 +267,7 @@ class Preprocess:
         """`key` is the quick signatures of the frames and of `out`."""
         calls = self._calls_for(frames)
         bound = calls.selections.get(key)
-        result: Result | None = bound and bind.guarded(bound.run, frames, out, chosen)
+        result: Result | None = None if bound is None else bind.guarded(bound.run, frames, out, chosen)
         if result is not None:
             return result
         target = None if out is None else open_tensor(out, "out")

@@ -8,6 +8,7 @@ import numpy as np
 
 from gcscale.core.patch_plan import PatchGrid
 from gcscale.core.plan import COLUMN, Plan
+from gcscale.core.tables import greatest
 from gcscale.core.types import Array, Size
 from gcscale.core.view import View
 from gcscale.core.window import BATCH, Window
@@ -152,9 +153,11 @@ class ItemScheduler:
         iterations = row_iterations(self.variant, most) * most
         if iterations * _USUAL_STRIP > MAX_ITERATIONS:
             each = row_iterations(self.variant, records[_AT.x_taps].astype(np.int64)) * records[_AT.y_taps]
-            left = each > MAX_ITERATIONS
-            records, iterations = records[:, ~left], int(each.max(initial=1, where=~left))
-            count = records.shape[1]
+            iterations = greatest(each)
+            if iterations > MAX_ITERATIONS:
+                left = each > MAX_ITERATIONS
+                records, iterations = records.compress(~left, axis=1), int(each.max(initial=1, where=~left))
+                count = records.shape[1]
         if not count:
             return left
 

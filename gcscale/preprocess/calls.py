@@ -11,7 +11,7 @@ from gcscale.conventions.exact import Exact
 from gcscale.core.cache import BoundedCache
 from gcscale.core.table_store import TableStore
 from gcscale.core.tensor_info import TensorInfo
-from gcscale.core.types import Array, DataLayout
+from gcscale.core.types import Array, DataLayout, InterpolationPolicy
 from gcscale.core.validation import MAX_TENSOR_BYTES, check_tensor
 from gcscale.operands.container import Container
 from gcscale.operands.host import HostArray, check_apart
@@ -197,12 +197,12 @@ class Calls:
 
     def _turn(self, upright: list[Workload], frames: Frames) -> list[Workload]:
         """Everything is planned as if the frames had been turned already."""
-        degrees, imitates = self.settings.rotate, not isinstance(self.settings.convention, Exact)
-        if not degrees:
+        settings = self.settings
+        if not settings.rotate:
             return upright
-        return [
-            each for one in upright for each in turn_workload(one, degrees, self._sizes(frames), imitates)
-        ]
+        sums = settings.info.interpolation_policy is not InterpolationPolicy.NEAREST_NEIGHBOR
+        to_the_bit, sizes = sums and not isinstance(settings.convention, Exact), self._sizes(frames)
+        return [each for one in upright for each in turn_workload(one, settings.rotate, sizes, to_the_bit)]
 
     def _describe_views(
         self, frames: Frames, part: TensorPart, dst: TensorInfo

@@ -92,6 +92,17 @@ def test_uint16_of_an_unusual_depth_must_be_named(rng):
             gcscale.resize(planes, (4, 4))
 
 
+def test_a_repeated_call_still_checks_out():
+    pre, memory = Preprocess((4, 4), backend="cpu", **PIXELS), zeros(96)
+    planes = Planes.from_buffer(memory, "nv12", (8, 8))
+    pre(planes, out=zeros(1, 4, 4, 3))
+    read_only = np.frombuffer(bytes(48), np.uint8)
+
+    for out, message in [(memory[48:], "overlaps"), (read_only, "read-only")]:
+        with pytest.raises(ArgumentError, match=message):
+            pre(planes, out=out.reshape(1, 4, 4, 3))
+
+
 def test_frames_of_a_list_must_be_of_one_kind(rng):
     yuv = noise_yuv(rng, "i420", 4, 6)
     with pytest.raises(ArgumentTypeError, match="frames 0 and 1 differ"):

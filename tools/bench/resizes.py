@@ -29,7 +29,13 @@ GPU_ROWS = {
     "G8": (Work(1, (480, 640), (224, 224), antialias=False), 10, 11),
 }
 # On CUDA tensors, in µs on an H100: each target, and the best peer's time that it was set against.
-CUDA_TARGETS = {"G1": (90, 223), "G2": (200, 470), "G3": (65, 74), "G4": (100, 261), "G5": (168, 291)}
+CUDA_TARGETS: dict[str, tuple[float, float]] = {
+    "G1": (90, 223),
+    "G2": (200, 470),
+    "G3": (65, 74),
+    "G4": (100, 261),
+    "G5": (168, 291),
+}
 CUDA_TARGETS |= {"G6": (212, 229), "G8": (8, 8.5), "G9": (11, 22)}
 CPU_ROWS = {f"C{index}": replace(GPU_ROWS[f"G{index}"][0], batch=1) for index in range(1, 5)}
 IMITATED = {"pillow": "Pillow", "opencv": "OpenCV", "torch": "torch"}

@@ -22,7 +22,8 @@ from gcscale.cpu.records.planner import JobRecord
 from gcscale.cpu.records.rows import Part
 
 # A longer job returns to Python about this often, so that signals such as Ctrl-C are answered.
-_SLICE_SECONDS, _SLICE_CYCLES = 0.04, 60_000_000
+# Before there is a time to go by, a thread's first slice is bounded by its estimate and by what it writes.
+_SLICE_SECONDS, _SLICE_CYCLES, _SLICE_BYTES = 0.04, 60_000_000, 32 << 20
 
 
 class CpuJob:
@@ -66,7 +67,9 @@ class CpuJob:
         while not driver_function("plan")(self._address):
             frame = Item(*plan.items[job.done]).frame if len(sources) > 1 else 0
             self._pipelines[frame].add_pair(job.selector, job.unit)
-        self._threads, self._units, self._is_long = job.threads, job.units, job.cycles > _SLICE_CYCLES
+        self._threads, self._units = job.threads, job.units
+        self._slices = max(job.cycles / _SLICE_CYCLES, dst.nbytes / _SLICE_BYTES)  # if one thread did it all
+        self._is_long = self._slices > 1
 
     def _list_items(self, plan: Plan, sources: Sequence[Array], dst: Array) -> object:
         """Gives what the job must keep alive."""
@@ -100,7 +103,7 @@ class CpuJob:
         threads = 1 if self._threads == 1 else pool.ready(self._threads)
         begin, count = 0, self._units
         if self._is_long:
-            count = int(count * threads * _SLICE_CYCLES / self._record.cycles)
+            count = int(count * threads / self._slices)
         while begin < self._units:
             started, end = time.monotonic(), min(begin + max(count, threads), self._units)
             self._run_units(self._address, src, dst, threads, begin, end)

@@ -32,7 +32,8 @@ _FILL_BYTES_PER_CYCLE = 24
 _TRANSPOSED_BYTES_PER_CYCLE = 5
 _WAKE_CYCLES = 11_000  # what each further thread costs the caller
 _LEAST_UNIT_CYCLES = 10_000
-_MOST_UNIT_CYCLES = 4_000_000  # Python can be interrupted only between units
+# Python can be interrupted only between units. Writing to new pages can take far longer than any estimate.
+_MOST_UNIT_CYCLES, _MOST_UNIT_BYTES = 4_000_000, 4 << 20
 _UNITS = 12  # for each thread, so that they finish together
 _ROUNDING = 2.0**-17  # the most that float32 moves a number under 256
 
@@ -161,7 +162,8 @@ def _cut_into_units(job: JobRecord) -> None:
     # Here the time, cycles / threads + threads * _WAKE_CYCLES, is least.
     threads = truncate(square_root(job.cycles / _WAKE_CYCLES + 0.25) + 0.5)
     share = job.cycles / least(threads, job.thread_limit)
-    unit = least(most(_LEAST_UNIT_CYCLES, share / _UNITS), _MOST_UNIT_CYCLES) if threads > 1 else share
+    longest = least(_MOST_UNIT_CYCLES, job.cycles * _MOST_UNIT_BYTES / most(job.dst_end - job.dst_begin, 1))
+    unit = most(_LEAST_UNIT_CYCLES, least(share / _UNITS, longest)) if threads > 1 else share
     for index in range(job.part_count):
         part = job.parts[index]
         if unit >= part.cycles:
@@ -169,7 +171,7 @@ def _cut_into_units(job: JobRecord) -> None:
         else:
             row_cycles = part.cycles / part.rows
             count = round_up(most(truncate(unit / row_cycles) + 1, 2 * part.restart), part.group)
-            count, rows = least(count, truncate(4 * _MOST_UNIT_CYCLES / row_cycles) + 1), share / row_cycles
+            count, rows = least(count, truncate(2 * longest / row_cycles) + 1), share / row_cycles
             rows_each = most(truncate(rows + 0.999), 1)
             part.band = count if rows >= 4 * count else ceil_div(rows_each, ceil_div(rows_each, count))
         job.units += ceil_div(part.images * part.planes * part.rows, part.band)

@@ -14,7 +14,6 @@ import numpy as np
 
 from gcscale.conventions import resolve
 from gcscale.conventions.planner import make_plan
-from gcscale.core.cache import BoundedCache
 from gcscale.core.convention import Convention
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.layout import parse_layout, resized_shape
@@ -29,6 +28,7 @@ from gcscale.options import Options, frozen, parse_filter, parse_quantization
 from gcscale.runtime import backends, bind
 from gcscale.runtime.descriptor import ResizeDescriptor
 from gcscale.runtime.workload import Call, check_workload
+from gcscale.support.cache import BoundedCache
 
 # The signatures of `src` and `out`, and the fields of `Options`.
 Key = tuple[Hashable, Hashable, tuple[Any, ...]]

@@ -9,12 +9,12 @@ from collections.abc import Mapping
 from numbers import Number, Real
 from typing import Any, NamedTuple, TypeVar
 
-from gcscale.core.cache import remembered
 from gcscale.core.convention import Convention
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.kernel_info import Request
 from gcscale.core.types import BorderMode, InterpolationPolicy, QuantizationInfo, SamplingPolicy, Size
 from gcscale.core.validation import MAX_SIDE, check_box
+from gcscale.support.cache import remembered
 
 T = TypeVar("T")
 

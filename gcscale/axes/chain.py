@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from gcscale.axes.planner import LAYOUTS, is_channels_last, make_separable
+from gcscale.core.derived.separable import Link, Separable
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.layout import parse_layout
 from gcscale.core.operand import Operand
-from gcscale.core.separable import Link, Separable
 from gcscale.core.types import Array, DataLayout
 from gcscale.core.validation import MAX_TENSOR_BYTES
 from gcscale.operands import kinds

@@ -10,9 +10,9 @@ from typing import Any
 
 from gcscale.calls import Resizer
 from gcscale.conventions import resolve
+from gcscale.core.derived.separable import Separable, Shape, is_plain, whole_tables
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.plan import Arithmetic, Plan
-from gcscale.core.separable import Separable, Shape, is_plain, whole_tables
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import DataLayout, DataType, Size
 from gcscale.options import MalformedError, Options, frozen, parse_size

@@ -17,9 +17,9 @@ from gcscale.axes.chain import bind_chain, bind_images
 from gcscale.axes.planner import channel_axis, is_channels_last, make_float_separable
 from gcscale.conventions import resolve
 from gcscale.core.convention import Convention
+from gcscale.core.derived.separable import Separable, with_lengths
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.plan import Precision
-from gcscale.core.separable import Separable, with_lengths
 from gcscale.core.types import DataType
 from gcscale.gpu.dlpack import data_type_named
 from gcscale.operands import kinds

@@ -23,8 +23,8 @@ from gcscale.cli.picture import Picture, ReadOptions
 from gcscale.cli.reading import layout_of, map_array, read_picture
 from gcscale.cli.resampling import Resampler
 from gcscale.cli.tiff import move_georeferencing
-from gcscale.core.processors import available_processors
 from gcscale.core.types import Size
+from gcscale.support.processors import available_processors
 
 _QUEUED = 2000  # files handed to the threads at a time
 _SHARES, _SHARE_BYTES = 256, 8 << 20  # the memory that the files in progress may take together

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from gcscale.core import tables
-from gcscale.core.cache import remembered
 from gcscale.core.convention import Convention, Recipe, Source
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.kernel_info import Request, Sampling, ScaleKernelInfo
@@ -14,6 +13,7 @@ from gcscale.core.plan import Arithmetic, Precision, Rounding
 from gcscale.core.rule import Outputs, Rule
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import Array, BorderMode, DataType, InterpolationPolicy, SamplingPolicy, Size
+from gcscale.support.cache import remembered
 
 _NEAREST, _BILINEAR, _AREA = (
     InterpolationPolicy.NEAREST_NEIGHBOR,

@@ -8,12 +8,12 @@ import numpy as np
 
 from gcscale.conventions import rules
 from gcscale.core import filters, tables
-from gcscale.core.cache import remembered
 from gcscale.core.convention import Convention, Recipe, Source
 from gcscale.core.kernel_info import Request, Sampling, ScaleKernelInfo
 from gcscale.core.rule import Outputs, Rule
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import Array, BorderMode, DataType, InterpolationPolicy, Size
+from gcscale.support.cache import remembered
 
 _NEAREST, _CUBIC = InterpolationPolicy.NEAREST_NEIGHBOR, InterpolationPolicy.BICUBIC
 _TYPES = (DataType.U8, DataType.S8, DataType.U16, DataType.S16, *rules.FLOATS)

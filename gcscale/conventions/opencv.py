@@ -9,13 +9,13 @@ import numpy as np
 from gcscale.conventions import opencv_area, rules
 from gcscale.conventions.opencv_area import step_of
 from gcscale.core import filters, tables
-from gcscale.core.cache import remembered
 from gcscale.core.convention import Convention, Recipe, Source
 from gcscale.core.kernel_info import Request, ScaleKernelInfo
 from gcscale.core.plan import Arithmetic, Descale, Precision
 from gcscale.core.rule import Outputs, Rule
 from gcscale.core.tables import AxisTable, Taps
 from gcscale.core.types import Array, BorderMode, DataType, InterpolationPolicy, SamplingPolicy, Size
+from gcscale.support.cache import remembered
 
 _NEAREST, _LINEAR = InterpolationPolicy.NEAREST_NEIGHBOR, InterpolationPolicy.BILINEAR
 _AREA, _CUBIC = InterpolationPolicy.AREA, InterpolationPolicy.BICUBIC

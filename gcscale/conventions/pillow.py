@@ -8,7 +8,6 @@ import numpy as np
 
 from gcscale.conventions import rules
 from gcscale.core import filters, tables
-from gcscale.core.cache import remembered
 from gcscale.core.convention import Convention, Recipe, Source
 from gcscale.core.filters import Filter
 from gcscale.core.kernel_info import Box, Edges, Request, ScaleKernelInfo
@@ -16,6 +15,7 @@ from gcscale.core.plan import Arithmetic, Rounding
 from gcscale.core.rule import Outputs, Rule
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import Array, BorderMode, DataType, InterpolationPolicy, Size
+from gcscale.support.cache import remembered
 
 _NEAREST = InterpolationPolicy.NEAREST_NEIGHBOR
 _FILTERS = filters.FILTERS | {

@@ -2,7 +2,6 @@
 
 from gcscale.conventions.arm import acl_defines, acl_recipe
 from gcscale.conventions.exact import Exact
-from gcscale.core.cache import remembered
 from gcscale.core.convention import Recipe, Source
 from gcscale.core.errors import ArgumentTypeError, Status
 from gcscale.core.kernel_info import ScaleKernelInfo
@@ -11,6 +10,7 @@ from gcscale.core.tables import inside
 from gcscale.core.tensor_info import DIMENSION_OF, TensorInfo
 from gcscale.core.types import DataLayout, DataType, QuantizationInfo, Size
 from gcscale.core.validation import check_descriptions, filters_float64, status_of
+from gcscale.support.cache import remembered
 
 
 def validate_scale(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> Status:

@@ -7,13 +7,13 @@ import numpy as np
 
 from gcscale.conventions import rules
 from gcscale.core import tables
-from gcscale.core.cache import remembered
 from gcscale.core.convention import Convention, Recipe, Source
 from gcscale.core.kernel_info import Request, Sampling, ScaleKernelInfo
 from gcscale.core.plan import Arithmetic, Descale, Precision, Rounding
 from gcscale.core.rule import Outputs, Rule
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import Array, BorderMode, DataType, InterpolationPolicy, Size
+from gcscale.support.cache import remembered
 
 _NEAREST = InterpolationPolicy.NEAREST_NEIGHBOR
 _BYTES = (DataType.U8, DataType.S8)

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 from gcscale.conventions.exact import Exact
 from gcscale.conventions.torch import Torch
-from gcscale.core.cache import remembered
 from gcscale.core.convention import Recipe, Source
 from gcscale.core.kernel_info import Request, ScaleKernelInfo
 from gcscale.core.plan import Arithmetic, Precision
 from gcscale.core.types import DataType, InterpolationPolicy, Size
+from gcscale.support.cache import remembered
 
 _STRICT = Arithmetic(Precision.STRICT)
 _ANTIALIASED = (InterpolationPolicy.BILINEAR, InterpolationPolicy.BICUBIC)

@@ -15,11 +15,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gcscale.core.cache import hashed_once
 from gcscale.core.pixel_formats import PixelFormat, YuvMatrix
-from gcscale.core.table_store import TableBatch, TableStore
+from gcscale.core.store.table_store import TableBatch, TableStore
 from gcscale.core.tables import AxisTable, identity
 from gcscale.core.types import Array, DataType
+from gcscale.support.cache import hashed_once
 
 
 class Precision(Enum):

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gcscale.core.cache import BoundedCache
 from gcscale.core.filters import Filter
 from gcscale.core.tables import AxisTable, greatest
 from gcscale.core.types import Array
+from gcscale.support.cache import BoundedCache
 
 # A data set has few distinct lengths, however many sizes they make. Backends' packed forms come on top.
 _recent: BoundedCache[Hashable, AxisTable] = BoundedCache(max_entries=4096, max_bytes=32 << 20)

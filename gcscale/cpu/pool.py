@@ -14,10 +14,10 @@ import time
 import numpy as np
 
 from gcscale.core.errors import ArgumentError
-from gcscale.core.processors import available_processors
 from gcscale.cpu.jit import loader
 from gcscale.cpu.records.base import CACHE_LINE, address
 from gcscale.cpu.records.rows import KEPT_SCRATCHES, Worker, WorkerPool
+from gcscale.support.processors import available_processors
 
 MAX_THREADS = 256
 _VARIABLE = "GCSCALE_THREADS"

@@ -2,10 +2,10 @@
 
 from functools import cache
 
-from gcscale.core import disk_cache
 from gcscale.core.errors import BackendUnavailableError, DeviceError
 from gcscale.cuda.api import INSTALL_HINT, rtc
 from gcscale.gpu.assembler import check_options, included_files
+from gcscale.support import disk_cache
 
 BINDINGS = 6  # buffers that a launch can name
 _PRELUDE = "prelude.cuh"

@@ -12,7 +12,8 @@ from gcscale.cuda.compiler import BINDINGS
 from gcscale.cuda.memory import Address
 from gcscale.gpu.library import GCKernelLibrary
 from gcscale.gpu.memory import Lease
-from gcscale.gpu.plan.schedule import SRC, Dispatch, Places, Range, Schedule, replace_items
+from gcscale.gpu.plan.dispatch import Dispatch, Places, Range, replace_items
+from gcscale.gpu.plan.schedule import SRC, Schedule
 
 # A kernel's one argument is `Arguments` in shaders/prelude.cuh: a pointer for each binding, then the
 # parameters.

@@ -9,8 +9,9 @@ from gcscale.gles.binding_points import LARGE_BYTES
 from gcscale.gles.memory import GLBuffer
 from gcscale.gles.overlap import Overlap
 from gcscale.gpu.library import GCKernel, GCKernelLibrary
+from gcscale.gpu.plan.dispatch import Places, Range, replace_items
 from gcscale.gpu.plan.records import PARAMS_BYTES
-from gcscale.gpu.plan.schedule import SRC, Places, Range, Schedule, replace_items
+from gcscale.gpu.plan.schedule import SRC, Schedule
 from gcscale.gpu.plan.variant import Variant
 
 

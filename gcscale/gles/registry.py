@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gcscale.core.errors import BackendUnavailableError, DeviceError
-from gcscale.core.processors import available_processors
 from gcscale.gles.current_context import Binding, OwnContext
 from gcscale.gles.egl import EGL, INSTALL_HINT, Display, render_nodes
+from gcscale.support.processors import available_processors
 
 if TYPE_CHECKING:
     from gcscale.gles.device import GLDevice

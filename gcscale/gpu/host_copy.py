@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from queue import SimpleQueue
 
-from gcscale.core.processors import available_processors
 from gcscale.core.types import Array
 from gcscale.gpu.device import Device
+from gcscale.support.processors import available_processors
 
 # Less than the first is not worth waking a thread for; more than the second leaves others idle at the end.
 _LEAST_PIECE_BYTES, _MOST_PIECE_BYTES = 700 << 10, 2 << 20

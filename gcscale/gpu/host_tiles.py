@@ -14,7 +14,8 @@ from gcscale.core.window import Window
 from gcscale.gpu import host_copy, transfer
 from gcscale.gpu.device import Device, Launch
 from gcscale.gpu.memory import Buffer, Staging
-from gcscale.gpu.plan.schedule import SRC, Chroma, Dispatch, Schedule
+from gcscale.gpu.plan.dispatch import Dispatch
+from gcscale.gpu.plan.schedule import SRC, Chroma, Schedule
 from gcscale.gpu.plan.task import Task
 from gcscale.gpu.plan.tiles import Excerpt, find_cut
 

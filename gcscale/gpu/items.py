@@ -6,25 +6,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gcscale.core.cache import BoundedCache
+from gcscale.core.derived.patch_plan import PatchGrid, PatchPlan
 from gcscale.core.frame_list import FrameList, FrameTable, find_frame_table, pack_row
 from gcscale.core.operand import Operand
-from gcscale.core.patch_plan import PatchGrid, PatchPlan
 from gcscale.core.plan import COLUMN, Plan
 from gcscale.core.types import Array
 from gcscale.core.view import View
 from gcscale.core.window import BATCH, Window
 from gcscale.gpu.device import Device, Launch
 from gcscale.gpu.memory import Buffer, Lease
-from gcscale.gpu.plan.frames import YuvPlanes, sort_frames
-from gcscale.gpu.plan.item_tables import PackedTables, TooManyRowsError, packing_of
-from gcscale.gpu.plan.items import ItemScheduler, TableNeeds
+from gcscale.gpu.plan.dispatch import Dispatch
+from gcscale.gpu.plan.itemised.frames import YuvPlanes, sort_frames
+from gcscale.gpu.plan.itemised.item_tables import PackedTables, TooManyRowsError, packing_of
+from gcscale.gpu.plan.itemised.items import ItemScheduler, TableNeeds
 from gcscale.gpu.plan.limits import MARGIN_BYTES
-from gcscale.gpu.plan.schedule import Dispatch, Schedule
+from gcscale.gpu.plan.schedule import Schedule
 from gcscale.gpu.plan.task import Task
 from gcscale.gpu.plan.variant import Variant
 from gcscale.gpu.trial import passes_trial
 from gcscale.gpu.verification import load_verified
+from gcscale.support.cache import BoundedCache
 
 _KEPT_FORMS = 16  # of one table store
 _FIRST_TABLE_BYTES = 1 << 20

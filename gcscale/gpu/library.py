@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from gcscale.core.cache import BoundedCache
 from gcscale.gpu.assembler import assemble, kernel_file
 from gcscale.gpu.device import Device, get_device
+from gcscale.support.cache import BoundedCache
 
 PROGRAM_CACHE_SIZE = 256
 

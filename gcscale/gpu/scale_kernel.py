@@ -34,8 +34,9 @@ from gcscale.gpu.host_tiles import HostPart, HostTiles, Lap
 from gcscale.gpu.items import ItemSchedule, launch_items, place_frames
 from gcscale.gpu.memory import Lease
 from gcscale.gpu.plan.choice import choose
+from gcscale.gpu.plan.dispatch import Dispatch
 from gcscale.gpu.plan.limits import Limits
-from gcscale.gpu.plan.schedule import SRC, Chroma, Dispatch, Schedule
+from gcscale.gpu.plan.schedule import SRC, Chroma, Schedule
 from gcscale.gpu.plan.task import Task
 from gcscale.gpu.tensor import GCTensor
 from gcscale.gpu.trial import passes_trial

@@ -8,16 +8,17 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
-from gcscale.core import disk_cache
 from gcscale.core.errors import DeviceError
 from gcscale.core.operand import DevicePlane, Operand
 from gcscale.core.plan import Plan
 from gcscale.core.view import View
 from gcscale.core.window import Window
 from gcscale.gpu.assembler import assemble, kernel_file
-from gcscale.gpu.plan.schedule import SRC, Chroma, Dispatch, Schedule
+from gcscale.gpu.plan.dispatch import Dispatch
+from gcscale.gpu.plan.schedule import SRC, Chroma, Schedule
 from gcscale.gpu.plan.variant import Variant
 from gcscale.gpu.trial import passes_trial
+from gcscale.support import disk_cache
 
 T = TypeVar("T")
 _CACHE, _PASSED, _FAILED = "verdicts", b"passed", b"failed"

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from gcscale.conventions.exact import Exact
-from gcscale.core.cache import BoundedCache
-from gcscale.core.table_store import TableStore
+from gcscale.core.store.table_store import TableStore
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import Array, DataLayout, InterpolationPolicy
 from gcscale.core.validation import MAX_TENSOR_BYTES, check_tensor
@@ -27,6 +26,7 @@ from gcscale.runtime import bind
 from gcscale.runtime.layer import ResizeLayer
 from gcscale.runtime.rotation import turn_workload
 from gcscale.runtime.workload import Workload, open_destination
+from gcscale.support.cache import BoundedCache
 
 _BYTES_AN_ITEM = 256  # that a kept call holds, at most: its frame's shape, its sizes and its row
 

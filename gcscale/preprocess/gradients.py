@@ -11,9 +11,9 @@ import numpy as np
 import torch
 
 from gcscale.axes.torch_operator import EagerResize
+from gcscale.core.derived.separable import Separable, whole_tables
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.plan import COLUMN, Arithmetic, Plan, Stages
-from gcscale.core.separable import Separable, whole_tables
 from gcscale.core.types import DataLayout, DataType
 from gcscale.preprocess.calls import Calls
 from gcscale.preprocess.frames import Frames, layout_of

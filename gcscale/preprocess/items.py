@@ -9,7 +9,7 @@ import numpy as np
 from gcscale.core.convention import AxisRule
 from gcscale.core.plan import COLUMN
 from gcscale.core.rule import Rule
-from gcscale.core.table_index import RuleTables, Scaling, TableIndex
+from gcscale.core.store.table_index import RuleTables, Scaling, TableIndex
 from gcscale.core.tables import greatest
 from gcscale.core.types import Array
 from gcscale.preprocess.geometry import Crops

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from gcscale.core.cache import BoundedCache
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.types import DataType
 from gcscale.operands.device import is_device_tensor
@@ -15,6 +14,7 @@ from gcscale.preprocess.frames import picture_sizes, read_frames
 from gcscale.preprocess.placement import Placements
 from gcscale.preprocess.settings import Settings
 from gcscale.preprocess.sources import SOURCES
+from gcscale.support.cache import BoundedCache
 
 _AS_LABELS = {
     **dict.fromkeys(

@@ -1,6 +1,6 @@
 """A tensor of patches, as vision transformers take it.
 
-The kernels see it through a strided view, as a batch of small images: see `core/patch_plan.py`.
+The kernels see it through a strided view, as a batch of small images: see `core/derived/patch_plan.py`.
 """
 
 import math
@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from gcscale.core.derived.patch_plan import PatchGrid
 from gcscale.core.errors import ArgumentError
 from gcscale.core.operand import Operand
-from gcscale.core.patch_plan import PatchGrid
 from gcscale.core.types import Array
 from gcscale.preprocess.arguments import parse_count, parse_fields, parse_flag
 

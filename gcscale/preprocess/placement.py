@@ -7,8 +7,8 @@ from typing import Any, overload
 
 import numpy as np
 
+from gcscale.core.derived.rotation import turn_coordinates, turn_size
 from gcscale.core.errors import ArgumentError
-from gcscale.core.rotation import turn_coordinates, turn_size
 from gcscale.core.types import Array, DataLayout, Size
 from gcscale.preprocess.geometry import Crops
 from gcscale.preprocess.restore import AxisPlacement, restore

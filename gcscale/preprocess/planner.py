@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gcscale.core.convention import AxisRule, Recipe, Source
-from gcscale.core.patch_plan import PatchPlan
+from gcscale.core.derived.patch_plan import PatchPlan
 from gcscale.core.plan import COLUMN, Arithmetic, Plan, Precision, Stages
-from gcscale.core.table_index import RuleTables, Scaling, TableIndex
-from gcscale.core.table_store import TableBatch, TableStore
+from gcscale.core.store.table_index import RuleTables, Scaling, TableIndex
+from gcscale.core.store.table_store import TableBatch, TableStore
 from gcscale.core.tables import AxisTable, greatest, least
 from gcscale.core.types import Array, DataType, InterpolationPolicy
 from gcscale.preprocess.geometry import Crops

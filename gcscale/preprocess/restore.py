@@ -9,12 +9,12 @@ import numpy as np
 
 from gcscale.conventions.exact import Exact
 from gcscale.core.convention import Source
+from gcscale.core.derived.rotation import UNDOING, turn_coordinates, turn_size
 from gcscale.core.errors import ArgumentError
 from gcscale.core.kernel_info import ScaleKernelInfo
 from gcscale.core.layout import parse_layout, resized_shape
 from gcscale.core.operand import Operand
 from gcscale.core.plan import Arithmetic, Plan, Precision, Stages
-from gcscale.core.rotation import UNDOING, turn_coordinates, turn_size
 from gcscale.core.rule import Outputs, Rule
 from gcscale.core.tables import AxisTable
 from gcscale.core.tensor_info import TensorInfo

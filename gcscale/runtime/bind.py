@@ -11,7 +11,6 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, Protocol
 
-from gcscale.core.cache import BoundedCache
 from gcscale.core.errors import DeviceError
 from gcscale.core.layout import resized_shape, shape_in
 from gcscale.core.operand import Operand
@@ -23,6 +22,7 @@ from gcscale.operands.container import Container
 from gcscale.operands.kinds import open_tensor
 from gcscale.runtime.layer import ResizeLayer
 from gcscale.runtime.workload import Call, Workload
+from gcscale.support.cache import BoundedCache
 
 
 class Holder(Protocol):

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from gcscale.core.cache import BoundedCache
 from gcscale.core.frame_list import representatives
 from gcscale.core.operand import Operand
 from gcscale.core.plan import Plan
@@ -21,6 +20,7 @@ from gcscale.operands.planes import Planes, tensors_of
 from gcscale.runtime.profiler import active as profiling
 from gcscale.runtime.profiler import stopwatch
 from gcscale.runtime.workload import Arrange, Call, Workload
+from gcscale.support.cache import BoundedCache
 
 
 class GpuWorkload(Workload):

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from gcscale.core.derived.rotation import UNDOING, Orientation, turn_plan
 from gcscale.core.operand import DevicePlane, Operand
 from gcscale.core.plan import Arithmetic, Plan, Precision, Stages
-from gcscale.core.rotation import UNDOING, Orientation, turn_plan
 from gcscale.core.tables import identity
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import Array, DataLayout, Size

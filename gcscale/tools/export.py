@@ -23,10 +23,11 @@ from gcscale.core.types import Array, DataType, Size
 from gcscale.core.validation import MAX_SIDE
 from gcscale.core.view import View
 from gcscale.gpu.assembler import assemble, kernel_file
+from gcscale.gpu.plan.dispatch import Range
 from gcscale.gpu.plan.limits import MARGIN_BYTES, Limits, described_limits
 from gcscale.gpu.plan.profile import GPU_KINDS, requested_kind
 from gcscale.gpu.plan.records import PARAMS_BYTES
-from gcscale.gpu.plan.schedule import DST, SRC, Range, Schedule
+from gcscale.gpu.plan.schedule import DST, SRC, Schedule
 from gcscale.gpu.plan.task import Task
 from gcscale.gpu.trial import FLOAT_NOISE, find_tolerance
 from gcscale.operands import yuv

@@ -21,8 +21,8 @@ from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import BorderMode, DataType, InterpolationPolicy
 from gcscale.core.view import View
 from gcscale.gpu.assembler import assemble, kernel_file
+from gcscale.gpu.plan.dispatch import Range
 from gcscale.gpu.plan.profile import shipped_profile
-from gcscale.gpu.plan.schedule import Range
 from gcscale.gpu.plan.variant import Variant
 from gcscale.gpu.scale_kernel import GCScaleKernel
 from gcscale.tools.seeded import DEVICES

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 import gcscale
-from gcscale.core import disk_cache
 from gcscale.core.errors import ArgumentError
+from gcscale.support import disk_cache
 from gcscale.tools.everyday import EVERYDAY_JOBS
 
 _DTYPES = ("uint8", "int8", "uint16", "int16", "float16", "float32", "float64")

@@ -20,7 +20,7 @@ TREES = {
 }
 # A part is a folder or a top-level module. It may import itself and the tiers before its own.
 TIERS = [
-    "version",
+    "version support",
     "core",
     "conventions operands gpu.plan",
     "cpu",

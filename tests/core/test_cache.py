@@ -1,6 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
-from gcscale.core.cache import BoundedCache, remembered
+from gcscale.support.cache import BoundedCache, remembered
 
 
 def test_the_oldest_unread_entry_goes_first():

@@ -4,7 +4,7 @@ import numpy as np
 
 from gcscale.core.plan import Arithmetic, Item, Plan, Stages
 from gcscale.core.reference import run_items, run_plan
-from gcscale.core.table_store import TableBatch, TableStore
+from gcscale.core.store.table_store import TableBatch, TableStore
 from gcscale.core.tables import identity
 from gcscale.core.types import DataType
 

@@ -11,8 +11,8 @@ from gcscale.conventions import NAMES, resolve
 from gcscale.conventions.onnx import CROP, TRANSFORMS, Axis, Onnx
 from gcscale.core.convention import Source
 from gcscale.core.kernel_info import Request
-from gcscale.core.table_batches import TableRequest, build_batches
-from gcscale.core.table_index import Scaling, TableIndex
+from gcscale.core.store.table_batches import TableRequest, build_batches
+from gcscale.core.store.table_index import Scaling, TableIndex
 from gcscale.core.types import BorderMode, DataType, InterpolationPolicy, SamplingPolicy
 
 # Single pixels, equal lengths, whole ratios, and inputs shorter than their neighbours' taps.

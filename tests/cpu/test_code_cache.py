@@ -7,14 +7,14 @@ import sys
 from pathlib import Path
 
 import gcscale
-from gcscale.core import disk_cache
 from gcscale.cpu import target
+from gcscale.support import disk_cache
 
 ROOT = Path(__file__).parents[2]
 # Prints whether Numba was needed, and how many routines had to be written.
 RESIZE = """
 import sys, numpy, gcscale
-from gcscale.core import disk_cache
+from gcscale.support import disk_cache
 written, write = [], disk_cache.write
 disk_cache.write = lambda *arguments: written.append(write(*arguments))
 for size in {sizes}:

@@ -4,7 +4,7 @@ import pytest
 from gcscale.core import reference
 from gcscale.core.operand import Operand
 from gcscale.core.plan import Item, Plan, Stages
-from gcscale.core.table_store import TableBatch, TableStore
+from gcscale.core.store.table_store import TableBatch, TableStore
 from gcscale.core.tables import AxisTable
 from gcscale.core.tensor_info import TensorInfo, as_nhwc
 from gcscale.core.types import DataLayout, DataType

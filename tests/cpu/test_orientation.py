@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gcscale.core.plan import Item, Plan, Stages
-from gcscale.core.table_store import TableBatch, TableStore
+from gcscale.core.store.table_store import TableBatch, TableStore
 from gcscale.core.types import DataType
 from tests.cpu.plans import RECIPES, check, laid_out, noise, plain, plan_of, run, table
 

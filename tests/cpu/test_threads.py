@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import gcscale
-from gcscale.core import processors
 from gcscale.cpu import job, pool
+from gcscale.support import processors
 
 
 def resize(image, size=(301, 203)):

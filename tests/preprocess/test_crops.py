@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gcscale
 from gcscale import Preprocess
 from gcscale.conventions import NAMES
-from gcscale.core import table_index
+from gcscale.core.store import table_index
 from tests.preprocess import chains
 from tests.preprocess.chains import FILTERED, FLOAT32, MEAN, PIXELS, STD, noise, normalized
 

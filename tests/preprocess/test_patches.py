@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import gcscale
 from gcscale import Preprocess
-from gcscale.core.patch_plan import PatchPlan
+from gcscale.core.derived.patch_plan import PatchPlan
 from tests.preprocess import chains
 from tests.preprocess.chains import FLOAT32, MEAN, STD, noise, normalized
 

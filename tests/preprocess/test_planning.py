@@ -9,9 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gcscale
 from gcscale import BorderMode, Preprocess, SamplingPolicy
-from gcscale.core import filters, table_index, tables
+from gcscale.core import filters, tables
 from gcscale.core.convention import Convention, Recipe
 from gcscale.core.plan import Arithmetic
+from gcscale.core.store import table_index
 from gcscale.runtime.workload import Workload
 from tests.preprocess import chains
 from tests.preprocess.chains import FILTERED, PIXELS, noise

@@ -12,11 +12,11 @@ from typing import Any
 
 import llvmlite
 
-from gcscale.core import disk_cache
 from gcscale.core.plan import Item
 from gcscale.cpu import target
 from gcscale.cpu.background import run_in_background
 from gcscale.cpu.jit import compiler
+from gcscale.support import disk_cache
 
 # One thread at a time uses LLVM, and one at a time fetches code. Both locks are held
 # across a fork, the second first, so that no child inherits a compiler in mid-stride.

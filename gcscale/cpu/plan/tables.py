@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gcscale.core.table_store import TableBatch, TableStore
+from gcscale.core.store.table_store import TableBatch, TableStore
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import Array
 from gcscale.cpu.jit import loader

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gcscale.core.cache import hashed_once
 from gcscale.gpu.plan.profile import Profile, device_profile, requested_kind, shipped_profile
 from gcscale.gpu.plan.variant import Variant
+from gcscale.support.cache import hashed_once
 
 # Wide loads run before the first element and past the last, so the buffers that a driver allocates have
 # this much spare at both ends.

@@ -7,12 +7,10 @@ run. Scratch buffers have negative slots.
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
 from gcscale.core.errors import ArgumentError
-from gcscale.core.pixel_formats import PixelFormat
 from gcscale.core.plan import Precision
 from gcscale.core.tensor_info import Axes, ceil_to_multiple
 from gcscale.core.types import Array
@@ -20,84 +18,33 @@ from gcscale.core.view import View
 from gcscale.core.window import BATCH, CHANNELS, COLUMNS, ROWS, Window
 from gcscale.gpu.plan.addressing import Addressing, by_plane, planes_are_even
 from gcscale.gpu.plan.choice import Choice, addressing_for, choose, choose_plainer
-from gcscale.gpu.plan.cost import MAX_ITERATIONS, Cost, least_seconds
-from gcscale.gpu.plan.grid import Grid, make_grid
-from gcscale.gpu.plan.limits import MARGIN_BYTES, Limits
-from gcscale.gpu.plan.packing import EVERYWHERE, NO_CHROMA, find_guard, join_guards, pack_params, pack_tables
-from gcscale.gpu.plan.records import PARAMS_BYTES, ChromaParams, ItemParams
+from gcscale.gpu.plan.cost import MAX_ITERATIONS, least_seconds
+from gcscale.gpu.plan.dispatch import (
+    Dispatch,
+    Places,
+    Range,
+    SlotView,
+    Tables,
+    bind_source,
+    bound_range,
+    make_dispatch,
+)
+from gcscale.gpu.plan.grid import make_grid
+from gcscale.gpu.plan.limits import Limits
+from gcscale.gpu.plan.packing import pack_tables
+from gcscale.gpu.plan.records import PARAMS_BYTES
 from gcscale.gpu.plan.table_stats import measure_tables
 from gcscale.gpu.plan.task import Chain, Task
 from gcscale.gpu.plan.tiles import Excerpt, find_cut
 from gcscale.gpu.plan.variant import Variant
-from gcscale.gpu.plan.yuv import find_components, set_loads
+from gcscale.gpu.plan.yuv import find_components
 
 DST, SRC = 0, 1
 SCRATCH_BYTES = 64 << 20
 _FARTHEST_BYTES = 1 << 29  # from a source's first element to the first that is read: offsets have 32 bits
 MAX_TAPS = 1024  # a float32 sum of more loses digits that matter
 
-Tables = tuple[Array, ItemParams, int]  # as `pack_tables` gives them
 Chroma = Sequence[tuple[int, View]]  # the slot and the view of each of a YUV source's planes after the first
-
-
-class Range(NamedTuple):
-    """The bytes of a buffer that a dispatch binds."""
-
-    slot: int
-    start: int
-    size: int
-
-
-class Dispatch(NamedTuple):
-    variant: Variant
-    grid: Grid
-    src: Range
-    dst: Range
-    params: bytes
-    tables: Array | Range  # its own, or those that the plan's items share
-    cost: Cost
-    items: bytes = b""  # an `ItemParams` for each image, if they differ
-    chroma: tuple[Range, ...] = ()  # the source buffers after the first
-
-
-class SlotView(NamedTuple):
-    slot: int
-    view: View
-    extent: tuple[int, int]  # of the tensor that the view is part of
-    pixel_format: PixelFormat | None = None
-    chroma: "tuple[SlotView, ...]" = ()  # a YUV source's planes after this one
-
-    @classmethod
-    def whole(cls, slot: int, view: View) -> "SlotView":
-        return cls(slot, view, view.extent)
-
-    def cut(self, window: Window) -> "SlotView":
-        chroma = self.chroma
-        if self.pixel_format is not None:
-            windows = self.pixel_format.plane_windows(window)[1:]
-            chroma = tuple([plane.cut(part) for plane, part in zip(chroma, windows, strict=True)])
-        return SlotView(self.slot, self.view.cut(window), self.extent, self.pixel_format, chroma)
-
-    @property
-    def planes(self) -> "list[SlotView]":
-        return [SlotView(self.slot, self.view, self.extent), *self.chroma]
-
-
-class Places(NamedTuple):
-    """Where a dispatch's constants lie among those of its schedule."""
-
-    params: int
-    items: int
-    tables: int
-
-
-def replace_items(constants: Array, places: Sequence[Places], dispatches: Sequence[Dispatch]) -> Array:
-    """What `Schedule.lay_out` gave, with the items of dispatches that have the same outline."""
-    constants = constants.copy()
-    memory = constants.data
-    for at, each in zip(places, dispatches, strict=True):
-        memory[at.items : at.items + len(each.items)] = each.items
-    return constants
 
 
 @dataclass
@@ -193,7 +140,7 @@ class Schedule:
         read = src.cut(footprint)
         if read.view.offset - src.view.offset > _FARTHEST_BYTES:
             return self._add(task.rebased(footprint), read, dst, depth)
-        src_ranges = self._bind_source(read)
+        src_ranges = bind_source(read, self.limits)
         dst_range = bound_range(dst.slot, dst.view, limits)
         x_groups, y_groups, z_groups = grid.groups
         bindable = limits.storage_block_bytes
@@ -215,7 +162,10 @@ class Schedule:
             wide = task.x.size * (task.x.taps + 4) > task.y.size * (task.y.taps + 4)
             axes = (COLUMNS, ROWS, CHANNELS) if wide else (ROWS, COLUMNS, CHANNELS)
             return self._split_first(task, src, dst, depth, axes, excess)
-        return self._emit(task, access, choice, grid, tables, src, src_ranges, dst_range)
+        self.dispatches.append(
+            make_dispatch(limits, task, access, choice, grid, tables, src, src_ranges, dst_range)
+        )
+        return None
 
     def _quicker_chain(self, task: Task, access: Addressing, fused: Choice) -> Chain | None:
         """Two dispatches with scratch between them, if they would beat the one."""
@@ -260,7 +210,7 @@ class Schedule:
             return self._split(task, src, dst, depth, CHANNELS, excess)
         strides, read = src.view.strides, src.cut(task.footprint(src.view.shape))
         reach = (task.y.taps - 1) * abs(strides.height) + (task.x.taps - 1) * abs(strides.width)
-        fits = all(each.size <= self.limits.storage_block_bytes for each in self._bind_source(read))
+        fits = all(each.size <= self.limits.storage_block_bytes for each in bind_source(read, self.limits))
         if not fits and (task.stages.yuv or reach + read.view.pixel_reach_bytes > room):
             return self._gather(task, src, dst, depth)
         if not self._fits(dst.view) and dst.view.pixel_reach_bytes > room:
@@ -350,88 +300,6 @@ class Schedule:
         if key not in self._tables:
             self._tables[key] = pack_tables(task, access, choice.variant, choice.scatter, choice.runs)
         return self._tables[key]
-
-    def _bind_source(self, src: SlotView) -> list[Range]:
-        """What to bind for its planes. The last range holds any planes that have none of their own."""
-        if not src.chroma:
-            return [bound_range(src.slot, src.view, self.limits)]
-        planes = src.planes
-        if self.limits.addresses:  # loads are kept within each plane
-            apart = len(planes) - 1
-        else:
-            assert planes[1].slot == planes[-1].slot, "GL has no storage buffer to spare for V"
-            apart = 0 if src.slot == planes[1].slot else 1
-        firsts, ends = zip(*[each.view.extent for each in planes[apart:]], strict=True)
-        last = bound_extent(planes[-1].slot, min(firsts), max(ends), self.limits)
-        return [*(bound_range(each.slot, each.view, self.limits) for each in planes[:apart]), last]
-
-    def _emit(
-        self,
-        task: Task,
-        access: Addressing,
-        choice: Choice,
-        grid: Grid,
-        packed: Tables,
-        src: SlotView,
-        ranges: list[Range],
-        dst: Range,
-    ) -> None:
-        variant, view, guard, chroma = choice.variant, access.src, (0, 0), NO_CHROMA
-        tables, item, last_table = packed
-        if self.limits.addresses:
-            variant = variant._replace(src_guard=True)
-            guard = find_guard(view, ascending=task.y.ascending)
-            if access.alpha_apart:  # every plane reads the last one
-                guard = guard[0], EVERYWHERE
-        place = _place_in(ranges[0], src, 0)
-        if src.pixel_format is not None:
-            planes = src.planes
-            loads, numbers, offsets = find_components(src.pixel_format, [each.view for each in planes])
-            assert loads is not None
-            place, u, v = (
-                _place_in(ranges[min(number, len(ranges) - 1)], planes[number], offset)
-                for number, offset in zip(numbers, offsets, strict=True)
-            )
-            variant, chroma = set_loads(variant, loads, len(ranges)), (u, v)
-            if self.limits.addresses:
-                guards = [find_guard(each.view, ascending=task.y.ascending) for each in planes]
-                guard = join_guards(guards, src.pixel_format)
-        item = item._replace(
-            src_offset=place.offset,
-            src_row_stride=view.strides.height,
-            src_channel_stride=view.strides.channels,
-            src_first=place.first,
-            src_end=place.end,
-        )
-        dst_offset = access.dst.offset - dst.start
-        params = pack_params(
-            task, access, grid, item, last_table=last_table, dst_offset=dst_offset, guard=guard, chroma=chroma
-        )
-        self.dispatches.append(
-            Dispatch(variant, grid, ranges[0], dst, params, tables, choice.cost, chroma=tuple(ranges[1:]))
-        )
-
-
-def _place_in(bound: Range, plane: SlotView, offset: int) -> ChromaParams:
-    """Where the samples that start `offset` bytes into a plane lie, counting from the range that is bound."""
-    view, (first, end) = plane.view, plane.extent
-    return ChromaParams(
-        offset=view.offset + offset - bound.start,
-        row_stride=view.strides.height,
-        image_stride=view.strides.batch,
-        first=max(first - bound.start, 0),
-        end=min(end - bound.start, bound.size),
-    )
-
-
-def bound_range(slot: int, view: View, limits: Limits) -> Range:
-    """What to bind for a view: it, and a margin's worth on each side."""
-    return bound_extent(slot, *view.extent, limits)
-
-
-def bound_extent(slot: int, first: int, end: int, limits: Limits) -> Range:
-    start = first - first % limits.bind_alignment_bytes - MARGIN_BYTES
-    return Range(slot, start, (end + MARGIN_BYTES - start) & ~15)
 
 
 def _scratch(first: Task, shape: Axes, src: View, dst: View) -> View:

@@ -11,9 +11,9 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from importlib import import_module
 from typing import Any
 
-from gcscale.core.processors import available_processors
 from gcscale.gpu.assembler import kernel_file
 from gcscale.gpu.plan.variant import Variant
+from gcscale.support.processors import available_processors
 
 
 class CompilerPool:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gcscale.core.plan import COLUMN, Item, Plan, Stages
-from gcscale.core.table_store import TableBatch, TableStore
+from gcscale.core.store.table_store import TableBatch, TableStore
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import Array
 

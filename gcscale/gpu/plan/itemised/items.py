@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gcscale.core.patch_plan import PatchGrid
+from gcscale.core.derived.patch_plan import PatchGrid
 from gcscale.core.plan import COLUMN, Plan
 from gcscale.core.tables import greatest
 from gcscale.core.types import Array, Size
@@ -15,14 +15,15 @@ from gcscale.core.window import BATCH, Window
 from gcscale.gpu.plan.addressing import Addressing, find_addressing
 from gcscale.gpu.plan.choice import general_variant, ragged_variant
 from gcscale.gpu.plan.cost import MAX_ITERATIONS, Cost, estimate, row_iterations
-from gcscale.gpu.plan.expansion import dispatch_expansions
-from gcscale.gpu.plan.frames import FRAME_COLUMNS, FrameGroup
+from gcscale.gpu.plan.dispatch import Dispatch, Range, bound_range
 from gcscale.gpu.plan.grid import Grid, make_grid
-from gcscale.gpu.plan.item_tables import PackedTables, open_rows
+from gcscale.gpu.plan.itemised.expansion import dispatch_expansions
+from gcscale.gpu.plan.itemised.frames import FRAME_COLUMNS, FrameGroup
+from gcscale.gpu.plan.itemised.item_tables import PackedTables, open_rows
 from gcscale.gpu.plan.limits import MARGIN_BYTES, Limits
 from gcscale.gpu.plan.packing import EVERYWHERE, pack_fills, pack_params
 from gcscale.gpu.plan.records import ChromaParams, ItemParams
-from gcscale.gpu.plan.schedule import DST, Dispatch, Range, Schedule, bound_range, instruction_budget
+from gcscale.gpu.plan.schedule import DST, Schedule, instruction_budget
 from gcscale.gpu.plan.table_stats import TableStats
 from gcscale.gpu.plan.task import Task
 from gcscale.gpu.plan.variant import Variant

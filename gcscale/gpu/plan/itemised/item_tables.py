@@ -6,10 +6,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gcscale.core.table_store import TableBatch, TableFormula, TableStore
+from gcscale.core.store.table_store import TableBatch, TableFormula, TableStore
 from gcscale.core.tables import AxisTable, greatest
 from gcscale.core.types import Array
-from gcscale.gpu.plan.expansion import AT, can_expand, describe_expansions
+from gcscale.gpu.plan.itemised.expansion import AT, can_expand, describe_expansions
 from gcscale.gpu.plan.packing import find_scatter, fits_mixed, pack_scatter, pack_x, pack_y
 from gcscale.gpu.plan.variant import Math, Variant, Walk
 

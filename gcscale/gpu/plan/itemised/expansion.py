@@ -11,13 +11,13 @@ from functools import lru_cache
 import numpy as np
 
 from gcscale.core.filters import Filter
-from gcscale.core.table_store import TableFormula
+from gcscale.core.store.table_store import TableFormula
 from gcscale.core.tables import KERNEL_NOISE, greatest
 from gcscale.core.types import Array
 from gcscale.gpu.plan.cost import Cost
+from gcscale.gpu.plan.dispatch import Dispatch, Range
 from gcscale.gpu.plan.grid import Grid
 from gcscale.gpu.plan.records import PARAMS_BYTES, SAMPLES_A_PIXEL, Expansion
-from gcscale.gpu.plan.schedule import Dispatch, Range
 from gcscale.gpu.plan.variant import Math, Variant, Walk
 
 _GROUP = 64  # invocations

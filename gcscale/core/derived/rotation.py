@@ -12,7 +12,7 @@ import numpy as np
 
 from gcscale.core.operand import DevicePlane, Operand
 from gcscale.core.plan import COLUMN, Plan
-from gcscale.core.table_store import TableBatch, TableStore
+from gcscale.core.store.table_store import TableBatch, TableStore
 from gcscale.core.tensor_info import Axes
 from gcscale.core.types import Array, Size
 from gcscale.core.view import View

@@ -14,8 +14,8 @@ import numpy as np
 
 from gcscale.core.convention import AxisRule
 from gcscale.core.rule import Rule
-from gcscale.core.table_batches import TableRequest, build_batches, describe_batches, estimate_taps
-from gcscale.core.table_store import TableBatch, TableStore
+from gcscale.core.store.table_batches import TableRequest, build_batches, describe_batches, estimate_taps
+from gcscale.core.store.table_store import TableBatch, TableStore
 from gcscale.core.tables import greatest, least
 from gcscale.core.types import Array
 

@@ -11,7 +11,7 @@ import numpy as np
 from gcscale.core.convention import AxisRule
 from gcscale.core.errors import ArgumentError
 from gcscale.core.rule import Outputs, Rule
-from gcscale.core.table_store import TableBatch, TableFormula
+from gcscale.core.store.table_store import TableBatch, TableFormula
 from gcscale.core.tables import AxisTable, Taps, least
 from gcscale.core.types import Array, BorderMode
 

@@ -12,10 +12,10 @@ from gcscale.core.tables import greatest, least
 from gcscale.core.tensor_info import Axes
 from gcscale.core.types import Array
 from gcscale.core.view import View
+from gcscale.gpu.plan.dispatch import bound_extent
 from gcscale.gpu.plan.limits import MARGIN_BYTES, Limits
 from gcscale.gpu.plan.packing import find_guard, join_guards
 from gcscale.gpu.plan.records import ChromaParams, ItemParams
-from gcscale.gpu.plan.schedule import bound_extent
 from gcscale.gpu.plan.yuv import YuvLoads, find_components
 
 _PAGE_BITS = 30  # see `ItemParams.src_page`

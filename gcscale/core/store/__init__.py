@@ -1,0 +1,1 @@
+"""Many tables at once, for crops and mixed sizes: building, keeping and finding them."""

@@ -1,0 +1,1 @@
+"""Plans that have an item for each image, such as crops and mixed sizes."""

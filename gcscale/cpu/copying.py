@@ -22,10 +22,10 @@ def copy_rows(dst: Array, src: Array, *, may_compile: bool) -> bool:
     if not 0 < merged[0].ndim <= 3 or any(each.strides[-1] != each.itemsize for each in merged):
         return False
     dst, src = (each.view(np.uint8) for each in merged)
-    if dst.ndim == 1:
-        whole = len(dst) - len(dst) % _ROW_BYTES
-        dst[whole:] = src[whole:]
-        dst, src = dst[:whole].reshape(-1, _ROW_BYTES), src[:whole].reshape(-1, _ROW_BYTES)
+    if dst.ndim == 1 or (dst.ndim == 2 and dst.shape[1] > 8 * _ROW_BYTES):
+        whole = dst.shape[-1] - dst.shape[-1] % _ROW_BYTES
+        dst[..., whole:] = src[..., whole:]
+        dst, src = (each[..., :whole].reshape(*each.shape[:-1], -1, _ROW_BYTES) for each in (dst, src))
     if not 256 <= dst.shape[-1] <= 8 * _ROW_BYTES:
         return False
     as_images = (*(None,) * (3 - dst.ndim), ..., None)

@@ -10,6 +10,7 @@ from tests.gles.support import run_script
 
 VIEWS = {
     "whole": lambda array: array,
+    "images apart": lambda array: array[:, 3:],
     "cropped": lambda array: array[:, 3:, 5:-2],
     "upside down": lambda array: array[:, ::-1],
     "channels reversed": lambda array: array[..., ::-1],

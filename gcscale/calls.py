@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from gcscale.conventions import resolve
-from gcscale.conventions.planner import make_plan
+from gcscale.conventions.planner import SizePlanner
 from gcscale.core.convention import Convention
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.layout import parse_layout, resized_shape
@@ -35,6 +35,7 @@ Key = tuple[Hashable, Hashable, tuple[Any, ...]]
 _ImageResizer = Callable[[Any, Any], Any]  # from a Pillow image and a size
 
 _NEAREST = InterpolationPolicy.NEAREST_NEIGHBOR
+_NHWC = DataLayout.NHWC  # an enumeration's members are slow to look up
 _LAYOUT = Options._fields.index("layout")
 _QUANTIZED = {data_type.plain: data_type for data_type in DataType if data_type.is_quantized}
 _resizers: "BoundedCache[Hashable, Resizer]" = BoundedCache(max_entries=64)
@@ -58,6 +59,8 @@ class Resizer:
         self._after = after or self._before
         self._data_type = _QUANTIZED.get(src.data_type, src.data_type) if self._before else src.data_type
         self._filters_float64 = filters_float64(src, self._info)
+        self._latest_dst: TensorInfo | None = None  # most data sets go to one size
+        self._planner = SizePlanner(self._info)
         self._checked_for: set[str] = set()  # the backends on which the options have passed
 
     def bind(
@@ -70,49 +73,50 @@ class Resizer:
         if out is not None:
             dst = bind.laid_out(dst, out.describe(layout).data_layout if out.layout is None else layout)
         if device is not None:
+            dst = dst.clone()
             dst.valid_region = result_region(src, dst, self._info, plan)
         workload = bind.create_workload(plan, src, dst, source, out, backend)
         return workload.bind(source, out, layout, layout), plan
 
     def plan(self, size: Any, src: TensorInfo, backend: str) -> tuple[Plan, TensorInfo]:
-        """With a description of the result. `src` is changed."""
-        info = self._info
+        """With a description of the result, which other sizes may share. `src` is changed."""
+        info, shape, layout = self._info, src.shape, src.data_layout
+        src_size: Any = shape[-3:-1] if layout is _NHWC else shape[-2:]
         if size is None or self._request.scale is not None:
-            options = self._options._replace(size=size)
-            axes = src.axes
-            size = options.output_size(self._request, self._convention, axes.height, axes.width)
+            size = self._options._replace(size=size).output_size(self._request, self._convention, *src_size)
         src.data_type, src.quantization = self._data_type, self._before
-        dst = TensorInfo(
-            resized_shape(src.shape, src.data_layout, size), self._data_type, src.data_layout, self._after
-        )
-        if backend not in self._checked_for or info.box or not _are_ordinary(src, dst):
-            descriptor = ResizeDescriptor(size[1], size[0], data_layout=src.data_layout, kernel_info=info)
+        dst, dst_shape = self._latest_dst, resized_shape(shape, layout, size)
+        is_new = dst is None or dst.shape != dst_shape
+        if dst is None or is_new:
+            dst = TensorInfo(dst_shape, self._data_type, layout, self._after)
+        ordinary = _is_ordinary(src) and (not is_new or _is_ordinary(dst))
+        if backend not in self._checked_for or info.box or not ordinary:
+            descriptor = ResizeDescriptor(size[1], size[0], data_layout=layout, kernel_info=info)
             check_workload(backend, src, dst, descriptor)
             self._checked_for.add(backend)
-        return make_plan(src, dst, info), dst
+        self._latest_dst = dst
+        return self._planner.plan(src, dst, src_size, size), dst
 
 
-def _are_ordinary(src: TensorInfo, dst: TensorInfo) -> bool:
-    """Whether two tensors are plainly within the limits. Any others get the whole check."""
-    sizes = math.prod(src.shape), math.prod(dst.shape)
-    fit = min(sizes) > 0 and max(sizes) * src.data_type.size_bytes <= MAX_TENSOR_BYTES
-    return fit and max(src.shape + dst.shape) <= MAX_SIDE and src.all_valid
+def _is_ordinary(tensor: TensorInfo) -> bool:
+    """Whether it is plainly within the limits. Any other gets the whole check."""
+    fits = 0 < math.prod(tensor.shape) * tensor.data_type.size_bytes <= MAX_TENSOR_BYTES
+    return fits and max(tensor.shape) <= MAX_SIDE and tensor.all_valid
 
 
 def find_call(key: Key, src: Any, out: Any) -> Call:
     """The call for arguments that the binder's cache did not have as they were given."""
     source, target = open_tensor(src), None if out is None else open_tensor(out, "out")
     src_key, out_key, given = key
-    layout = _layout_of(source, given[_LAYOUT])
+    if source.layout is None:
+        layout = parse_layout(given[_LAYOUT], source.shape)
+    else:
+        layout = _own_layout(source.layout, source.shape, given[_LAYOUT])
     info = source.describe(layout)
     out_info = None if target is None or target.layout is None else target.describe(layout)
-    kind = (
-        info.data_type,
-        info.data_layout,
-        info.axes.channels,
-        info.quantization,
-        out_info and out_info.quantization,
-    )
+    shape, data_layout = info.shape, info.data_layout
+    channels = shape[-1] if data_layout is _NHWC else shape[-3] if len(shape) > 2 else 1
+    kind = info.data_type, data_layout, channels, info.quantization, out_info and out_info.quantization
     try:
         resizer = _resizers.get((kind, given[1:]))
     except TypeError:  # a list or an array among the options
@@ -130,14 +134,12 @@ def find_call(key: Key, src: Any, out: Any) -> Call:
     return bind.keep(key, *resizer.bind(given[0], info, layout, source, target))
 
 
-def _layout_of(source: Container, given: Any) -> DataLayout:
-    if source.layout is None:
-        return parse_layout(given, source.shape)
-    if given is not None and parse_layout(given, source.shape) is not source.layout:
+def _own_layout(layout: DataLayout, shape: tuple[int, ...], given: Any) -> DataLayout:
+    if given is not None and parse_layout(given, shape) is not layout:
         raise ArgumentError(
-            f"layout is {given!r} but the GCTensor is {source.layout.value}; give the layout to to_device"
+            f"layout is {given!r} but the GCTensor is {layout.value}; give the layout to to_device"
         )
-    return source.layout
+    return layout
 
 
 def resize_image(image: Any, options: tuple[Any, ...]) -> Any:

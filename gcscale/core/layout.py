@@ -17,6 +17,7 @@ _LAYOUTS = {
     "NCHW": DataLayout.NCHW,
 }
 _MAX_GUESSED_CHANNELS = 4
+_NHWC = DataLayout.NHWC  # an enumeration's members are slow to look up
 _DATA_TYPES = {
     dtype: data_type
     for data_type in DataType
@@ -27,6 +28,8 @@ _DATA_TYPES = {
 
 def parse_layout(layout: str | DataLayout | None, shape: Sequence[int]) -> DataLayout:
     """The layout of an array of this shape. HW is NCHW with one plane."""
+    if type(layout) is str and layout in _LAYOUTS and len(layout) == len(shape):
+        return _LAYOUTS[layout]
     shape = tuple(shape)
     if not 2 <= len(shape) <= 4:
         raise ArgumentError(
@@ -72,4 +75,4 @@ def shape_in(layout: DataLayout, info: TensorInfo) -> tuple[int, ...]:
 
 def resized_shape(shape: Sequence[int], layout: DataLayout, size: Size) -> tuple[int, ...]:
     """`shape` with its height and width replaced."""
-    return (*shape[:-3], *size, shape[-1]) if layout is DataLayout.NHWC else (*shape[:-2], *size)
+    return (*shape[:-3], *size, shape[-1]) if layout is _NHWC else (*shape[:-2], *size)

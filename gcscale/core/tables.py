@@ -6,7 +6,7 @@ weights may lie past the end of an input that has fewer pixels than the stack ha
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -32,24 +32,19 @@ class AxisTable:
     starts: Array  # int32 (outputs,)
     weights: Array  # (outputs, taps)
     outside: Array | None = None  # (outputs,), of the weights' dtype
+    size: int = field(init=False, repr=False)  # outputs
+    taps: int = field(init=False, repr=False)
+    size_bytes: int = field(init=False, repr=False)
+    # Where a backend keeps its own form of this table, under a key of its choice. Tables outlive forks and
+    # devices, so only what is in host memory goes here.
+    packed: dict[Any, Any] = field(init=False, repr=False)
 
-    @property
-    def size(self) -> int:
-        return len(self.starts)
-
-    @property
-    def taps(self) -> int:
-        return int(self.weights.shape[1])
-
-    @cached_property
-    def size_bytes(self) -> int:
-        return self.starts.nbytes + self.weights.nbytes + (0 if self.outside is None else self.outside.nbytes)
-
-    @cached_property
-    def packed(self) -> dict[Any, Any]:
-        """Where a backend keeps its own form of this table, under a key of its choice. Tables outlive forks
-        and devices, so only what is in host memory goes here."""
-        return {}
+    def __init__(self, src_size: int, starts: Array, weights: Array, outside: Array | None = None) -> None:
+        size_bytes = starts.nbytes + weights.nbytes + (0 if outside is None else outside.nbytes)
+        vars(self).update(
+            src_size=src_size, starts=starts, weights=weights, outside=outside,
+            size=len(starts), taps=weights.shape[1], size_bytes=size_bytes, packed={},
+        )  # fmt: skip
 
     @cached_property
     def ascending(self) -> bool:

@@ -227,4 +227,4 @@ def _strides_bytes(dimensions: tuple[int, ...], padding: PaddingSize, element_by
 def as_nhwc(array: Array, layout: DataLayout) -> Array:
     """A (batch, height, width, channels) view of an array of rank 4 or less."""
     view = array[(None,) * (4 - array.ndim)]
-    return view if layout is DataLayout.NHWC else view.transpose(0, 2, 3, 1)
+    return view if layout is _NHWC else view.transpose(0, 2, 3, 1)

@@ -30,6 +30,8 @@ SIGNATURES: dict[type, Callable[[Any], Hashable | None]] = {}
 
 def open_tensor(value: Any, role: str = "src") -> Container:
     """An array, tensor, texture or BufferView, with no copy. Pillow images go through `operands.pillow`."""
+    if type(value) is np.ndarray and value.dtype.kind != "V":
+        return HostArray(value)
     if isinstance(value, np.ndarray):
         return _open_array(plain_array(value), wrap_numpy)
     torch = sys.modules.get("torch")

@@ -32,7 +32,8 @@ def requested(backend: str, device: Any = None) -> str:
         return backend
     if device is not None:
         return str(device.backend)
-    return check_name(os.environ.get(_VARIABLE) or "auto", _VARIABLE)
+    setting = os.environ.get(_VARIABLE)
+    return check_name(setting, _VARIABLE) if setting else "auto"
 
 
 def select(backend: str, device: Any = None, *, float64: bool = False) -> str:

@@ -64,8 +64,9 @@ class ResizeLayer:
         plan: Plan, src: TensorInfo, dst: TensorInfo, backend: str, device: Any = None
     ) -> Workload:
         """For a finished plan, which is not checked. `device` holds the tensors, if any does."""
-        float64 = plan.stages.src_type is DataType.F64 and plan.arithmetic.precision is not Precision.COPY
-        backend = backends.select(backend, device, float64=float64)
+        if backend not in backends.BACKENDS:
+            float64 = plan.stages.src_type is DataType.F64 and plan.arithmetic.precision is not Precision.COPY
+            backend = backends.select(backend, device, float64=float64)
         if 0 in dst.shape:  # an empty batch leaves a kernel nothing to do
             backend = "reference"
         return backends.workload_class(backend)(src, dst, plan)

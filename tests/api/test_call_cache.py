@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 import gcscale
+from gcscale import calls
 from gcscale.conventions.exact import Exact
+from gcscale.conventions.pillow import Pillow
 from gcscale.core import tables
 from gcscale.core.convention import Recipe
 from gcscale.core.plan import Arithmetic
@@ -144,3 +146,31 @@ def test_a_length_that_has_been_seen_builds_no_table_in_a_new_size():
         resize(RAMP[:height, :width], (2, 2), like=Counted())
 
     assert sorted(built) == [2, 3, 4, 5, 6, 7]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"like": "opencv"},
+        {"like": "opencv", "filter": "area"},
+        {"like": "opencv", "filter": "bicubic"},
+        {"like": "pillow"},
+        {"like": "torch", "filter": "nearest"},
+        {"like": "acl", "filter": "area"},
+        {"like": Pillow(magic_kernel=2013), "box": (0, 0, 3, 3)},
+    ],
+    ids=str,
+)
+def test_a_size_gives_the_same_pixels_whichever_sizes_came_before(options, rng):
+    image = rng.integers(0, 256, (24, 24, 3), np.uint8)
+    cases = list(itertools.product([(3, 3), (12, 24), (24, 12), (24, 24)], [(3, 3), (12, 12), (7, 130)]))
+
+    def run(height, width, size):
+        return resize(image[:height, :width], size, **options)
+
+    in_turn = [run(*shape, size) for shape, size in cases]
+
+    for (shape, size), result in zip(cases, in_turn, strict=True):
+        bind.cache.clear()
+        calls._resizers.clear()
+        np.testing.assert_array_equal(result, run(*shape, size))

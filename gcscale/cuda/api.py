@@ -4,7 +4,7 @@ from typing import Any
 
 from gcscale.core.errors import BackendUnavailableError, DeviceError
 
-INSTALL_HINT = "install the extra: pip install 'gcscale[cuda]'"
+INSTALL_HINT = "pip install 'gcscale[cuda]', or for CUDA 12, 'cuda-bindings<13' and nvidia-cuda-nvrtc-cu12"
 FORKED = (
     "CUDA was started before this process was forked, and cannot be used here; use the 'spawn' start method "
     "(for a DataLoader, multiprocessing_context='spawn')"

@@ -27,7 +27,8 @@ _IPP_TYPES = {_LINEAR: _TYPES[1:], _CUBIC: _TYPES[:-1]}
 _IPP_LEAST_SIDE = {_LINEAR: 2, _CUBIC: 4}
 
 _BITS = 11
-_ONE, _WEIGHT_SCALE = np.float32(1), np.float32(1 << _BITS)
+# NumPy takes an array with no axes twice as quickly as a number.
+_HALF, _ONE, _WEIGHT_SCALE = np.array(0.5), np.array(1, np.float32), np.array(1 << _BITS, np.float32)
 _LINEAR_BYTES = Arithmetic(Precision.FIXED, first=Descale(4), second=Descale.rounding(2), product_shift=16)
 _EXACT_BYTES = Arithmetic(Precision.FIXED, second=Descale.rounding(16))
 
@@ -140,7 +141,9 @@ def _fixed_point_nearest(outputs: Outputs) -> AxisTable:
 
 
 def _double_positions(factor: float | None, outputs: Outputs) -> Array:
-    positions: Array = (outputs.index + 0.5) * step_of(factor, outputs.src_size, outputs.size) - 0.5
+    positions: Array = outputs.index + _HALF
+    positions *= step_of(factor, outputs.src_size, outputs.size)
+    positions -= _HALF
     return positions
 
 
@@ -167,7 +170,7 @@ def _byte_taps(positions: Array) -> Taps:
     fraction = np.subtract(positions, first, out=weights[:, 1])
     np.subtract(_ONE, fraction, out=weights[:, 0])
     weights *= _WEIGHT_SCALE
-    return Taps(first.astype(np.int64), np.rint(weights, out=weights).astype(np.int32))
+    return Taps(first.astype(np.int32), np.rint(weights, out=weights).astype(np.int32))
 
 
 def _linear_columns(place: _Place, factor: float | None, outputs: Outputs) -> AxisTable:

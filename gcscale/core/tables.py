@@ -111,7 +111,7 @@ class Taps:
         """Fold the taps outside `valid` (by default the whole input) into the table, and drop idle ones.
 
         EXCLUDE renormalises the outputs that lose taps, so it takes float weights only. UNDEFINED
-        replicates, so that no result depends on padding.
+        replicates, so that no result depends on padding. The table may share these arrays.
         """
         longest, first, count = greatest(src_size), self.first, self.weights.shape[1]
         low, high = valid or (0, src_size)
@@ -122,7 +122,8 @@ class Taps:
             and low <= least(first)
             and greatest(first) <= high - count
         ):
-            return AxisTable(longest, *trim(first.astype(np.int32), self.weights.astype(kind, "C")))
+            starts, weights = first.astype(np.int32, copy=False), self.weights.astype(kind, "C", copy=False)
+            return AxisTable(longest, *trim(starts, weights))
         kept = min(count, (high if valid else longest) - low)
         starts = np.maximum(np.minimum(first, high - kept), low)
         weights = self.weights[:, :kept].astype(kind, "C")

@@ -66,9 +66,10 @@ class FrameTable:
         """The first byte of each source's first image, and the one after its last."""
         columns = self.columns
         reaches = (self.shapes - 1) * columns[FIELD.row_stride : FIELD.channel_stride + 1]
-        below = np.add.reduce(np.minimum(reaches, 0))
-        firsts = columns[FIELD.address] + below
-        return firsts, firsts - 2 * below + np.add.reduce(reaches) + columns[FIELD.element_bytes]
+        firsts, lengths = columns[FIELD.address], columns[FIELD.element_bytes]
+        if least(reaches) < 0:
+            firsts, reaches = firsts + np.add.reduce(np.minimum(reaches, 0)), np.abs(reaches)
+        return firsts, firsts + lengths + np.add.reduce(reaches)
 
 
 @lru_cache(64)

@@ -108,7 +108,7 @@ class TorchTensor(CudaTensor):
         table = _frame_table(shapes, steps, addresses, size, layout)
         if table is None:
             return None
-        return FrameList(table, lambda at: TorchTensor(images[at], device).operand(layout))
+        return FrameList(table, lambda at: (TorchTensor(images[at], device) if at else self).operand(layout))
 
     def _allocator(self, info: TensorInfo, layout: DataLayout) -> Callable[[], Any]:
         torch, device = sys.modules["torch"], self.tensor.device
@@ -298,14 +298,14 @@ def _frame_table(
         np.fromiter(chain.from_iterable(shapes + steps), np.int64, 2 * count * rank).reshape(2, count, rank).T
     )
     if rank == 3 and layout is DataLayout.NCHW:
-        numbers = numbers[[1, 2, 0]]
+        numbers = numbers.take((1, 2, 0), 0)
     if least(numbers[:2, :, 0]) < 2:  # the stride of such an axis means nothing, and `View.strided` mends it
         return None
     columns = np.ones((len(FIELD), count), np.int64)
     columns[FIELD.buffer], columns[FIELD.address] = id(Address(0).whole), addresses
     columns[FIELD.height : FIELD.height + rank] = numbers[..., 0]
     columns[FIELD.row_stride : FIELD.row_stride + rank] = numbers[..., 1]
-    columns[FIELD.channel_stride, columns[FIELD.channels] == 1] = 1
+    np.putmask(columns[FIELD.channel_stride], columns[FIELD.channels] == 1, 1)
     columns[FIELD.image_stride :] *= size
     return FrameTable(columns)
 

@@ -194,6 +194,7 @@ class _PackedStore:
         self.needs = TableNeeds.of(plan)
         self.schedulers: BoundedCache[Hashable, ItemScheduler] = BoundedCache(max_entries=64)
         self._tables: BoundedCache[Hashable, PackedTables] = BoundedCache(max_entries=4)
+        self._tasks: dict[tuple[int, int], Task] = {}  # by the channels of the source and of the result
 
     def prepare(
         self, device: Device, plan: Plan, src: View, dst: View, grid: PatchGrid | None
@@ -210,7 +211,8 @@ class _PackedStore:
         while True:
             scheduler = self.schedulers.get((src, dst, grid))
             if scheduler is None:
-                scheduler = ItemScheduler(plan, self.needs, src, dst, device.limits, find_tables, grid)
+                task = self._find_task(src, dst)
+                scheduler = ItemScheduler(plan, task, self.needs, src, dst, device.limits, find_tables, grid)
                 self.schedulers.put((src, dst, grid), scheduler)
             try:
                 scheduler.tables.catch_up(plan.tables)
@@ -219,6 +221,12 @@ class _PackedStore:
                 self.needs = self.needs._replace(rows=error.rows)
                 self.schedulers.clear()
                 self._tables.clear()
+
+    def _find_task(self, src: View, dst: View) -> Task:
+        key = src.shape.channels, dst.shape.channels
+        if key not in self._tasks:
+            self._tasks[key] = Task.of(self.needs.first, src.shape.channels, dst.shape, border=True)
+        return self._tasks[key]
 
 
 def _prepare_tables(

@@ -185,9 +185,11 @@ class Calls:
         # A view has no layout or padding of the tensor's own, so only its device is told to the workload.
         on_device = out if out is not None and out.device is not None else first
         tensors = (on_device, None) if kept.has_views else (first, out)
-        parts = []
+        parts, infos = [], (frames.describe(), dst)
         for part, plans in zip(kept.parts, kept.planner.plans(crops, grids), strict=True):
-            infos = self._describe_views(frames, part, dst) if kept.has_views else (frames.describe(), dst)
+            # Parts that read the same channels differ only in where they are stored.
+            if kept.has_views and (part.src or not parts):
+                infos = self._describe_views(frames, part, dst)
             workloads = [bind.create_workload(plan, *infos, *tensors, settings.backend) for plan in plans]
             parts.append((part, self._turn(workloads, frames)))
         return PlannedCall(parts, dst, placements)
@@ -212,7 +214,7 @@ class Calls:
         if part.src is not None:
             src = TensorInfo(part.src(frames.operands[0]).shape, part.stages.src_type, DataLayout.NHWC)
         # An array that holds one element stands in for the tensor, which is not yet made.
-        stand_in = HostArray(np.broadcast_to(np.zeros((), dst.data_type.dtype), dst.shape))
+        stand_in = HostArray(np.ndarray(dst.shape, dst.data_type.dtype, bytes(8), 0, (0,) * len(dst.shape)))
         assert part.dst is not None
         shape = part.dst(stand_in.operand(dst.data_layout)).shape
         return src, TensorInfo(shape, part.stages.dst_type, DataLayout.NHWC)
@@ -232,7 +234,7 @@ class Calls:
             selection = Selection(None, np.arange(frames.length), None)
             call = self.plan_items(frames, self.settings.geometry.place(self._sizes(frames), selection), out)
             grids = call.placements.grids
-            items = frames.length if grids is None else int(grids.prod(axis=0).sum())
+            items = frames.length if grids is None else int(grids[0] @ grids[1])
             kept.calls.put(key, call, items * _BYTES_AN_ITEM)
         return call
 

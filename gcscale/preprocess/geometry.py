@@ -6,8 +6,8 @@ a row of x and then a row of y, with a column for each image, or one column for 
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,7 @@ class Crops:
     frames: Array | None = None  # which frame each is in; None for the first
     flips: Array | None = None  # whether what shows of each is mirrored, in place
     overhang: bool = False  # whether any leaves its frame
+    _visible: tuple[Array, Array] | None = field(default=None, init=False, repr=False)
 
     def __len__(self) -> int:
         return int(self.lengths.shape[1])
@@ -49,10 +50,13 @@ class Crops:
 
     def visible(self) -> tuple[Array, Array]:
         """Where on the canvas each picture starts and ends."""
-        extent = as_column(self.canvas)
-        if self.offsets is None:
-            return np.zeros_like(self.lengths), np.broadcast_to(extent, self.lengths.shape)
-        return np.maximum(self.offsets, 0), np.minimum(self.offsets + self.scaled, extent)
+        if self._visible is None:
+            extent = as_column(self.canvas)
+            if self.offsets is None:
+                self._visible = np.zeros(self.lengths.shape, np.int64), extent.repeat(len(self), 1)
+            else:
+                self._visible = np.maximum(self.offsets, 0), np.minimum(self.offsets + self.scaled, extent)
+        return self._visible
 
     @property
     def padded(self) -> bool:
@@ -72,15 +76,11 @@ class Geometry:
     pads_more_before: bool  # whether the odd pixel of padding goes above and to the left
     subpixel: bool
 
-    @cached_property
-    def _extent(self) -> Array:
-        return as_column(self.size or (0, 0))
-
     def place(self, frame_sizes: Array, selection: Selection | None = None) -> Crops:
         """With no selection, an image for each column of `frame_sizes`."""
         boxes, frames, flips = selection or (None, None, None)
         if frames is not None and frame_sizes.shape[1] > 1:
-            frame_sizes = frame_sizes[:, frames]
+            frame_sizes = frame_sizes.take(frames, 1)
         elif frames is not None and boxes is None:
             frame_sizes = frame_sizes.repeat(len(frames), axis=1)
         corners, lengths, edges = self._rectangles(frame_sizes, boxes)
@@ -90,7 +90,16 @@ class Geometry:
         if self.scaling is None:
             assert self.size is not None
             return Crops(
-                self.size, frame_sizes, corners, lengths, self._extent, None, edges, frames, flips, overhang
+                self.size,
+                frame_sizes,
+                corners,
+                lengths,
+                as_column(self.size),
+                None,
+                edges,
+                frames,
+                flips,
+                overhang,
             )
         scaled = apply_rules(self.scaling, lengths if edges is None else edges[1] - edges[0])
         if scaled.size and greatest(scaled) > MAX_SIDE:
@@ -101,7 +110,9 @@ class Geometry:
                 f"before it is cropped, past the limit of {MAX_SIDE:,} a side; crop it first"
             )
         canvas = self._canvas(scaled)
-        offsets = self._centre(as_column(canvas) - scaled) if self.centred else np.zeros_like(scaled)
+        offsets = (
+            self._centre(as_column(canvas) - scaled) if self.centred else np.zeros(scaled.shape, np.int64)
+        )
         return Crops(canvas, frame_sizes, corners, lengths, scaled, offsets, edges, frames, flips, overhang)
 
     def _rectangles(
@@ -119,7 +130,9 @@ class Geometry:
         if self.size is not None and (self.multiple is None or not scaled.size):
             return self.size
         multiple = self.multiple or 1
-        width, height = (-(-scaled.max(axis=1, initial=1) // multiple) * multiple).tolist()
+        width, height = [
+            -(-side // multiple) * multiple for side in np.maximum.reduce(scaled, 1, initial=1).tolist()
+        ]
         return (height, width) if self.size is None else (min(height, self.size[0]), min(width, self.size[1]))
 
     def _centre(self, spare: Array) -> Array:
@@ -137,6 +150,7 @@ def _passes_an_edge(ends: Array, frame_sizes: Array) -> bool:
     return bool(greatest(ends[0]) > frame_sizes.item(0) or greatest(ends[1]) > frame_sizes.item(1))
 
 
+@lru_cache(64)
 def as_column(size: Size) -> Array:
     return np.array([[size[1]], [size[0]]], np.int64)
 

@@ -32,7 +32,8 @@ class Batch(NamedTuple):
 
 def _by_image(columns: Array, batch: Batch) -> Array:
     """Rows of height and width."""
-    return np.broadcast_to(columns, (2, len(batch.crops)))[::-1].T
+    count = len(batch.crops)
+    return (columns if columns.shape[1] == count else columns.repeat(count, 1))[::-1].T
 
 
 def _patch_positions(batch: Batch, _: Input) -> Array:
@@ -54,7 +55,9 @@ _OF_IMAGES: dict[str, _Make] = {
 }
 _OF_PATCHES: dict[str, _Make] = {
     "grid_hw": lambda batch, _: _by_image(batch.grids, batch),
-    "grid_thw": lambda batch, _: np.insert(_by_image(batch.grids, batch), 0, 1, axis=1),
+    "grid_thw": lambda batch, _: np.array(
+        [(1, *each) for each in _by_image(batch.grids, batch).tolist()]
+    ).reshape(-1, 3),
     "patch_counts": lambda batch, given: batch.grids.prod(axis=0) // given.per,
 }
 _OF_PADDED_PATCHES: dict[str, _Make] = {
@@ -108,25 +111,29 @@ def make_inputs(inputs: dict[str, Input], tensor: Any, batch: Batch) -> dict[str
 
 def _pixel_mask(tensor: Any, crops: Crops, given: Input) -> Any:
     """One where a picture lies, and zero on the padding."""
-    (starts, ends), shape = crops.visible(), (len(crops), *crops.canvas)
+    height, width = crops.canvas
+    boxes = np.concatenate(crops.visible()).T.tolist()
     if given.of == "ones":
-        starts, ends = np.zeros_like(starts), np.full_like(ends, max(crops.canvas))
+        boxes = [(0, 0, width, height)] * len(crops)
     if isinstance(tensor, np.ndarray) or getattr(tensor, "is_cpu", False):
-        mask = np.zeros(shape, given.dtype)
-        for image, (left, top, right, bottom) in zip(mask, np.vstack([starts, ends]).T.tolist(), strict=True):
+        mask = np.zeros((len(crops), height, width), given.dtype)
+        for image, (left, top, right, bottom) in zip(mask, boxes, strict=True):
             image[top:bottom, left:right] = 1
         return _beside(tensor, mask)
     # Only one row and one column of each mask go to the device, which multiplies them out.
-    steps = np.arange(max(crops.canvas))
-    lines = _beside(tensor, ((steps >= starts[..., None]) & (steps < ends[..., None])).astype(given.dtype))
-    return lines[1, :, : shape[1], None] * lines[0, :, None, : shape[2]]
+    # They go as bytes: CUDA may make an upload of over 64 KiB wait for the work before it.
+    flags = np.zeros((len(crops), sum(crops.canvas)), bool)
+    for own, (left, top, right, bottom) in zip(flags, boxes, strict=True):
+        own[top:bottom] = own[height + left : height + right] = True
+    lines = _beside(tensor, flags, given.dtype)
+    return lines[:, :height, None] * lines[:, None, height:]
 
 
-def _beside(tensor: Any, array: Array) -> Any:
+def _beside(tensor: Any, array: Array, dtype: str | None = None) -> Any:
     """As a tensor of the same library on the same device. A GCTensor has no library, and gets the array."""
     library: Any = None if isinstance(tensor, np.ndarray) else library_of(tensor)
-    if library is None:
-        return array
-    if library.__name__ == "torch":
-        return library.from_numpy(array).to(tensor.device, non_blocking=True)
-    return library.asarray(array)
+    if library is not None and library.__name__ == "torch":
+        made = library.from_numpy(array).to(tensor.device, non_blocking=True)
+        return made if dtype is None else made.to(getattr(library, dtype))
+    array = array if dtype is None else array.astype(dtype)
+    return array if library is None else library.asarray(array)

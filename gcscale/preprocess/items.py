@@ -1,6 +1,6 @@
 """The items of a plan, for many crops at once: what each reads, by which tables, and where it lands."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -37,7 +37,7 @@ class _Spans:
     high: Array | None
 
     def __getitem__(self, index: Any) -> "_Spans":
-        values = [getattr(self, field.name) for field in fields(self)]
+        values = [getattr(self, name) for name in self.__slots__]
         return _Spans(*[None if each is None else each[index] for each in values])  # type: ignore[arg-type]
 
 
@@ -123,8 +123,8 @@ def image_items(crops: Crops, finder: Finder) -> tuple[Array, Array | None]:
         columns[COLUMN.left] = np.where(
             crops.flips, _mirrors(crops) - origins[0] - spans.end[0], columns[COLUMN.left]
         )
-    empty: Any = (spans.end <= spans.first).any(axis=0)
-    return items, empty if empty.any() else None
+    empty = spans.end <= spans.first
+    return items, empty[0] | empty[1] if np.count_nonzero(empty) else None
 
 
 def _mirrors(crops: Crops) -> Array:
@@ -138,7 +138,7 @@ def _spans(crops: Crops) -> tuple[_Spans, Array, Array]:
     """Also where each starts to read its frame, and where on the canvas its output 0 would lie."""
     lengths, (starts, ends) = crops.lengths, crops.visible()
     origins = starts if crops.offsets is None else crops.offsets
-    corners = np.zeros_like(lengths) if crops.corners is None else crops.corners
+    corners = np.zeros(lengths.shape, np.int64) if crops.corners is None else crops.corners
     shift = inside = None
     if crops.overhang:
         # Of a box, only the part in the frame is read: at least a pixel, if only with no weight.

@@ -31,7 +31,7 @@ class Patches:
     def grids(self, lengths: Array) -> Array:
         """The columns and rows of patches that pictures of these sizes have."""
         grids = self.grid.room(lengths)
-        if self.count is not None and (grids.prod(axis=0) > self.count).any():
+        if self.count is not None and np.count_nonzero(grids[0] * grids[1] > self.count):
             index = int(grids.prod(axis=0).argmax())
             raise ArgumentError(
                 f"image {index} has {grids[:, index].prod()} patches, over the count of {self.count}; "
@@ -41,8 +41,8 @@ class Patches:
 
     def shape(self, grids: Array, channels: int) -> tuple[int, ...]:
         patch = (channels * self.repeat, self.size, self.size)
-        batch = (int(grids.prod(axis=0).sum()),) if self.count is None else (grids.shape[1], self.count)
-        return (*batch, int(np.prod(patch))) if self.flat else (*batch, *patch)
+        batch = (int(grids[0] @ grids[1]),) if self.count is None else (grids.shape[1], self.count)
+        return (*batch, math.prod(patch)) if self.flat else (*batch, *patch)
 
     def positions(self, columns: int, rows: int) -> Array:
         """The column and the row of each patch of a picture, in the order that they are stored."""
@@ -50,13 +50,13 @@ class Patches:
 
     def slots(self, lengths: Array, grids: Array) -> tuple[Array, Array, Array]:
         """Each picture's first slot, the slots of patches that are all padding, and the spare slots."""
-        counts, touched = grids.prod(axis=0), -(-lengths // self.size)
+        counts, touched = grids[0] * grids[1], -(-lengths // self.size)
         firsts, spare = counts.cumsum() - counts, np.arange(0)
         if self.count is not None:
             firsts = np.arange(len(counts)) * self.count
             spare = np.flatnonzero(np.arange(self.count) >= counts[:, None])
         padding = [np.arange(0)]
-        for index in (touched != grids).any(axis=0).nonzero()[0].tolist():
+        for index in sorted(set((touched != grids).nonzero()[1].tolist())):
             slots, (columns, rows) = (
                 firsts[index] + self.grid.slots(*grids[:, index].tolist()),
                 touched[:, index],

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from gcscale.core.errors import ArgumentError
+from gcscale.core.tables import greatest
 from gcscale.core.types import Array
 from gcscale.options import frozen, parse_choice, parse_size
 from gcscale.preprocess.arguments import parse_count, parse_flag, parse_positive
@@ -86,7 +87,7 @@ def _capped(sides: Array, *, short: int, long: int, keep_portrait: bool = True) 
 
     A picture whose short side is already right is left alone, though a portrait one only if asked.
     """
-    least, most = sides.min(axis=0), sides.max(axis=0)
+    least, most = np.minimum(sides[0], sides[1]), np.maximum(sides[0], sides[1])
     unrounded = np.where(most / least * short > long, long * least / most, short)
     new_short = np.rint(unrounded)
     scaled = np.where(sides == least, new_short, np.floor(unrounded * most / least))
@@ -110,9 +111,11 @@ def _at_most(sides: Array, *, size: Array) -> Array:
 def _pixel_range(sides: Array, *, least: float, most: float, multiple: int) -> Array:
     """The nearest multiples; or, if their area is out of range, those that scaling brings just into it."""
     area, rounded = sides[0] * sides[1], _multiple(sides, of=multiple)
+    rounded_area = rounded[0] * rounded[1]
+    if not np.count_nonzero((rounded_area < least) | (rounded_area > most)):
+        return rounded
     shrunk = np.maximum(np.floor(sides / np.sqrt(area / most) / multiple), 1) * multiple
     grown = np.ceil(sides * np.sqrt(least / area) / multiple) * multiple
-    rounded_area = rounded[0] * rounded[1]
     return np.where(rounded_area > most, shrunk, np.where(rounded_area < least, grown, rounded))
 
 
@@ -164,8 +167,8 @@ def _trim(sides: Array, *, border: int) -> Array:
 
 
 def _aspect_limit(sides: Array, *, most: float) -> Array:
-    ratios = sides.max(axis=0) / sides.min(axis=0)
-    if ratios.max() > most:
+    ratios = np.maximum(sides[0], sides[1]) / np.minimum(sides[0], sides[1])
+    if greatest(ratios) > most:
         raise ArgumentError(
             f"picture {ratios.argmax()} is {ratios.max():.0f} times as long as it is wide, and the model "
             f"takes at most {most:.0f}; crop it"

@@ -89,15 +89,18 @@ def describe_batches(
     # An input must have room for the taps of any batch that its table may join.
     suits = (src_size >= 2 * taps + 4) & (shift == 0) & (inside == src_size)
     suits &= (np.maximum(src_size, size) <= _LONGEST_DESCRIBED) & (taps <= _MOST_DESCRIBED_TAPS)
-    (chosen,), (rest,) = suits.nonzero(), (~suits).nonzero()
-    if len(rest):
+    (chosen,), lengths = suits.nonzero(), np.array([*request[:4], taps])
+    if len(chosen) < len(suits):
+        (rest,) = (~suits).nonzero()
         for batch, members in build_batches(rule, request.select(rest), paired):
             yield batch, rest[members]
-    if len(chosen):
-        lengths = np.array([*request[:4], taps])[:, chosen]
-        for members in _groups(request.select(chosen) if len(rest) else request, lengths[4], lengths[3]):
-            formula = TableFormula(rule.kernel, rule.spread > 0, lengths[:, members])
-            yield _DescribedBatch(rule, formula), chosen[members]
+        request, taps = request.select(chosen), taps[chosen]
+    for members in _groups(request, taps, request.kept) if len(chosen) else ():
+        places = chosen[members]
+        yield (
+            _DescribedBatch(rule, TableFormula(rule.kernel, rule.spread > 0, lengths.take(places, 1))),
+            places,
+        )
 
 
 class _DescribedBatch(TableBatch):
@@ -138,12 +141,12 @@ def _groups(request: TableRequest, taps: Array, rows: Array) -> list[Array]:
     if len(taps) == 1:
         return [np.zeros(1, np.intp)]
     src_size, size = request[:2]
-    classes = np.where(request.extent > size, _TAP_CLASSES.searchsorted(taps) + 1, 0)
+    classes = (_TAP_CLASSES.searchsorted(taps) + 1) * (request.extent > size)
     classes[src_size == size] = -1
     order = np.lexsort((rows, taps, classes))
     # The inputs count too, which keeps a batch's starts within int32.
     weights = (rows * taps + (src_size >> 4))[order].cumsum()
-    batches = classes[order] + np.floor(weights / _BATCH_WEIGHTS)
+    batches = classes[order] + weights // _BATCH_WEIGHTS
     (cuts,) = (batches[1:] != batches[:-1]).nonzero()
     return [order[start + 1 : end + 1] for start, end in pairwise([-1, *cuts.tolist(), len(order)])]
 

@@ -111,15 +111,19 @@ class RuleTables:
             tables = self._by_length.take(lengths, mode="clip")
             if least(tables) != _MISSING:
                 return tables
-        fields = lengths, *(scaling or self._usual), *(cut or (0, lengths)), *(edges or ())
-        rows = np.empty((*lengths.shape, len(fields)))  # float64 holds every field
-        for column, field in enumerate(fields):
-            rows[..., column] = field
-        rows, usual = rows.reshape(-1, len(fields)), self._are_usual(lengths, scaling, cut, edges).ravel()
-        tables = np.empty(len(rows), np.int32)
-        tables[usual] = self._find_usual(index, lengths.ravel()[usual])
-        tables[~usual] = self._find_others(index, rows[~usual])
-        return tables.reshape(lengths.shape)
+        usual = self._are_usual(lengths, scaling, cut, edges)
+        tables, others = np.empty(lengths.shape, np.int32), ~usual
+        if usual_count := np.count_nonzero(usual):
+            tables[usual] = self._find_usual(index, lengths[usual])
+        if usual_count < usual.size:
+            fields = lengths, *(scaling or self._usual), *(cut or (0, lengths)), *(edges or ())
+            rows = np.empty((*lengths.shape, len(fields)), np.int32 if edges is None else np.float64)
+            for column, field in enumerate(fields):
+                rows[..., column] = field
+            tables[others] = self._find_others(
+                index, rows.reshape(-1, len(fields)).compress(others.ravel(), 0)
+            )
+        return tables
 
     def start_again(self, index: TableIndex, keeps_usual: bool) -> None:
         """In the index's new store."""
@@ -131,7 +135,9 @@ class RuleTables:
     def _clear(self) -> None:
         self._by_length = np.full(1, _MISSING, np.int32)  # longer lengths get the last entry, never filled
         self._usual_batches: list[tuple[TableBatch, Array]] = []
-        self._others: dict[bytes, int] = {}  # by the fields of their requests
+        # The other tables are numbered as they come, by the fields of their requests.
+        self._numbers: dict[bytes, int] = {}
+        self._by_number = np.empty(0, np.int32)
 
     def _are_usual(self, lengths: Array, scaling: Scaling | None, cut: Any, edges: Any) -> Array:
         usual: Array = lengths <= (_LONGEST if edges is None else 0)
@@ -144,7 +150,7 @@ class RuleTables:
 
     def _find_usual(self, index: TableIndex, lengths: Array) -> Array:
         tables = self._by_length.take(lengths, mode="clip")
-        if not len(tables) or least(tables) != _MISSING:
+        if least(tables) != _MISSING:
             return tables
         missing = np.unique(lengths[tables == _MISSING])
         # A pipeline that sees the same sizes again and again misses only once, and builds nothing more.
@@ -156,18 +162,20 @@ class RuleTables:
             self._add_usual(index, batch, missing[members])
         return self._by_length.take(lengths)
 
-    def _find_others(self, index: TableIndex, rows: Array) -> list[int]:
-        keys: list[bytes] = rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel().tolist()
-        tables = list(map(self._others.get, keys, repeat(_MISSING)))
-        if _MISSING not in tables:
-            return tables
-        new = list(set(keys).difference(self._others))
-        fields = np.frombuffer(b"".join(new)).reshape(len(new), -1).T
-        request = TableRequest(*fields[:6].astype(np.int64), *fields[6:])
-        for batch, members in describe_batches(self._rule, request, self._paired):
-            built = map(new.__getitem__, members.tolist())
-            self._others.update(zip(built, index.add(batch, usual=False).tolist(), strict=True))
-        return list(map(self._others.__getitem__, keys))
+    def _find_others(self, index: TableIndex, rows: Array) -> Array:
+        keys, known = rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel().tolist(), len(self._numbers)
+        # One pass, in C: a new key gets the count of those before it.
+        numbered = map(self._numbers.setdefault, keys, map(len, repeat(self._numbers)))
+        numbers = np.fromiter(numbered, np.intp, len(keys))
+        if (count := len(self._numbers)) > known:
+            if count > len(self._by_number):
+                self._by_number = np.resize(self._by_number, 2 * count)
+            # The greatest number so far reaches each new one at the row that brought it.
+            fields = rows.take(np.maximum.accumulate(numbers).searchsorted(np.arange(known, count)), 0).T
+            request = TableRequest(*fields[:6].astype(np.int64, order="C"), *fields[6:])
+            for batch, members in describe_batches(self._rule, request, self._paired):
+                self._by_number[known:][members] = index.add(batch, usual=False)
+        return self._by_number.take(numbers)
 
     def _with_neighbours(self, rule: Rule, asked: Array, spare_bytes: int) -> Array:
         """The sorted `asked`, and missing lengths near them: the shortest first, as they cost the least."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gcscale.core.frame_list import FIELD, FrameRow, FrameTable
+from gcscale.core.frame_list import FIELD, FrameTable
 from gcscale.core.pixel_formats import PixelFormat
 from gcscale.core.tables import greatest, least
 from gcscale.core.tensor_info import Axes
@@ -22,6 +22,13 @@ _PAGE_BITS = 30  # see `ItemParams.src_page`
 FRAME_COLUMNS = slice(ItemParams._fields.index("src_offset"), None)
 _AT = ItemParams(*range(-FRAME_COLUMNS.start, len(ItemParams._fields) - FRAME_COLUMNS.start))
 _ADDRESSES = [_AT.src_offset, _AT.src_first, _AT.src_end]
+# For each of those fields, the one of a `FrameRow` that it starts as. The last three are then replaced.
+_TAKEN_FROM = np.array(
+    [FIELD.address, FIELD.row_stride, FIELD.channel_stride, FIELD.width, FIELD.height, 0, 0, 0]
+)
+_TRAITS = np.array(
+    [FIELD.buffer, FIELD.channels, FIELD.pixel_stride, FIELD.channel_stride, FIELD.element_bytes]
+)
 # A YUV frame's fields go on with those of its U and of its V.
 _CHROMA_AT = [
     ChromaParams(*range(start, start + len(ChromaParams._fields)))
@@ -59,11 +66,8 @@ def sort_frames(
     table: FrameTable, limits: Limits, pixel_format: PixelFormat | None, planes: tuple[YuvPlanes, ...]
 ) -> SortedFrames:
     """Images are numbered through the sources in turn. `planes` are those of YUV sources."""
-    source, (firsts, ends) = FrameRow._make(table.columns), table.extents
-    columns = np.zeros((_AT.src_end + 1, len(firsts)), np.int64)
-    columns[_AT.src_offset], columns[_AT.src_first], columns[_AT.src_end] = source.address, firsts, ends
-    columns[_AT.src_row_stride], columns[_AT.src_channel_stride] = source.row_stride, source.channel_stride
-    columns[_AT.src_width], columns[_AT.src_height] = source.width, source.height
+    columns = table.columns.take(_TAKEN_FROM, 0)
+    columns[_AT.src_page], (columns[_AT.src_first], columns[_AT.src_end]) = 0, table.extents
     loads, chroma = (None, None) if pixel_format is None else _describe_yuv(planes, pixel_format)
     kinds, kind_of_frame = _sort_by_kind(table, loads)
     fields = columns.T
@@ -94,13 +98,14 @@ def sort_frames(
 
 def _sort_by_kind(table: FrameTable, loads: list[YuvLoads | None] | None) -> tuple[list[_Kind], Array]:
     """The kinds among the sources, and the number of each one's."""
-    source: Any = FrameRow._make(table.columns)
-    planar = (source.channel_stride != source.element_bytes) & (source.channels != 1)
-    traits = np.array([table.buffers[1], source.channels, source.pixel_stride, planar, source.element_bytes])
+    traits = table.columns.take(_TRAITS, 0)
+    _, channels, _, channel_strides, element_bytes = traits
+    traits[0], traits[3] = table.buffers[1], (channel_strides != element_bytes) & (channels != 1)
+    count = len(channels)
     if loads is None and not np.count_nonzero(traits != traits[:, :1]):
-        return [_describe_kind(*traits[:, 0].tolist(), None)], np.zeros(len(planar), np.intp)
+        return [_describe_kind(*traits[:, 0].tolist(), None)], np.zeros(count, np.intp)
     numbers: dict[tuple[Any, ...], int] = {}
-    each = zip(*traits.tolist(), loads or [None] * len(planar), strict=True)
+    each = zip(*traits.tolist(), loads or [None] * count, strict=True)
     kind_of_source = np.array([numbers.setdefault(key, len(numbers)) for key in each])
     return [_describe_kind(*key) for key in numbers], kind_of_source
 
@@ -136,7 +141,7 @@ def _describe_yuv(
 
 def _bindable(fields: Array, members: Array, limits: Limits) -> list[Array]:
     """`members` in sets that each fit one binding. An image that fits none is a set by itself."""
-    firsts, ends = fields[members, _AT.src_first], fields[members, _AT.src_end]
+    firsts, ends = fields[:, _AT.src_first][members], fields[:, _AT.src_end][members]
     if len(members) == 1 or _reach_bytes(firsts, ends, limits) <= _room_bytes(limits):
         return [members]
     lower, upper = np.array_split(members[firsts.argsort()], 2)
@@ -160,9 +165,9 @@ def _bind(buffer: int, pixels: View, fields: Array, limits: Limits) -> tuple[Fra
         _, start, size_bytes = bound_extent(buffer, least(firsts), greatest(ends), limits)
     if _reach_bytes(firsts, ends, limits) > _room_bytes(limits):
         size_bytes = 0
-    steps = [_AT.src_offset, _AT.src_row_stride, *([_AT.src_channel_stride] if pixels.planar else [])]
+    steps = fields[:, : (_AT.src_channel_stride if pixels.planar else _AT.src_row_stride) + 1]
     # Loads start on pixels, so a greater alignment than theirs would only make another variant.
-    alignment = math.gcd(16, pixels.strides.width, int(np.gcd.reduce(fields[:, steps], axis=None)))
+    alignment = math.gcd(16, pixels.strides.width, int(np.bitwise_or.reduce(steps, None)))
     typical = pixels._replace(offset=alignment, strides=pixels.strides._replace(height=alignment))
 
     guard = 0, 0
@@ -177,8 +182,8 @@ def _bind(buffer: int, pixels: View, fields: Array, limits: Limits) -> tuple[Fra
                 least(fields[:, _AT.src_channel_stride] - fields[:, _AT.src_height] * row_strides) >= 0
             )
         guard = find_guard(narrowest, ascending=in_order, ragged=True)
-    for at in _ADDRESSES:
-        fields[:, at] -= origins
+    for addresses in (fields[:, _AT.src_offset], firsts, ends):
+        addresses -= origins
     return FrameGroup(buffer, start, size_bytes, typical, guard), fields
 
 

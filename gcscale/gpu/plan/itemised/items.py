@@ -11,11 +11,10 @@ from gcscale.core.plan import COLUMN, Plan
 from gcscale.core.tables import greatest
 from gcscale.core.types import Array, Size
 from gcscale.core.view import View
-from gcscale.core.window import BATCH, Window
 from gcscale.gpu.plan.addressing import Addressing, find_addressing
 from gcscale.gpu.plan.choice import general_variant, ragged_variant
 from gcscale.gpu.plan.cost import MAX_ITERATIONS, Cost, estimate, row_iterations
-from gcscale.gpu.plan.dispatch import Dispatch, Range, bound_range
+from gcscale.gpu.plan.dispatch import Dispatch, Range, bound_extent
 from gcscale.gpu.plan.grid import Grid, make_grid
 from gcscale.gpu.plan.itemised.expansion import dispatch_expansions
 from gcscale.gpu.plan.itemised.frames import FRAME_COLUMNS, FrameGroup
@@ -71,11 +70,13 @@ class TableNeeds(NamedTuple):
 
 class ItemScheduler:
     """For the plans that share a table store, arithmetic and stages, on frames like `src` and into images
-    like `dst`. `find_tables` gives the store as it is packed for a variant, after some fills."""
+    like `dst`. `task` is that of `needs.first`, with a border. `find_tables` gives the store as it is packed
+    for a variant, after some fills."""
 
     def __init__(
         self,
         plan: Plan,
+        task: Task,
         needs: TableNeeds,
         src: View,
         dst: View,
@@ -84,8 +85,7 @@ class ItemScheduler:
         grid: PatchGrid | None = None,
     ) -> None:
         """With a `grid`, the items are pictures and `dst` is one of their patches: see `PatchPlan`."""
-        self._limits, self._image = limits, dst
-        self._task = Task.of(needs.first, src.shape.channels, dst.shape, border=True)
+        self._limits, self._image, self._task = limits, dst, task
         self._access = find_addressing(self._task, src, self._batch(2))  # two, so that their stride counts
         variant = ragged_variant(
             self._task, self._access, needs.rows, limits, widens=plan.widens, enlarges=needs.enlarges
@@ -193,12 +193,13 @@ class ItemScheduler:
         return left
 
     def _find_spans(self, images: int) -> list[tuple[range, Range, int]]:
-        """Each run of 3D slices that one binding holds: its images, that binding, and their offset in it."""
-        whole, spans = self._batch(images), []
-        for window in Window.over(whole.shape).slices_3d(self._most_images):
-            view = whole.cut(window)
-            dst = bound_range(DST, view, self._limits)
-            spans.append((window.ranges[BATCH], dst, view.offset - dst.start))
+        """Each run of images that one binding holds: its images, that binding, and their offset in it."""
+        spans, (start, end), stride = [], self._image.extent, self._image.strides.batch
+        for first in range(0, images, self._most_images):
+            span = range(first, min(first + self._most_images, images))
+            low, high = sorted((first * stride, span[-1] * stride))
+            dst = bound_extent(DST, start + low, end + high, self._limits)
+            spans.append((span, dst, self._image.offset + first * stride - dst.start))
         return spans
 
     def _batch(self, images: int) -> View:

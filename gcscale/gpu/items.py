@@ -1,7 +1,7 @@
 """Launching a plan's items: the tables that they share on a device, and the schedule of one call."""
 
 from collections.abc import Hashable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from gcscale.gpu.memory import Buffer, Lease
 from gcscale.gpu.plan.dispatch import Dispatch
 from gcscale.gpu.plan.itemised.frames import YuvPlanes, sort_frames
 from gcscale.gpu.plan.itemised.item_tables import PackedTables, TooManyRowsError, packing_of
-from gcscale.gpu.plan.itemised.items import ItemScheduler, TableNeeds
+from gcscale.gpu.plan.itemised.items import ItemScheduler, SharedWork, TableNeeds
 from gcscale.gpu.plan.limits import MARGIN_BYTES
 from gcscale.gpu.plan.schedule import Schedule
 from gcscale.gpu.plan.task import Task
@@ -194,7 +194,7 @@ class _PackedStore:
         self.needs = TableNeeds.of(plan)
         self.schedulers: BoundedCache[Hashable, ItemScheduler] = BoundedCache(max_entries=64)
         self._tables: BoundedCache[Hashable, PackedTables] = BoundedCache(max_entries=4)
-        self._tasks: dict[tuple[int, int], Task] = {}  # by the channels of the source and of the result
+        self._shared: BoundedCache[Hashable, SharedWork] = BoundedCache(max_entries=64)
 
     def prepare(
         self, device: Device, plan: Plan, src: View, dst: View, grid: PatchGrid | None
@@ -211,8 +211,12 @@ class _PackedStore:
         while True:
             scheduler = self.schedulers.get((src, dst, grid))
             if scheduler is None:
-                task = self._find_task(src, dst)
-                scheduler = ItemScheduler(plan, task, self.needs, src, dst, device.limits, find_tables, grid)
+                shared = self._shared.get_or_create(
+                    (src, dst.shape.channels), partial(SharedWork, self.needs, src, dst)
+                )
+                scheduler = ItemScheduler(
+                    plan, shared, self.needs, src, dst, device.limits, find_tables, grid
+                )
                 self.schedulers.put((src, dst, grid), scheduler)
             try:
                 scheduler.tables.catch_up(plan.tables)
@@ -221,12 +225,6 @@ class _PackedStore:
                 self.needs = self.needs._replace(rows=error.rows)
                 self.schedulers.clear()
                 self._tables.clear()
-
-    def _find_task(self, src: View, dst: View) -> Task:
-        key = src.shape.channels, dst.shape.channels
-        if key not in self._tasks:
-            self._tasks[key] = Task.of(self.needs.first, src.shape.channels, dst.shape, border=True)
-        return self._tasks[key]
 
 
 def _prepare_tables(

@@ -185,7 +185,8 @@ class Calls:
         # A view has no layout or padding of the tensor's own, so only its device is told to the workload.
         on_device = out if out is not None and out.device is not None else first
         tensors = (on_device, None) if kept.has_views else (first, out)
-        parts, infos = [], (frames.describe(), dst)
+        parts: list[tuple[TensorPart, list[Workload]]] = []
+        infos = frames.describe(), dst
         for part, plans in zip(kept.parts, kept.planner.plans(crops, grids), strict=True):
             # Parts that read the same channels differ only in where they are stored.
             if kept.has_views and (part.src or not parts):

@@ -130,7 +130,8 @@ def _pixel_mask(tensor: Any, crops: Crops, given: Input) -> Any:
 
 
 def _beside(tensor: Any, array: Array, dtype: str | None = None) -> Any:
-    """As a tensor of the same library on the same device. A GCTensor has no library, and gets the array."""
+    """As a tensor of the same library on the same device, and of `dtype` if that is given. A GCTensor has no
+    library, and gets the array."""
     library: Any = None if isinstance(tensor, np.ndarray) else library_of(tensor)
     if library is not None and library.__name__ == "torch":
         made = library.from_numpy(array).to(tensor.device, non_blocking=True)

@@ -141,3 +141,23 @@ def test_boxes_with_fractions_get_the_tables_that_resize_gives_them(rng, like, f
     for at, length, low, high in zip(found, lengths.tolist(), lows.tolist(), highs.tolist(), strict=True):
         expected = rule_for((low, 0, high, 1))(length, 16)
         assert_array_equal(matrix(index.store.table(at)), matrix(expected))
+
+
+@pytest.mark.parametrize("most_numbered", [5, 1000])
+def test_repeated_requests_share_a_table_and_forgotten_ones_are_made_again(rng, monkeypatch, most_numbered):
+    monkeypatch.setattr("gcscale.core.store.table_index._MOST_NUMBERED", most_numbered)
+    convention, source = resolve(None), Source(90, 90, 3, DataType.U8, True)
+    rule = convention.recipe(
+        convention.kernel_info(Request(InterpolationPolicy("bilinear"))), source, (8, 8)
+    ).x
+    index = TableIndex()
+    tables = index.tables_of(rule, Scaling(8, 0, 8))
+
+    for _ in range(4):
+        lengths, sizes = rng.choice([3, 16, 50, 90], 12), rng.choice([8, 9, 20], 12)
+        found = tables.find(index, lengths, Scaling(sizes, 0, sizes))
+
+        requests = list(zip(lengths.tolist(), sizes.tolist(), strict=True))
+        assert len(set(found.tolist())) == len(set(requests))
+        for at, request in zip(found, requests, strict=True):
+            np.testing.assert_allclose(matrix(index.store.table(at)), matrix(rule(*request)), atol=1e-12)

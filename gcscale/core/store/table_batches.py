@@ -97,10 +97,8 @@ def describe_batches(
         request, taps = request.select(chosen), taps[chosen]
     for members in _groups(request, taps, request.kept) if len(chosen) else ():
         places = chosen[members]
-        yield (
-            _DescribedBatch(rule, TableFormula(rule.kernel, rule.spread > 0, lengths.take(places, 1))),
-            places,
-        )
+        formula = TableFormula(rule.kernel, rule.spread > 0, lengths.take(places, 1))
+        yield _DescribedBatch(rule, formula), places
 
 
 class _DescribedBatch(TableBatch):

@@ -25,6 +25,9 @@ _LONGEST = 8192  # of the lengths that have usual tables
 _AHEAD_WEIGHTS = 1 << 19  # that one call may build ahead of need: a few milliseconds' work
 _AHEAD_RATIO = 1.25  # lengths within this ratio of a missing one are built with it
 _MISSING = -1
+# More tables than a store holds if they are built. A GPU only has them described, and that takes less time
+# than finding them in a dict too large for the processor's cache.
+_MOST_NUMBERED = 1 << 15
 
 
 class Scaling(NamedTuple):
@@ -163,6 +166,8 @@ class RuleTables:
         return self._by_length.take(lengths)
 
     def _find_others(self, index: TableIndex, rows: Array) -> Array:
+        if len(self._numbers) > _MOST_NUMBERED:
+            self._numbers = {}
         keys, known = rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel().tolist(), len(self._numbers)
         # One pass, in C: a new key gets the count of those before it.
         numbered = map(self._numbers.setdefault, keys, map(len, repeat(self._numbers)))

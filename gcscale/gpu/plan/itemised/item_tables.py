@@ -70,18 +70,14 @@ class PackedTables:
         batches, parts = store.batches[self.batches :], list[Array]()
         if not batches:
             return
-        entries = np.concatenate(
-            [
-                self._describe(list(run))
-                if described
-                else np.concatenate([self._pack(batch, parts) for batch in run], axis=1)
-                for described, run in groupby(batches, self._can_describe)
-            ],
-            axis=1,
-        )
+        runs = []
+        for described, group in groupby(batches, self._can_describe):
+            run = list(group)
+            runs += [self._describe(run)] if described else [self._pack(batch, parts) for batch in run]
+        entries = np.concatenate(runs, axis=1)
         if parts:
             self.memory.append(np.concatenate(parts))
-        self.size_bytes += sum(part.nbytes for part in parts)
+            self.size_bytes += sum(part.nbytes for part in parts)
         self.directory = _extended(self.directory, self._tables, entries.transpose(0, 2, 1), axis=2)
         self.most_taps = max(self.most_taps, greatest(entries[_X, :, _TAPS]))
         self._tables, self.batches = self._tables + entries.shape[1], self.batches + len(batches)
@@ -132,7 +128,7 @@ class PackedTables:
             first + count,
         )
         entries = expansions.take((AT.position, AT.taps, AT.kept), axis=2)
-        entries[..., _POSITION] = ~np.arange(first, first + count)
+        entries[..., _POSITION] = np.arange(~first, ~first - count, -1)
         return entries
 
     def _pack(self, batch: TableBatch, parts: list[Array]) -> Array:
@@ -175,6 +171,8 @@ def _extended(array: Array, used: int, more: Array, axis: int) -> Array:
     """With `more` after the first `used` entries along an axis: the same array, if it has room."""
     end = used + more.shape[axis]
     if end > array.shape[axis]:
-        array = np.pad(array, [(0, end if each == axis else 0) for each in range(array.ndim)])
+        shape = (*array.shape[:axis], 2 * end, *array.shape[axis + 1 :])
+        old, array = array, np.zeros(shape, array.dtype)  # no page is touched until it is needed
+        array.swapaxes(0, axis)[:used] = old.swapaxes(0, axis)[:used]
     array.swapaxes(0, axis)[used:end] = more.swapaxes(0, axis)
     return array

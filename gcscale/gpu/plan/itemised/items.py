@@ -1,6 +1,6 @@
 """Scheduling a plan's items: a dispatch makes many images, each with its own tables and frame."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -27,6 +27,7 @@ from gcscale.gpu.plan.table_stats import TableStats
 from gcscale.gpu.plan.task import Task
 from gcscale.gpu.plan.variant import Variant
 from gcscale.gpu.plan.yuv import set_loads
+from gcscale.support.cache import BoundedCache
 
 _AT = ItemParams(*range(len(ItemParams._fields)))
 _X_FIELDS, _Y_FIELDS = slice(_AT.x_table, _AT.width + 1), slice(_AT.y_table, _AT.height + 1)
@@ -68,15 +69,35 @@ class TableNeeds(NamedTuple):
         )
 
 
+class SharedWork:
+    """What the schedulers of one store have in common, whatever the size of their images. Where a batch is as
+    large as its largest picture, most calls need a new scheduler."""
+
+    def __init__(self, needs: TableNeeds, src: View, dst: View) -> None:
+        self.task = Task.of(needs.first, src.shape.channels, dst.shape, border=True)
+        self._costs: BoundedCache[Hashable, tuple[Cost, int]] = BoundedCache(max_entries=512)
+
+    def estimate(self, variant: Variant, access: Addressing, taps: int, limits: Limits) -> Cost:
+        """Images of about one size take the strips that were found for the first of them."""
+        images, height, width, _ = access.dst.shape
+        key = variant, access.dst_planar, images, _round_count(height, 3), _round_count(width, 3), taps
+        known = self._costs.get(key)
+        if known is None:
+            step = taps / max(variant.y_taps, 2)
+            cost = estimate(variant, access, TableStats(taps, step, taps, step), limits.profile)
+            known = self._costs.put(key, (cost, height * width))
+        cost, share = known[0], height * width / known[1]
+        return cost._replace(seconds=cost.seconds * share, instructions=cost.instructions * share)
+
+
 class ItemScheduler:
     """For the plans that share a table store, arithmetic and stages, on frames like `src` and into images
-    like `dst`. `task` is that of `needs.first`, with a border. `find_tables` gives the store as it is packed
-    for a variant, after some fills."""
+    like `dst`. `find_tables` gives the store as it is packed for a variant, after some fills."""
 
     def __init__(
         self,
         plan: Plan,
-        task: Task,
+        shared: SharedWork,
         needs: TableNeeds,
         src: View,
         dst: View,
@@ -85,7 +106,7 @@ class ItemScheduler:
         grid: PatchGrid | None = None,
     ) -> None:
         """With a `grid`, the items are pictures and `dst` is one of their patches: see `PatchPlan`."""
-        self._limits, self._image, self._task = limits, dst, task
+        self._limits, self._image, self._shared, self._task = limits, dst, shared, shared.task
         self._access = find_addressing(self._task, src, self._batch(2))  # two, so that their stride counts
         variant = ragged_variant(
             self._task, self._access, needs.rows, limits, widens=plan.widens, enlarges=needs.enlarges
@@ -218,10 +239,7 @@ class ItemScheduler:
         """For `count` of the items, or as many as it can take. Their dispatches all run at once, so the
         strips suit them all."""
         limits, variant, (total, taps, iterations) = self._limits, self.variant, load
-        step = taps / max(variant.y_taps, 2)
-        cost = estimate(
-            variant, self._addressing(total, canvas), TableStats(taps, step, taps, step), limits.profile
-        )
+        cost = self._shared.estimate(variant, self._addressing(total, canvas), taps, limits)
         most = min(
             int(instruction_budget(limits) * total // cost.instructions),
             limits.storage_block_bytes // (4 * (len(ItemParams._fields) + _CHROMA_WORDS)),

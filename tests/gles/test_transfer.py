@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from gcscale.cpu.copying import copy_rows
 from gcscale.gpu import host_copy
 from tests.gles.support import run_script
 
@@ -35,6 +36,18 @@ def test_a_copy_is_whole_and_stays_in_its_place(rng, view, to):
     assert np.array_equal(tight, src)
     assert np.array_equal(padded[:, :, :-7], src)
     assert not padded[:, :, -7:].any()
+
+
+@pytest.mark.parametrize("planar", [False, True])
+@pytest.mark.parametrize("view", ["whole", "images apart", "cropped", "upside down", "broadcast"])
+def test_the_cpu_kernel_takes_whatever_has_contiguous_rows(rng, view, planar):
+    pixels = rng.integers(1, 60000, (2, 3, 51, 613) if planar else (2, 51, 613, 3), np.uint16)
+    src = VIEWS[view](pixels.transpose(0, 2, 3, 1) if planar else pixels)
+    dst = np.zeros(np.take(src.shape, (0, 3, 1, 2)) if planar else src.shape, np.uint16)
+    dst = dst.transpose(0, 2, 3, 1) if planar else dst
+
+    assert copy_rows(dst, src, may_compile=True)
+    assert np.array_equal(dst, src)
 
 
 def test_a_copy_for_gles_compiles_no_cpu_kernel(tmp_path):

@@ -21,8 +21,9 @@ class _Microseconds(NamedTuple):
 
 
 # The least that a call of gcscale's takes, which is all Python; and what torch's kernels take for a million
-# elements. From the `models-cuda` section of the benchmark, with torch 2.11 on an H100.
-_OWN_CALL = _Microseconds(25, 160)
+# elements. From the `models-cuda` section of the benchmark, with torch 2.11 on the slowest of several
+# H100 hosts.
+_OWN_CALL = _Microseconds(25, 260)
 _TORCH_KERNELS = {
     "nearest": _Microseconds(2.5, 5),
     "area": _Microseconds(4, 12),

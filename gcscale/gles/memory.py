@@ -10,26 +10,43 @@ import numpy as np
 from gcscale.core.errors import DeviceError
 from gcscale.gles import functions as gl
 from gcscale.gles.binding_points import LARGE_BYTES
-from gcscale.gpu.memory import B, Buffer, BufferPool, Staging, size_class
+from gcscale.gpu.memory import B, Buffer, BufferPool, Staging
 from gcscale.gpu.plan.limits import MARGIN_BYTES
 
 _MAPPED = gl.MAP_READ | gl.MAP_WRITE | gl.MAP_PERSISTENT | gl.MAP_COHERENT
 # Where a persistent mapping is known to be cached. On boards it is often write-combined, and then each
 # narrow or repeated read goes to memory.
 _CACHED_MAPPINGS = ("software", "nvidia", "amd", "intel")
-_CONSTANTS_IN_TURN = 4  # rewriting the buffer that a dispatch is still reading would stall the GPU
+_CONSTANTS_IN_FLIGHT = 64  # two full batches of queued calls
 
 
 class GLBuffer(Buffer):
+    """The host waits for a buffer's last use before it writes. GL should order glBufferSubData after the
+    dispatches that read the buffer, but on a busy GPU NVIDIA's driver has let it overtake them."""
+
+    _mark = 0
+
     def __init__(self, memory: "GLPool", size_bytes: int) -> None:
         super().__init__(memory, size_bytes)
         self.handle = self._create()
 
     def write(self, data: bytes | memoryview, offset: int = 0) -> None:
         device = self.memory.device
+        self.wait()
         device.timeline.dirty = True
-        device.context.memory_barrier(gl.BUFFER_UPDATE_BARRIER)  # a shader may still be writing what it held
+        device.context.memory_barrier(gl.BUFFER_UPDATE_BARRIER)  # a shader may have written what it held
         self.handle.write(data, offset=self.origin + offset)
+
+    def mark_busy(self, *, written: bool = False) -> None:
+        self._mark = self.memory.device.timeline.mark()
+
+    def wait(self, block: bool = True) -> bool:
+        return bool(self.memory.device.timeline.wait(self._mark, block))
+
+    def release(self) -> None:
+        if not isinstance(self, Staging):  # which is marked as soon as its own commands have been given
+            self.mark_busy()
+        self.memory.put(self)
 
     def destroy(self) -> None:
         self.handle.orphan(4)  # a deleted buffer lives on while a texture or the other context has it bound
@@ -100,15 +117,10 @@ class ReadBackStaging(CopiedStaging):
 class MappedStaging(GLBuffer, Staging):
     """`array` is the buffer's own memory, mapped for life."""
 
-    _mark = 0
-
     def mark_busy(self, *, written: bool = False) -> None:
         if written:
             self.memory.device.context.memory_barrier(gl.CLIENT_MAPPED_BARRIER)
-        self._mark = self.memory.device.timeline.mark()
-
-    def wait(self, block: bool = True) -> bool:
-        return bool(self.memory.device.timeline.wait(self._mark, block))
+        super().mark_busy()
 
     def destroy(self) -> None:
         self.wait()
@@ -144,13 +156,11 @@ class GLPool(BufferPool):
         limits = self.device.limits
         if download and not (limits.persistent_mapping and limits.profile.name in _CACHED_MAPPINGS):
             return self._take_unused(ReadBackStaging, size_bytes)
-        return self._take_unused(MappedStaging if limits.persistent_mapping else CopiedStaging, size_bytes)
+        kind: type[Staging] = MappedStaging if limits.persistent_mapping else CopiedStaging
+        return self._take_unused(kind, size_bytes)
 
     def upload_constants(self, data: memoryview) -> GLBuffer:
-        size_bytes = size_class(len(data))
-        idle = self._idle[Constants, size_bytes]
-        rested = len(idle) >= _CONSTANTS_IN_TURN
-        buffer: GLBuffer = self._claim(next(iter(idle))) if rested else self._create(Constants, size_bytes)
+        buffer = self._take_unused(Constants, len(data), _CONSTANTS_IN_FLIGHT)
         self.device.timeline.dirty = True
         buffer.handle.mglo.write(data, buffer.origin)
         return buffer

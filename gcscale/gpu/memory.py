@@ -121,16 +121,16 @@ class BufferPool(ABC):
         idle = self._idle[kind, size_bytes]
         return self._claim(next(reversed(idle))) if idle else self._create(kind, size_bytes)
 
-    def _take_unused(self, kind: Any, size_bytes: int, in_flight: int = 2) -> Staging:
-        """Of a kind of `Staging`. It waits only where `in_flight` are busy: with two in turn, the host fills
-        one while the device reads the other."""
+    def _take_unused(self, kind: type[B], size_bytes: int, in_flight: int = 2) -> B:
+        """Of a kind that has `wait`. It waits only where `in_flight` are busy: with two in turn, the host
+        fills one while the device reads the other."""
         size_bytes = size_class(size_bytes)
         idle = self._idle[kind, size_bytes]
-        oldest: Staging | None = next(iter(idle), None)
+        oldest: Any = next(iter(idle), None)
         if oldest is not None and oldest.wait(block=len(idle) >= in_flight):
-            return self._claim(oldest)
-        created: Staging = self._create(kind, size_bytes)
-        return created
+            unused: B = self._claim(oldest)
+            return unused
+        return self._create(kind, size_bytes)
 
     def _claim(self, buffer: B) -> B:
         del self._by_age[buffer][buffer], self._by_age[buffer]

@@ -50,6 +50,7 @@ def passes_trial(
         items = {index: Item(*plan.items[index].tolist()) for index in _choose_items(plan, len(sources))}
         chosen = [(plan.single(index), item.frame, item.slot) for index, item in items.items()]
 
+    device.synchronize()  # the noise may go into memory that queued work still reads
     noise, frames = _make_noise(plan.stages), {}
     noisy = []
     for index, source in enumerate(sources):

@@ -199,7 +199,8 @@ def test_a_board_reads_results_from_ordinary_memory(new_devices, monkeypatch):
 def test_dropped_results_are_reused(device):
     src = gcscale.to_device(picture())
     assert_works()
-    double(src)
+    for _ in range(device.general_runs + 2):  # until the size has a launch of its own
+        double(src)
     before = device.memory.live_buffers
     for _ in range(100):
         double(src)

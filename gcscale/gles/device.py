@@ -112,6 +112,8 @@ class GLDevice:
             try:
                 if lock.bind():
                     self.last_dispatch = None
+                    if self.binding_points.program_was_deleted and self.info.software:
+                        self.binding_points.rebind_program(self.limits.es_shaders)
             except ContextLostError:
                 self._lose()
         queue = self.queue
@@ -131,7 +133,10 @@ class GLDevice:
 
     def _release_dropped(self) -> None:
         while self._dropped:
-            self._dropped.popleft().release()
+            resource = self._dropped.popleft()
+            if type(resource) is moderngl.ComputeShader:
+                self.binding_points.program_was_deleted = True
+            resource.release()
 
     def _lose(self) -> None:
         self.failure = DeviceError(

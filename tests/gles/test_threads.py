@@ -10,7 +10,7 @@ import pytest
 import gcscale
 from gcscale.gles.launch import GLPipeline
 from tests.gles.limited import watching
-from tests.gles.support import assert_works, double, doubled, on_another_thread, picture
+from tests.gles.support import assert_works, double, doubled, on_another_thread, picture, run_script
 
 
 @pytest.fixture
@@ -33,6 +33,25 @@ def test_many_threads_at_once(frequent_switches):
         for seed in range(200, 250):  # the main thread has a context of its own
             assert_works(seed)
         list(results)
+
+
+def test_a_program_that_another_thread_deletes_does_not_unbind_this_ones():
+    run_script("""
+        from gcscale.gles.device import get_device
+
+        src, device = gcscale.to_device(picture()), get_device()
+        with device as context:
+            other = context.compute_shader("#version 310 es\\nlayout(local_size_x = 1) in; void main() {}")
+            other.run(1, 1, 1)
+        dst = double(src)
+        dst.numpy()
+
+        device.drop(other)
+        on_another_thread(gcscale.synchronize)
+
+        for _ in range(3):
+            assert np.array_equal(double(src, out=dst).numpy(), doubled(picture()))
+    """)
 
 
 def test_tensors_pass_between_threads(busy, frequent_switches):

@@ -13,6 +13,7 @@ import pytest
 
 import gcscale
 from gcscale import DataType, GCTensor, TensorInfo
+from gcscale.core import rule
 from gcscale.core.errors import BackendUnavailableError, DeviceError
 from gcscale.gles import functions
 from gcscale.gles.device import get_device
@@ -240,6 +241,7 @@ def test_calls_of_varying_sizes_leave_objects_and_memory_flat(new_devices, rng):
             src = gcscale.to_device(array) if index % 2 else array
             gcscale.resize(src, (height, width), filter="nearest", backend="gles")
         bind.cache.clear()
+        rule._recent.clear()  # the tables of each axis, whose cache has its own bound
         gc.collect()
         device.synchronize()
         with device.passive:

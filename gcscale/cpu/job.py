@@ -3,7 +3,8 @@
 import time
 from array import array
 from collections.abc import Callable, Sequence
-from functools import partial
+from ctypes import addressof
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -18,12 +19,18 @@ from gcscale.cpu.plan.pipeline import RowPipeline
 from gcscale.cpu.plan.simplify import halves, simplified
 from gcscale.cpu.plan.tables import OwnedHeap, axis_record, store_records
 from gcscale.cpu.records.base import address
-from gcscale.cpu.records.planner import JobRecord
+from gcscale.cpu.records.planner import ItemRecord, JobRecord
 from gcscale.cpu.records.rows import Part
 
 # A longer job returns to Python about this often, so that signals such as Ctrl-C are answered.
 # Before there is a time to go by, a thread's first slice is bounded by its estimate and by what it writes.
 _SLICE_SECONDS, _SLICE_CYCLES, _SLICE_BYTES = 0.04, 60_000_000, 32 << 20
+
+
+@lru_cache(64)
+def _only_item(left: int, top: int, flip: bool) -> Any:
+    """That of a uniform plan. The planner only reads it."""
+    return ItemRecord.struct(x_table=0, y_table=1, left=left, top=top, flip=flip)
 
 
 class CpuJob:
@@ -34,22 +41,20 @@ class CpuJob:
     ) -> None:
         """The arrays are (batch, height, width, channels) views. Only the rows and columns of `window` are
         written, and results do not depend on it."""
-        heap, (_, height, width, _) = OwnedHeap(), dst.shape
-        job = self._record = JobRecord.struct(
-            bottom=height, right=width, heap=heap.address, pool=pool.ADDRESS
-        )
+        heap, source, (_, height, width, _) = OwnedHeap(), sources[0], dst.shape
+        job = self._record = JobRecord.struct()
+        job.bottom, job.right, job.heap, job.pool = height, width, heap.address, pool.ADDRESS
         if window is not None:
             _, rows, columns, _ = window.ranges
             job.top, job.bottom, job.left, job.right = rows.start, rows.stop, columns.start, columns.stop
         if plan.uniform:
             plan = simplified(plan)
-            part, pipeline = describe_source(plan, sources[0], dst)
+            part, pipeline = describe_source(plan, source, dst)
             self._pipelines = [pipeline]
-            item = array("i", Item(x_table=0, y_table=1, left=plan.left, top=plan.top, flip=plan.flip))
-            x, y = axis_record(plan.x), axis_record(plan.y)
-            axes = array("q", (x.address, y.address))
-            job.items, job.item_count, job.axes = item.buffer_info()[0], 1, axes.buffer_info()[0]
-            job.sources, job.source_count = part.address, 1
+            item, x, y = _only_item(plan.left, plan.top, plan.flip), axis_record(plan.x), axis_record(plan.y)
+            axes = array("q", (addressof(x), addressof(y)))
+            job.items, job.item_count, job.axes = addressof(item), 1, axes.buffer_info()[0]
+            job.sources, job.source_count = addressof(part), 1
             job.halves = pipeline.can_halve and not plan.flip and halves(plan)
             owners: list[object] = [heap, part, item, axes, x, y]
         else:
@@ -57,19 +62,18 @@ class CpuJob:
         if not plan.uniform or plan.y.size != height or plan.x.size != width:
             owners.append(fill := describe_fill(plan, dst))
             job.fill = fill.address
-        (job.src_begin, job.src_end), (job.dst_begin, job.dst_end) = extent(sources[0]), extent(dst)
-        job.src_item_bytes, job.dst_item_bytes = sources[0].itemsize, dst.itemsize
-        job.thread_limit, job.owners, self._address = pool.limit(), owners, job.address
+        (job.src_begin, job.src_end), (job.dst_begin, job.dst_end) = extent(source), extent(dst)
+        job.src_item_bytes, job.dst_item_bytes = source.itemsize, dst.itemsize
+        job.thread_limit, self._owners, self._address = pool.limit(), owners, addressof(job)
         if not dst.size:
             job.item_count = 0
 
-        self._run_units = driver_function("run")
         while not driver_function("plan")(self._address):
             frame = Item(*plan.items[job.done]).frame if len(sources) > 1 else 0
             self._pipelines[frame].add_pair(job.selector, job.unit)
         self._threads, self._units = job.threads, job.units
         self._slices = max(job.cycles / _SLICE_CYCLES, dst.nbytes / _SLICE_BYTES)  # if one thread did it all
-        self._is_long = self._slices > 1
+        self._is_long, self._run_checked = self._slices > 1, driver_function("run_checked")
 
     def _list_items(self, plan: Plan, sources: Sequence[Array], dst: Array) -> object:
         """Gives what the job must keep alive."""
@@ -106,24 +110,22 @@ class CpuJob:
             count = int(count * threads / self._slices)
         while begin < self._units:
             started, end = time.monotonic(), min(begin + max(count, threads), self._units)
-            self._run_units(self._address, src, dst, threads, begin, end)
+            driver_function("run")(self._address, src, dst, threads, begin, end)
             count = int((end - begin) * min(_SLICE_SECONDS / (time.monotonic() - started + 1e-6), 2))
             begin = end
 
     def checked_run(self) -> Callable[[Array, Array], int]:
         """`run` for one source. It does nothing, and gives 0, if an array is misaligned or the two may
         overlap."""
-        check_and_run = partial(driver_function("run_checked"), self._address)
         if self._threads == 1 and not self._is_long:  # with no Python in between
-            direct = partial(check_and_run, 1, self._units)
+            direct = partial(self._run_checked, self._address, 1, self._units)
             vars(direct)["job"] = self  # which owns the memory at that address
             return direct
+        return self._check_and_run
 
-        def run(src: Array, dst: Array) -> int:
-            if not self._is_long:
-                return check_and_run(pool.ready(self._threads), self._units, src, dst)
-            if are_apart := check_and_run(1, 0, src, dst):
-                self.run(src, dst)
-            return are_apart
-
-        return run
+    def _check_and_run(self, src: Array, dst: Array) -> int:
+        if not self._is_long:
+            return self._run_checked(self._address, pool.ready(self._threads), self._units, src, dst)
+        if are_apart := self._run_checked(self._address, 1, 0, src, dst):
+            self.run(src, dst)
+        return are_apart

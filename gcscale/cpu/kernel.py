@@ -148,13 +148,14 @@ class NEScaleKernel:
 
     def job(self, src: Array, dst: Array, window: Window | None = None) -> CpuJob:
         """The job of a uniform plan for (batch, height, width, channels) views that lie like these."""
-        steps = src[0, 0, :, 2].tobytes() if self._configuration[2].stages.yuv else None  # see `list_samples`
+        plan = self._configuration[2]
+        steps = src[0, 0, :, 2].tobytes() if plan.stages.yuv else None  # see `list_samples`
         key = (src.shape, src.strides, dst.strides, window, steps)
         job = self._jobs.get(key)
         if job is None:
             if len(self._jobs) >= _KEPT_JOBS:
                 self._jobs = {}
-            job = self._jobs[key] = CpuJob(self._configuration[2], [src], dst, window)
+            job = self._jobs[key] = CpuJob(plan, [src], dst, window)
         self._latest = job
         return job
 

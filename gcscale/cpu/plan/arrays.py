@@ -9,7 +9,7 @@ import numpy as np
 
 from gcscale.core import reference
 from gcscale.core.pixel_formats import PixelFormat
-from gcscale.core.plan import Plan, Stages
+from gcscale.core.plan import Arithmetic, Plan, Stages
 from gcscale.core.types import Array
 from gcscale.cpu.plan.pipeline import RowPipeline, pipeline_for
 from gcscale.cpu.plan.stages import (
@@ -60,23 +60,51 @@ def _sample_layout(samples: Array, element_bytes: int) -> RowLayout:
 
 
 def describe_source(plan: Plan, src: Array, dst: Array, offset: int = 0) -> tuple[Any, RowPipeline]:
-    """For (batch, height, width, channels) views. `src` lies `offset` bytes from the address given at launch.
+    """For (batch, height, width, channels) views. `src` is `offset` bytes from the address at launch."""
+    (_, height, width, channels), (batch, rows, columns, dst_channels) = src.shape, dst.shape
+    arithmetic, stages, images = plan.arithmetic, plan.stages, batch if plan.uniform else 1
+    dense = src.flags.c_contiguous and dst.flags.c_contiguous and min(height, width, rows, columns) > 1
+    if not dense or stages.yuv is not None:
+        return _describe_strided(arithmetic, stages, src, dst, images, offset)
+    template, pipeline = _describe_dense(
+        arithmetic, stages, (src.itemsize, channels), (dst.itemsize, dst_channels)
+    )
+    part = Part.struct.from_buffer_copy(template)
+    part.src, part.src_end, part.images = offset, offset + src.nbytes, images
+    part.src_image, part.src_row, _, _ = src.strides
+    part.dst_image, part.dst_row, _, _ = dst.strides
+    return part, pipeline
 
-    Rows always run along the source's memory. If the destination's then do not, they go through a tile.
+
+@functools.lru_cache(64)
+def _describe_dense(
+    arithmetic: Arithmetic, stages: Stages, *pixels: tuple[int, int]
+) -> tuple[bytes, RowPipeline]:
+    """Contiguous images of any size lie alike, but for the strides of rows and images.
+
+    `pixels` is an element's bytes and the channels, for the source and for the destination.
     """
-    stages = plan.stages
+    src, dst = (np.empty((1, 2, 2, channels), f"u{item_bytes}") for item_bytes, channels in pixels)
+    part, pipeline = _describe_strided(arithmetic, stages, src, dst, 1, 0)
+    return bytes(part), pipeline
+
+
+def _describe_strided(
+    arithmetic: Arithmetic, stages: Stages, src: Array, dst: Array, images: int, offset: int
+) -> tuple[Any, RowPipeline]:
+    """Rows run along the source's memory. If the destination's then do not, they go through a tile."""
     transposed = stages.yuv is None and is_transposed(src)
     if transposed:
         src, dst = src.swapaxes(1, 2), dst.swapaxes(1, 2)
     by_plane = is_planar(src) and is_planar(dst) and not mixes_channels(stages)
     src_rows, dst_rows = row_layout(src, by_plane), row_layout(dst, by_plane)
-    part = _describe_destination(dst, dst_rows, by_plane, transposed, len(dst) if plan.uniform else 1)
+    part = _describe_destination(dst, dst_rows, by_plane, transposed, images)
     if stages.pixel_format is not None:
         src_rows = _sample_layout(src, stages.element_type.size_bytes)
     tile = None
     if is_transposed(dst):
         tile, dst_rows = tile_layout(dst, dst_rows), dst_rows._replace(pixel=FAR_BYTES)
-    pipeline = pipeline_for(plan.arithmetic, stages, src_rows, tile or dst_rows, transposed, tile is not None)
+    pipeline = pipeline_for(arithmetic, stages, src_rows, tile or dst_rows, transposed, tile is not None)
     part.pipeline, part.src, part.src_end = pipeline.address, offset, offset + extent(src)[1]
     part.src_image, part.src_row, _, part.src_plane = src.strides
     part.src_pixel, part.src_channel = src_rows.pixel, part.src_plane

@@ -1,5 +1,6 @@
 """Tables as the planner reads them. They are kept in `packed`, along with all that it makes of them."""
 
+from ctypes import addressof
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ class OwnedHeap:
 
     def __init__(self) -> None:
         self.record, self._release = Heap.struct(), loader.driver_function("release")
-        self.address: int = self.record.address
+        self.address: int = addressof(self.record)
 
     def __del__(self) -> None:
         if hasattr(self, "address"):  # compiling may have been interrupted

@@ -1,8 +1,8 @@
-"""GCScaleKernel: validate, configure, run."""
+"""GCScaleKernel: validate, configure, and run on a device's own memory."""
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from gcscale.conventions.planner import check_gpu_scale, make_plan
 from gcscale.core.access import (
@@ -12,7 +12,6 @@ from gcscale.core.access import (
     update_window_and_padding,
 )
 from gcscale.core.errors import ArgumentError, ArgumentTypeError, Status
-from gcscale.core.frame_list import representatives
 from gcscale.core.kernel_info import ScaleKernelInfo
 from gcscale.core.operand import DevicePlane, Operand
 from gcscale.core.plan import Plan
@@ -27,25 +26,19 @@ from gcscale.core.valid_region import result_region
 from gcscale.core.validation import status_of
 from gcscale.core.view import View, aligned_padding
 from gcscale.core.window import Window, output_window
-from gcscale.gpu import staging, transfer
+from gcscale.gpu import transfer
 from gcscale.gpu.device import Device, Launch
-from gcscale.gpu.host_items import run_through_staging
-from gcscale.gpu.host_tiles import HostPart, HostTiles, Lap
 from gcscale.gpu.items import ItemSchedule, launch_items, place_frames
-from gcscale.gpu.memory import Lease
 from gcscale.gpu.plan.choice import choose
-from gcscale.gpu.plan.dispatch import Dispatch
 from gcscale.gpu.plan.limits import Limits
 from gcscale.gpu.plan.schedule import SRC, Chroma, Schedule
 from gcscale.gpu.plan.task import Task
 from gcscale.gpu.tensor import GCTensor
-from gcscale.gpu.trial import passes_trial
-from gcscale.gpu.verification import load_uniform, load_verified
+from gcscale.gpu.verification import load_uniform
 
 STEP, STEP_8X = 4, 8  # output pixels of a row in one iteration of a window
 
 _KEPT_LAUNCHES = 16
-V = TypeVar("V")
 
 
 class GCScaleKernel:
@@ -62,9 +55,8 @@ class GCScaleKernel:
         self._window: Window | None = None
         self._last_run: tuple[object, object, Any] = None, None, None  # two operands, and their launch
         self._tensors: tuple[GCTensor, GCTensor] | None = None
-        self._runs = 0
+        self.runs = 0
         self._launches: dict[object, Launch] = {}
-        self._tiles: dict[object, HostTiles] = {}
         # A rig of cameras brings the same tensors again and again.
         self._last_items: tuple[object, Launch, ItemSchedule] | None = None
 
@@ -81,7 +73,7 @@ class GCScaleKernel:
     def window(self) -> Window:
         """All of the output, in whole steps."""
         if self._window is None:
-            _, dst, plan = self._configuration
+            _, dst, plan = self.configuration
             self._window = output_window(dst, STEP, plan.stages.mixes_channels)
         return self._window.copy()
 
@@ -120,20 +112,21 @@ class GCScaleKernel:
         repeats: bool = True,
     ) -> Schedule:
         """A uniform plan's dispatches for a window (by default, all of it) on a device with these limits."""
-        schedule, task = (
-            Schedule(limits, partial(choose, repeats=repeats)),
-            self._task_for(src.shape, dst.shape),
-        )
+        schedule, task = self.new_schedule(limits, repeats), self.task_for(src.shape, dst.shape)
         if window is None:
             return schedule.add(task, src, dst, chroma=chroma)
         self.window.check_subwindow(window)
-        for part in window.nhwc_parts(self._configuration[1]):
+        for part in window.nhwc_parts(self.configuration[1]):
             schedule.add(task, src, dst, part, chroma=chroma)
         return schedule
 
+    @staticmethod
+    def new_schedule(limits: Limits, repeats: bool) -> Schedule:
+        return Schedule(limits, partial(choose, repeats=repeats))
+
     def repeats_on(self, device: Device) -> bool:
         """Whether it has run often enough to repay programs of its own."""
-        return self._runs > device.general_runs
+        return self.runs > device.general_runs
 
     def prepare(
         self,
@@ -150,7 +143,7 @@ class GCScaleKernel:
         key = device, src, dst, window and tuple(window), repeats, *chroma
         launch = self._launches.get(key)
         if launch is None:
-            _, dst_info, plan = self._configuration
+            _, dst_info, plan = self.configuration
             part = window and next(window.nhwc_parts(dst_info), None)
             launch = load_uniform(
                 device,
@@ -161,7 +154,9 @@ class GCScaleKernel:
                 part,
                 chroma,
             )
-            self._launches = _with_entry(self._launches, key, launch)
+            if len(self._launches) >= _KEPT_LAUNCHES:
+                self._launches = {}
+            self._launches[key] = launch
         self.variant = launch.variant
         return launch
 
@@ -185,43 +180,22 @@ class GCScaleKernel:
             return
         if src is dst:
             raise ArgumentError("the source and destination are the same tensor; resize into another one")
-        (src_info, dst_info, plan), device = self._configuration, src.device
+        (src_info, dst_info, plan), device = self.configuration, src.device
         source, target = _operand(src, src_info), _operand(dst, dst_info)
-        self.run_operands(device, [source], target, window=window)
+        borrowed = transfer.borrow(device, target)
+        self.run_operands(device, [source], borrowed, window)
+        transfer.return_borrowed(borrowed, target)
         if window is None and plan.uniform and dst.device is device and self.repeats_on(device):
             launch = self.prepare(device, source.planes[0].view, target.planes[0].view)
             self._last_run = src.operand, dst.operand, launch
 
     def run_operands(
-        self,
-        device: Device,
-        sources: Sequence[Operand],
-        dst: Operand,
-        lap: Lap | None = None,
-        window: Window | None = None,
+        self, device: Device, sources: Sequence[Operand], dst: Operand, window: Window | None = None
     ) -> None:
-        """Run on `device`, wherever the operands are. A result on the host is ready on return; one on a
-        device is queued. `lap` is told when each phase of a host array's journey ends.
-        """
-        if dst.device is device and len(representatives(sources)) == 1 and sources[0].device is device:
-            self._run_on_device(device, sources, dst, window)
-            return
-        target = transfer.borrow(device, dst)
-        sources = [each if each.device is device else transfer.borrow(device, each) for each in sources]
-        if device.memory.lent:
-            with staging.reading(device, sources) as staged:
-                self._run_with_host(device, staged, target, lap, window)
-        else:
-            self._run_with_host(device, sources, target, lap, window)
-        if target is not dst:
-            transfer.return_borrowed(target, dst)
-
-    def _run_on_device(
-        self, device: Device, sources: Sequence[Operand], dst: Operand, window: Window | None
-    ) -> None:
-        (buffer, view), plan = dst.planes[0], self._configuration[2]
+        """Queue the work, on operands whose buffers `device` can use. `gpu/host_data.py` takes any others."""
+        (buffer, view), plan = dst.planes[0], self.configuration[2]
         if plan.uniform:
-            self._runs += 1
+            self.runs += 1
             self._submit(device, sources[0], dst.planes[0], window)
             return
         if is_yuv := plan.stages.pixel_format is not None:  # items take the storage buffer that chroma would
@@ -257,86 +231,17 @@ class GCScaleKernel:
             chroma.append((SRC + buffers.index(buffer), view))
         return self.prepare(device, src, dst, window, chroma=chroma, repeats=self.repeats_on(device)), buffers
 
-    def _run_with_host(
-        self, device: Device, sources: Sequence[Operand], dst: Operand, lap: Lap | None, window: Window | None
-    ) -> None:
-        if dst.device is not None and all([each.device is not None for each in sources]):
-            self._run_on_device(device, sources, dst, window)
-        elif not self._configuration[2].uniform:
-            run_through_staging(device, self._configuration[2], sources, dst, partial(self._run_part, device))
-        elif sources[0].device is None:
-            _run_tiles(self._tiles_for(device, sources, dst), sources, dst, lap)
-        else:
-            array = dst.planes[0]
-            view = View.packed(array.shape, array.itemsize, transfer.is_planar(array))
-            lease = Lease(device.take(view.end))
-            self._runs += 1
-            self._submit(device, sources[0], DevicePlane(lease.buffer, view), None)
-            transfer.download(device, array, lease.buffer, 0, view.strides)
-
-    def _run_part(self, device: Device, plan: Plan, sources: Sequence[Operand], dst: Operand) -> None:
-        """Run some of the plan's items, as a plan of their own."""
-        kernel = GCScaleKernel()
-        kernel.configure_plan(*self._configuration[:2], plan)
-        kernel.run_operands(device, sources, dst)
-        self.variant = kernel.variant
-
-    def _tiles_for(self, device: Device, sources: Sequence[Operand], result: Operand) -> HostTiles:
-        src, dst = sources[0].planes[0], result.planes[0]
-        self._runs += 1
-        repeats = self.repeats_on(device)
-        key = (
-            device,
-            src.shape,
-            src.strides,
-            dst.view if isinstance(dst, DevicePlane) else dst.strides,
-            repeats,
-        )
-        tiles = self._tiles.get(key)
-        if tiles is None:
-
-            def load(task: Task, src: View, dst: View, chroma: Chroma) -> tuple[Schedule, Launch]:
-                schedule = Schedule(device.limits, partial(choose, repeats=repeats)).add(
-                    task, src, dst, chroma=chroma
-                )
-                return schedule, device.load(schedule)
-
-            source, target = HostPart.of(src), dst.view if isinstance(dst, DevicePlane) else HostPart.of(dst)
-
-            def load_tiles() -> tuple[HostTiles, list[Dispatch]]:
-                made = HostTiles(device, load, self._task_for(source.shape, target.shape), source, target)
-                return made, made.dispatches
-
-            def passes(made: HostTiles) -> bool:
-                return passes_trial(
-                    device, self._configuration[2], sources, result, partial(_run_tiles, made)
-                )
-
-            tiles = load_verified(device, target.shape, load_tiles, passes)
-            self._tiles = _with_entry(self._tiles, key, tiles)
-        self.variant = tiles.variant
-        return tiles
-
-    def _task_for(self, src: Axes, dst: Axes) -> Task:
+    def task_for(self, src: Axes, dst: Axes) -> Task:
+        """A uniform plan, as the shaders see it."""
         if self._task is None:
-            self._task = Task.of(self._configuration[2], src.channels, dst)
+            self._task = Task.of(self.configuration[2], src.channels, dst)
         return self._task
 
     @property
-    def _configuration(self) -> tuple[TensorInfo, TensorInfo, Plan]:
+    def configuration(self) -> tuple[TensorInfo, TensorInfo, Plan]:
         if self._configured is None:
             raise ArgumentError("the kernel is not configured; call configure first")
         return self._configured
-
-
-def _run_tiles(tiles: HostTiles, sources: Sequence[Operand], dst: Operand, lap: Lap | None = None) -> None:
-    target = dst.planes[0]
-    tiles.run(sources[0].planes, target if dst.device is None else target.buffer, lap)
-
-
-def _with_entry(entries: dict[object, V], key: object, value: V) -> dict[object, V]:
-    """A new dictionary with the newest entries, so that other threads may go on reading the old one."""
-    return dict([*list(entries.items())[1 - _KEPT_LAUNCHES :], (key, value)])
 
 
 def _info_of(tensor: TensorInfo | GCTensor) -> TensorInfo:

@@ -146,6 +146,8 @@ def borrow(device: Device, operand: Operand) -> Operand:
 
 def return_borrowed(borrowed: Operand, operand: Operand) -> None:
     """Copy what was written into the result of `borrow` to the operand that it stands for."""
+    if borrowed is operand:
+        return
     for (own, _), (buffer, view) in zip(borrowed.planes, operand.planes, strict=True):
         first, end = view.extent
         _exchanger(borrowed.device, operand.device).exchange(own, 0, buffer, first, end - first)

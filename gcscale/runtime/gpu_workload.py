@@ -1,7 +1,7 @@
 """The workloads of the two GPU drivers. They take ClResizeWorkload's place."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from gcscale.core.frame_list import representatives
@@ -11,6 +11,7 @@ from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import DataLayout
 from gcscale.gpu import transfer
 from gcscale.gpu.device import Device, get_device
+from gcscale.gpu.host_data import HostData
 from gcscale.gpu.scale_kernel import GCScaleKernel
 from gcscale.gpu.tensor import GCTensor
 from gcscale.operands.container import Container
@@ -35,10 +36,17 @@ class GpuWorkload(Workload):
 
     def run(self, sources: Sequence[Operand], dst: Operand) -> None:
         device, watch = self._device_for(sources, dst), stopwatch()
-        self.kernel.run_operands(device, sources, dst, watch.lap if watch else None)
+        if dst.device is device and len(representatives(sources)) == 1 and sources[0].device is device:
+            self.kernel.run_operands(device, sources, dst)
+        else:
+            self._host_data.run(device, sources, dst, watch.lap if watch else None)
         self.variant = self.kernel.variant
         if watch:
             device.synchronize()
+
+    @cached_property
+    def _host_data(self) -> HostData:
+        return HostData(self.kernel)
 
     def stage(self, source: Operand, dst: Operand) -> Operand:
         """A host frame is uploaded once, unless it is so large that it has to go in parts."""

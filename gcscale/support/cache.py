@@ -55,16 +55,15 @@ class BoundedCache(Generic[K, V]):
     """Safe across threads and forks. Reading takes no lock.
 
     The oldest entry goes first, but one that has been read since it was last passed over gets a
-    second chance. The newest entry always stays, however large. `on_evict` is called outside the
-    lock with each value that is dropped.
+    second chance. The newest entry always stays, however large.
+
+    Keys hold callers' options before they are parsed, so one that cannot be hashed is no error: it is never
+    found, and never kept.
     """
 
-    def __init__(
-        self, max_entries: int, max_bytes: float = float("inf"), on_evict: Callable[[V], None] | None = None
-    ) -> None:
+    def __init__(self, max_entries: int, max_bytes: float = float("inf")) -> None:
         self.max_entries, self.max_bytes = max_entries, max_bytes
         self.size_bytes = 0
-        self._on_evict = on_evict
         self._entries: OrderedDict[K, _Entry[V]] = OrderedDict()
         self._lock = threading.RLock()
         _caches.add(self)
@@ -76,7 +75,10 @@ class BoundedCache(Generic[K, V]):
         return [entry.value for entry in list(self._entries.values())]
 
     def get(self, key: K) -> V | None:
-        entry = self._entries.get(key)
+        try:
+            entry = self._entries.get(key)
+        except TypeError:
+            return None
         if entry is None:
             return None
         entry.used = True
@@ -86,12 +88,15 @@ class BoundedCache(Generic[K, V]):
         """Keep `value`, and return it; if the key is already there, return that value instead."""
         fresh = _Entry(value, size_bytes)
         with self._lock:
-            entry = self._entries.setdefault(key, fresh)
+            try:
+                entry = self._entries.setdefault(key, fresh)
+            except TypeError:
+                return value
             if entry is not fresh:
                 return entry.value
             self.size_bytes += size_bytes
             evicted = self._make_room(fresh)
-        self._dispose(evicted)
+        del evicted  # outside the lock, since a value's finaliser may take another
         return value
 
     def get_or_create(self, key: K, create: Callable[[], V]) -> V:
@@ -101,8 +106,8 @@ class BoundedCache(Generic[K, V]):
 
     def clear(self) -> None:
         with self._lock:
-            evicted, self._entries, self.size_bytes = list(self._entries.values()), OrderedDict(), 0
-        self._dispose(evicted)
+            evicted, self._entries, self.size_bytes = self._entries, OrderedDict(), 0
+        del evicted
 
     def _make_room(self, fresh: _Entry[V]) -> list[_Entry[V]]:
         entries, evicted = self._entries, []
@@ -115,11 +120,6 @@ class BoundedCache(Generic[K, V]):
                 self.size_bytes -= entry.size_bytes
                 evicted.append(entry)
         return evicted
-
-    def _dispose(self, evicted: list[_Entry[V]]) -> None:
-        if self._on_evict is not None:
-            for entry in evicted:
-                self._on_evict(entry.value)
 
 
 _caches: "weakref.WeakSet[BoundedCache[Any, Any]]" = weakref.WeakSet()

@@ -4,15 +4,14 @@ from gcscale.support.cache import BoundedCache, remembered
 
 
 def test_the_oldest_unread_entry_goes_first():
-    evicted = []
-    cache = BoundedCache(2, on_evict=evicted.append)
+    cache = BoundedCache(2)
     cache.put("read", 1)
     cache.put("unread", 2)
     cache.get("read")
 
     cache.put("new", 3)
 
-    assert (cache.get("read"), cache.get("new"), evicted) == (1, 3, [2])
+    assert (cache.get("read"), cache.get("new"), cache.get("unread")) == (1, 3, None)
 
 
 def test_bytes_are_bounded_but_the_newest_entry_stays():
@@ -33,14 +32,20 @@ def test_a_second_put_returns_the_first_value():
     assert cache.size_bytes == 8
 
 
-def test_clear_disposes_of_everything():
-    evicted = []
-    cache = BoundedCache(4, on_evict=evicted.append)
+def test_a_key_that_cannot_be_hashed_is_neither_found_nor_kept():
+    cache = BoundedCache(2)
+
+    assert (cache.put(("size", [2, 2]), "value", 8), cache.get(("size", [2, 2]))) == ("value", None)
+    assert (len(cache), cache.size_bytes) == (0, 0)
+
+
+def test_clear_drops_everything():
+    cache = BoundedCache(4)
     cache.put(1, "value", 8)
 
     cache.clear()
 
-    assert (len(cache), cache.size_bytes, evicted) == (0, 0, ["value"])
+    assert (len(cache), cache.size_bytes, cache.get(1)) == (0, 0, None)
 
 
 def test_threads_get_their_own_keys_values():

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from gcscale.core.derived.patch_plan import PatchPlan
 from gcscale.core.plan import Item, Plan
 from gcscale.core.types import Array
 from gcscale.core.window import Window
@@ -17,6 +18,7 @@ from gcscale.cpu.jit.loader import driver_function
 from gcscale.cpu.plan.arrays import describe_fill, describe_source, extent
 from gcscale.cpu.plan.pipeline import RowPipeline
 from gcscale.cpu.plan.simplify import halves, simplified
+from gcscale.cpu.plan.stages import stores_patches
 from gcscale.cpu.plan.tables import OwnedHeap, axis_record, store_records
 from gcscale.cpu.records.base import address
 from gcscale.cpu.records.planner import ItemRecord, JobRecord
@@ -37,10 +39,16 @@ class CpuJob:
     """Planned when it is made. It may then run any number of times, from many threads at once."""
 
     def __init__(
-        self, plan: Plan, sources: Sequence[Array], dst: Array, window: Window | None = None
+        self,
+        plan: Plan,
+        sources: Sequence[Array],
+        dst: Array,
+        window: Window | None = None,
+        repeats: Sequence[Array] = (),
     ) -> None:
         """The arrays are (batch, height, width, channels) views. Only the rows and columns of `window` are
-        written, and results do not depend on it."""
+        written, and results do not depend on it. A job that `stores_patches` also writes them to `repeats`,
+        which follow `dst` at even distances."""
         heap, source, (_, height, width, _) = OwnedHeap(), sources[0], dst.shape
         job = self._record = JobRecord.struct()
         job.bottom, job.right, job.heap, job.pool = height, width, heap.address, pool.ADDRESS
@@ -58,7 +66,15 @@ class CpuJob:
             job.halves = pipeline.can_halve and not plan.flip and halves(plan)
             owners: list[object] = [heap, part, item, axes, x, y]
         else:
-            owners = [heap, self._list_items(plan, sources, dst)]
+            owners = [heap, self._list_sources(plan, sources, dst)]
+            if isinstance(plan, PatchPlan) and stores_patches(plan, dst):
+                job.patch_size, job.patch_merge, job.patch_step = plan.grid
+                (job.bottom, job.right), plan = plan.largest, plan.pictures
+                if repeats:
+                    job.repeats, job.repeat_bytes = len(repeats), address(repeats[0]) - address(dst)
+            items, records = np.ascontiguousarray(plan.items, np.int32), store_records(plan.tables)
+            job.items, job.item_count, job.axes = address(items), len(items), address(records.addresses)
+            owners += items, records
         if not plan.uniform or plan.y.size != height or plan.x.size != width:
             owners.append(fill := describe_fill(plan, dst))
             job.fill = fill.address
@@ -75,7 +91,7 @@ class CpuJob:
         self._slices = max(job.cycles / _SLICE_CYCLES, dst.nbytes / _SLICE_BYTES)  # if one thread did it all
         self._is_long, self._run_checked = self._slices > 1, driver_function("run_checked")
 
-    def _list_items(self, plan: Plan, sources: Sequence[Array], dst: Array) -> object:
+    def _list_sources(self, plan: Plan, sources: Sequence[Array], dst: Array) -> object:
         """Gives what the job must keep alive."""
         job, origin, parts = self._record, address(sources[0]), (Part.struct * len(sources))()
         self._pipelines = []
@@ -92,10 +108,8 @@ class CpuJob:
                 part.src_image, part.src_row, _, _ = source.strides
                 parts[index] = part
             self._pipelines.append(pipeline)
-        items, records = np.ascontiguousarray(plan.items, np.int32), store_records(plan.tables)
-        job.items, job.item_count, job.axes = address(items), len(items), address(records.addresses)
         job.sources, job.source_count = parts[0].address, len(sources)
-        return parts, items, records
+        return parts
 
     @property
     def variant(self) -> str:

@@ -19,7 +19,7 @@ from gcscale.core.window import COLUMNS, ROWS, Window, output_window
 try:
     from gcscale.cpu.job import CpuJob
     from gcscale.cpu.plan.arrays import list_samples
-    from gcscale.cpu.plan.stages import mixes_channels
+    from gcscale.cpu.plan.stages import mixes_channels, stores_patches
     from gcscale.cpu.records.base import address
 except ModuleNotFoundError as error:
     raise BackendUnavailableError(
@@ -113,15 +113,18 @@ class NEScaleKernel:
             self.job(source, target, part).run(source, target)
 
     def run_operands(self, sources: Sequence[Operand], dst: Operand) -> None:
-        """With no checks, on host planes that are aligned and in native byte order."""
-        arrays, target, plan = [source.planes[0] for source in sources], dst.planes[0], self._configuration[2]
+        """With no checks, on host planes that are aligned and in native byte order. Every plane of `dst`
+        gets the same pixels."""
+        arrays, plan = [source.planes[0] for source in sources], self._configuration[2]
         if (pixel_format := plan.stages.pixel_format) is not None:
             arrays = [list_samples(source.planes, pixel_format) for source in sources]
-        if plan.uniform:
-            job = self.job(arrays[0], target)
-        else:
-            job = self._latest = CpuJob(plan, arrays, target)
-        job.run(arrays[0], target)
+        repeats = dst.planes[1:] if stores_patches(plan, dst.planes[0]) else ()
+        for target in dst.planes[:1] if repeats else dst.planes:
+            if plan.uniform:
+                job = self.job(arrays[0], target)
+            else:
+                job = self._latest = CpuJob(plan, arrays, target, None, repeats)
+            job.run(arrays[0], target)
 
     def bind_views(
         self, source: Operand, target: Operand, arrays: Sequence[Array], dst: Array

@@ -65,6 +65,31 @@ def test_a_gpu_stores_whole_pictures_as_patches(rng, monkeypatch):
     assert_allclose(tensor.numpy(), np.concatenate(expected[::-1]), rtol=2**-11, atol=2e-6)
 
 
+@pytest.mark.parametrize(
+    ("layout", "dtype"),
+    [
+        ({"size": 14, "merge": 2, "repeat": 2}, "float32"),
+        ({"size": 16, "order": "yxct"}, "float32"),
+        ({"size": 70, "order": "tcxy"}, "float16"),  # taller than a tile, and transposed
+        ({"size": 9, "merge": 3, "order": "tyxc"}, "uint8"),
+    ],
+    ids=str,
+)
+def test_the_cpu_stores_whole_pictures_as_patches(rng, monkeypatch, layout, dtype):
+    """From frames that lie each way, one of them wide enough to be made in strips."""
+    wide, turned = noise(rng, 20, 2500, 3), noise(rng, 150, 100, 3).swapaxes(0, 1)
+    frames = [wide, turned, turned[::-1], noise(rng, 3, 95, 130).transpose(1, 2, 0)]
+    options = {"anchor": "top_left", "like": "pillow", "patches": layout, "dtype": dtype, "rescale": 1}
+    options["scaling"] = [{"rule": "pixel_range", "least": 1, "most": 9000, "multiple": 1}]
+    flips = [True, True, False, False]
+    expected, _ = Preprocess(None, backend="reference", **options)(frames, flip=flips)
+    monkeypatch.delattr(PatchPlan, "_cut")
+
+    tensor, _ = Preprocess(None, backend="cpu", **options)(frames, flip=flips)
+
+    assert_allclose(tensor, expected, rtol=2**-11 if dtype == "float16" else 0, atol=2e-6)
+
+
 def test_too_many_patches_are_refused(rng):
     pre = Preprocess(None, scaling=[], anchor="top_left", patches={"size": 4, "count": 5})
 

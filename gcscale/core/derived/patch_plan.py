@@ -1,8 +1,8 @@
 """A plan whose images are the patches of a few pictures.
 
 Each patch is an item, with tables for just its own rows and columns, so every backend can run the plan. But
-there are thousands. A backend that can instead resize the whole pictures, and send each pixel to its patch as
-it is stored, need never ask for them.
+there are thousands. The kernels instead resize the whole pictures, and send each pixel to its patch as it is
+stored. They ask for the items only where the tensor lies in an unusual way.
 """
 
 from functools import cached_property, lru_cache

@@ -1,4 +1,4 @@
-"""Moving a tile of finished rows into a destination where they are columns."""
+"""Moving a tile of finished rows into a destination where they are columns, or patches."""
 
 import numpy as np
 
@@ -11,14 +11,37 @@ _MOST_SIDE = 16  # a larger square would not fit the registers
 _LINES_AHEAD = 4  # of the destination, to prefetch
 
 
+def copy(pixel_bytes: int) -> Function:
+    """Pixel `column` of the tile's `row` goes to `dst + row * dst_pitch + column * pixel_bytes`."""
+    function = Function(7)
+    tile, pitch, dst, dst_pitch, _, rows, columns = function.arguments
+    size = columns * pixel_bytes
+
+    def move_rows(run: int) -> None:
+        """In the longest runs that fit. A row's last overlaps the one before."""
+        with function.either(size.compare(">=", run)) as (fits, too_long):
+            with fits:
+                for row in function.loop(rows):
+                    for start in function.loop(size, run):
+                        at = start.at_most(size - run)
+                        values = function.load(tile + row * pitch + at, np.uint8, run)
+                        function.store(dst + row * dst_pitch + at, values)
+            with too_long:
+                if run > 1:
+                    move_rows(run // 2)
+
+    move_rows(target.VECTOR_BYTES)
+    return function
+
+
 def transpose(pixel_bytes: int) -> Function:
     """Pixel `column` of the tile's `row` goes to `dst + column * dst_pitch + row * pixel_bytes`.
 
     Squares of pixels are transposed in registers, each pixel padded to a power of two. Lines of the
     destination are finished one square's worth at a time, so that each is written in one run.
     """
-    function = Function(6)
-    tile, pitch, dst, dst_pitch, rows, columns = function.arguments
+    function = Function(7)
+    tile, pitch, dst, _, dst_pitch, rows, columns = function.arguments
     padded = 1 << (pixel_bytes - 1).bit_length()
     side = min(target.VECTOR_BYTES // padded, _MOST_SIDE) if padded <= 8 else 1
 

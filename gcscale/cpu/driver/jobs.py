@@ -14,7 +14,7 @@ from gcscale.cpu.driver.primitives import (
     square_root,
     truncate,
 )
-from gcscale.cpu.driver.rows import lay_out, pitch_of
+from gcscale.cpu.driver.rows import lay_out, patch_slot, pitch_of
 from gcscale.cpu.records.base import Int32s
 from gcscale.cpu.records.planner import (
     TRAITS_BITS,
@@ -48,7 +48,7 @@ def _add_part(job: JobRecord, arrays: Part, slot: int, top: int, left: int, rows
     part = Part(copy(job.parts[job.part_count], arrays, _PART_BYTES))
     job.part_count += 1
     part.dst = slot * part.dst_image + top * part.dst_row + left * part.dst_pixel
-    part.rows, part.columns, part.group = rows, columns, 1
+    part.top, part.left, part.rows, part.columns, part.group = top, left, rows, columns, 1
     return part
 
 
@@ -57,19 +57,24 @@ def _add_fill(job: JobRecord, slot: int, top: int, bottom: int, left: int, right
     if top < bottom and left < right:
         if job.fill.transposed:
             top, bottom, left, right = left, right, top, bottom
-        part = _add_part(job, job.fill, slot, top, left, bottom - top, right - left)
-        part.cycles = part.rows * (15 + part.columns * part.result_bytes / _FILL_BYTES_PER_CYCLE)
+        for repeat in range(1 + job.repeats):
+            part = _add_part(job, job.fill, slot, top, left, bottom - top, right - left)
+            part.dst += repeat * job.repeat_bytes
+            part.cycles = part.rows * (15 + part.columns * part.result_bytes / _FILL_BYTES_PER_CYCLE)
 
 
 @compiled
-def _add_tile(part: Part, pipeline: PipelineRecord, y: AxisRecord) -> None:
+def _add_tile(job: JobRecord, part: Part, pipeline: PipelineRecord, y: AxisRecord) -> None:
     """Send the part's rows to a tile."""
     size = pipeline.tile_pixel_bytes
-    part.transpose, part.tile_planes, part.targets = pipeline.transpose, pipeline.tile_planes, Int32s(0)
+    part.dst -= part.top * part.dst_row + part.left * part.dst_pixel
+    part.move_tile, part.tile_planes, part.targets = pipeline.move_tile, pipeline.tile_planes, Int32s(0)
     part.out_row, part.out_pixel, part.out_channel = part.dst_row, part.dst_pixel, part.dst_channel
     part.tile_rows = 1  # unless the rows that are made in turn lie side by side
     if y.descending or not part.down.targets:
         part.tile_rows, part.group = round_up(TILE_RUN_BYTES // size, MAX_GROUP), 2 * MAX_GROUP
+        if job.patch_size:
+            part.tile_rows = part.group = least(job.patch_size, part.tile_rows)
     part.dst_pixel, part.dst_row = size, pitch_of(part.columns * size)
     part.dst_channel = pipeline.item_bytes if part.tile_planes == 1 else part.tile_rows * part.dst_row
     part.cycles += part.rows * part.columns * part.tile_planes * size / _TRANSPOSED_BYTES_PER_CYCLE
@@ -136,6 +141,7 @@ def _add_content(job: JobRecord, item: ItemRecord, top: int, bottom: int, left: 
     pair = _find_pair(job, pipeline, x, y)
     if not pair:
         return False
+    patch_columns = round_up(x.outputs, job.patch_step) // job.patch_size if job.patch_size else 0
     x = piece(x, left - item.left, right - item.left, job.heap)
     y = piece(y, top - item.top, bottom - item.top, job.heap)
     src_top, src_left = item.src_top, item.src_left
@@ -147,10 +153,22 @@ def _add_content(job: JobRecord, item: ItemRecord, top: int, bottom: int, left: 
         part = _add_part(job, source, item.slot, top, left + begin, y.outputs, strip.outputs)
         part.src, part.src_top, part.src_left = part.src + image * part.src_image, src_top, src_left
         _choose_routines(job, part, pair, strip, y)
-        if pipeline.transpose:
-            _add_tile(part, pipeline, y)
+        if pipeline.move_tile:
+            part.patch_columns = patch_columns
+            _add_tile(job, part, pipeline, y)
         begin += width
     return True
+
+
+@compiled
+def _fill_patches(job: JobRecord, slot: int, height: int, width: int) -> None:
+    """The rest of the patches in which a picture ends."""
+    size = job.patch_size
+    columns = round_up(width, job.patch_step) // size
+    for row in range(ceil_div(height, size) if width % size else 0):
+        _add_fill(job, slot + patch_slot(job, columns, row, width // size), 0, size, width % size, size)
+    for column in range(ceil_div(width, size) if height % size else 0):
+        _add_fill(job, slot + patch_slot(job, columns, height // size, column), height % size, size, 0, size)
 
 
 @compiled
@@ -192,10 +210,13 @@ def plan(job: JobRecord) -> int:
             top = bottom = job.bottom
         elif not _add_content(job, item, top, bottom, left, right):
             return False
-        _add_fill(job, item.slot, job.top, top, job.left, job.right)
-        _add_fill(job, item.slot, top, bottom, job.left, left)
-        _add_fill(job, item.slot, top, bottom, right, job.right)
-        _add_fill(job, item.slot, bottom, job.bottom, job.left, job.right)
+        if job.patch_size:
+            _fill_patches(job, item.slot, bottom, right)
+        else:
+            _add_fill(job, item.slot, job.top, top, job.left, job.right)
+            _add_fill(job, item.slot, top, bottom, job.left, left)
+            _add_fill(job, item.slot, top, bottom, right, job.right)
+            _add_fill(job, item.slot, bottom, job.bottom, job.left, job.right)
         job.done += 1
     _cut_into_units(job)
     return True

@@ -205,16 +205,33 @@ def _move_rows(part: Part, src: int, src_end: int, dst: int, begin: int, end: in
 
 
 @compiled
-def _flush_tile(part: Part, tile: int, dst: int, begin: int, end: int) -> None:
-    """Move outputs `begin` to `end` from the tile into place, starting with the one that lies lowest."""
-    targets, pitch = part.down.targets, part.dst_row
-    first = dst + (targets[begin] if targets else begin) * part.out_row
-    last = dst + (targets[end - 1] if targets else end - 1) * part.out_row
-    if last < first:
+def patch_slot(job: JobRecord, columns: int, row: int, column: int) -> int:
+    """As `PatchGrid.slots`, for a picture with room for so many `columns` of patches."""
+    merge = job.patch_merge
+    down, across = row % merge, column % merge
+    return (row - down) * columns + (column - across + down) * merge + across
+
+
+@compiled
+def _flush_tile(job: JobRecord, part: Part, tile: int, dst: int, begin: int, end: int) -> None:
+    """Move outputs `begin` to `end` from the tile into place, patch by patch if the job has patches."""
+    targets, pitch, size = part.down.targets, part.dst_row, job.patch_size or 1 << 62
+    first, last = (targets[begin], targets[end - 1]) if targets else (begin, end - 1)
+    if (last - first) * part.out_row < 0:  # start with the row that lies lowest
         first, tile, pitch = last, tile + (end - begin - 1) * pitch, -pitch
-    for plane in range(part.tile_planes):
-        lines, place = tile + plane * part.dst_channel, first + plane * part.out_channel
-        call(part.transpose, lines, pitch, place, part.out_pixel, end - begin, part.columns)
+    row, column, stop = part.top + first, part.left, part.left + part.columns
+    while column < stop:
+        count = least(size - column % size, stop - column)
+        place = dst + row % size * part.out_row + column % size * part.out_pixel
+        if job.patch_size:
+            down, across = (column, row) if part.transposed else (row, column)
+            place += patch_slot(job, part.patch_columns, down // size, across // size) * part.dst_image
+        for plane in range(part.tile_planes):
+            lines = tile + plane * part.dst_channel
+            for repeat in range(1 + job.repeats):
+                target = place + plane * part.out_channel + repeat * job.repeat_bytes
+                call(part.move_tile, lines, pitch, target, part.out_row, part.out_pixel, end - begin, count)
+        tile, column = tile + count * part.dst_pixel, column + count
 
 
 @compiled
@@ -236,12 +253,15 @@ def run_unit(job: JobRecord, unit: int, src: int, dst: int, scratch: int, resume
         plane, end = number - image * part.planes, least(begin + stop - at, part.rows)
         source = src + part.src + image * part.src_image + plane * part.src_plane
         target = rows = dst + part.dst + image * part.dst_image + plane * part.dst_plane
-        if part.transpose:
+        if part.move_tile:
             end, rows = least(end, begin + part.tile_rows), tile - begin * part.dst_row
+            if job.patch_size:  # a tile ends where its patches do
+                targets, size = part.down.targets, job.patch_size
+                end = least(end, begin + (targets[begin] % size + 1 if targets else size - begin % size))
         if part.middle_bytes:
             _filter_rows(part, source, src_end, rows, begin, end, scratch, resume if begin else 0)
         else:
             _move_rows(part, source, src_end, rows, begin, end, scratch)
-        if part.transpose:
-            _flush_tile(part, tile, target, begin, end)
+        if part.move_tile:
+            _flush_tile(job, part, tile, target, begin, end)
         at, resume = at + end - begin, 1

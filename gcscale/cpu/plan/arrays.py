@@ -20,6 +20,7 @@ from gcscale.cpu.plan.stages import (
     mixes_channels,
     move_routine,
     row_layout,
+    stores_patches,
     tile_layout,
 )
 from gcscale.cpu.records.base import address
@@ -64,8 +65,9 @@ def describe_source(plan: Plan, src: Array, dst: Array, offset: int = 0) -> tupl
     (_, height, width, channels), (batch, rows, columns, dst_channels) = src.shape, dst.shape
     arithmetic, stages, images = plan.arithmetic, plan.stages, batch if plan.uniform else 1
     dense = src.flags.c_contiguous and dst.flags.c_contiguous and min(height, width, rows, columns) > 1
-    if not dense or stages.yuv is not None:
-        return _describe_strided(arithmetic, stages, src, dst, images, offset)
+    in_patches = stores_patches(plan, dst)
+    if not dense or stages.yuv is not None or in_patches:
+        return _describe_strided(arithmetic, stages, src, dst, images, offset, in_patches)
     template, pipeline = _describe_dense(
         arithmetic, stages, (src.itemsize, channels), (dst.itemsize, dst_channels)
     )
@@ -85,14 +87,15 @@ def _describe_dense(
     `pixels` is an element's bytes and the channels, for the source and for the destination.
     """
     src, dst = (np.empty((1, 2, 2, channels), f"u{item_bytes}") for item_bytes, channels in pixels)
-    part, pipeline = _describe_strided(arithmetic, stages, src, dst, 1, 0)
+    part, pipeline = _describe_strided(arithmetic, stages, src, dst, 1, 0, False)
     return bytes(part), pipeline
 
 
 def _describe_strided(
-    arithmetic: Arithmetic, stages: Stages, src: Array, dst: Array, images: int, offset: int
+    arithmetic: Arithmetic, stages: Stages, src: Array, dst: Array, images: int, offset: int, in_patches: bool
 ) -> tuple[Any, RowPipeline]:
-    """Rows run along the source's memory. If the destination's then do not, they go through a tile."""
+    """Rows run along the source's memory. If the destination's then do not, or are `in_patches`, they
+    go through a tile."""
     transposed = stages.yuv is None and is_transposed(src)
     if transposed:
         src, dst = src.swapaxes(1, 2), dst.swapaxes(1, 2)
@@ -101,10 +104,10 @@ def _describe_strided(
     part = _describe_destination(dst, dst_rows, by_plane, transposed, images)
     if stages.pixel_format is not None:
         src_rows = _sample_layout(src, stages.element_type.size_bytes)
-    tile = None
-    if is_transposed(dst):
+    tile, mover = None, "tiles.transpose" if is_transposed(dst) else "tiles.copy" if in_patches else None
+    if mover:
         tile, dst_rows = tile_layout(dst, dst_rows), dst_rows._replace(pixel=FAR_BYTES)
-    pipeline = pipeline_for(arithmetic, stages, src_rows, tile or dst_rows, transposed, tile is not None)
+    pipeline = pipeline_for(arithmetic, stages, src_rows, tile or dst_rows, transposed, tile and mover)
     part.pipeline, part.src, part.src_end = pipeline.address, offset, offset + extent(src)[1]
     part.src_image, part.src_row, _, part.src_plane = src.strides
     part.src_pixel, part.src_channel = src_rows.pixel, part.src_plane

@@ -33,7 +33,7 @@ class RowPipeline:
     for each `PassPair` when it first needs it.
 
     If it is `transposed`, its rows are the caller's columns: x is then filtered down and y across, still in
-    the order that the plan gives them. If it is `tiled`, `dst` describes the rows of a tile.
+    the order that the plan gives them. With a `mover` from `codegen.tiles`, `dst` describes a tile.
     """
 
     def __init__(
@@ -43,7 +43,7 @@ class RowPipeline:
         src: RowLayout,
         dst: RowLayout,
         transposed: bool,
-        tiled: bool,
+        mover: str | None,
     ) -> None:
         self._arithmetic, self._stages, self._src, self._dst = arithmetic, stages, src, dst
         self._transposed, self._channels = transposed, src.channels if stages.yuv is None else 3
@@ -75,11 +75,8 @@ class RowPipeline:
             estimates=self._estimates,
             item_bytes=dst.item_bytes,
         )
-        if tiled:
-            self._record.transpose, self._record.tile_pixel_bytes = (
-                routine("tiles.transpose", dst.pixel),
-                dst.pixel,
-            )
+        if mover:
+            self._record.move_tile, self._record.tile_pixel_bytes = routine(mover, dst.pixel), dst.pixel
             self._record.tile_planes = dst.channels if dst.channel == FAR_BYTES else 1
         self.address: int = self._record.address
 

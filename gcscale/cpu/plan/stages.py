@@ -3,7 +3,8 @@
 import functools
 from typing import NamedTuple
 
-from gcscale.core.plan import Stages
+from gcscale.core.derived.patch_plan import PatchPlan
+from gcscale.core.plan import Plan, Stages
 from gcscale.core.types import Array, DataType
 from gcscale.cpu.jit import loader
 from gcscale.cpu.specs import MAX_STATIC_CHANNELS, Finish, KnownStrides, Tie
@@ -44,13 +45,19 @@ def is_transposed(array: Array) -> bool:
 
 
 def tile_layout(dst: Array, row: RowLayout) -> RowLayout | None:
-    """For a transposed destination: the rows of a tile that `codegen.tiles` can move into it, if any."""
-    size, channels, adjacent = row.item_bytes, row.channels, abs(dst.strides[1])
+    """The rows of a tile that `codegen.tiles` can move into the destination, if any."""
+    size, channels, adjacent = row.item_bytes, row.channels, min(map(abs, dst.strides[1:3]))
     if row.channel == size and adjacent == channels * size <= _LARGEST_TILED_BYTES:
         return RowLayout(size, channels, adjacent, size)
     if adjacent == size and channels <= MAX_STATIC_CHANNELS:
         return RowLayout(size, channels, size, FAR_BYTES)
     return None
+
+
+def stores_patches(plan: Plan, dst: Array) -> bool:
+    """Whether whole pictures can go through tiles into their patches, from sources that lie either way."""
+    is_plain = isinstance(plan, PatchPlan) and min(dst.strides[1:3]) > 0 and dst.shape[1] > 1
+    return is_plain and tile_layout(dst, row_layout(dst, False)) is not None
 
 
 def is_planar(array: Array) -> bool:

@@ -195,7 +195,7 @@ class PipelineRecord(Record):
     in_bytes: int
     affine: int
     estimates: int
-    transpose: int  # as in `Part`
+    move_tile: int  # as in `Part`
     tile_planes: int
     tile_pixel_bytes: int  # in one plane
     item_bytes: int  # of the destination
@@ -217,6 +217,11 @@ class JobRecord(Record):
     left: int
     right: int
     halves: int  # whether each output is the mean of its own two by two pixels
+    patch_size: int  # these three are a `PatchGrid`, or 0
+    patch_merge: int
+    patch_step: int
+    repeats: int  # further copies of each patch, `repeat_bytes` apart
+    repeat_bytes: int
     thread_limit: int
     heap: Heap
     pool: int  # a `WorkerPool`

@@ -103,15 +103,18 @@ class Part(Record):
     loaded_bytes: int  # of a pixel before, between and after the passes
     middle_bytes: int
     result_bytes: int
-    # Where the destination's rows lie side by side in memory, they are first written to a tile in scratch
-    # memory, which `transpose` moves into place. `dst_row`, `dst_pixel` and `dst_channel` are then the
-    # tile's strides, and these are the destination's.
-    transpose: int
+    # Where the destination's rows lie side by side in memory, or are cut into patches, a few at a time are
+    # written to a tile in scratch memory, which `move_tile` puts in place. `dst_row`, `dst_pixel` and
+    # `dst_channel` are then the tile's strides, and these are the destination's.
+    move_tile: int
     out_row: int
     out_pixel: int
     out_channel: int
     tile_rows: int
     tile_planes: int
+    top: int  # of the rectangle. With a tile, `dst` leaves these out
+    left: int
+    patch_columns: int  # that the picture has room for
     # The units of work, and each thread's scratch memory.
     band: int  # rows in one unit, counted through all the images
     end_unit: int

@@ -22,7 +22,7 @@ from gcscale.core.layout import parse_data_type, parse_layout
 from gcscale.core.plan import Plan
 from gcscale.core.tables import AxisTable
 from gcscale.core.tensor_info import TensorInfo, as_nhwc
-from gcscale.core.types import Array, DataLayout, DataType, InterpolationPolicy, Size
+from gcscale.core.types import Array, DataLayout, InterpolationPolicy, Size
 from gcscale.core.validation import check_tensor
 from gcscale.operands.host import HostArray
 from gcscale.operands.kinds import is_pillow_image, open_tensor
@@ -39,7 +39,7 @@ _SAMPLE_SIDES = (12, 64)
 _CLOSE = 1.25  # a sample within this factor of the best one earns a full comparison
 _MOST_FULL_RUNS = 12
 _REFERENCE_WORK = 1 << 23  # up to these multiply-adds, NumPy is quicker than compiling a kernel
-_BLOCK_ELEMENTS = 1 << 22
+_CHUNK_ELEMENTS = 1 << 22  # are compared at a time, to bound the temporaries
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,7 @@ class Match:
 
     @property
     def like(self) -> str | None:
-        like: str | None = self.arguments["like"]
-        return like
+        return self.arguments.get("like")
 
     @property
     def filter(self) -> str:
@@ -72,6 +71,8 @@ class Match:
 
 
 class _Errors(NamedTuple):
+    """The fields of a `Match` after its arguments."""
+
     mean: float
     most: float
     differing: float
@@ -99,6 +100,7 @@ def identify(src: Any, result: Any, *, layout: str | None = None, backend: str =
     pixels, wanted = as_nhwc(src, data_layout), as_nhwc(result, data_layout)
     extra = {} if layout in ("HW", "HWC", "NHWC") and pixels.shape[3] <= 4 else {"layout": layout}
 
+    # Many calls have one plan, which is run once. Each library's shortest call for it is a match.
     plans: dict[Hashable, tuple[Plan, dict[str, Any]]] = {}
     found: dict[Hashable, tuple[Hashable, dict[str, Any]]] = {}
     for library, arguments, plan in _candidates(before, after):
@@ -126,8 +128,7 @@ def _array(value: Any, role: str) -> Array:
     else:
         source = open_tensor(value, role)
         array = source.array if isinstance(source, HostArray) else to_device(value, DataLayout.NCHW).numpy()
-        if source.data_type is DataType.BF16:
-            array = (array.astype(np.uint32) << 16).view(np.float32)
+        array = reference.decode_numbers(array, source.data_type)
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
@@ -219,7 +220,7 @@ def _thinned(table: AxisTable, outputs: Array) -> tuple[AxisTable, Array]:
 def _compare(made: Array, wanted: Array, complete: bool) -> _Errors:
     """A NaN or Inf that only one of them has is an infinite error."""
     total, most, differing = 0.0, 0.0, 0
-    step = max(1, _BLOCK_ELEMENTS // wanted[:, 0].size)
+    step = max(1, _CHUNK_ELEMENTS // wanted[:, 0].size)
     for row in range(0, wanted.shape[1], step):
         ours, theirs = made[:, row : row + step], wanted[:, row : row + step]
         differ = ours != theirs

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection
-from functools import lru_cache
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from gcscale.conventions.onnx import CROP, NEAREST_MODES, TRANSFORMS, Axis, Onnx
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.validation import MAX_SIDE
 from gcscale.options import frozen
+from gcscale.support.cache import remembered
 
 _FILTERS = {"nearest": "nearest", "linear": "bilinear", "cubic": "bicubic"}
 _POLICIES = ("stretch", "not_larger", "not_smaller")
@@ -40,11 +40,7 @@ def parse_node(
     shape: tuple[int, ...], roi: Any, scales: Any, sizes: Any, attributes: dict[str, Any], reference: bool
 ) -> Node:
     given = tuple([(name, frozen(value)) for name, value in attributes.items() if value is not None])
-    inputs = _values(roi), _values(scales), _values(sizes)
-    try:
-        return _parse(shape, *inputs, given, reference)
-    except TypeError:
-        return _parse.__wrapped__(shape, *inputs, given, reference)  # which names what could not be hashed
+    return _parse(shape, _values(roi), _values(scales), _values(sizes), given, reference)
 
 
 def _values(value: Any) -> Any:
@@ -54,7 +50,7 @@ def _values(value: Any) -> Any:
     return None if value is None or (values := frozen(value)) == () else values
 
 
-@lru_cache(maxsize=256)
+@remembered
 def _parse(
     shape: tuple[int, ...], roi: Any, scales: Any, sizes: Any, given: tuple[Any, ...], reference: bool
 ) -> Node:

@@ -20,7 +20,7 @@ class BackendUnavailableError(GCScaleError, RuntimeError):
 
 
 class DeviceError(GCScaleError, RuntimeError):
-    """The GL driver reported a failure."""
+    """The GL or CUDA driver reported a failure."""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+# Conventions that users wrote import these two from here.
 from gcscale.core.convention import Convention as Convention
 from gcscale.core.convention import Recipe as Recipe
 from gcscale.core.tables import either

@@ -38,15 +38,13 @@ class DevicePlane(NamedTuple):
         )
 
 
-# (batch, height, width, channels), with any strides. On the host it is a NumPy view of the caller's memory.
-Plane = Array | DevicePlane
-
-
 @dataclass(slots=True, eq=False)
 class Operand:
     """A batch of images of one size. A list of frames of mixed sizes is a sequence of these."""
 
-    planes: tuple[Any, ...]  # each a `Plane`: one, or those that the plan's pixel format names
+    # One, or those that the plan's pixel format names. Each is (batch, height, width, channels), with any
+    # strides: a `DevicePlane`, or on the host a NumPy view of the caller's memory.
+    planes: tuple[Any, ...]
     data_type: DataType  # plain, never quantised
     device: Any = None  # the `gpu.device.Device` that holds the planes; None for host memory
     leases: Any = None  # what keeps the planes' memory, if it was taken for this operand alone

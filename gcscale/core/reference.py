@@ -11,7 +11,7 @@ from gcscale.core.tables import AxisTable
 from gcscale.core.types import Array, DataType
 
 _WORKING_TYPE = {Precision.FLOAT: np.float64, Precision.STRICT: np.float32, Precision.FIXED: np.int64}
-_BLOCK_ELEMENTS = 1 << 22  # images are taken this many elements at a time, to bound the temporaries
+_CHUNK_ELEMENTS = 1 << 22  # images are taken this many elements at a time, to bound the temporaries
 
 
 def run_plan(plan: Plan, src: Array, dst: Array, chroma: Sequence[Array] = ()) -> None:
@@ -26,7 +26,7 @@ def run_plan(plan: Plan, src: Array, dst: Array, chroma: Sequence[Array] = ()) -
             return
         if plan.flip:
             content = content[:, :, ::-1]
-        step = max(1, _BLOCK_ELEMENTS // max(src[0].size, content[0].size))
+        step = max(1, _CHUNK_ELEMENTS // max(src[0].size, content[0].size))
         for first in range(0, len(src), step):
             images = slice(first, first + step)
             content[images] = _content(plan, [plane[images] for plane in (src, *chroma)])
@@ -45,9 +45,8 @@ def stored_fill(stages: Stages) -> Array:
         stages = replace(stages, fill=stages.border, channel_order=None, gain=(1.0,), bias=(0.0,))
     if stages.dst_type in (DataType.U64, DataType.S64):  # only ever copied, and float64 would not hold it
         return np.array([int(each) for each in stages.fill], stages.dst_type.dtype)
-    fill = np.array(stages.fill)
     with np.errstate(all="ignore"):
-        return _store(fill.astype(np.float64), stages)
+        return _store(np.array(stages.fill, np.float64), stages)
 
 
 def loaded_fill(stages: Stages, precision: Precision, channels: int) -> Array:
@@ -74,14 +73,26 @@ def second_pass_fill(stages: Stages, arithmetic: Arithmetic, unit: float, channe
     return end_first_pass(fill * fill.dtype.type(unit), arithmetic, stages.src_type)
 
 
+def decode_numbers(elements: Array, data_type: DataType) -> Array:
+    """The elements themselves, except that bfloat16, which is held as its bits, becomes float32."""
+    return (elements.astype(np.uint32) << 16).view(np.float32) if data_type is DataType.BF16 else elements
+
+
+def encode_floats(values: Array, data_type: DataType) -> Array:
+    if data_type is not DataType.BF16:
+        return values.astype(data_type.dtype)
+    bits = values.astype(np.float32).view(np.uint32)
+    nearest_even = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+    return np.where(np.isnan(values), 0x7FC0, nearest_even).astype(np.uint16)
+
+
 def _content(plan: Plan, planes: Sequence[Array]) -> Array:
     arithmetic, stages, x, y = plan.arithmetic, plan.stages, plan.x, plan.y
     if arithmetic.precision is Precision.COPY:
         return _picked(planes[0], y.starts, x.starts)
 
-    values = _decode(planes, stages, slice(*y.span), slice(*x.span)).astype(
-        _WORKING_TYPE[arithmetic.precision]
-    )
+    values = _decode(planes, stages, slice(*y.span), slice(*x.span))
+    values = values.astype(_WORKING_TYPE[arithmetic.precision])
     if stages.background is not None:
         colour, alpha = values[..., :-1], values[..., -1:]
         colour[...] = (colour * alpha + (255 - alpha) * stages.background + 127) // 255
@@ -149,10 +160,7 @@ def _decode(planes: Sequence[Array], stages: Stages, rows: slice, columns: slice
     """The numbers in a rectangle of the source."""
     pixel_format, matrix = stages.pixel_format, stages.yuv
     if pixel_format is None or matrix is None:
-        pixels = planes[0][:, rows, columns]
-        return (
-            (pixels.astype(np.uint32) << 16).view(np.float32) if stages.src_type is DataType.BF16 else pixels
-        )
+        return decode_numbers(planes[0][:, rows, columns], stages.src_type)
     y, u, v = (
         planes[at][:, :, column::step, channel] for at, column, step, channel in pixel_format.components
     )
@@ -196,10 +204,7 @@ def _store(values: Array, stages: Stages) -> Array:
     if stages.affine:
         values = values * np.array(stages.gain) + np.array(stages.bias)
     dst_type = stages.dst_type
-    if dst_type is DataType.BF16:
-        bits = values.astype(np.float32).view(np.uint32)
-        nearest_even = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
-        return np.where(np.isnan(values), 0x7FC0, nearest_even).astype(np.uint16)
-    if not dst_type.is_float:
-        values = np.clip(_round(values, stages.rounding) + stages.zero_point, *dst_type.limits)
-    return values.astype(dst_type.dtype)
+    if dst_type.is_float:
+        return encode_floats(values, dst_type)
+    codes: Array = np.clip(_round(values, stages.rounding) + stages.zero_point, *dst_type.limits)
+    return codes.astype(dst_type.dtype)

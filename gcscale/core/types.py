@@ -12,9 +12,13 @@ Array = NDArray[Any]
 Size = tuple[int, int]  # height, width
 
 
-class DataType(Enum):
-    __hash__ = object.__hash__  # Enum's own is written in Python, and these are in every cache key
+class KeyEnum(Enum):
+    """For members of cache keys. Enum's own hash is written in Python, and this one is not."""
 
+    __hash__ = object.__hash__
+
+
+class DataType(KeyEnum):
     U8 = "uint8"
     S8 = "int8"
     U16 = "uint16"
@@ -65,16 +69,12 @@ class DataType(Enum):
         return np.iinfo(self.dtype).min, np.iinfo(self.dtype).max
 
 
-class DataLayout(Enum):
-    __hash__ = object.__hash__
-
+class DataLayout(KeyEnum):
     NCHW = "NCHW"
     NHWC = "NHWC"
 
 
-class InterpolationPolicy(Enum):
-    __hash__ = object.__hash__
-
+class InterpolationPolicy(KeyEnum):
     NEAREST_NEIGHBOR = "nearest"
     BILINEAR = "bilinear"
     AREA = "area"
@@ -84,18 +84,14 @@ class InterpolationPolicy(Enum):
     HAMMING = "hamming"
 
 
-class BorderMode(Enum):
-    __hash__ = object.__hash__
-
+class BorderMode(KeyEnum):
     UNDEFINED = "undefined"
     CONSTANT = "constant"
     REPLICATE = "replicate"
     EXCLUDE = "exclude"
 
 
-class SamplingPolicy(Enum):
-    __hash__ = object.__hash__
-
+class SamplingPolicy(KeyEnum):
     CENTER = "center"
     TOP_LEFT = "top_left"
 

@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from gcscale.core import reference
 from gcscale.core.operand import DevicePlane, Operand
-from gcscale.core.plan import COLUMN, Item, Plan, Precision, Stages
+from gcscale.core.plan import COLUMN, Item, Plan, Precision
 from gcscale.core.types import Array, DataType
 from gcscale.core.view import View
 from gcscale.core.window import BATCH, Window
@@ -21,8 +21,8 @@ from gcscale.gpu.memory import Lease
 
 _NOISE_PERIOD = 16381  # a prime, so that no two rows are alike
 _EDGE, _SPREAD = 12, 29  # rows or columns in a sample: together at each end, and evenly between
-_ITEMS = 6
-FLOAT_NOISE = 20, 100
+_ITEMS = 6  # in a sample of a plan that has many
+_FLOAT_NOISE = 20, 100  # its least and greatest value
 _HALF_STEPS = {DataType.F16: 2**-10, DataType.BF16: 2**-7}  # the last place, as a share of the value
 # Each trial has other noise, or a program that wrote nothing could pass on what the last one left.
 _seeds = itertools.count()
@@ -51,8 +51,8 @@ def passes_trial(
         chosen = [(plan.single(index), item.frame, item.slot) for index, item in items.items()]
 
     device.synchronize()  # the noise may go into memory that queued work still reads
-    noise, frames = _make_noise(plan.stages), {}
-    noisy = []
+    noise = make_noise([_NOISE_PERIOD], plan.stages.element_type, next(_seeds), plan.stages.alpha)
+    noisy, frames = [], {}
     for index, source in enumerate(sources):
         read = [frame for _, frame, _ in chosen] if len(sources) == 1 else [0]
         operand, arrays = _fill_like(device, source, noise, read)
@@ -78,7 +78,7 @@ def find_tolerance(plan: Plan, expected: Array) -> float:
     steps = roundings * gain * (3 if stages.alpha else 1) + (not stages.dst_type.is_float)
     values = np.abs(_as_numbers(expected, stages.dst_type))
     peak = values.max(initial=0, where=np.isfinite(values))
-    term = gain * (FLOAT_NOISE[1] if stages.src_type.is_float else stages.src_type.limits[1]) + bias
+    term = gain * (_FLOAT_NOISE[1] if stages.src_type.is_float else stages.src_type.limits[1]) + bias
     return float(steps + 1e-5 * max(peak, term) + _HALF_STEPS.get(stages.dst_type, 0) * (peak + 2**-14))
 
 
@@ -94,17 +94,13 @@ def _choose_items(plan: Plan, sources: int) -> set[int]:
     return chosen
 
 
-def _make_noise(stages: Stages) -> Array:
-    """Alpha stays well above zero, since colours are divided by it."""
-    rng, data_type = np.random.default_rng(next(_seeds)), stages.element_type
-    if not data_type.is_float:
-        lowest, highest = map(int, data_type.limits)
-        lowest = highest // 2 if stages.alpha else lowest
-        return rng.integers(lowest, highest, _NOISE_PERIOD, data_type.dtype, endpoint=True)
-    values = rng.uniform(*FLOAT_NOISE, _NOISE_PERIOD).astype(np.float32)
-    if data_type is DataType.BF16:
-        return (values.view(np.uint32) >> 16).astype(np.uint16)
-    return values.astype(data_type.dtype)
+def make_noise(shape: Sequence[int], data_type: DataType, seed: int, has_alpha: bool = False) -> Array:
+    """Pixels on which any wrong one shows. Alpha stays well above zero, since colours are divided by it."""
+    rng = np.random.default_rng(seed)
+    if data_type.is_float:
+        return reference.encode_floats(rng.uniform(*_FLOAT_NOISE, shape), data_type)
+    lowest, highest = map(int, data_type.limits)
+    return rng.integers(highest // 2 if has_alpha else lowest, highest, shape, data_type.dtype, endpoint=True)
 
 
 def _fill_like(device: Any, source: Operand, noise: Array, images: list[int]) -> tuple[Operand, list[Array]]:
@@ -193,8 +189,6 @@ def _sample_axis(span: range, origin: int, size: int) -> tuple[Array, Array, int
 
 
 def _as_numbers(array: Array, data_type: DataType) -> Array:
-    if data_type is DataType.BF16:
-        array = (array.astype(np.uint32) << 16).view(np.float32)
     if data_type is DataType.F16:  # the largest number and infinity are neighbours
         array = array.clip(-65504, 65504)
-    return array.astype(np.float64)
+    return reference.decode_numbers(array, data_type).astype(np.float64)

@@ -1,22 +1,15 @@
 """Where the time of each workload goes."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal
 
 Phase = Literal["upload", "kernel", "download"]
-T = TypeVar("T")
-P = TypeVar("P", bound="Timings")
-
-
-class Profiled(Protocol):
-    @property
-    def backend(self) -> str: ...
-    @property
-    def variant(self) -> str: ...
+# Called after each run, with its `TimedRun`, its workload, and the operands that it read and wrote.
+Listener = Callable[..., None]
 
 
 @dataclass(frozen=True)
@@ -37,10 +30,6 @@ class TimedRun:
 @dataclass(eq=False)
 class Timings:
     records: list[TimedRun] = field(default_factory=list)
-
-    def add(self, record: TimedRun, workload: Profiled, arguments: Sequence[Any]) -> None:
-        """A subclass may keep more of a run than its record."""
-        self.records.append(record)
 
     def report(self) -> str:
         """A table with a line for each run."""
@@ -69,22 +58,25 @@ class Stopwatch:
         self._last = now
 
 
-active: list[Timings] = []  # changed in place, so that `if active` is all that a run pays
+active: list[Listener] = []  # changed in place, so that `if active` is all that a run pays
 _running = threading.local()
 
 
-def profile() -> AbstractContextManager[Timings]:
-    """Record every workload that runs, on any thread, until the block ends."""
-    return recording(Timings())
+@contextmanager
+def profile() -> Iterator[Timings]:
+    """Record every workload that runs, on any thread, until the `with` statement ends."""
+    timings = Timings()
+    with listening(lambda record, *_: timings.records.append(record)):
+        yield timings
 
 
 @contextmanager
-def recording(result: P) -> Iterator[P]:
-    active.append(result)
+def listening(listener: Listener) -> Iterator[None]:
+    active.append(listener)
     try:
-        yield result
+        yield
     finally:
-        active.remove(result)
+        active.remove(listener)
 
 
 def stopwatch() -> Stopwatch | None:
@@ -92,16 +84,15 @@ def stopwatch() -> Stopwatch | None:
     return getattr(_running, "stopwatch", None) if active else None
 
 
-def timed(workload: Profiled, run: Callable[..., T], *arguments: Any) -> T:
-    """Call `run` and give each active profile a record of it."""
-    profiles = list(active)
+def timed(workload: Any, run: Callable[..., None], *operands: Any) -> None:
+    """Call `run`, and tell each listener of it."""
+    listeners = list(active)
     watch = _running.stopwatch = Stopwatch()
     try:
-        result = run(*arguments)
+        run(*operands)
     finally:
         _running.stopwatch = None
     watch.lap("kernel")
     record = TimedRun(workload.backend, workload.variant, *watch.seconds.values())
-    for each in profiles:
-        each.add(record, workload, arguments)
-    return result
+    for listener in listeners:
+        listener(record, workload, *operands)

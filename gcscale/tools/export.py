@@ -8,7 +8,7 @@ import argparse
 import inspect
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ import numpy as np
 
 import gcscale
 from gcscale.core.errors import ArgumentError
+from gcscale.core.operand import Operand
 from gcscale.core.plan import COLUMN, Plan
 from gcscale.core.tensor_info import ceil_to_multiple
 from gcscale.core.types import Array, DataType, Size
@@ -29,7 +30,7 @@ from gcscale.gpu.plan.profile import GPU_KINDS, requested_kind
 from gcscale.gpu.plan.records import PARAMS_BYTES
 from gcscale.gpu.plan.schedule import DST, SRC, Schedule
 from gcscale.gpu.plan.task import Task
-from gcscale.gpu.trial import FLOAT_NOISE, find_tolerance
+from gcscale.gpu.trial import find_tolerance, make_noise
 from gcscale.operands import yuv
 from gcscale.preprocess.sources import SourceFormat
 from gcscale.runtime import profiler
@@ -38,18 +39,6 @@ FORMAT_VERSION = 1
 _FRAME_TYPES = ("uint8", "int8", "uint16", "int16", "float16", "float32")
 _MOST_FRAME_BYTES = 1 << 30
 _INPUT, _OUTPUT, _CONSTANTS = range(3)  # among the manifest's buffers; scratch follows
-
-
-@dataclass(eq=False)
-class _Recorder(profiler.Timings):
-    """Keeps each image that is resized: its uniform plan, its source's planes and its destination."""
-
-    images: list[tuple[Plan, Sequence[Array], Array]] = field(default_factory=list)
-
-    def add(self, record: profiler.TimedRun, workload: Any, arguments: Sequence[Any]) -> None:
-        plan, (sources, dst) = workload.plan, arguments
-        for index, slot in enumerate(plan.items[:, COLUMN.slot].tolist()):
-            self.images.append((plan.single(index), sources[0].planes, dst.planes[0][slot : slot + 1]))
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -138,17 +127,13 @@ def _frame_shape(source: SourceFormat, size: Size) -> tuple[int, ...]:
 
 
 def _make_frame(shape: Sequence[int], dtype: str | None) -> Array:
-    """Noise, on which any wrong pixel shows."""
     if dtype not in (None, *_FRAME_TYPES):
         raise ArgumentError(f"{dtype} frames cannot be exported; use one of {', '.join(_FRAME_TYPES)}")
-    data_type, rng = DataType(dtype or "uint8"), np.random.default_rng(0)
+    data_type = DataType(dtype or "uint8")
     size_bytes = np.prod(shape, dtype=float) * data_type.size_bytes
     if min(shape) < 1 or max(shape) > MAX_SIDE or size_bytes > _MOST_FRAME_BYTES:
         raise ArgumentError(f"a frame of shape {shape} cannot be exported; it must hold from 1 byte to 1 GiB")
-    if data_type.is_float:
-        return rng.uniform(*FLOAT_NOISE, shape).astype(data_type.dtype)
-    lowest, highest = map(int, data_type.limits)
-    return rng.integers(lowest, highest, shape, data_type.dtype, endpoint=True)
+    return make_noise(shape, data_type, seed=0)
 
 
 def _export(
@@ -156,9 +141,8 @@ def _export(
 ) -> dict[str, bytes]:
     """`call` resizes `frame` into an array with the shape and type of `like`."""
     expected, schedule = np.zeros(like.shape, like.dtype), Schedule(limits)
-    with profiler.recording(_Recorder()) as recorder:
-        call(expected)
-    for plan, src, dst in recorder.images:
+    images = _record_images(partial(call, expected))
+    for plan, src, dst in images:
         (reads, *chroma), writes = [_view_within(plane, frame) for plane in src], _view_within(dst, expected)
         task = Task.of(plan, reads.shape.channels, writes.shape)
         schedule.add(task, reads, writes, chroma=[(SRC, each) for each in chroma])
@@ -176,7 +160,7 @@ def _export(
         {"shader": variants.index(each.variant), "groups": each.grid.groups, "bindings": bindings}
         for each, bindings in zip(schedule.dispatches, _list_bindings(schedule), strict=True)
     ]
-    tolerance = max(find_tolerance(plan, dst) for plan, _, dst in recorder.images)
+    tolerance = max(find_tolerance(plan, dst) for plan, _, dst in images)
     manifest = {
         "version": FORMAT_VERSION,
         "gcscale": gcscale.__version__,
@@ -194,6 +178,19 @@ def _export(
         "expected.bin": expected.tobytes(),
         "manifest.json": json.dumps(manifest, indent=2).encode() + b"\n",
     }
+
+
+def _record_images(call: Callable[[], object]) -> list[tuple[Plan, Sequence[Array], Array]]:
+    """Each image that the call resizes: its uniform plan, its source's planes and its destination."""
+    images: list[tuple[Plan, Sequence[Array], Array]] = []
+
+    def record(run: profiler.TimedRun, workload: Any, sources: Sequence[Operand], dst: Operand) -> None:
+        for index, slot in enumerate(workload.plan.items[:, COLUMN.slot].tolist()):
+            images.append((workload.plan.single(index), sources[0].planes, dst.planes[0][slot : slot + 1]))
+
+    with profiler.listening(record):
+        call()
+    return images
 
 
 def _view_within(plane: Array, array: Array) -> View:

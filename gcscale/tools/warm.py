@@ -3,7 +3,6 @@
 import argparse
 import itertools
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -38,7 +37,8 @@ def run(args: argparse.Namespace) -> int:
     likes = [None if like == "none" else like for like in args.like]
     for dtype, channels, like in itertools.product(args.dtype, args.channels, likes):
         image = np.zeros((*_SRC_SIZE, channels), dtype)
-        for size, options in _list_options(like):
+        for size, filter, antialias in itertools.product(_SIZES, _FILTERS, (True, False)):
+            options: Any = {"filter": filter, "antialias": antialias, "like": like}
             with suppress(ArgumentError, gcscale.ArgumentTypeError):  # this library has no such resize
                 gcscale.resize(image, size, layout="HWC", backend="cpu", **options)
     from gcscale.cpu.copying import copy_rows  # only now is it known that the extra is installed
@@ -48,11 +48,6 @@ def run(args: argparse.Namespace) -> int:
         _warm_preprocess(likes)
     print(f"compiled into {folder} in {time.monotonic() - start:.0f} s")
     return 0
-
-
-def _list_options(like: str | None) -> Iterator[tuple[tuple[int, int], dict[str, Any]]]:
-    for size, name, antialias in itertools.product(_SIZES, _FILTERS, (True, False)):
-        yield size, {"filter": name, "antialias": antialias, "like": like}
 
 
 def _warm_preprocess(likes: list[str | None]) -> None:

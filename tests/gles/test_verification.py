@@ -38,8 +38,8 @@ def start_again(new_devices, monkeypatch, tmp_path):
 @pytest.fixture
 def trials(monkeypatch):
     """An entry for each trial."""
-    made, make_noise = [], trial._make_noise
-    monkeypatch.setattr(trial, "_make_noise", lambda stages: made.append(stages) or make_noise(stages))
+    made, make_noise = [], trial.make_noise
+    monkeypatch.setattr(trial, "make_noise", lambda *given: made.append(given) or make_noise(*given))
     return made
 
 

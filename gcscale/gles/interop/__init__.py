@@ -1,1 +1,1 @@
-"""Sharing device memory with CUDA and with a user's own GL context, and staging memory with the user."""
+"""Resizing a user's moderngl textures and buffers, in the user's own GL context."""

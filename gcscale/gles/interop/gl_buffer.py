@@ -1,7 +1,8 @@
-"""A user's moderngl buffer as an operand."""
+"""A user's moderngl buffer as a container, and what a texture shares with it."""
 
 import math
 import operator
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,11 +11,15 @@ import numpy as np
 
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.layout import parse_data_type
+from gcscale.core.operand import Operand
+from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import DataLayout
+from gcscale.core.validation import check_tensor
 from gcscale.gles.functions import BUFFER_UPDATE_BARRIER
-from gcscale.gles.interop.foreign import Foreign
 from gcscale.gles.interop.user_context import UserDevice, device_of, is_released
 from gcscale.gpu.tensor import GCTensor
+from gcscale.operands.container import Container
+from gcscale.operands.device import DeviceTensor
 
 
 class BufferView:
@@ -43,44 +48,79 @@ class BufferView:
         return f"BufferView(shape={self.shape}, dtype={self.dtype}, offset={self.offset})"
 
 
-class GLOperand(Foreign):
-    """Shaders read past the ends of a tensor, so the data moves to and from our own buffers, on the GPU."""
+class GLContainer(Container):
+    """Shaders read past the ends of a tensor, so a user's object is copied to or from a GCTensor, on the GPU.
+
+    A subclass gives `keep`, which copies it into a new GCTensor with no padding, and `commit`.
+    """
 
     device: UserDevice
 
     def __init__(self, context: moderngl.Context) -> None:
         self._context, self.device = context, device_of(context)
 
+    @abstractmethod
+    def commit(self, result: GCTensor) -> None:
+        """Copy a GCTensor with no padding into the user's object."""
+
+    def operand(self, layout: DataLayout) -> Operand:
+        self._copy: GCTensor = self.keep(layout)
+        return self._copy.operand
+
+    def writable(self, info: TensorInfo, layout: DataLayout) -> Operand:
+        self._copy = self._new_tensor(self._shape_as_result(layout, len(info.shape)), layout)
+        return DeviceTensor(self._copy).writable(info, layout)
+
+    def finish(self) -> None:
+        self.commit(self._copy)
+
+    def new_result(self, info: TensorInfo, layout: DataLayout) -> Container:
+        return _GLResult(GCTensor(info.clone(), self.device), self)
+
     def wrap(self, result: GCTensor) -> Any:
+        """A copy of `result` in a new object of the user's."""
         with self.device:
             buffer = self._context.buffer(reserve=max(result.info.total_size_bytes, 1))
             view = BufferView(buffer, result.shape, result.dtype)
             UserBuffer(view).commit(result)
         return view
 
-    def _new(self, layout: DataLayout, shape: tuple[int, ...] | None) -> GCTensor:
-        tensor = GCTensor(self._info(layout, shape), self.device)
-        return tensor
+    def _shape_as_result(self, layout: DataLayout, rank: int) -> tuple[int, ...]:
+        return self.shape
+
+    def _new_tensor(self, shape: tuple[int, ...], layout: DataLayout) -> GCTensor:
+        info = TensorInfo(shape, self.data_type, layout)
+        check_tensor(info, "tensor")
+        return GCTensor(info, self.device)
 
 
-class UserBuffer(GLOperand):
+class _GLResult(DeviceTensor):
+    """A result on its way to becoming the kind of object that `source` is."""
+
+    def __init__(self, tensor: GCTensor, source: GLContainer) -> None:
+        super().__init__(tensor)
+        self._source = source
+
+    def finish(self) -> Any:
+        return self._source.wrap(self.tensor)
+
+
+class UserBuffer(GLContainer):
     def __init__(self, view: BufferView) -> None:
         view.check()
         super().__init__(view.buffer.ctx)
         self._view, self.shape, self.data_type = view, view.shape, parse_data_type(view.dtype)
 
-    def read(self, layout: DataLayout, shape: tuple[int, ...] | None = None) -> GCTensor:
-        tensor, view = self._new(layout, shape), self._view
-        self._copy(tensor.buffer.handle, tensor.buffer.origin, view.buffer, view.offset)
+    def keep(self, layout: DataLayout) -> GCTensor:
+        tensor, view = self._new_tensor(self.shape, layout), self._view
+        self._copy_bytes(tensor.buffer.handle, tensor.buffer.origin, view.buffer, view.offset)
         return tensor
 
-    def commit(self, target: GCTensor) -> None:
-        self._copy(self._view.buffer, self._view.offset, target.buffer.handle, target.buffer.origin)
+    def commit(self, result: GCTensor) -> None:
+        self._copy_bytes(self._view.buffer, self._view.offset, result.buffer.handle, result.buffer.origin)
 
-    def _copy(self, dst: moderngl.Buffer, dst_offset: int, src: moderngl.Buffer, src_offset: int) -> None:
+    def _copy_bytes(self, dst: moderngl.Buffer, dst_at: int, src: moderngl.Buffer, src_at: int) -> None:
         if self._view.nbytes:
             with self.device as context:
                 context.memory_barrier(BUFFER_UPDATE_BARRIER)
-                context.copy_buffer(
-                    dst, src, self._view.nbytes, read_offset=src_offset, write_offset=dst_offset
-                )
+                context.copy_buffer(dst, src, self._view.nbytes, read_offset=src_at, write_offset=dst_at)

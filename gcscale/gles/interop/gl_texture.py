@@ -1,4 +1,4 @@
-"""A user's moderngl texture as an operand: (height, width, components), or (height, width) with one."""
+"""A user's moderngl texture as a container: (height, width, components), or (height, width) with one."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,7 +10,7 @@ import moderngl
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.types import DataLayout, DataType
 from gcscale.gles.functions import SHADER_STORAGE_BARRIER, TEXTURE0, TEXTURE_FETCH_BARRIER
-from gcscale.gles.interop.gl_buffer import GLOperand
+from gcscale.gles.interop.gl_buffer import GLContainer
 from gcscale.gles.interop.user_context import is_released
 from gcscale.gpu.assembler import assemble
 from gcscale.gpu.tensor import GCTensor
@@ -47,7 +47,7 @@ _TEXELS = {
 }
 
 
-class GLTexture(GLOperand):
+class GLTexture(GLContainer):
     def __init__(self, texture: moderngl.Texture) -> None:
         if is_released(texture):
             raise ArgumentError("the moderngl texture has been released; pass a live one")
@@ -63,14 +63,11 @@ class GLTexture(GLOperand):
         self.data_type, components = self._texel.data_type, texture.components
         self.shape = (texture.height, texture.width, components)[: 2 + (components > 1)]
 
-    def read(self, layout: DataLayout, shape: tuple[int, ...] | None = None) -> GCTensor:
-        tensor, device = self._new(layout, shape), self.device
+    def keep(self, layout: DataLayout) -> GCTensor:
+        tensor, device = self._new_tensor(self.shape, layout), self.device
         words = -(-tensor.info.total_size_bytes // 4)
-        step = (
-            min(device.limits.groups * _GROUP_WORDS, device.limits.storage_block_bytes // 4)
-            // _GROUP_WORDS
-            * _GROUP_WORDS
-        )
+        groups = min(device.limits.groups, device.limits.storage_block_bytes // (4 * _GROUP_WORDS))
+        step = groups * _GROUP_WORDS  # the most that one dispatch can write
         with self._bound(self._texture.glo) as undo:
             self._sample_plainly(undo)
             program: Any = self._reader()
@@ -107,20 +104,20 @@ class GLTexture(GLOperand):
         GLTexture(made).commit(result)
         return made
 
-    def target(self, layout: DataLayout, rank: int) -> GCTensor:
+    def _shape_as_result(self, layout: DataLayout, rank: int) -> tuple[int, ...]:
         if self._texture.depth:
             raise ArgumentError("out is a depth texture; pass a colour texture")
         sides, components = self.shape[:2], self._texture.components
         if layout is DataLayout.NHWC:
-            return self._new(layout, (*(1,) * (rank - 3), *sides, components))
+            return *(1,) * (rank - 3), *sides, components
         if components > 1:
             raise ArgumentError(
                 f"out is a texture of {components} components; the result must be channels-last"
             )
-        return self._new(layout, (*(1,) * (rank - 2), *sides))
+        return *(1,) * (rank - 2), *sides
 
-    def commit(self, target: GCTensor) -> None:
-        texture, buffer = self._texture, target.buffer
+    def commit(self, result: GCTensor) -> None:
+        texture, buffer = self._texture, result.buffer
         upload = self.device.binding.function("glTexSubImage2D", *[c_int] * 8, c_void_p)
         pixel_format = (_INTEGER_FORMATS if self._is_integer else _FORMATS)[texture.components - 1]
         with self._bound(texture.glo) as undo:

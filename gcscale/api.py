@@ -20,7 +20,7 @@ from gcscale.operands.planes import Planes
 from gcscale.operands.recording import needs_operator
 from gcscale.options import Options, check_real, frozen, parse_size
 from gcscale.plane_calls import resize_planes
-from gcscale.runtime.bind import call
+from gcscale.runtime.bind import call, repeat
 
 if TYPE_CHECKING:
     from gcscale.gpu.tensor import GCTensor
@@ -77,22 +77,26 @@ def resize(
     if quantization is not None or out_quantization is not None:
         check_real("quantization", quantization)
         check_real("out_quantization", out_quantization)
-    if axes is not None or (type(src) is not ndarray and needs_operator(src, like, out)):
-        given = Options(
-            size, scale, filter, antialias, like, layout, sampling, border, border_value, box, alpha,
-            quantization, out_quantization, backend,
-        )  # fmt: skip
-        return _resize_axes(src, axes, given, out)
-    # (2.0, 2.0) and (True, 1) equal sizes that may be in the cache, but are refused.
-    if size is not None and not (
-        type(size) is tuple and len(size) == 2 and type(size[0]) is int is type(size[1])
-    ):
-        size = parse_size(size)
+    if type(size) is not tuple and isinstance(size, (list, tuple)):
+        size = tuple(size)
     # In the order of Options, which costs too much to build on every call.
     options = (
         size, scale, filter, antialias, like, layout, sampling, border, border_value, box, alpha,
         quantization, out_quantization, backend,
     )  # fmt: skip
+    if axes is not None:
+        return _resize_axes(src, axes, Options._make(options), out)
+    # (2.0, 2.0) and (True, 1) equal sizes that may be in a cache, but are refused.
+    is_parsed = size is None or (
+        type(size) is tuple and len(size) == 2 and type(size[0]) is int is type(size[1])
+    )
+    if type(src) is not ndarray:
+        if is_parsed and (result := repeat(options, src, out)) is not None:
+            return result
+        if needs_operator(src, like, out):
+            return _resize_axes(src, None, Options._make(options), out)
+    if not is_parsed:
+        options = (parse_size(size), *options[1:])
     if type(src) is ndarray and (dtype := src.dtype).kind != "V":
         if out is None:
             return call(((src.shape, dtype, src.strides), None, options), src, None, find_call)
@@ -102,7 +106,7 @@ def resize(
     src_key = None if type(src) is Planes else kinds.quick_signature(src)
     out_key = None if out is None else kinds.quick_signature(out)
     if src_key is not None and (out is None or out_key is not None):
-        return call((src_key, out_key, options), src, out, find_call)
+        return call((src_key, out_key, options), src, out, find_call, options if is_parsed else None)
     return _resize_opened(src, out, options)
 
 

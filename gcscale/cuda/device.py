@@ -12,7 +12,7 @@ from typing import Any
 from gcscale.core.errors import BackendUnavailableError, GCScaleError
 from gcscale.cuda.api import FORKED, check, cu, start_driver
 from gcscale.cuda.context import Context, LoadedKernel
-from gcscale.cuda.launch import CudaLaunch
+from gcscale.cuda.launch import CudaLaunch, KernelCall
 from gcscale.cuda.memory import CudaBuffer, CudaPool, GraphPool
 from gcscale.gpu.library import GCKernelLibrary
 from gcscale.gpu.plan.schedule import Schedule
@@ -33,15 +33,13 @@ class CudaDevice:
         self.info, self.limits, self.library = context.info, context.info.limits, library
         self.failure: GCScaleError | None = None
         self.memory = self._pool_kind(self)
+        # Whether a kernel may start before the one ahead has ended. Older drivers cannot capture that.
+        self.starts_early = context.architecture >= 90 and not isinstance(self, GraphDevice)
+        self.kernel_call = KernelCall(stream, self.starts_early)
         self._lock = threading.RLock()
         self._entered: list[Any] = []
         self._dropped: deque[Any] = deque()
         _devices.add(self)
-
-    @property
-    def starts_early(self) -> bool:
-        """Whether a kernel may start before the one ahead has ended. Older drivers cannot capture that."""
-        return self.context.architecture >= 90 and not isinstance(self, GraphDevice)
 
     @property
     def passive(self) -> "CudaDevice":
@@ -72,8 +70,8 @@ class CudaDevice:
     def compile(self, file: str, options: frozenset[str]) -> LoadedKernel:
         return self.context.load(file, options)
 
-    def load(self, schedule: Schedule, like: CudaLaunch | None = None) -> CudaLaunch:
-        return CudaLaunch(self, schedule, like)
+    def load(self, schedule: Schedule) -> CudaLaunch:
+        return CudaLaunch(self, schedule)
 
     def submit(self, launch: CudaLaunch, buffers: Sequence[Any]) -> None:
         with self:

@@ -87,6 +87,7 @@ class CudaPool(BufferPool):
         super().__init__(device, _IDLE_BYTES)
         self.allocations: dict[int, Any] = {}  # for each address, how to free it
         self._orphans = device.context.orphans
+        self._brief: CudaBuffer | None = None
 
     def abandon(self) -> None:
         """Leave all the memory to be freed later, with the context current. Safe on any thread."""
@@ -109,6 +110,14 @@ class CudaPool(BufferPool):
         check(
             cu.cuMemcpyAsync(dst.origin + dst_offset, src.origin + src_offset, size_bytes, self.device.stream)
         )
+
+    def upload_briefly(self, data: bytes) -> int:
+        """The address of `data`, until the stream reaches the next such upload; or 0 if it is too large."""
+        if len(data) > _INLINE_BYTES:
+            return 0
+        buffer = self._brief = self._brief or self.take(_INLINE_BYTES)
+        check(cu.cuMemcpyHtoDAsync(buffer.origin, data, len(data), self.device.stream))
+        return buffer.origin
 
     def upload(self, dst: CudaBuffer, offset: int, data: Any) -> None:
         if len(data) <= _INLINE_BYTES:
@@ -161,6 +170,9 @@ class GraphPool(CudaPool):
 
     def copy(self, src: Any, src_offset: int, dst: Any, dst_offset: int, size_bytes: int) -> None:
         self._copy_now(dst.origin + dst_offset, src.origin + src_offset, size_bytes)
+
+    def upload_briefly(self, data: bytes) -> int:
+        return 0
 
     def upload(self, dst: CudaBuffer, offset: int, data: Any) -> None:
         self._copy_now(dst.origin + offset, data.ctypes.data, len(data))

@@ -17,8 +17,9 @@ from gcscale.core.tables import least
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import DataLayout, DataType
 from gcscale.core.view import View
-from gcscale.cuda.device import PER_THREAD_STREAM, CudaDevice, GraphDevice, gpu_streams, is_capturing
+from gcscale.cuda.device import CudaDevice, gpu_streams
 from gcscale.cuda.memory import Address
+from gcscale.cuda.torch_call import SKEW, make_torch_call, torch_stream_getter
 from gcscale.gpu import dlpack, transfer
 from gcscale.gpu.tensor import GCTensor
 from gcscale.operands import kinds
@@ -27,8 +28,6 @@ from gcscale.operands.device import DeviceTensor
 from gcscale.operands.host import repeats_elements
 
 _LEGACY_STREAM = 1  # DLPack's name for stream 0
-_SKEW = 15  # the low bits of an address, on which the loads of a plan depend
-_KEPT_STREAMS = 16
 _torch_kind, _torch_shape = attrgetter("dtype", "device", "requires_grad"), attrgetter("shape")
 
 
@@ -53,12 +52,12 @@ class CudaTensor(Container):
 
     @property
     def signature(self) -> Hashable:
-        return type(self), self.shape, self.data_type, self._strides, self._address & _SKEW, self.device
+        return type(self), self.shape, self.data_type, self._strides, self.device
 
     def operand(self, layout: DataLayout) -> Operand:
         address = self._address
-        view = _view(address & _SKEW, self.shape, self._strides, self.data_type, layout)
-        return Operand((DevicePlane(Address(address & ~_SKEW), view),), self.data_type, self.device)
+        view = _view(address & SKEW, self.shape, self._strides, self.data_type, layout)
+        return Operand((DevicePlane(Address(address & ~SKEW), view),), self.data_type, self.device)
 
     def writable(self, info: TensorInfo, layout: DataLayout) -> Operand:
         operand = super().writable(info, layout)
@@ -89,8 +88,12 @@ class TorchTensor(CudaTensor):
         )
         if device is None:
             ordinal = tensor.get_device()
-            device = gpu_streams(ordinal).device(_torch_stream_getter()(ordinal))
+            device = gpu_streams(ordinal).device(torch_stream_getter()(ordinal))
         self.device = device
+
+    def data_ptr(self) -> int:
+        """So that a call may be given either this or the tensor."""
+        return self._address
 
     def new_result(self, info: TensorInfo, layout: DataLayout) -> Container:
         return TorchTensor(self._allocator(info, layout)(), self.device)
@@ -111,10 +114,7 @@ class TorchTensor(CudaTensor):
         return FrameList(table, lambda at: (TorchTensor(images[at], device) if at else self).operand(layout))
 
     def _allocator(self, info: TensorInfo, layout: DataLayout) -> Callable[[], Any]:
-        torch, device = sys.modules["torch"], self.tensor.device
-        shape, steps = shape_in(layout, info), _dense_steps(info, layout)
-        dtype, empty = getattr(torch, info.data_type.plain.value), torch.empty_strided
-        return lambda: empty(shape, steps, dtype=dtype, device=device)
+        return _torch_allocator(info.shape, info.data_type, info.data_layout, layout, self.tensor.device)
 
     def shortcut(
         self,
@@ -126,62 +126,18 @@ class TorchTensor(CudaTensor):
         layout: DataLayout,
         profiles: Sequence[object],
     ) -> Callable[[Any, Any], Any]:
-        """After the first call on a stream, only the addresses are looked at."""
         if any(type(each) is not TorchTensor for each in (out or self, *(others or ()))):
             return general
-        kind, ordinal, current_stream = sys.modules["torch"].Tensor, self.device.gpu, _torch_stream_getter()
-        allocate, runs = self._allocator(info, layout), dict[int, Callable[..., None]]()
-        src_bytes, dst_bytes = (_extent_bytes(each) for each in (self, out))
-
-        def first_call(src: Any, out: Any, stream: int) -> Any:
-            result = general(src, out)
-            target = kinds.open_tensor(result if out is None else out)
-            if (
-                stream not in runs
-                and stream != PER_THREAD_STREAM
-                and not isinstance(target.device, GraphDevice)
-            ):
-                launch = prepare(src, target.operand(layout))
-                if len(runs) >= _KEPT_STREAMS:
-                    runs.clear()
-                if launch is not None:
-                    runs[stream] = launch.rerun
-            return result
-
-        def call(src: Any, out: Any) -> Any:
-            stream = current_stream(ordinal)
-            run = runs.get(stream)
-            if run is None or profiles or (stream and is_capturing(stream)):
-                return first_call(src, out, stream)
-            reads = (src if type(src) is kind else src.tensor).data_ptr()
-            if out is None:
-                result = allocate()
-                run(reads & ~_SKEW, result.data_ptr())
-                return result
-            writes = (out if type(out) is kind else out.tensor).data_ptr()
-            if reads < writes + dst_bytes and writes < reads + src_bytes:  # perhaps they overlap
-                return general(src, out)
-            run(reads & ~_SKEW, writes & ~_SKEW)
-            return out
-
-        plane_bytes = [src_bytes, *map(_extent_bytes, others or ())]
-
-        def call_on_planes(planes: Any, out: Any) -> Any:
-            stream = current_stream(ordinal)
-            run = runs.get(stream)
-            if run is None or profiles or (stream and is_capturing(stream)):
-                return first_call(planes, out, stream)
-            result = allocate() if out is None else out
-            writes, origins = result.data_ptr(), []
-            for tensor, size_bytes in zip(planes.tensors, plane_bytes, strict=True):
-                reads = tensor.data_ptr()
-                if reads < writes + dst_bytes and writes < reads + size_bytes:
-                    return general(planes, out)
-                origins.append(reads & ~_SKEW)
-            run(origins[0], writes & ~_SKEW, origins[1:])
-            return result
-
-        return call if others is None else call_on_planes
+        src_bytes = _extent_bytes(self) if others is None else list(map(_extent_bytes, [self, *others]))
+        return make_torch_call(
+            general,
+            lambda src, target: prepare(src, kinds.open_tensor(target).operand(layout)),
+            self._allocator(info, layout),
+            self.device.gpu,
+            src_bytes,
+            _extent_bytes(out),
+            profiles,
+        )
 
 
 class DLPackTensor(CudaTensor):
@@ -247,18 +203,20 @@ class _ExportedResult(DeviceTensor):
 def _torch_signature(tensor: Any) -> Hashable | None:
     try:
         if tensor.is_cuda and not (tensor.requires_grad or tensor.is_neg()):
-            return tensor.shape, tensor.stride(), tensor.dtype, tensor.get_device(), tensor.data_ptr() & _SKEW
+            return tensor.shape, tensor.stride(), tensor.dtype, tensor.get_device()
     except RuntimeError:  # it has no strides or no memory, which opening it will explain
         pass
     return None
 
 
-@cache
-def _torch_stream_getter() -> Callable[[int], int]:
-    """torch's public way builds a Stream object, which takes longer than a small resize. Triton and torch's
-    own generated code use this one."""
-    getter: Callable[[int], int] = sys.modules["torch"]._C._cuda_getCurrentRawStream
-    return getter
+@lru_cache(maxsize=1024)
+def _torch_allocator(
+    shape: tuple[int, ...], data_type: DataType, memory_layout: DataLayout, layout: DataLayout, device: Any
+) -> Callable[[], Any]:
+    torch, info = sys.modules["torch"], TensorInfo(shape, data_type.plain, memory_layout)
+    shape, steps = shape_in(layout, info), _dense_steps(info, layout)
+    dtype, empty = getattr(torch, info.data_type.value), torch.empty_strided
+    return lambda: empty(shape, steps, dtype=dtype, device=device)
 
 
 @lru_cache(maxsize=1024)

@@ -165,8 +165,8 @@ class GLDevice:
                 self.check()  # a lost context or a lack of memory is the better reason
                 raise DeviceError(f"kernel {file!r} does not build:\n{source.locate(str(error))}") from None
 
-    def load(self, schedule: Schedule, like: GLLaunch | None = None) -> GLLaunch:
-        return GLLaunch(self, schedule, like)
+    def load(self, schedule: Schedule) -> GLLaunch:
+        return GLLaunch(self, schedule)
 
     def cuda_twin(self) -> Device | None:
         return self._cuda_exchange.twin if "NVIDIA" in self.info.version else None

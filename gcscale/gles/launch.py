@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gcscale.core.types import Array
 from gcscale.gles import functions as gl
 from gcscale.gles.binding_points import LARGE_BYTES
 from gcscale.gles.memory import GLBuffer
 from gcscale.gles.overlap import Overlap
-from gcscale.gpu.library import GCKernel, GCKernelLibrary
-from gcscale.gpu.plan.dispatch import Places, Range, replace_items
+from gcscale.gpu.library import GCKernelLibrary
+from gcscale.gpu.plan.dispatch import Range
 from gcscale.gpu.plan.records import PARAMS_BYTES
 from gcscale.gpu.plan.schedule import SRC, Schedule
 from gcscale.gpu.plan.variant import Variant
@@ -20,9 +19,7 @@ class GLPipeline:
 
     def __init__(self, device: Any, variant: Variant) -> None:
         self._device = device
-        self.kernel: GCKernel = GCKernelLibrary.get(device).create_kernel(
-            variant.kernel_name, variant.options
-        )
+        self.kernel = GCKernelLibrary.get(device).kernel_for(variant)
         # A software driver computes inside the dispatch call, and moderngl holds the GIL through it.
         self._brief_seconds = 100e-6 if device.info.software else 2e-3
         self._texel = gl.UNSIGNED_FORMATS[variant.load_bytes] if variant.src_texture else 0
@@ -34,17 +31,17 @@ class GLPipeline:
                 self._texel, src.handle.glo, src.origin + start, size_bytes, int(second)
             )
         else:
-            src.handle.mglo.bind_to_storage_buffer(0 if second else 1, src.origin + start, size_bytes)
+            src.handle.bind_to_storage_buffer(0 if second else 1, src.origin + start, size_bytes)
 
     def bind_dst(self, dst: GLBuffer, start: int, size_bytes: int) -> None:
-        dst.handle.mglo.bind_to_storage_buffer(2, dst.origin + start, size_bytes)
+        dst.handle.bind_to_storage_buffer(2, dst.origin + start, size_bytes)
 
     def dispatch(self, groups: tuple[int, int, int], seconds: float, *, barrier: bool = True) -> None:
         """Without `barrier`, the next dispatch must touch nothing that this one writes."""
         device, program = self._device, self.kernel.program
         device.timeline.dirty = True
         if seconds < self._brief_seconds:
-            program.mglo.run(*groups)
+            program.run(*groups)
         else:
             device.gl.use_program(program.glo)
             device.gl.dispatch(*groups)
@@ -56,23 +53,16 @@ class GLPipeline:
 class GLLaunch:
     """Its constants are uploaded when it first runs, so making one gives no command."""
 
-    variant: str
-    _constants: Array
-    _places: list[Places]
-    _pipelines: list[GLPipeline]
     _uploaded: GLBuffer | None = None
 
-    def __init__(self, device: Any, schedule: Schedule, like: "GLLaunch | None" = None) -> None:
+    def __init__(self, device: Any, schedule: Schedule) -> None:
         dispatches = schedule.dispatches
-        self.device, self._schedule = device, schedule
+        self.device, self._schedule, self.variant = device, schedule, schedule.variant
         self.seconds = sum([each.cost.seconds for each in dispatches])
-        if like is None:
-            self.variant, (self._constants, self._places) = schedule.variant, schedule.lay_out()
-            self._pipelines = [GLPipeline(device, each.variant) for each in dispatches]
-        else:
-            self.variant, self._places, self._pipelines = like.variant, like._places, like._pipelines
-            self._constants = replace_items(like._constants, like._places, dispatches)
-        self._steps = list(zip(self._pipelines, dispatches, self._places, strict=True))
+        self._constants, places = schedule.lay_out()
+        self._steps = [
+            (GLPipeline(device, each.variant), each, at) for each, at in zip(dispatches, places, strict=True)
+        ]
         # Another thread may drop these tensors, and it cannot make this thread's context let go of them.
         self._unbinds = "Mesa" in device.info.version and any(
             [max(each.src.size, each.dst.size) >= LARGE_BYTES // 2 for each in dispatches]
@@ -84,7 +74,7 @@ class GLLaunch:
         """Call it with the device locked. It may leave its last barrier to `overlap`."""
         device = self.device
         if self._uploaded is None:
-            self._uploaded = device.memory.upload_constants(self._constants.data)
+            self._uploaded = device.memory.upload_constants(self._constants)
         if self._unbinds:
             device.binding_points.may_hold_large = True
         constants = self._uploaded
@@ -105,7 +95,7 @@ class GLLaunch:
         device, schedule, handle, origin = (
             self.device,
             self._schedule,
-            constants.handle.mglo,
+            constants.handle,
             constants.origin,
         )
         device.last_dispatch, scratch = None, []
@@ -120,7 +110,7 @@ class GLLaunch:
                     handle.bind_to_storage_buffer(0, origin + at.items, len(items))
                 if isinstance(tables, Range):
                     shared = slots[tables.slot]
-                    shared.handle.mglo.bind_to_storage_buffer(3, shared.origin + tables.start, tables.size)
+                    shared.handle.bind_to_storage_buffer(3, shared.origin + tables.start, tables.size)
                 else:
                     handle.bind_to_storage_buffer(3, origin + at.tables, tables.nbytes)
                 pipeline.bind_src(slots[src.slot], src.start, src.size)

@@ -159,10 +159,10 @@ class GLPool(BufferPool):
         kind: type[Staging] = MappedStaging if limits.persistent_mapping else CopiedStaging
         return self._take_unused(kind, size_bytes)
 
-    def upload_constants(self, data: memoryview) -> GLBuffer:
+    def upload_constants(self, data: bytes) -> GLBuffer:
         buffer = self._take_unused(Constants, len(data), _CONSTANTS_IN_FLIGHT)
         self.device.timeline.dirty = True
-        buffer.handle.mglo.write(data, buffer.origin)
+        buffer.handle.write(data, buffer.origin)
         return buffer
 
     def abandon(self) -> bool:

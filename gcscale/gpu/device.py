@@ -67,8 +67,7 @@ class Device(Protocol):
     def compile(self, file: str, options: frozenset[str]) -> Any:
         """A program from a shader file and `#define` lines. It has a `release` method."""
 
-    def load(self, schedule: Schedule, like: Any = None) -> Launch:
-        """`like` is a launch whose schedule has the same `outline`, and so saves most of the work."""
+    def load(self, schedule: Schedule) -> Launch: ...
 
     def submit(self, launch: Any, buffers: Sequence[Any]) -> None:
         """Queue a launch, on a buffer for each of its schedule's slots."""

@@ -24,7 +24,7 @@ from gcscale.gpu.plan.schedule import Schedule
 from gcscale.gpu.plan.task import Task
 from gcscale.gpu.plan.variant import Variant
 from gcscale.gpu.trial import passes_trial
-from gcscale.gpu.verification import load_verified
+from gcscale.gpu.verification import is_verified, load_verified
 from gcscale.support.cache import BoundedCache
 
 _KEPT_FORMS = 16  # of one table store
@@ -35,7 +35,6 @@ class ItemSchedule(NamedTuple):
     schedule: Schedule
     buffers: list[Buffer]  # for the slots after the destination's
     leases: list[Lease]  # which keep the tables, should they grow meanwhile
-    launches: BoundedCache[Hashable, Launch] | None  # those of earlier calls like this one, by their outlines
 
 
 class PlacedFrames(NamedTuple):
@@ -52,7 +51,6 @@ class _TableBuffer:
     def __init__(self, device: Device) -> None:
         self._device, self._memory, self._used_bytes = device, device.memory, 0
         self.lease = Lease(device.memory.take(min(_FIRST_TABLE_BYTES, device.limits.storage_block_bytes)))
-        self.launches: BoundedCache[Hashable, Launch] = BoundedCache(max_entries=128, max_bytes=8 << 20)
 
     def locked(self) -> Device:
         return self._device
@@ -90,12 +88,11 @@ def place_frames(sources: Sequence[Operand], is_yuv: bool) -> PlacedFrames:
 def launch_items(
     device: Device, plan: Plan, sources: Sequence[Operand], frames: PlacedFrames, dst: Operand
 ) -> tuple[Launch, ItemSchedule]:
-    """A verified launch. New boxes usually need only the launch of the last ones, with other items."""
+    """A verified launch."""
     buffer, view = dst.planes[0]
     items = schedule_items(device, plan, sources, frames, view)
-    outline, launches = items.schedule.outline(), items.launches
-    if outline is not None and launches is not None and (like := launches.get(outline)):
-        return device.load(items.schedule, like), items
+    if is_verified(device, view.shape, items.schedule.dispatches):
+        return device.load(items.schedule), items
     planned = [items]
 
     def load() -> tuple[ItemSchedule, list[Dispatch]]:
@@ -107,12 +104,7 @@ def launch_items(
         device.submit(device.load(made.schedule), (buffer, *made.buffers))
 
     items = load_verified(device, view.shape, load, lambda _: passes_trial(device, plan, sources, dst, run))
-    launch, dispatches = device.load(items.schedule), items.schedule.dispatches
-    if (outline := items.schedule.outline()) is None or items.launches is None:
-        return launch, items
-    items.launches.put(outline, launch, 2 * sum([len(each.items) for each in dispatches]))
-    # The one that is kept never runs, and so holds no device memory.
-    return device.load(items.schedule, launch), items
+    return device.load(items.schedule), items
 
 
 def schedule_items(
@@ -141,7 +133,6 @@ def _schedule(
     groups, group_of_frame, fields = sort_frames(frames.table, limits, pixel_format, frames.yuv_planes)
     schedule, buffers, leases = Schedule(limits, independent=True), list(frames.buffers), []
     alone: list[int] = []
-    launches = None
     for number, group in enumerate(groups):
         items, members = plan.items, None
         if len(groups) > 1:
@@ -153,7 +144,7 @@ def _schedule(
         if grid is not None and not scheduler.stores_patches(dst.shape.batch):
             return None
         tables: Any = scheduler.tables.memory
-        slots, launches = (1 + group.buffer, 1 + len(buffers)), tables.launches
+        slots = 1 + group.buffer, 1 + len(buffers)
         left = scheduler.add(schedule, items, fields, group, slots, dst.shape.batch, largest)
         leases.append(tables.lease)  # taken last, so that it holds all that the dispatches name
         buffers.append(leases[-1].buffer)
@@ -172,7 +163,7 @@ def _schedule(
         )
         task = Task.of(plan.single(index), src.shape.channels, dst.shape)
         schedule.add(task, src, _image_of(dst, slot), slot=1 + at, chroma=[(1 + at, each) for each in others])
-    return ItemSchedule(schedule, buffers, leases, launches)
+    return ItemSchedule(schedule, buffers, leases)
 
 
 @lru_cache(256)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from gcscale.gpu.assembler import assemble, kernel_file
 from gcscale.gpu.device import Device, get_device
+from gcscale.gpu.plan.variant import Variant
 from gcscale.support.cache import BoundedCache
 
 PROGRAM_CACHE_SIZE = 256
@@ -46,6 +47,9 @@ class GCKernelLibrary:
 
     def __iter__(self) -> Iterator[GCKernel]:
         return iter(self._kernels.values())
+
+    def kernel_for(self, variant: Variant) -> GCKernel:
+        return self.create_kernel(variant.kernel_name, variant.options)
 
     def create_kernel(self, name: str, options: Iterable[str] = ()) -> GCKernel:
         """The kernel `name`, built with a set of `#define` lines."""

@@ -45,6 +45,16 @@ class Verdicts:
             device.limits = replace(device.limits, rejected=device.limits.rejected | frozenset(variants))
 
 
+def is_verified(device: Any, shape: Sequence[int], dispatches: Sequence[Dispatch]) -> bool:
+    """Whether these, for a result of this shape, can run with no trial."""
+    return device.verdicts is None or _uses_of(shape, dispatches) <= device.verdicts.passed
+
+
+def _uses_of(shape: Sequence[int], dispatches: Sequence[Dispatch]) -> set[ProgramUse]:
+    many = min(shape[1:3]) >= _MANY_OUTPUTS
+    return {ProgramUse(each.variant, many, each.grid.strip_rows > 1) for each in dispatches}
+
+
 def load_verified(
     device: Any,
     shape: Sequence[int],
@@ -65,8 +75,7 @@ def load_verified(
         work, dispatches = load()
         if verdicts is None:
             return work
-        many = min(shape[1:3]) >= _MANY_OUTPUTS
-        uses = {ProgramUse(each.variant, many, each.grid.strip_rows > 1) for each in dispatches}
+        uses = _uses_of(shape, dispatches)
         if uses <= verdicts.passed and not failed:
             return work
         if uses == last_tried:  # there is nothing plainer

@@ -4,6 +4,7 @@ Each question here is one that torch's own Python asks, and takes a few tens of 
 """
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 
@@ -47,3 +48,23 @@ def needs_operator(value: Any, like: Any, out: Any) -> bool:
     if dtype is torch.float64:
         return out is None or (value.is_cuda and isinstance(out, torch.Tensor))
     return out is None and like is not None and like != "torch" and dtype in (torch.float16, torch.bfloat16)
+
+
+def make_guard(src: Any, out: Any) -> Callable[..., bool] | None:
+    """For plain torch tensors: a test, given `src` and any `out`, that others are of their kind.
+
+    It is the one that torch.compile uses. In a fifth of the time of two signatures, it compares type, shape,
+    strides, dtype, device and `requires_grad`; and dispatch keys, which show every tracer but forward mode.
+    """
+    torch = sys.modules.get("torch")
+    if torch is None or type(src) is not torch.Tensor or not (out is None or type(out) is torch.Tensor):
+        return None
+    tensors = (src,) if out is None else (src, out)
+    try:
+        guards = torch._C._dynamo.guards.TensorGuards
+        check: Callable[..., bool] = guards(
+            *tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None
+        ).check
+    except (AttributeError, TypeError):  # it is not a public class, and signatures do as well
+        return None
+    return check

@@ -169,6 +169,8 @@ class Preprocess:
         selects = boxes is not None or frame_indices is not None or flip is not None
         chosen = (boxes, frame_indices, flip) if selects else None
         if type(frames) is not np.ndarray:
+            if not selects and (repeated := bind.repeat(self._calls.token, frames, out)):
+                return repeated  # type: ignore[no-any-return]
             if has_recorded_frame(frames):
                 return self._run_recorded(frames, out, chosen)
             frames = as_planes(frames)
@@ -177,7 +179,8 @@ class Preprocess:
             return self._run(frames, out, chosen)
         if selects:
             return self._run_selection((key, out_key), frames, out, chosen)
-        result: Result = bind.call((self._calls.token, key, out_key), frames, out, self._bind)
+        token = self._calls.token
+        result: Result = bind.call((token, key, out_key), frames, out, self._bind, token)
         return result
 
     def model_inputs(

@@ -6,6 +6,7 @@ device, and so must all go when the process forks or the device is lost.
 """
 
 import os
+import sys
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
@@ -20,6 +21,7 @@ from gcscale.core.types import DataLayout, Size
 from gcscale.core.valid_region import content_region
 from gcscale.operands.container import Container
 from gcscale.operands.kinds import open_tensor
+from gcscale.operands.recording import make_guard
 from gcscale.runtime.layer import ResizeLayer
 from gcscale.runtime.workload import Call, Workload
 from gcscale.support.cache import BoundedCache
@@ -33,10 +35,14 @@ class Holder(Protocol):
 
 cache: BoundedCache[Hashable, Call] = BoundedCache(max_entries=256, max_bytes=64 << 20)
 holders: "weakref.WeakSet[Holder]" = weakref.WeakSet()
+# Some of those calls again, for `repeat`: each with its guard, by options, shape and whether `out` is None.
+_guarded_calls: dict[Hashable, tuple[Callable[..., bool], Call]] = {}
+_GUARDED_CALLS = 64
 
 
 def clear() -> None:
     cache.clear()
+    _guarded_calls.clear()
     for holder in list(holders):
         holder.clear()
 
@@ -44,14 +50,45 @@ def clear() -> None:
 os.register_at_fork(after_in_child=clear)
 
 
-def call(key: Hashable, src: Any, out: Any, find: Callable[[Any, Any, Any], Call]) -> Any:
-    """Run the call that is kept under `key`. If there is none, `find(key, src, out)` gives one."""
+def call(
+    key: Hashable, src: Any, out: Any, find: Callable[[Any, Any, Any], Call], options: Any = None
+) -> Any:
+    """Run the call that is kept under `key`. If there is none, `find(key, src, out)` gives one.
+
+    With `options`, which are all of the key but the quick signatures, a kept call is offered to `repeat`.
+    """
     try:
         found = cache.get(key)
     except TypeError:  # a list or an array among the caller's options
         found = None
+    if options is not None and found is not None and (guard := make_guard(src, out)):
+        if len(_guarded_calls) >= _GUARDED_CALLS:
+            _guarded_calls.clear()
+        _guarded_calls[options, src.shape, out is None] = guard, found
     try:
         return (found or find(key, src, out))(src, out)
+    except DeviceError:
+        clear()
+        raise
+
+
+def repeat(options: Any, src: Any, out: Any) -> Any:
+    """`call`, for torch tensors like earlier ones that torch is not recording. Otherwise None.
+
+    A small call on a GPU is bound by its Python, and most of that would go on the signatures.
+    """
+    torch = sys.modules.get("torch")
+    if torch is None or type(src) is not torch.Tensor or torch.compiler.is_dynamo_compiling():
+        return None
+    try:
+        entry = _guarded_calls.get((options, src.shape, out is None))
+    except (TypeError, RuntimeError):  # a list among the options, or a tensor with no one shape
+        return None
+    if entry is None or torch.autograd.forward_ad._current_level >= 0:
+        return None
+    guard, found = entry
+    try:
+        return found(src, out) if (guard(src) if out is None else guard(src, out)) else None
     except DeviceError:
         clear()
         raise

@@ -155,7 +155,7 @@ def _export(
     }
     sizes = [frame.nbytes, expected.nbytes, *schedule.scratch_bytes]
     buffers: list[dict[str, Any]] = [{"size": _with_margins(size), "file": None} for size in sizes]
-    buffers.insert(_CONSTANTS, {"size": constants.nbytes, "file": "constants.bin"})
+    buffers.insert(_CONSTANTS, {"size": len(constants), "file": "constants.bin"})
     dispatches = [
         {"shader": variants.index(each.variant), "groups": each.grid.groups, "bindings": bindings}
         for each, bindings in zip(schedule.dispatches, _list_bindings(schedule), strict=True)
@@ -173,7 +173,7 @@ def _export(
         "dispatches": dispatches,
     }
     return shaders | {
-        "constants.bin": constants.tobytes(),
+        "constants.bin": constants,
         "frame.bin": frame.tobytes(),
         "expected.bin": expected.tobytes(),
         "manifest.json": json.dumps(manifest, indent=2).encode() + b"\n",

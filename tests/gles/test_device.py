@@ -274,7 +274,10 @@ def test_barriers_separate_shader_writes_from_every_other_access(device, monkeyp
     record(pipeline, "dispatch", functions.SHADER_STORAGE_BARRIER, lambda *_: unseen.update(everything))
     record(device.context, "memory_barrier", effect=lift)
     record(device.context, "copy_buffer", functions.BUFFER_UPDATE_BARRIER)
+    write, upload_constants = moderngl.Buffer.write, device.memory.upload_constants
     record(moderngl.Buffer, "write", functions.BUFFER_UPDATE_BARRIER)
+    unrecorded = mock.patch.object(moderngl.Buffer, "write", write)  # no shader ever writes constants
+    monkeypatch.setattr(device.memory, "upload_constants", unrecorded(upload_constants))
     bind.cache.clear()
     assert np.array_equal(double(double(gcscale.to_device(picture()))), doubled(doubled(picture())))
 

@@ -1,6 +1,5 @@
 """One dispatch: its variant and grid, the bytes of each buffer that it binds, and its parameters."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from gcscale.core.pixel_formats import PixelFormat
@@ -70,15 +69,6 @@ class Places(NamedTuple):
     params: int
     items: int
     tables: int
-
-
-def replace_items(constants: Array, places: Sequence[Places], dispatches: Sequence[Dispatch]) -> Array:
-    """What `Schedule.lay_out` gave, with the items of dispatches that have the same outline."""
-    constants = constants.copy()
-    memory = constants.data
-    for at, each in zip(places, dispatches, strict=True):
-        memory[at.items : at.items + len(each.items)] = each.items
-    return constants
 
 
 def bind_source(src: SlotView, limits: Limits) -> list[Range]:

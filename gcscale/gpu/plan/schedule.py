@@ -5,15 +5,13 @@ run. Scratch buffers have negative slots.
 """
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-
-import numpy as np
+from typing import Any
 
 from gcscale.core.errors import ArgumentError
 from gcscale.core.plan import Precision
-from gcscale.core.tensor_info import Axes, ceil_to_multiple
-from gcscale.core.types import Array
+from gcscale.core.tensor_info import Axes
 from gcscale.core.view import View
 from gcscale.core.window import BATCH, CHANNELS, COLUMNS, ROWS, Window
 from gcscale.gpu.plan.addressing import Addressing, by_plane, planes_are_even
@@ -32,7 +30,6 @@ from gcscale.gpu.plan.dispatch import (
 from gcscale.gpu.plan.grid import make_grid
 from gcscale.gpu.plan.limits import Limits
 from gcscale.gpu.plan.packing import pack_tables
-from gcscale.gpu.plan.records import PARAMS_BYTES
 from gcscale.gpu.plan.table_stats import measure_tables
 from gcscale.gpu.plan.task import Chain, Task
 from gcscale.gpu.plan.tiles import Excerpt, find_cut
@@ -84,35 +81,22 @@ class Schedule:
             self._add(task, source, SlotView.whole(DST, dst), 0)
         return self
 
-    def outline(self) -> Hashable | None:
-        """Equal for schedules that differ only in their items and ranges. None unless every dispatch has
-        items."""
-        outline: list[object] = []
-        for variant, grid, _, _, params, tables, _, items, _ in self.dispatches:
-            if not items:
-                return None
-            outline += variant, grid.groups, params, None if type(tables) is Range else id(tables), len(items)
-        return tuple(outline)
-
-    def lay_out(self) -> tuple[Array, list[Places]]:
+    def lay_out(self, with_params: bool = True) -> tuple[bytes, list[Places]]:
         """The parameters, items and own tables of all the dispatches as one buffer's bytes."""
         alignment, end = self.limits.bind_alignment_bytes, 0
         starts: dict[int, int] = {}  # by identity: dispatches share tables
-        parts, places = [], []
+        parts, places = list[Any](), []
         for each in self.dispatches:
-            tables = b"" if isinstance(each.tables, Range) else each.tables
-            for part in (each.params, each.items, tables):
+            params = each.params if with_params else b""
+            tables = b"" if type(each.tables) is Range else each.tables
+            for part in (params, each.items, tables):
                 if id(part) not in starts:
-                    data = memoryview(part).cast("B")  # type: ignore[arg-type, unused-ignore]
-                    starts[id(part)] = end
-                    parts.append((end, data))
-                    end += ceil_to_multiple(len(data), alignment)
-            places.append(Places(starts[id(each.params)], starts[id(each.items)], starts[id(tables)]))
-        constants = np.zeros(max(end, PARAMS_BYTES), np.uint8)
-        memory = constants.data
-        for start, data in parts:
-            memory[start : start + len(data)] = data
-        return constants, places
+                    size_bytes = len(part) if type(part) is bytes else part.nbytes  # type: ignore[union-attr]
+                    starts[id(part)], padding = end, -size_bytes % alignment
+                    parts += part, bytes(padding)
+                    end += size_bytes + padding
+            places.append(Places(starts[id(params)], starts[id(each.items)], starts[id(tables)]))
+        return b"".join(parts) or bytes(alignment), places
 
     def _add(self, task: Task, src: SlotView, dst: SlotView, depth: int) -> None:
         if task.x.taps == 1:

@@ -152,7 +152,7 @@ def _resize_axes(src: Any, axes: Any, options: Options, out: Any) -> Any:
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(src, torch.Tensor):
         return resize_axes(src, axes, options, out)
-    from gcscale.axes.torch_operator import resize_tensor  # it imports torch
+    from gcscale.axes.torch_autograd import resize_tensor  # it imports torch
 
     return resize_tensor(src, axes, options, out)
 

@@ -92,12 +92,12 @@ def torch_interpolate(
             return torch.from_numpy(array).contiguous(memory_format=memory_format)
         return _resize(input, options, like, None).contiguous(memory_format=memory_format)
 
-    from gcscale.axes import torch_operator  # it imports torch
+    from gcscale.axes import torch_autograd  # it imports torch
 
-    described = torch_operator.TensorResize(_AXES[rank], options, is_dense)
+    described = torch_autograd.TensorResize(_AXES[rank], options, is_dense)
     if key is None:
-        return torch_operator.apply(input, described).contiguous(memory_format=memory_format)
-    call = torch_operator.find_eager_resize(input, described)
+        return torch_autograd.apply(input, described).contiguous(memory_format=memory_format)
+    call = torch_autograd.EagerResize.find(input, described)
     result = call(input)
     if result.is_contiguous(memory_format=memory_format):  # then so is every result with this key
         call.keep(key)
@@ -105,7 +105,7 @@ def torch_interpolate(
 
 
 def replace_interpolate(*, backend: str = "auto", always: bool = False) -> AbstractContextManager[Any]:
-    """A block in which this thread's `F.interpolate` and `nn.Upsample` call `torch_interpolate`.
+    """A context in which this thread's `F.interpolate` and `nn.Upsample` call `torch_interpolate`.
 
     A call that gcscale cannot make stays with torch. So does one that it would make slower, unless `always`.
     """

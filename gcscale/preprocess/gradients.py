@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from gcscale.axes.torch_operator import EagerResize
+from gcscale.axes.torch_autograd import EagerResize
 from gcscale.core.derived.separable import Separable, whole_tables
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.plan import COLUMN, Arithmetic, Plan, Stages

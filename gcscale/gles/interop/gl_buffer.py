@@ -49,10 +49,7 @@ class BufferView:
 
 
 class GLContainer(Container):
-    """Shaders read past the ends of a tensor, so a user's object is copied to or from a GCTensor, on the GPU.
-
-    A subclass gives `keep`, which copies it into a new GCTensor with no padding, and `commit`.
-    """
+    """Shaders read past the ends of a tensor, so a user's object is copied to or from ours, on the GPU."""
 
     device: UserDevice
 
@@ -60,11 +57,15 @@ class GLContainer(Container):
         self._context, self.device = context, device_of(context)
 
     @abstractmethod
+    def keep(self, layout: DataLayout) -> GCTensor:
+        """Copy the user's object into a new GCTensor with no padding."""
+
+    @abstractmethod
     def commit(self, result: GCTensor) -> None:
         """Copy a GCTensor with no padding into the user's object."""
 
     def operand(self, layout: DataLayout) -> Operand:
-        self._copy: GCTensor = self.keep(layout)
+        self._copy = self.keep(layout)
         return self._copy.operand
 
     def writable(self, info: TensorInfo, layout: DataLayout) -> Operand:

@@ -5,10 +5,11 @@ from typing import Any
 
 from gcscale.core.errors import ArgumentTypeError
 from gcscale.preprocess.processors import torchvision, transformers
-from gcscale.preprocess.processors.proof import Build, Options
+from gcscale.preprocess.processors.keywords import Keywords
+from gcscale.preprocess.processors.proof import Constructor
 
 
-def read_processor(processor: Any, build: Build) -> Options:
+def read_processor(processor: Any, build: Constructor) -> Keywords:
     """Arguments with which `build` has been seen to give the processor's own tensors."""
     processor = getattr(processor, "image_processor", processor)  # a multimodal processor holds one
     packages = {kind.__module__.partition(".")[0] for kind in type(processor).__mro__}

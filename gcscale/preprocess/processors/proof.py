@@ -10,11 +10,11 @@ from gcscale.conventions.pillow import release_of
 from gcscale.core.errors import ArgumentError, GCScaleError
 from gcscale.core.types import Array, Size
 from gcscale.preprocess.geometry import parse_geometry
+from gcscale.preprocess.processors.keywords import Keywords
 from gcscale.runtime import backends
 
-Options = dict[str, Any]  # arguments of `Preprocess`
-Build = Callable[..., Any]  # `Preprocess` itself
-Outputs = dict[str, Any]  # a model's inputs by name
+Constructor = Callable[..., Any]  # `Preprocess` itself
+ModelInputs = dict[str, Any]  # a model's inputs by name
 
 # Tall enough to meet a cap on the long side; tiny; and the shape of an ordinary photograph, both ways up.
 _SIZES = ((61, 83), (333, 97), (19, 26), (157, 235), (211, 140))
@@ -32,13 +32,13 @@ class Original:
     arrays, and `convert` makes each the kind of frame that gcscale is then given."""
 
     def __init__(
-        self, name: str, run: Callable[[list[Any]], Outputs], convert: Callable[[Array], Any]
+        self, name: str, run: Callable[[list[Any]], ModelInputs], convert: Callable[[Array], Any]
     ) -> None:
         self.name, self.convert, self._run = name, convert, run
         self.failure: Exception | None = None
-        self._results: dict[Any, Outputs | None] = {}
+        self._results: dict[Any, ModelInputs | None] = {}
 
-    def outputs(self, images: list[Array]) -> Outputs | None:
+    def outputs(self, images: list[Array]) -> ModelInputs | None:
         """None for images that the library itself refuses."""
         key = tuple((image.shape, image[0].tobytes()) for image in images)
         if key not in self._results:
@@ -70,7 +70,7 @@ def noise(size: Size, channels: int = 3) -> Array:
     return np.random.default_rng(size).integers(0, 256, (*size, channels), np.uint8)
 
 
-def prove(original: Original, readings: Sequence[Options], build: Build) -> Options:
+def prove(original: Original, readings: Sequence[Keywords], build: Constructor) -> Keywords:
     """The first of the readings that gives the original's outputs on every probe.
 
     They differ only in their arithmetic, which a library chooses in code and not by an attribute.
@@ -96,20 +96,22 @@ def refusal(name: str, reason: str) -> ArgumentError:
     return ArgumentError(f"Preprocess cannot stand in for {name}: {reason}")
 
 
-def agrees(original: Original, options: Options, build: Build, images: list[Array]) -> bool:
+def agrees(original: Original, options: Keywords, build: Constructor, images: list[Array]) -> bool:
     """True also where the library refuses the images."""
     theirs = original.outputs(images)
     return theirs is None or _difference(theirs, _ours(original, options, build, images), options) is None
 
 
-def _ours(original: Original, options: Options, build: Build, images: list[Array]) -> Outputs:
+def _ours(original: Original, options: Keywords, build: Constructor, images: list[Array]) -> ModelInputs:
     # Neither backend opens a device, so the caller may still fork.
     pre = build(**options, backend="cpu" if backends.has_numba() else "reference")
-    outputs: Outputs = pre.model_inputs([original.convert(image) for image in images], return_tensors="np")
+    outputs: ModelInputs = pre.model_inputs(
+        [original.convert(image) for image in images], return_tensors="np"
+    )
     return outputs
 
 
-def _probes(options: Options) -> Iterator[list[Array]]:
+def _probes(options: Keywords) -> Iterator[list[Array]]:
     """Noise, in which a shift of one pixel or another filter changes nearly every value."""
     geometry = parse_geometry(options)
 
@@ -131,22 +133,19 @@ def _probes(options: Options) -> Iterator[list[Array]]:
     yield [noise(size) for size in _SIZES[-2:]]  # a batch is padded to its largest
 
 
-def _pixels_key(options: Options) -> str:
+def _pixels_key(options: Keywords) -> str:
     inputs = options.get("inputs") or {"pixel_values": "pixels"}
-    return str(next(key for key, kind in inputs.items() if "pixels" in (kind, _field(kind, "of"))))
+    holds = {key: kind["of"] if isinstance(kind, dict) else kind for key, kind in inputs.items()}
+    return str(next(key for key in holds if holds[key] == "pixels"))
 
 
-def _field(kind: Any, name: str) -> Any:
-    return kind.get(name) if isinstance(kind, dict) else None
-
-
-def _level(options: Options) -> float:
+def _level(options: Keywords) -> float:
     """How far the tensor moves for one level of an 8-bit pixel."""
     per_level = 1 / 255 if options.get("frame_dtype") == "float32" else 1
     return float(per_level * options["rescale"] / np.abs(options.get("std", 1)).min())
 
 
-def _difference(theirs: Outputs, ours: Outputs, options: Options) -> str | None:
+def _difference(theirs: ModelInputs, ours: ModelInputs, options: Keywords) -> str | None:
     """The name of the first output that differs."""
     if missing := set(theirs) ^ set(ours):
         return min(missing)
@@ -160,14 +159,14 @@ def _difference(theirs: Outputs, ours: Outputs, options: Options) -> str | None:
     return None
 
 
-def _close(theirs: Array, ours: Array, options: Options) -> bool:
+def _close(theirs: Array, ours: Array, options: Keywords) -> bool:
     errors, level = np.abs(np.subtract(theirs, ours, dtype=np.float32)), _level(options)
     if options["like"] in _ROUND_FLOATS and not options.get("as_float"):
         return bool(errors.max() <= (1 + _NOISE) * level and (errors > _NOISE * level).mean() <= _TIES)
     return bool(errors.max() <= _NOISE * level)
 
 
-def _diagnose(original: Original, options: Options, build: Build, images: list[Array]) -> str:
+def _diagnose(original: Original, options: Keywords, build: Constructor, images: list[Array]) -> str:
     """Which step makes the outputs for these images differ."""
     theirs, ours = original.outputs(images) or {}, _ours(original, options, build, images)
     if set(theirs) != set(ours):
@@ -187,7 +186,7 @@ def _diagnose(original: Original, options: Options, build: Build, images: list[A
 
 
 def _differing_step(
-    original: Original, options: Options, build: Build, images: list[Array], their: Array, our: Array
+    original: Original, options: Keywords, build: Constructor, images: list[Array], their: Array, our: Array
 ) -> str:
     # On one flat colour neither the filter nor the offset can show.
     flat = [np.broadcast_to(np.uint8(_FLAT), image.shape).copy() for image in images]  # type: ignore[arg-type]

@@ -8,21 +8,27 @@ import numpy as np
 
 from gcscale.core.types import Array
 from gcscale.preprocess.processors import proof
-from gcscale.preprocess.processors.options import plainest, rule, short_side, with_tensors
-from gcscale.preprocess.processors.proof import Build, Options, Original, Outputs, refusal
+from gcscale.preprocess.processors.keywords import (
+    Keywords,
+    filter_name,
+    plainest,
+    rule,
+    short_side,
+    with_tensors,
+)
+from gcscale.preprocess.processors.proof import Constructor, ModelInputs, Original, refusal
 
 _DIVIDE_BY_255 = ("ToTensor", "MaybeToTensor", "ConvertImageDtype", "ObjectDetection")
 _KEEP_VALUES = ("PILToTensor", "MaybePILToTensor", "ToImage", "ToPILImage", "ToPureTensor", "Identity", "RGB")
-_PILLOW_FILTERS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")
 
 
-class _Chain:
+class _StepReader:
     """The arguments that the steps so far add up to."""
 
     def __init__(self, name: str, float_frames: bool) -> None:
         self._name, self._floats = name, float_frames
         self._resized = self._normalized = False
-        self.options: Options = {
+        self.options: Keywords = {
             "size": None,
             "scaling": [],
             "anchor": "center",
@@ -69,9 +75,11 @@ class _Chain:
         if self.options["size"] is not None:
             crop = rule("fixed", size=self.options["size"])
             self.options |= {"size": None, "precrop": [*self.options.get("precrop", []), crop]}
-        mode = step.interpolation
-        name = _PILLOW_FILTERS[mode] if isinstance(mode, int) else str(getattr(mode, "value", mode))
-        self.options |= {"scaling": rules, "filter": name.removesuffix("-exact"), "as_float": self._floats}
+        self.options |= {
+            "scaling": rules,
+            "filter": filter_name(step.interpolation),
+            "as_float": self._floats,
+        }
         self._resized = True
 
     def _crop(self, size: Any, fill: Any) -> None:
@@ -99,7 +107,7 @@ class _Chain:
         self._normalized = True
 
 
-def read(transform: Any, build: Build) -> Options:
+def read(transform: Any, build: Constructor) -> Keywords:
     """The same transform filters a Pillow image with Pillow and a tensor with torch, so each is proved."""
     name = type(transform).__name__
     on_pillow, on_bytes, on_floats = (
@@ -117,11 +125,11 @@ def read(transform: Any, build: Build) -> Options:
     return proof.prove(on_floats, _arithmetics(_read_steps(transform, float_frames=True)), build)
 
 
-def _read_steps(transform: Any, float_frames: bool) -> Options:
-    chain = _Chain(type(transform).__name__, float_frames)
+def _read_steps(transform: Any, float_frames: bool) -> Keywords:
+    reader = _StepReader(type(transform).__name__, float_frames)
     for step in _steps(transform):
-        chain.add(step)
-    return plainest(chain.options)
+        reader.add(step)
+    return plainest(reader.options)
 
 
 def _steps(transform: Any) -> Iterator[Any]:
@@ -146,28 +154,22 @@ def _resize_rules(size: Any, max_size: int | None) -> list[dict[str, Any]]:
     return [*map(short_side, sides), *cap]
 
 
-def _arithmetics(options: Options, *pillow: str) -> list[Options]:
+def _arithmetics(options: Keywords, *pillow: str) -> list[Keywords]:
     """Pillow's if it may be the one that filters, then torchvision's two."""
-    nearest = options.get("filter") == "nearest"
-    choices = [("sampling", "top_left"), ("sampling", "center")] if nearest else [
-        ("antialias", None), ("antialias", False)
-    ]  # fmt: skip
+    if options.get("filter") == "nearest":
+        choices: list[Keywords] = [{"sampling": "top_left"}, {"sampling": "center"}]
+    else:
+        choices = [{}, {"antialias": False}]
+    on_torch = [each | {"like": like} for each in choices for like in ("torchvision", "torchvision-v1")]
     plain = options | {"antialias": None, "sampling": None}
-    return [
-        *(plain | {"like": like} for like in pillow),
-        *(
-            plain | {"like": like, key: value}
-            for key, value in choices
-            for like in ("torchvision", "torchvision-v1")
-        ),
-    ]
+    return [plain | each for each in [*({"like": like} for like in pillow), *on_torch]]
 
 
 def _as_tensor(pixels: Array) -> Any:
     return sys.modules["torch"].from_numpy(pixels).permute(2, 0, 1).contiguous()
 
 
-def _run(transform: Any, images: list[Any]) -> Outputs:
+def _run(transform: Any, images: list[Any]) -> ModelInputs:
     results = [transform(image) for image in images]
     arrays = [
         np.asarray(each) if hasattr(each, "shape") else np.asarray(each).transpose(2, 0, 1)

@@ -1,8 +1,19 @@
-"""What the readers share: writing size rules, and saying what was read in its plainest form."""
+"""What the readers share: writing what they read as keywords of `Preprocess`, in its plainest form."""
 
 from typing import Any
 
-from gcscale.preprocess.processors.proof import Options
+import numpy as np
+
+Keywords = dict[str, Any]  # arguments of `Preprocess`
+
+_PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}
+
+
+def filter_name(resample: Any) -> str:
+    """From Pillow's number for it, or from torchvision's `InterpolationMode`."""
+    if isinstance(resample, (int, np.integer)):
+        return _PILLOW_FILTERS.get(int(resample), f"number {resample}")
+    return str(getattr(resample, "value", resample)).removesuffix("-exact")
 
 
 def rule(name: str, **parameters: Any) -> dict[str, Any]:
@@ -14,7 +25,7 @@ def short_side(length: int) -> dict[str, Any]:
     return rule("cover", size=length, rounding="floor")
 
 
-def plainest(options: Options) -> Options:
+def plainest(options: Keywords) -> Keywords:
     """With `fit` in place of `scaling` where that says the same, so that `size` can be overridden."""
     scaling, size = options["scaling"], options["size"]
     rest = {key: value for key, value in options.items() if key != "scaling"}
@@ -28,7 +39,7 @@ def plainest(options: Options) -> Options:
     return options
 
 
-def with_tensors(options: Options, on_tensors: Options) -> Options:
+def with_tensors(options: Keywords, on_tensors: Keywords) -> Keywords:
     """`options`, and where they differ, what the library does to torch tensors on the CPU and on CUDA."""
     cpu = {key: on_tensors.get(key) for key in ("like", "antialias", "sampling")}
     cuda = cpu

@@ -1,46 +1,46 @@
-"""transformers' image processors: the attributes that they all share, and the proof."""
+"""transformers' image processors. They share standard steps, from which a model's reader may depart.
+
+A model is named by its class, less `ImageProcessor`. One that is not listed is read as standard. No reading
+is trusted: each is run beside the processor before it is used.
+"""
 
 import re
 from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Any
 
-import numpy as np
-
 from gcscale.preprocess.processors import proof
-from gcscale.preprocess.processors.options import plainest, with_tensors
-from gcscale.preprocess.processors.proof import Build, Options, Original, Outputs, refusal
-from gcscale.preprocess.processors.transformers_models import (
-    READERS,
-    SWITCHES,
-    UNSUPPORTED,
-    Attributes,
-    scaling,
-)
+from gcscale.preprocess.processors.keywords import Keywords, filter_name, plainest, with_tensors
+from gcscale.preprocess.processors.proof import Constructor, ModelInputs, Original, refusal
+from gcscale.preprocess.processors.transformers import language, refused, vision
+from gcscale.preprocess.processors.transformers.attributes import Attributes, standard_scaling
 
-_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}  # Pillow's
+_READERS = {
+    name: read for names, read in (vision.READERS | language.READERS).items() for name in names.split()
+}
+_REFUSED = {name: reason for reason, names in refused.REASONS.items() for name in names.split()}
 
 
-def read(processor: Any, build: Build) -> Options:
+def read(processor: Any, build: Constructor) -> Keywords:
     name = type(processor).__name__
     models = [re.sub("ImageProcessor(Pil|Fast)?$", "", kind.__name__) for kind in type(processor).__mro__]
-    model = next((each for each in models if each in READERS or each in UNSUPPORTED), None)
-    if model in UNSUPPORTED:
-        raise refusal(name, UNSUPPORTED[model])
+    model = next((each for each in models if each in _READERS or each in _REFUSED), None)
+    if model in _REFUSED:
+        raise refusal(name, _REFUSED[model])
     attributes = Attributes(processor)
-    for switch, effect in SWITCHES.items():
+    for switch, effect in refused.SWITCHES.items():
         if getattr(attributes, switch):
             raise refusal(name, f"with {switch}=True it {effect}")
     on_pillow = attributes.backend != "torchvision" and not name.endswith("Fast")
     options = _standard(attributes, on_pillow)
     if model is not None:
         try:
-            options |= READERS[model](attributes)
+            options |= _READERS[model](attributes)
         except (KeyError, TypeError) as error:
             raise refusal(
                 name, f"its attributes are not those that this model usually has: {error!r}"
             ) from error
-    if not attributes.do_resize and attributes.do_resize is not None:
+    if attributes.do_resize is not None and not attributes.do_resize:
         options["scaling"] = []
     if options["scaling"] is None:
         raise refusal(name, f"the resize to size={attributes.sides('size')} is not one that it knows")
@@ -59,16 +59,16 @@ def read(processor: Any, build: Build) -> Options:
     raise refusal(name, "its conversion to RGB neither drops alpha nor lays it over white")
 
 
-def _run(processor: Any, images: list[Any]) -> Outputs:
+def _run(processor: Any, images: list[Any]) -> ModelInputs:
     outputs = processor(images, return_tensors="pt" if find_spec("torch") else "np")
     return dict(outputs) if isinstance(outputs, Mapping) else {"pixel_values": outputs}
 
 
-def _standard(given: Attributes, on_pillow: bool) -> Options:
+def _standard(given: Attributes, on_pillow: bool) -> Keywords:
     """Resize, crop the centre, rescale, normalise, and pad with zeros below and to the right."""
-    options: Options = {
-        "scaling": scaling(given),
-        "filter": _filter(given.resample),
+    options: Keywords = {
+        "scaling": standard_scaling(given),
+        "filter": "bilinear" if given.resample is None else filter_name(given.resample),
         "like": proof.installed_pillow() if on_pillow else "torchvision",
         "rescale": given.rescale_factor if given.do_rescale else 1,
         "mean": given.image_mean if given.do_normalize else 0,
@@ -88,18 +88,11 @@ def _standard(given: Attributes, on_pillow: bool) -> Options:
     return options | {"size": size, "anchor": "top_left", "pad_normalized": True}
 
 
-def _filter(resample: Any) -> str:
-    """From Pillow's number for it, or from torchvision's `InterpolationMode`."""
-    if isinstance(resample, (int, np.integer)):
-        return _FILTERS.get(int(resample), f"number {resample}")
-    return "bilinear" if resample is None else str(getattr(resample, "value", resample)).partition("-")[0]
-
-
-def _arithmetics(options: Options) -> list[Options]:
+def _arithmetics(options: Keywords) -> list[Keywords]:
     """The backend's own first. Some models turn off antialiasing, or filter floats, in their code."""
     if options["filter"] == "nearest":
         return [options | {"sampling": "center"}, options | {"like": "torchvision"}]
-    torch: list[Options] = [
+    torch: list[Keywords] = [
         {"like": "torchvision"},
         {"like": "torchvision-v1"},
         {"like": "torchvision", "as_float": True},

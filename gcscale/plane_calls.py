@@ -1,20 +1,19 @@
 """`resize` of YUV planes: an ordinary plan for each, with chroma's grid moved to its siting."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from gcscale.conventions import resolve
 from gcscale.conventions.planner import make_plan
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
-from gcscale.core.kernel_info import ScaleKernelInfo
-from gcscale.core.operand import Operand
+from gcscale.core.kernel_info import Box, ScaleKernelInfo
+from gcscale.core.operand import Operand, arrays_overlap
 from gcscale.core.pixel_formats import PixelFormat
 from gcscale.core.plan import Arithmetic, Plan, Precision
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import BorderMode, DataLayout, Size
 from gcscale.operands.container import Container
-from gcscale.operands.host import HostArray, check_apart
+from gcscale.operands.host import check_apart, check_writable
 from gcscale.operands.kinds import is_gl_object
 from gcscale.operands.planes import SITINGS, Planes
 from gcscale.options import Options, frozen
@@ -37,10 +36,10 @@ class _PlanesCall:
 
 def resize_planes(planes: Planes, options: Options, out: Any) -> Planes:
     operand, containers, pixel_format = planes.open()
-    like, options = containers[0], Options._make(map(frozen, options))
+    model, options = containers[0], Options._make(map(frozen, options))
     if out is None:
         # A pair stays one, as encoders want it, wherever the result's channels can be viewed apart.
-        has_views = like.layout is None and (like.device is None or like.device.backend == "cuda")
+        has_views = model.layout is None and (model.device is None or model.device.backend == "cuda")
         paired = len(pixel_format.planes) == 2 and has_views
         written = pixel_format if paired else replace(pixel_format, planes=("y", "u", "v"))
     else:
@@ -49,15 +48,11 @@ def resize_planes(planes: Planes, options: Options, out: Any) -> Planes:
     device = operand.device or (None if out is None else target.device)
 
     sources = _split(operand, pixel_format, planes.size, apart=written.planes != pixel_format.planes)
-    key: Hashable = resize_planes, sources[0].shape, written, planes.siting, device, options
-    try:
-        call = bind.cache.get(key)
-    except TypeError:  # an option that cannot be hashed, which parsing will name
-        call = None
+    key = resize_planes, sources[0].shape, written, planes.siting, device, options
+    call: Any = bind.cache.get(key)
     if call is None:
         call = _plan_call(sources, written, planes.siting, options, device)
         bind.keep(key, call, call.workloads[0].plan)
-    assert isinstance(call, _PlanesCall)
 
     if out is not None:
         if target.shape[:3] != call.workloads[0].dst.shape[:3]:
@@ -66,7 +61,7 @@ def resize_planes(planes: Planes, options: Options, out: Any) -> Planes:
             )
         bind.guarded(call, sources, _split(target, written, call.size, apart=False))
         return out  # type: ignore[no-any-return]
-    made = [_new_plane(like, each.dst, planes.is_batch) for each in call.workloads]
+    made = [_new_plane(model, each.dst, planes.is_batch) for each in call.workloads]
     bind.guarded(call, sources, [result for _, result in made])
     tensors = [container.finish() for container, _ in made]
     return Planes.over(
@@ -77,13 +72,17 @@ def resize_planes(planes: Planes, options: Options, out: Any) -> Planes:
 def _open_out(out: Any, pixel_format: PixelFormat) -> tuple[Operand, PixelFormat]:
     if not isinstance(out, Planes) or any(map(is_gl_object, out.tensors)):
         raise ArgumentTypeError(f"out is a {type(out).__name__}; pass Planes of arrays, tensors or GCTensors")
-    operand, containers, written = out.open(pixel_format)
+    operand, _, written = out.open(pixel_format)
     if written.planes not in (pixel_format.planes, ("y", "u", "v")) or len(written.planes) == 1:
         raise ArgumentError(f"out is {out!r}; give it three planes, or the source's own pair")
     if replace(written, planes=pixel_format.planes) != pixel_format:
         raise ArgumentError(f"out is {out!r}; it must have the source's subsampling and bits")
-    if any(isinstance(each, HostArray) and not each.array.flags.writeable for each in containers):
-        raise ArgumentError("out is read-only; pass writable planes")
+    for index, plane in enumerate(operand.planes):
+        if operand.device is None:
+            check_writable(plane)
+        for other in operand.planes[:index]:
+            if arrays_overlap(plane, other) if operand.device is None else plane.overlaps(other):
+                raise ArgumentError("the planes of out overlap; give each its own memory")
     return operand, written
 
 
@@ -95,25 +94,20 @@ def _split(operand: Operand, pixel_format: PixelFormat, size: Size, apart: bool)
     if not apart:
         return planes
     components, chroma = [], pixel_format.chroma_size(*size)
-    for (at, column, step, channel), sides in zip(
-        pixel_format.components, (size, chroma, chroma), strict=True
-    ):
+    for index, (at, column, step, channel) in enumerate(pixel_format.components):
         image, row, pixel, channel_bytes = operand.planes[at].strides
+        shape = operand.shape[0], *(chroma if index else size), 1
         strides = image, row, step * pixel, operand.data_type.size_bytes
-        components.append(
-            planes[at].restrided(
-                (operand.shape[0], *sides, 1), strides, column * pixel + channel * channel_bytes
-            )
-        )
+        components.append(planes[at].restrided(shape, strides, column * pixel + channel * channel_bytes))
     return components
 
 
-def _new_plane(like: Container, info: TensorInfo, is_batch: bool) -> tuple[Container, Operand]:
-    """A tensor with the axes of a plane of `Planes`, and that as a batch of images."""
+def _new_plane(model: Container, info: TensorInfo, is_batch: bool) -> tuple[Container, Operand]:
+    """A tensor of `model`'s kind with the axes of a plane of `Planes`, and that as a batch of images."""
     batch, height, width, channels = info.shape
     layout = DataLayout.NHWC if channels > 1 else DataLayout.NCHW
     shape = (batch, height, width, channels)[0 if is_batch else 1 : 4 if channels > 1 else 3]
-    container = like.new_result(TensorInfo(shape, info.data_type, layout), layout)
+    container = model.new_result(TensorInfo(shape, info.data_type, layout), layout)
     operand = container.operand(layout)
     if is_batch and channels == 1:  # read as one image, with a channel for each frame
         _, row, pixel, image = operand.planes[0].strides
@@ -153,29 +147,25 @@ def _plan_call(
 
 def _chroma_box(
     luma: ScaleKernelInfo, before: Size, after: Size, pixel_format: PixelFormat, siting: str
-) -> Any:
+) -> Box:
     """The part of a chroma plane whose centred resize puts each sample where the resized luma has its site.
 
     It may overhang the plane by a fraction of a sample.
     """
     left, top, right, bottom = luma.box or (0, 0, before[1], before[0])
-    edges = []
-    for low, high, size, shift, site in zip(
-        (left, top),
-        (right, bottom),
-        after[::-1],
-        (pixel_format.x_shift, pixel_format.y_shift),
-        SITINGS[siting],
-        strict=True,
-    ):
-        if shift:
-            # Sample j of the result is at 2j + site of its luma, and so at low + (2j + site) * step of the
-            # source's. Position p of the source's luma is (p - site) / 2 + 0.5 of its chroma.
-            step = (high - low) / size
-            low = (low + site * (step - 1) + 1 - step) / 2
-            high = low + step * -(-size // 2)
-        edges.append((low, high))
-    return tuple(edge for both in zip(*edges, strict=True) for edge in both)
+    if pixel_format.x_shift:
+        left, right = _chroma_edges(left, right, after[1], SITINGS[siting][0])
+    if pixel_format.y_shift:
+        top, bottom = _chroma_edges(top, bottom, after[0], SITINGS[siting][1])
+    return left, top, right, bottom
+
+
+def _chroma_edges(low: float, high: float, size: int, site: float) -> tuple[float, float]:
+    # Sample j of the result is at 2j + site of its luma, and so at low + (2j + site) * step of the source's.
+    # Position p of the source's luma is (p - site) / 2 + 0.5 of its chroma.
+    step = (high - low) / size
+    low = (low + site * (step - 1) + 1 - step) / 2
+    return low, low + step * -(-size // 2)
 
 
 def _within_depth(plan: Plan, pixel_format: PixelFormat) -> Plan:

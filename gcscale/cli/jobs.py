@@ -9,13 +9,13 @@ from gcscale.cli.formats import BY_SUFFIX, FOREIGN_SUFFIXES, TGA, format_found_i
 from gcscale.cli.messages import Refusal, report
 
 
-class Job(NamedTuple):
+class FileJob(NamedTuple):
     src: str  # a million `Path`s would take a gigabyte
     dst: str
     in_place: bool  # they are one file
 
 
-def list_jobs(inputs: Sequence[str], out: str, suffix: str | None, skip_existing: bool) -> list[Job]:
+def list_jobs(inputs: Sequence[str], out: str, suffix: str | None, skip_existing: bool) -> list[FileJob]:
     """Pair every input with its output. Refuse the whole command if outputs would clash."""
     if not out or not all(inputs):
         raise Refusal("a path is empty; write . for the current folder")
@@ -66,12 +66,12 @@ def _is_picture(path: str) -> bool:
     return suffix in BY_SUFFIX or bool(FOREIGN_SUFFIXES.fullmatch(suffix))
 
 
-def _without_clashes(pairs: Sequence[tuple[str, str]], skip_existing: bool) -> list[Job]:
+def _without_clashes(pairs: Sequence[tuple[str, str]], skip_existing: bool) -> list[FileJob]:
     """Drop repeats of one job, and finished ones; refuse jobs that would write over each other's files."""
-    readers, writers = set[str](), dict[str, Job]()
+    readers, writers = set[str](), dict[str, FileJob]()
     for src, dst in pairs:
         readers.add(read := os.path.realpath(src))
-        job = Job(src, dst, (written := os.path.realpath(dst)) == read)
+        job = FileJob(src, dst, (written := os.path.realpath(dst)) == read)
         if skip_existing and job.in_place:  # the result of an earlier run, beside its input
             continue
         if (first := writers.setdefault(written, job)) is not job and os.path.realpath(first.src) != read:

@@ -9,10 +9,10 @@ from PIL import Image
 
 from gcscale.cli.messages import Refusal
 from gcscale.cli.metadata import Metadata
+from gcscale.core.kernel_info import Box
 from gcscale.core.types import Array, Size
 
 DATA, PREMULTIPLIED, ALPHA = range(3)  # what a channel beyond the colours holds, as TIFF numbers it
-Box = tuple[float, float, float, float]  # left, top, right, bottom
 
 
 @dataclass

@@ -7,7 +7,8 @@ import numpy as np
 from PIL import Image
 
 import gcscale
-from gcscale.cli.picture import Box, Picture, rounded
+from gcscale.cli.picture import Picture, rounded
+from gcscale.core.kernel_info import Box
 from gcscale.core.types import Array, Size
 
 

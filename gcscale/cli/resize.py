@@ -17,7 +17,7 @@ import numpy as np
 import gcscale
 from gcscale.cli import atomic, writing
 from gcscale.cli.formats import NPY, PBM, Format, format_found_in, format_named
-from gcscale.cli.jobs import Job, list_jobs
+from gcscale.cli.jobs import FileJob, list_jobs
 from gcscale.cli.messages import FAILED, Refusal, describe, report
 from gcscale.cli.picture import Picture, ReadOptions
 from gcscale.cli.reading import layout_of, map_array, read_picture
@@ -68,7 +68,7 @@ class FileResizer:
         pillow, shrink = self._resampler.like_pillow, self._resampler.shrink_on_load
         self._reading = ReadOptions(args.max_pixels, args.layout, args.frame, args.depth == 8, pillow, shrink)
 
-    def attempt(self, job: Job) -> bool:
+    def attempt(self, job: FileJob) -> bool:
         args, notes = self._args, list[str]()
         try:
             source_format = format_found_in(job.src)

@@ -12,7 +12,8 @@ from PIL import Image
 
 from gcscale.cli.messages import Refusal
 from gcscale.cli.metadata import Ifd, Metadata, Tag, exif_bytes
-from gcscale.cli.picture import ALPHA, DATA, PREMULTIPLIED, Box, Picture, ReadOptions
+from gcscale.cli.picture import ALPHA, DATA, PREMULTIPLIED, Picture, ReadOptions
+from gcscale.core.kernel_info import Box
 
 _XMP, _NODATA, _JPEG = 700, 42113, (6, 7)
 _PIXEL_SCALE, _TIEPOINTS, _MATRIX, _KEYS, _GDAL = 33550, 33922, 34264, 34735, 42112

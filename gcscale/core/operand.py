@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from gcscale.core.tensor_info import Axes
 from gcscale.core.types import Array, DataType
-from gcscale.core.view import View
+from gcscale.core.view import View, array_at
 
 
 class DevicePlane(NamedTuple):
@@ -58,11 +57,15 @@ class Operand:
     def restrided(self, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> "Operand":
         """The one plane's memory as other images, `offset` bytes on. The caller keeps them within it."""
         (plane,) = self.planes
-        if self.device is None:
-            first = as_strided(plane, (2,), (offset,))[1:] if offset else plane
-            return Operand((as_strided(first, shape, strides),), self.data_type)
-        view = View(plane.view.offset + offset, Axes(*shape), Axes(*strides), plane.view.element_bytes)
-        return Operand((DevicePlane(plane.buffer, view),), self.data_type, self.device)
+        if self.device is not None:
+            view = View(plane.view.offset + offset, Axes(*shape), Axes(*strides), plane.view.element_bytes)
+            plane = DevicePlane(plane.buffer, view)
+        elif plane.flags.c_contiguous and plane.size:  # several times as quick
+            plane = np.ndarray(shape, plane.dtype, plane, offset, strides)
+        else:
+            address = plane.ctypes.data + offset
+            plane = array_at(address, shape, strides, plane.dtype.str, plane, plane.flags.writeable)
+        return Operand((plane,), self.data_type, self.device, self.leases)
 
     def reinterpreted(self, data_type: DataType) -> "Operand":
         """The bits of each element of a one-channel plane, as channels of a type that is no wider."""

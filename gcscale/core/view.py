@@ -93,16 +93,8 @@ class View(NamedTuple):
 
     def outline(self, shift: int = 0) -> Array:
         """An array with this layout over no memory, only for NumPy to tell what overlaps. Never read it."""
-        place = {
-            "data": ((1 << 40) + shift + self.offset, True),
-            "typestr": f"V{self.element_bytes}",
-            "version": 3,
-        }
-        return np.asarray(
-            SimpleNamespace(
-                __array_interface__={**place, "shape": tuple(self.shape), "strides": tuple(self.strides)}
-            )
-        )
+        address = (1 << 40) + shift + self.offset
+        return array_at(address, self.shape, self.strides, f"V{self.element_bytes}", None)
 
     def flattened(self) -> "View":
         """Dense rows as those of one channel."""
@@ -120,6 +112,20 @@ class View(NamedTuple):
             self.element_bytes,
             self.spare_columns if ranges[2].stop == self.shape.width else 0,
         )
+
+
+def array_at(
+    address: int,
+    shape: Sequence[int],
+    strides: Sequence[int],
+    typestr: str,
+    owner: object,
+    writable: bool = False,
+) -> Array:
+    """An array over memory that `owner` keeps. Nothing is checked."""
+    data = address, not writable
+    interface = {"version": 3, "data": data, "typestr": typestr, "shape": (*shape,), "strides": (*strides,)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
 
 
 @lru_cache(256)

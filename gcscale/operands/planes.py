@@ -21,7 +21,7 @@ from gcscale.operands.host import HostArray
 from gcscale.operands.kinds import SIGNATURES, is_gl_object, open_tensor, quick_signature
 from gcscale.operands.yuv import PlanePlace, cut_plane, place_planes
 
-# Where a chroma sample lies across and down its block of two pixels, in pixels from the block's edge.
+# Where a chroma sample lies across and down the two pixels that it serves, in pixels from their edge.
 SITINGS = {"left": (0.5, 1.0), "center": (1.0, 1.0), "top_left": (0.5, 0.5)}
 _SHIFTS = ((1, 1), (1, 0), (0, 0), (0, 1))  # in the order that they are tried
 
@@ -107,20 +107,14 @@ class Planes:
         container = open_tensor(buffer, "the buffer")
         if not _is_contiguous(container):
             raise ArgumentError("the buffer is not contiguous; pass all of it, with its padding in strides")
-        if strides is not None:
-            strides = (
-                operator.index(strides)
-                if isinstance(strides, (int, np.integer))
-                else _parse_integers("strides", strides)
-            )
+        if isinstance(strides, (int, np.integer)):
+            strides = int(strides)
+        elif strides is not None:
+            strides = _parse_integers("strides", strides)
+        offsets = None if offsets is None else _parse_integers("offsets", offsets)
+        size_bytes = math.prod(container.shape) * container.data_type.size_bytes
         planes = cls.over([buffer], pixel_format, (sides[0], sides[1]), matrix, full_range, siting)
-        planes._places = place_planes(
-            format,
-            planes.size,
-            strides,
-            None if offsets is None else _parse_integers("offsets", offsets),
-            math.prod(container.shape) * container.data_type.size_bytes,
-        )
+        planes._places = place_planes(format, planes.size, strides, offsets, size_bytes)
         return planes
 
     @classmethod
@@ -175,7 +169,7 @@ class Planes:
         if self._places is None:
             planes = [_as_images(each, self.is_batch) for each in containers]
         else:
-            memory = _as_memory(containers[0])
+            memory, _ = _find_memory(containers[0])
             planes = [cut_plane(memory, place, pixel_format.data_type) for place in self._places]
         operand = Operand(tuple(planes), pixel_format.data_type, containers[0].device, containers)
         if not self._is_named:
@@ -301,8 +295,10 @@ def _check_depth(luma: Array, guess: PixelFormat) -> None:
         )
 
 
-def _device_strides(container: Container) -> tuple[DevicePlane, tuple[int, ...]]:
-    """Its memory, and the bytes along each axis of its own shape."""
+def _find_memory(container: Container) -> tuple[Any, tuple[int, ...]]:
+    """Its array or `DevicePlane`, and the bytes along each axis of its own shape."""
+    if isinstance(container, HostArray):
+        return container.array, container.strides
     layout = container.layout or DataLayout.NCHW
     (plane,) = container.operand(layout).planes
     image, row, pixel, channel = plane.strides
@@ -316,22 +312,16 @@ def _as_images(container: Container, is_batch: bool) -> Array | DevicePlane:
     if isinstance(container, HostArray):
         array = container.array if is_batch else container.array[None]
         return array if has_channels else array[..., None]
-    plane, strides = _device_strides(container)
+    plane, strides = _find_memory(container)
     before, after = (() if is_batch else (1,)), (() if has_channels else (1,))
     shape = (*before, *container.shape, *after)
     view = View.strided(plane.view.offset, shape, (*before, *strides, *after), plane.view.element_bytes)
     return DevicePlane(plane.buffer, view)
 
 
-def _as_memory(container: Container) -> Array | DevicePlane:
-    return container.array if isinstance(container, HostArray) else _device_strides(container)[0]
-
-
 def _is_contiguous(container: Container) -> bool:
-    if isinstance(container, HostArray):
-        return container.array.flags.c_contiguous
     dense = container.data_type.size_bytes
-    for length, stride in zip(container.shape[::-1], _device_strides(container)[1][::-1], strict=True):
+    for length, stride in zip(container.shape[::-1], _find_memory(container)[1][::-1], strict=True):
         if length > 1 and stride != dense:
             return False
         dense *= length

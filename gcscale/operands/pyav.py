@@ -1,7 +1,6 @@
 """PyAV's `VideoFrame`, read in place with what it declares. PyAV itself is never imported."""
 
 import sys
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.pixel_formats import FFMPEG_FORMATS
 from gcscale.core.types import Array
+from gcscale.core.view import array_at
 from gcscale.operands.planes import Planes
 
 # The code points of ITU-T H.273, which FFmpeg's enumerations use.
@@ -36,6 +36,11 @@ def as_planes(value: Any) -> Any:
     """A YUV `VideoFrame` as `Planes`, and anything else as it is."""
     is_yuv = is_video_frame(value) and value.format.name not in _RGB_SOURCES
     return read_video_frame(value) if is_yuv else value
+
+
+def has_alpha(frame: Any) -> bool:
+    """Whether the pixels that `read_rgb_frame` gives end in alpha. The fourth byte of rgb0 means nothing."""
+    return frame.format.name in ("rgba", "bgra")
 
 
 def read_video_frame(frame: Any) -> Planes:
@@ -84,11 +89,4 @@ def _as_array(plane: Any, shape: tuple[int, int, int], dtype: np.dtype[Any]) -> 
     strides, rank = (plane.line_size, shape[2] * dtype.itemsize, dtype.itemsize), 2 if shape[2] == 1 else 3
     if abs(strides[0]) < shape[1] * strides[1]:
         raise ArgumentError(f"the frame's rows are {strides[0]} bytes apart, too few for {shape[1]} columns")
-    interface = {
-        "version": 3,
-        "data": (plane.buffer_ptr, True),
-        "shape": shape[:rank],
-        "strides": strides[:rank],
-        "typestr": dtype.str,
-    }
-    return np.asarray(SimpleNamespace(__array_interface__=interface, keeps=plane))
+    return array_at(plane.buffer_ptr, shape[:rank], strides[:rank], dtype.str, plane)

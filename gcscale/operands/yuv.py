@@ -9,7 +9,6 @@ import numpy as np
 from gcscale.core.errors import ArgumentError
 from gcscale.core.operand import DevicePlane, Operand
 from gcscale.core.pixel_formats import PIXEL_FORMATS, V_FIRST, PixelFormat
-from gcscale.core.tensor_info import Axes
 from gcscale.core.types import Array, DataType, Size
 from gcscale.core.view import View
 
@@ -68,22 +67,26 @@ def cut_plane(buffer: Array | DevicePlane, place: PlanePlace, data_type: DataTyp
     size, shape = data_type.size_bytes, (1, *place.shape)
     strides = (0, place.row_stride, shape[3] * size, size)
     if isinstance(buffer, DevicePlane):
-        return DevicePlane(
-            buffer.buffer, View.strided(buffer.view.offset + place.offset, shape, strides, size)
-        )
-    return np.ndarray(shape, data_type.dtype, buffer, place.offset, strides)
+        view = View.strided(buffer.view.offset + place.offset, shape, strides, size)
+        return DevicePlane(buffer.buffer, view)
+    dtype = data_type.dtype if buffer.dtype.isnative else data_type.dtype.newbyteorder()
+    return np.ndarray(shape, dtype, buffer, place.offset, strides)
 
 
 def describe_stacked(pixel_format: PixelFormat) -> str:
     """The shape of a frame that is one array, for a message."""
     if len(pixel_format.planes) == 1:
         return "(height, width, 2) with an even width"
-    halves = 2 + (4 >> pixel_format.x_shift + pixel_format.y_shift)
+    halves = _half_heights(pixel_format)
     shape = "(height * 3/2, width)" if halves == 3 else f"(height * {halves // 2}, width)"
-    even = [
-        side for side, shift in (("height", pixel_format.y_shift), ("width", pixel_format.x_shift)) if shift
-    ]
-    return f"{shape} with an even {' and '.join(even)}" if even else shape
+    shifts = {"height": pixel_format.y_shift, "width": pixel_format.x_shift}
+    even = " and ".join(side for side in shifts if shifts[side])
+    return f"{shape} with an even {even}" if even else shape
+
+
+def _half_heights(pixel_format: PixelFormat) -> int:
+    """How tall an array is that holds the planes below each other, in halves of the picture's height."""
+    return 2 + (4 >> pixel_format.x_shift + pixel_format.y_shift)
 
 
 def stacked_shape(size: Size, pixel_format: PixelFormat) -> tuple[int, int, int]:
@@ -98,10 +101,11 @@ def find_stacked_size(shape: Sequence[int], pixel_format: PixelFormat) -> Size |
     _, rows, width, channels = shape
     if width % (1 << pixel_format.x_shift):
         return None
-    if len(pixel_format.planes) == 1 or channels > 1:
-        fits = channels == (2 if len(pixel_format.planes) == 1 else 3)
-        return (rows, width) if fits and (channels == 2 or is_full_planar(pixel_format)) else None
-    height, left_over = divmod(2 * rows, 2 + (4 >> pixel_format.x_shift + pixel_format.y_shift))
+    if len(pixel_format.planes) == 1:
+        return (rows, width) if channels == 2 else None
+    if channels > 1:
+        return (rows, width) if channels == 3 and is_full_planar(pixel_format) else None
+    height, left_over = divmod(2 * rows, _half_heights(pixel_format))
     return None if left_over or height % (1 << pixel_format.y_shift) else (height, width)
 
 
@@ -120,33 +124,18 @@ def can_split(frames: Operand, pixel_format: PixelFormat) -> bool:
 
 def split_stacked(frames: Operand, pixel_format: PixelFormat, v_first: bool = False) -> Operand:
     """The planes of frames that `find_stacked_size` and `can_split` accept."""
-    (whole,) = frames.planes
     if len(pixel_format.planes) == 1:
         return frames
-    size, (batch, _, width, channels) = find_stacked_size(whole.shape, pixel_format), whole.shape
+    size, (batch, _, width, channels) = find_stacked_size(frames.shape, pixel_format), frames.shape
     assert size is not None
-    image, row, pixel, channel = whole.strides
+    image, row, pixel, channel = frames.planes[0].strides
     planes, start = list[Any](), 0  # counted in the array's own elements
     for rows, columns, count in pixel_format.plane_shapes(*size):
-        shape, length = (batch, rows, columns, count), rows * columns * count
-        if frames.device is not None:
-            offset = len(planes) * channel if channels > 1 else start // width * row + start % width * pixel
-            strides = Axes(image, row * columns * count // width, count * pixel, pixel)
-            view = View.strided(whole.view.offset + offset, shape, strides, whole.view.element_bytes)
-            planes.append(DevicePlane(whole.buffer, view))
-        else:
-            planes.append(_cut_array(whole, len(planes), start, shape))
-        start += length
+        offset = len(planes) * channel if channels > 1 else start // width * row + start % width * pixel
+        between = pixel if count > 1 else frames.data_type.size_bytes  # the channels of a pixel
+        strides = image, row * columns * count // width, count * pixel, between
+        planes += frames.restrided((batch, rows, columns, count), strides, offset).planes
+        start += rows * columns * count
     if v_first:
         planes[1:] = planes[:0:-1]
     return Operand(tuple(planes), frames.data_type, frames.device, frames.leases)
-
-
-def _cut_array(whole: Array, index: int, start: int, shape: tuple[int, int, int, int]) -> Any:
-    """Slices and reshapes that never copy, and take a tenth of the time of `as_strided`."""
-    (batch, rows, columns, count), (_, all_rows, width, channels) = shape, whole.shape
-    if channels > 1:
-        return whole[..., index : index + 1]
-    if columns * count == width:
-        return whole[:, start // width : start // width + rows].reshape(shape)
-    return whole.reshape(batch, all_rows * width)[:, start : start + rows * columns * count].reshape(shape)

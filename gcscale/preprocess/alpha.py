@@ -4,10 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from gcscale.core.errors import ArgumentTypeError
+from gcscale.operands import pyav
 from gcscale.operands.kinds import is_pillow_image
+from gcscale.operands.planes import Planes
 from gcscale.preprocess.frames import Frames, read_frames
 from gcscale.preprocess.settings import Settings
-from gcscale.preprocess.sources import SOURCES
+from gcscale.preprocess.sources import SOURCES, SourceFormat
 
 
 def read_over_background(frames: Any, settings: Settings) -> Frames:
@@ -24,9 +27,21 @@ def read_over_background(frames: Any, settings: Settings) -> Frames:
         and 4 in (shape[-1], shape[-3])
     ):
         source = SOURCES[source.name[:3] + "a"]
+    alphas = {_has_alpha(frame, source) for frame in each if not is_pillow_image(frame)}
+    if len(alphas) > 1:
+        raise ArgumentTypeError("only some of the frames have alpha; make a call for each kind")
+    if True in alphas:  # the fourth byte of Pillow's RGB means nothing
+        each = [frame.convert("RGBA") if is_pillow_image(frame) else frame for frame in each]
     given = read_frames(each if listed else each[0], source)
-    given.has_alpha = source.channels == 4 and not all(map(is_pillow_image, each))
+    given.has_alpha = True in alphas
     return given
+
+
+def _has_alpha(frame: Any, source: SourceFormat) -> bool:
+    """A video's frames say so themselves."""
+    if pyav.is_video_frame(frame):
+        return pyav.has_alpha(frame)
+    return source.channels == 4 and not isinstance(frame, Planes)
 
 
 def _flattened(frame: Any, settings: Settings) -> Any:

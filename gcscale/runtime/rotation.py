@@ -1,6 +1,6 @@
 """Workloads that turn their frames first, made from the workloads of frames that are already upright."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -44,13 +44,10 @@ def copy_frames(source: Operand, size: Size, stages: Stages, degrees: int, backe
     workload: Any = bind.cache.get(key)
     if workload is None:
         arithmetic = Arithmetic(Precision.FLOAT if stages.yuv else Precision.COPY)
-        plan, info = (
-            Plan.of(identity(size[1]), identity(size[0]), arithmetic, loading),
-            TensorInfo(shape, data_type, DataLayout.NHWC),
-        )
-        (workload,) = turn_workload(
-            backends.workload_class(backend)(info, info, plan), degrees, np.zeros((2, 1)), False
-        )
+        plan = Plan.of(identity(size[1]), identity(size[0]), arithmetic, loading)
+        info = TensorInfo(shape, data_type, DataLayout.NHWC)
+        upright = backends.workload_class(backend)(info, info, plan)
+        (workload,) = turn_workload(upright, degrees, np.zeros((2, 1)), to_the_bit=False)
         bind.keep(key, workload, plan)
     if device is None or not workload.reads_devices:
         copy = Operand((np.empty(shape, data_type.dtype),), data_type)
@@ -82,7 +79,7 @@ class _TurnedResult(_Turned):
 
     def __init__(self, upright: Workload, plan: Plan, orientation: Orientation) -> None:
         super().__init__(upright, plan)
-        self._view: Callable[[Operand], Operand] = orientation.view
+        self._view = orientation.view
 
     def run(self, sources: Sequence[Operand], dst: Operand) -> None:
         self._inner(sources, self._view(dst))

@@ -154,3 +154,12 @@ def test_a_channels_first_device_batch_is_read_where_it_lies(rng):
 
         assert len(profile.records) == 1
         assert_allclose(tensor.numpy(), pre(pictures)[0], **FILTERED)
+
+
+def test_an_rgb_image_stays_opaque_beside_arrays_with_alpha():
+    merged = Image.merge("RGB", [Image.new("L", (8, 8), level) for level in (10, 20, 30)])  # it pads with 0
+    pre = gcscale.Preprocess((2, 2), background=255, rescale=1, backend="reference")
+
+    tensor, _ = pre([merged, np.zeros((8, 8, 4), np.uint8)])
+
+    assert tensor[:, :, 0, 0].tolist() == [[10, 20, 30], [255, 255, 255]]

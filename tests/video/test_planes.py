@@ -187,6 +187,31 @@ def test_out_may_be_an_encoders_buffer(backend, rng):
             gcscale.resize(planes, (8, 11), out=wrong)
 
 
+def test_planes_of_out_that_share_memory_are_refused(place):
+    planes = Planes(*map(place.put, (zeros(8, 8), zeros(4, 4), zeros(4, 4))))
+    chroma = place.put(zeros(2, 2))
+
+    with pytest.raises(ArgumentError, match="overlap"):
+        gcscale.resize(planes, (4, 4), out=Planes(place.put(zeros(4, 4)), chroma, chroma))
+
+
+def test_a_plane_of_out_whose_rows_share_memory_is_refused():
+    luma = np.ndarray((4, 4), np.uint8, zeros(4), strides=(0, 1))
+
+    with pytest.raises(ArgumentError, match="overlap"):
+        gcscale.resize(Planes(zeros(8, 8), zeros(4, 4, 2)), (4, 4), out=Planes(luma, zeros(2, 2, 2)))
+
+
+def test_a_buffer_of_big_endian_samples_gives_their_values(backend):
+    samples = np.repeat([500, 512], [16, 8])
+    pre = Preprocess((2, 2), backend=backend)
+    little, big = (Planes.from_buffer(samples.astype(dtype), "i010", (4, 4)) for dtype in ("<u2", ">u2"))
+
+    assert (gcscale.resize(big, (2, 2), backend=backend).y == 500).all()
+    for _ in range(2):  # a repeated call takes another path
+        assert_array_equal(pre(big)[0], pre(little)[0])
+
+
 @pytest.mark.parametrize("options", [{"alpha": True}, {"layout": "HW"}, {"border": "constant"}], ids=str)
 def test_options_that_planes_have_no_use_for(options):
     with pytest.raises(ArgumentError, match=next(iter(options))):

@@ -139,3 +139,26 @@ def test_other_formats_and_matrices_are_refused_by_name():
     frame.colorspace = 8
     with pytest.raises(ArgumentError, match="YCgCo"):
         Preprocess((8, 8))(frame)
+
+
+def clear_frame(name):
+    """(10, 20, 30) as RGB, with 0 in any fourth byte."""
+    frame = av.VideoFrame.from_ndarray(np.full((8, 16, 3), (10, 20, 30), np.uint8)).reformat(format=name)
+    if name in ("rgba", "bgra", "rgb0"):
+        np.frombuffer(frame.planes[0], np.uint8)[3::4] = 0
+    return frame
+
+
+@pytest.mark.parametrize("source", ["rgb", "rgba"])
+@pytest.mark.parametrize("name", ["rgba", "bgra", "rgb0", "rgb24", "yuv444p"])
+def test_only_a_frame_with_alpha_is_laid_over_the_background(source, name):
+    pre = Preprocess((2, 2), source=source, background=(200, 0, 100), backend="reference", **PIXELS)
+
+    tensor, _ = pre(clear_frame(name))
+
+    assert_allclose(tensor[0, 0, 0], (200, 0, 100) if name in ("rgba", "bgra") else (10, 20, 30), atol=1)
+
+
+def test_frames_with_and_without_alpha_do_not_share_a_background():
+    with pytest.raises(ArgumentTypeError, match="only some"):
+        Preprocess((2, 2), background=255)([clear_frame("rgba"), clear_frame("rgb0")])

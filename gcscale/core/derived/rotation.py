@@ -10,12 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gcscale.core.operand import DevicePlane, Operand
+from gcscale.core.operand import Operand
 from gcscale.core.plan import COLUMN, Plan
 from gcscale.core.store.table_store import TableBatch, TableStore
-from gcscale.core.tensor_info import Axes
 from gcscale.core.types import Array, Size
-from gcscale.core.view import View
 
 # Pairs of item columns, x and then y.
 _TABLES, _CORNERS, _OFFSETS = (
@@ -33,21 +31,15 @@ class Orientation(NamedTuple):
     transposes: bool
 
     def view(self, operand: Operand) -> Operand:
-        (plane,) = operand.planes
-        if operand.device is None:
-            plane = plane[:, :: -1 if self.mirrors_y else 1, :: -1 if self.mirrors_x else 1]
-            return Operand((plane.swapaxes(1, 2) if self.transposes else plane,), operand.data_type)
-        offset, (batch, height, width, channels), (image, row, pixel, channel), element_bytes, _ = plane.view
+        batch, height, width, channels = operand.shape
+        (image, row, pixel, channel), offset = operand.planes[0].strides, 0
         if self.mirrors_y:
-            offset, row = offset + (height - 1) * row, -row
+            offset, row = (height - 1) * row, -row
         if self.mirrors_x:
             offset, pixel = offset + (width - 1) * pixel, -pixel
         if self.transposes:
             height, width, row, pixel = width, height, pixel, row
-        view = View(
-            offset, Axes(batch, height, width, channels), Axes(image, row, pixel, channel), element_bytes
-        )
-        return Operand((DevicePlane(plane.buffer, view),), operand.data_type, operand.device, operand.leases)
+        return operand.restrided((batch, height, width, channels), (image, row, pixel, channel), offset)
 
 
 # For each turn anticlockwise, in degrees: the view of the turned image that is the image as it was.

@@ -32,13 +32,16 @@ def read_picture(path: str, format: Format, options: ReadOptions) -> Picture:
     limit = options.max_pixels
     Image.MAX_IMAGE_PIXELS = max(limit, Image.MAX_IMAGE_PIXELS or 0)  # Pillow's own guard must not be tighter
     try:
-        if format in (NPY, TIFF):
-            return _read_array(path, options) if format is NPY else read_tiff(path, options)
+        if format is NPY:
+            return _read_array(path, options)
+        if format is TIFF:
+            return read_tiff(path, options)
         data = Path(path).read_bytes()
         if format is PFM:
             return _read_pfm(data, options)
         boxes = data.partition(b"mdat")[0] if format is AVIF else b""
-        if boxes.count(b"ipma") > 1 or (b"\0(clap" in boxes and not options.like_pillow):  # Pillow ignores it
+        # Pillow cannot read alpha as early encoders wrote it, with a second `ipma`, and ignores a crop box.
+        if boxes.count(b"ipma") > 1 or (b"\0(clap" in boxes and not options.like_pillow):
             return _read_avif_with_vips(data, options)
         return _read_by_header(data, format, options)
     except (Refusal, MemoryError):
@@ -69,11 +72,17 @@ def layout_of(array: Array, layout: str | None) -> str:
     return layout
 
 
-def _read_array(path: str, options: ReadOptions) -> Picture:
-    layout = layout_of(array := map_array(path), options.layout)
+def take_image(array: Array, layout: str, options: ReadOptions) -> tuple[Array, str]:
+    """The image that --frame names, and its layout."""
     batch = array if "N" in layout else array[None]
-    array = batch[options.choose_frame(len(batch), f"a batch of {len(batch)} images")]
-    array = np.moveaxis(array, 0, -1) if layout.endswith("CHW") else array
+    index = options.choose_frame(len(batch), f"a batch of {len(batch)} images")
+    return batch[index], layout.removeprefix("N")
+
+
+def _read_array(path: str, options: ReadOptions) -> Picture:
+    array = map_array(path)
+    array, layout = take_image(array, layout_of(array, options.layout), options)
+    array = np.moveaxis(array, 0, -1) if layout == "CHW" else array
     options.reserve((array.shape[0], array.shape[1]), array[0, 0].nbytes)
     dtype = array.dtype.name.replace("float16", options.float16_as)
     return Picture.of_array(array.astype(dtype, copy=False), Metadata())
@@ -118,7 +127,8 @@ def _read_by_header(data: bytes, format: Format, options: ReadOptions) -> Pictur
 
 
 def _ends_in_zeros(image: Any, format: Format, data: bytes) -> bool:
-    """In more than a blank picture is coded as. These decoders would take them for part of the picture."""
+    """Whether the file ends in more zeros than even a blank picture would. These formats' decoders would
+    take them for part of the picture."""
     data = data[: 8 + int.from_bytes(data[4:8], "little")] if format is WEBP else data
     if not data.endswith(bytes(max(256, image.width * image.height // 1024))):
         return False

@@ -65,11 +65,9 @@ class Resampler:
 
     def resize_picture(self, picture: Picture, box: Box, size: Size) -> Array:
         args, pixels, dtype = self._args, picture.pixels, picture.pixels.dtype
-        wide = np.result_type(dtype, np.float32 if args.like or args.backend == "gles" else np.float64)
-        unsupported = dtype.kind in "iu" and dtype.itemsize > 2  # by `gcscale.resize`, which takes `wide`
         if args.filter == "nearest" or (self.like_pillow and picture.space in ("1", "P")):
-            bits = pixels.view(f"i{dtype.itemsize}") if unsupported else pixels
-            return np.asarray(self.resize(bits, "HWC", box, size, filter="nearest")).view(dtype)
+            return np.asarray(self.resize(pixels, "HWC", box, size, filter="nearest"))
+        wide = np.result_type(dtype, np.float32 if args.like or args.backend == "gles" else np.float64)
         hole = float((nodata := picture.metadata.nodata) or 0)  # NumPy rounds it to a float picture's type
         if nodata and (holes := np.isnan(pixels) if np.isnan(hole) else pixels == hole).any():
             # The mean of the pixels that have a value, where they make up half or more.
@@ -82,5 +80,6 @@ class Resampler:
         if not self._takes_box_and_alpha and picture.transparent:
             picture.notes.append(f"as in {args.like}, alpha is filtered like a colour: expect fringes")
         alpha = picture.has_alpha and self._takes_box_and_alpha
-        result = self.resize(pixels.astype(wide) if unsupported else pixels, "HWC", box, size, alpha=alpha)
-        return rounded(result, dtype) if unsupported else np.asarray(result)
+        if dtype.kind in "iu" and dtype.itemsize > 2:  # `gcscale.resize` filters no integers so wide
+            return rounded(self.resize(pixels.astype(wide), "HWC", box, size, alpha=alpha), dtype)
+        return np.asarray(self.resize(pixels, "HWC", box, size, alpha=alpha))

@@ -20,14 +20,14 @@ from gcscale.cli.formats import NPY, PBM, Format, format_found_in, format_named
 from gcscale.cli.jobs import FileJob, list_jobs
 from gcscale.cli.messages import FAILED, Refusal, describe, report
 from gcscale.cli.picture import Picture, ReadOptions
-from gcscale.cli.reading import layout_of, map_array, read_picture
+from gcscale.cli.reading import layout_of, map_array, read_picture, take_image
 from gcscale.cli.resampling import Resampler
 from gcscale.cli.tiff import move_georeferencing
 from gcscale.core.types import Size
 from gcscale.support.processors import available_processors
 
 _QUEUED = 2000  # files handed to the threads at a time
-_SHARES, _SHARE_BYTES = 256, 8 << 20  # the memory that the files in progress may take together
+_SHARES, _SHARE_BYTES = 256, 8 << 20  # files in progress take their memory from so many shares of this size
 _COPIES = 4  # of a picture at one time: decoded, as an array, turned or converted, and on the device
 _MARKS = {  # bytes that show what a file holds and its output may not get
     "metadata": [b"JpgTiffExif", b"<rdf:RDF", b"/xmp/extension/", b"<OME ", b"Aperio ", b"<MetaData>"],
@@ -54,6 +54,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check_nothing_is_lost(old: bytes, new: bytes, known: list[str]) -> None:
+    """Before a file replaces its input. `known` is what the writer has already said that it left out."""
     gone = [name for name, marks in _MARKS.items() if any(mark in old and mark not in new for mark in marks)]
     if lost := ", ".join(known + gone):
         raise Refusal(f"replacing it would lose its {lost}; write the result to another file")
@@ -105,8 +106,8 @@ class FileResizer:
     def _resized_array(self, path: str, held: ExitStack) -> bytes:
         array = map_array(path)
         layout = layout_of(array, self._args.layout)
-        if self._args.frame is not None and "N" in layout:
-            array, layout = array[self._reading.choose_frame(len(array))], layout[1:]
+        if self._args.frame is not None:
+            array, layout = take_image(array, layout, self._reading)
         height, width = array.shape[layout.index("H") : layout.index("W") + 1]
         size, box = self._checked_size((height, width), NPY), self._resampler.crop((0, 0, width, height))
         self._reserve(held, (height, width), array.nbytes // (height * width))

@@ -111,7 +111,7 @@ def move_georeferencing(tags: dict[int, Any], box: Box, step: tuple[float, float
 
 
 def encode_tiff(picture: Picture, tags: dict[int, Any]) -> bytes:
-    """A TIFF is an EXIF block that also points at strips of pixels. tifffile cannot nest EXIF in one."""
+    """A TIFF is an EXIF directory that also points at strips of pixels. tifffile cannot nest EXIF in one."""
     pixels, metadata, palette = picture.pixels, picture.metadata, picture.palette[:, :3].astype(int) * 257
     rows = np.packbits(pixels[..., 0] > 127, axis=1) if picture.space == "1" else pixels
     step = max(1, 2**18 // rows[0].nbytes)

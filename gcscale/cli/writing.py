@@ -84,11 +84,7 @@ def _fitted(picture: Picture, format: Format, args: argparse.Namespace) -> Pictu
     if args.depth and white != 255:
         picture.pixels, metadata.nodata = in_8_bits(picture.pixels), None
     if not format.holds(picture.mode, picture.pixels.dtype.name):
-        what = {"L": "grey levels", "RGB": "colour"}.get(picture.mode, f"{pixels.shape[2]} bands")
-        if format.holds(picture.mode):
-            what = "floating-point data" if dtype.kind == "f" else f"{8 * dtype.itemsize}-bit data"
-        remedy = "pass --depth 8, or " if format.holds(picture.mode) and dtype.kind != "i" else ""
-        raise Refusal(f"{format.name} cannot hold {what}; {remedy}write TIFF or .npy")
+        raise _cannot_hold(picture, format)
     x, y, _ = metadata.density or (1, 1, NO_UNIT)
     if abs(x / y - 1) > 0.1 and format not in (PNG, JPEG, TIFF, BMP, NPY):
         picture.notes.append(f"its pixels are not square, which {format.name} cannot say; see --size")
@@ -99,6 +95,18 @@ def _fitted(picture: Picture, format: Format, args: argparse.Namespace) -> Pictu
     if format is NPY and picture.space == "P":
         picture.notes.append("the array holds palette indices, not colours")
     return picture
+
+
+def _cannot_hold(picture: Picture, format: Format) -> Refusal:
+    dtype, remedy = picture.pixels.dtype, "write TIFF or .npy"
+    if format is PFM and format.holds(picture.mode, "float32"):
+        what = f"{dtype} data, only float32"
+    elif format.holds(picture.mode):
+        what = "floating-point data" if dtype.kind == "f" else f"{8 * dtype.itemsize}-bit data"
+        remedy = remedy if dtype.kind == "i" else f"pass --depth 8, or {remedy}"
+    else:
+        what = {"L": "grey levels", "RGB": "colour"}.get(picture.mode, f"{picture.pixels.shape[2]} bands")
+    return Refusal(f"{format.name} cannot hold {what}; {remedy}")
 
 
 def _pillow_options(picture: Picture, format: Format, exif: bytes, quality: int | None) -> dict[str, Any]:

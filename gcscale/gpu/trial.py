@@ -44,6 +44,7 @@ def passes_trial(
     if not all(window.shape):
         return True
     images = window.ranges[BATCH]
+    # The images to compare: each one's own plan, the frame that it reads and the slot that it writes.
     if plan.uniform:
         chosen = [(plan, image, image) for image in {images[0], images[-1]}]
     else:
@@ -53,7 +54,7 @@ def passes_trial(
     device.synchronize()  # the noise may go into memory that queued work still reads
     noise = make_noise([_NOISE_PERIOD], plan.stages.element_type, next(_seeds), plan.stages.alpha)
     noisy, frames = [], {}
-    for index, source in enumerate(sources):
+    for index, source in enumerate(sources):  # frames count the images of one source, or else the sources
         read = [frame for _, frame, _ in chosen] if len(sources) == 1 else [0]
         operand, arrays = _fill_like(device, source, noise, read)
         noisy.append(operand)

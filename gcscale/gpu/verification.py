@@ -1,4 +1,4 @@
-"""A driver earns trust: each program must give right results once before it gives any to the user.
+"""Each program must give right results once before it gives any to the user.
 
 Drivers miscompile shaders, and report nothing. So the first work that uses a program is first run on noise
 (`gpu/trial.py`). A variant that fails is rejected, and the work is planned again with a plainer one.

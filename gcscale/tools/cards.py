@@ -109,19 +109,19 @@ def contact_sheet(cards: dict[str, Array], comparisons: Sequence[Comparison], ti
     width = max(
         first_left + len(rows[0]) * cell_width, *(2 * GAP + int(font.getlength(t)) for t in (title, legend))
     )
-    sheet = Image.new("RGB", (width, header + len(rows) * row_height), PAPER)
-    draw = ImageDraw.Draw(sheet)
+    page = Image.new("RGB", (width, header + len(rows) * row_height), PAPER)
+    draw = ImageDraw.Draw(page)
     draw.text((GAP, GAP), title, INK, font)
     draw.text((GAP, GAP + TEXT), legend, INK, font)
     for index, row in enumerate(rows):
         top = header + index * row_height
         draw.text((GAP, top), row[0].card, INK, font)
-        sheet.paste(picture_tile(cards[row[0].card]), (GAP, top + TEXT))
+        page.paste(picture_tile(cards[row[0].card]), (GAP, top + TEXT))
         for column, each in enumerate(row):
             left, ink = first_left + column * cell_width, INK if each.passed else RED
             verdict = f"{'ok' if each.passed else 'MISMATCH'}, max {max(each.errors.values()):.2g}"
             draw.text((left, top), f"{each.backend} {each.filter} {each.size}", ink, font)
             draw.text((left + 2 * TILE[0], top), verdict, ink, font, anchor="ra")
-            sheet.paste(picture_tile(each.picture), (left, top + TEXT))
-            sheet.paste(difference_tile(each.excess), (left + TILE[0] + 2, top + TEXT))
-    return sheet
+            page.paste(picture_tile(each.picture), (left, top + TEXT))
+            page.paste(difference_tile(each.excess), (left + TILE[0] + 2, top + TEXT))
+    return page

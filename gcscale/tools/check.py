@@ -33,15 +33,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     installed = ["gles", "cpu"] if find_spec("numba") else ["gles"]
     add("--backends", nargs="+", choices=["gles", "cpu"], default=installed, help="default: those installed")
     for name, choices in {"cards": CARDS, "jobs": EVERYDAY_JOBS}.items():
-        names = list(choices)
-        add(
-            f"--{name}",
-            nargs="*",
-            choices=names,
-            default=names,
-            metavar="NAME",
-            help=f"of {', '.join(names)}",
-        )
+        names, listed = list(choices), f"of {', '.join(choices)}"
+        add(f"--{name}", nargs="*", choices=names, default=names, metavar="NAME", help=listed)
     for name, choices in {"filters": FILTERS, "sizes": SIZES, "dtypes": TOLERANCES}.items():
         add(f"--{name}", nargs="+", choices=list(choices), default=list(choices), help="for the cards")
     add(
@@ -104,9 +97,8 @@ def _compare_card(
             difference[..., :3] *= np.clip(expected[..., 3:], 0, 255) / 255
         worst = np.nan_to_num(difference.max(axis=-1), nan=np.inf, posinf=np.inf)
         # Nearest only moves pixels: any difference at all is a fault.
-        excess = np.maximum(
-            excess, np.where(worst > 0, np.inf, 0) if filter == "nearest" else worst / TOLERANCES[dtype]
-        )
+        relative = np.where(worst > 0, np.inf, 0) if filter == "nearest" else worst / TOLERANCES[dtype]
+        excess = np.maximum(excess, relative)
         errors[dtype] = float(worst.max())
         pictures.append(actual)
     picture = np.rint(np.nan_to_num(pictures[0]).clip(0, 255)).astype(np.uint8)

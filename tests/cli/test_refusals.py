@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -126,3 +127,15 @@ def test_a_named_pipe_does_not_hang(refused):
 def test_bad_options(refused, options, cause):
     picture().save("in.png")
     assert cause in refused(f"in.png -o out.png {options}", status=2)
+
+
+def test_an_array_with_no_batch_has_only_frame_0(refused):
+    np.save("in.npy", np.zeros((8, 8, 3), np.uint8))
+
+    assert "no frame 1" in refused("in.npy -o out.npy --width 4 --frame 1")
+
+
+def test_pfm_is_refused_for_the_dtype_that_it_lacks(refused):
+    np.save("in.npy", np.zeros((8, 8), np.float64))
+
+    assert "float64 data, only float32" in refused("in.npy -o out.pfm --width 4")

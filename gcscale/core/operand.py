@@ -42,7 +42,9 @@ class Operand:
     """A batch of images of one size. A list of frames of mixed sizes is a sequence of these."""
 
     # One, or those that the plan's pixel format names. Each is (batch, height, width, channels), with any
-    # strides: a `DevicePlane`, or on the host a NumPy view of the caller's memory.
+    # strides: a `DevicePlane`, or on the host a NumPy view of the caller's memory. The destination of a plan
+    # with
+    # items may have several, evenly spaced in one buffer, which all get the same pixels.
     planes: tuple[Any, ...]
     data_type: DataType  # plain, never quantised
     device: Any = None  # the `gpu.device.Device` that holds the planes; None for host memory
@@ -54,18 +56,15 @@ class Operand:
         shape: tuple[int, ...] = self.planes[0].shape
         return shape
 
-    def restrided(self, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> "Operand":
-        """The one plane's memory as other images, `offset` bytes on. The caller keeps them within it."""
-        (plane,) = self.planes
-        if self.device is not None:
-            view = View(plane.view.offset + offset, Axes(*shape), Axes(*strides), plane.view.element_bytes)
-            plane = DevicePlane(plane.buffer, view)
-        elif plane.flags.c_contiguous and plane.size:  # several times as quick
-            plane = np.ndarray(shape, plane.dtype, plane, offset, strides)
-        else:
-            address = plane.ctypes.data + offset
-            plane = array_at(address, shape, strides, plane.dtype.str, plane, plane.flags.writeable)
-        return Operand((plane,), self.data_type, self.device, self.leases)
+    def split(self) -> list["Operand"]:
+        """Each plane by itself."""
+        return [Operand((plane,), self.data_type, self.device, self.leases) for plane in self.planes]
+
+    def restrided(self, shape: Sequence[int], strides: Sequence[int], *offsets: int) -> "Operand":
+        """Each plane's memory as other images, at each of these offsets in bytes. The caller keeps them
+        within it."""
+        planes = [_restrided(plane, shape, strides, at) for plane in self.planes for at in offsets or (0,)]
+        return Operand(tuple(planes), self.data_type, self.device, self.leases)
 
     def reinterpreted(self, data_type: DataType) -> "Operand":
         """The bits of each element of a one-channel plane, as channels of a type that is no wider."""
@@ -75,6 +74,17 @@ class Operand:
         shape = plane.shape._replace(channels=self.data_type.size_bytes // size)
         view = View(plane.view.offset, shape, plane.strides._replace(channels=size), size)
         return Operand((DevicePlane(plane.buffer, view),), data_type, self.device)
+
+
+def _restrided(plane: Any, shape: Sequence[int], strides: Sequence[int], offset: int) -> Any:
+    if type(plane) is DevicePlane:
+        buffer, view = plane
+        return DevicePlane(
+            buffer, View(view.offset + offset, Axes(*shape), Axes(*strides), view.element_bytes)
+        )
+    if plane.flags.c_contiguous and plane.size:  # several times as quick
+        return np.ndarray(shape, plane.dtype, plane, offset, strides)
+    return array_at(plane.ctypes.data + offset, shape, strides, plane.dtype.str, plane, plane.flags.writeable)
 
 
 def arrays_overlap(first: Array, second: Array) -> bool:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gcscale.core.pixel_formats import PixelFormat, YuvMatrix
-from gcscale.core.store.table_store import TableBatch, TableStore
+from gcscale.core.store.table_store import TableBatch, TableFormula, TableStore
 from gcscale.core.tables import AxisTable, identity
 from gcscale.core.types import Array, DataType
 from gcscale.support.cache import hashed_once
@@ -129,7 +129,7 @@ class Item(NamedTuple):
 
     frame: int = 0  # which source image
     slot: int = 0  # which image of the destination batch
-    x_table: int = 0  # an index into the plan's tables
+    x_table: int = 0  # see `Plan.table`
     y_table: int = 0
     src_left: int = 0  # added to the table's starts; every tap then lies in the frame
     src_top: int = 0
@@ -159,12 +159,20 @@ class Plan:
     flip: bool
     uniform = False
     widens = True
+    formula: TableFormula | None = None
 
     def __init__(
-        self, tables: TableStore, items: Array, arithmetic: Arithmetic, stages: Stages, widens: bool = True
+        self,
+        tables: TableStore,
+        items: Array,
+        arithmetic: Arithmetic,
+        stages: Stages,
+        widens: bool = True,
+        formula: TableFormula | None = None,
     ) -> None:
-        """`widens` is a hint: whether tables that shrink more have more taps."""
-        self.tables, self.items = tables, items
+        """`widens` is a hint: whether tables that shrink more have more taps. Only a plan for a GPU has a
+        `formula`, for tables that the host has not built."""
+        self.tables, self.items, self.formula = tables, items, formula
         self.arithmetic, self.stages, self.widens = arithmetic, stages, widens
 
     @classmethod
@@ -209,17 +217,20 @@ class Plan:
         if self.uniform:
             place = {"top": self.top, "left": self.left, "flip": self.flip}
             return Plan.of(**{"x": self.x, "y": self.y, **place, **shared, **changes})
-        return Plan(
-            **{"tables": self.tables, "items": self.items, "widens": self.widens, **shared, **changes}
-        )
+        tables = {"tables": self.tables, "formula": self.formula, "widens": self.widens}
+        return Plan(**{"items": self.items, **tables, **shared, **changes})
+
+    def table(self, index: int) -> AxisTable:
+        """The one that an item names: in `tables` or, as ~k, the k-th of `formula`."""
+        return self.formula.table(~index) if self.formula and index < 0 else self.tables.table(index)
 
     def single(self, index: int) -> "Plan":
         """One item as a uniform plan, on that item's whole frame."""
         if self.uniform:
             return self
         item = Item(*self.items[index].tolist())
-        x = _shifted(self.tables.table(item.x_table), item.src_left)
-        y = _shifted(self.tables.table(item.y_table), item.src_top)
+        x = _shifted(self.table(item.x_table), item.src_left)
+        y = _shifted(self.table(item.y_table), item.src_top)
         return Plan.of(x, y, self.arithmetic, self.stages, item.top, item.left, bool(item.flip))
 
 

@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
-from gcscale.core.frame_list import FIELD, FrameList, FrameTable
+from gcscale.core.frame_list import FIELD, SHAPE, STRIDES, FrameList, FrameTable, measure_frames
 from gcscale.core.layout import shape_in
 from gcscale.core.operand import DevicePlane, Operand
-from gcscale.core.tables import least
 from gcscale.core.tensor_info import TensorInfo
-from gcscale.core.types import DataLayout, DataType
+from gcscale.core.types import Array, DataLayout, DataType
 from gcscale.core.view import View
 from gcscale.cuda.device import CudaDevice, gpu_streams
 from gcscale.cuda.memory import Address
@@ -250,22 +249,36 @@ def _frame_table(
 ) -> FrameTable | None:
     """Of images of `size` bytes an element. None unless they all have two axes, or all three."""
     count, rank = len(shapes), len(shapes[0])
-    if rank > 3 or set(map(len, shapes)) != {rank}:
+    if rank > 3 or len(set(map(len, shapes))) > 1:
         return None
-    numbers = (
-        np.fromiter(chain.from_iterable(shapes + steps), np.int64, 2 * count * rank).reshape(2, count, rank).T
-    )
-    if rank == 3 and layout is DataLayout.NCHW:
-        numbers = numbers.take((1, 2, 0), 0)
-    if least(numbers[:2, :, 0]) < 2:  # the stride of such an axis means nothing, and `View.strided` mends it
-        return None
+    numbers = np.fromiter(chain.from_iterable(shapes + steps), np.int64, 2 * count * rank)
+    columns = _blank_columns(count, size).copy()
+    columns[FIELD.address] = addresses
+    sides = columns[SHAPE.start : STRIDES.stop].reshape(2, 3, count)
+    sides[:, :rank] = numbers.take(_places(count, rank, layout))
+    if columns.item(FIELD.channels, 0) == 1:  # a stride means nothing on an axis of length 1
+        columns[FIELD.channel_stride] = 1
+    if size > 1:
+        sides[1] *= size
+    table = measure_frames(columns)
+    # Where such an axis is a side, `View.strided` mends its stride. Frames of differing channels are refused.
+    mended = min(table.lowest.height, table.lowest.width) < 2
+    return None if mended or table.lowest.channels != table.highest.channels else table
+
+
+@lru_cache(maxsize=16)
+def _blank_columns(count: int, size: int) -> Array:
     columns = np.ones((len(FIELD), count), np.int64)
-    columns[FIELD.buffer], columns[FIELD.address] = id(Address(0).whole), addresses
-    columns[FIELD.height : FIELD.height + rank] = numbers[..., 0]
-    columns[FIELD.row_stride : FIELD.row_stride + rank] = numbers[..., 1]
-    np.putmask(columns[FIELD.channel_stride], columns[FIELD.channels] == 1, 1)
-    columns[FIELD.image_stride :] *= size
-    return FrameTable(columns)
+    columns[FIELD.buffer], columns[FIELD.element_bytes] = id(Address(0).whole), size
+    return columns
+
+
+@lru_cache(maxsize=16)
+def _places(count: int, rank: int, layout: DataLayout) -> Array:
+    """Among all the shapes and then all the strides: for those two, each image's height, width and
+    channels."""
+    order = (1, 2, 0) if rank == 3 and layout is DataLayout.NCHW else range(rank)
+    return np.arange(2 * count * rank).reshape(2, count, rank).swapaxes(1, 2).take(order, 1)
 
 
 @lru_cache(maxsize=256)

@@ -1,15 +1,17 @@
 """Launching a plan's items: the tables that they share on a device, and the schedule of one call."""
 
+import math
 from collections.abc import Hashable, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gcscale.core.derived.patch_plan import PatchGrid, PatchPlan
-from gcscale.core.frame_list import FrameList, FrameTable, find_frame_table, pack_row
+from gcscale.core.frame_list import FIELD, FrameList, FrameTable, find_frame_table, pack_row
 from gcscale.core.operand import Operand
-from gcscale.core.plan import COLUMN, Plan
+from gcscale.core.plan import COLUMN, Plan, Precision
+from gcscale.core.tensor_info import Axes
 from gcscale.core.types import Array
 from gcscale.core.view import View
 from gcscale.core.window import BATCH, Window
@@ -18,7 +20,7 @@ from gcscale.gpu.memory import Buffer, Lease
 from gcscale.gpu.plan.dispatch import Dispatch
 from gcscale.gpu.plan.itemised.frames import YuvPlanes, sort_frames
 from gcscale.gpu.plan.itemised.item_tables import PackedTables, TooManyRowsError, packing_of
-from gcscale.gpu.plan.itemised.items import ItemScheduler, SharedWork, TableNeeds
+from gcscale.gpu.plan.itemised.items import ItemPrograms, ItemScheduler, TableNeeds
 from gcscale.gpu.plan.limits import MARGIN_BYTES
 from gcscale.gpu.plan.schedule import Schedule
 from gcscale.gpu.plan.task import Task
@@ -28,6 +30,7 @@ from gcscale.gpu.verification import is_verified, load_verified
 from gcscale.support.cache import BoundedCache
 
 _KEPT_FORMS = 16  # of one table store
+_KEPT_SCHEDULERS = 256
 _FIRST_TABLE_BYTES = 1 << 20
 
 
@@ -78,7 +81,7 @@ def place_frames(sources: Sequence[Operand], is_yuv: bool) -> PlacedFrames:
         return PlacedFrames(find_frame_table(pack_row(first[0], alone=True)), [first[0].buffer])
     else:
         table = find_frame_table(b"".join([pack_row(each.planes[0]) for each in sources]))
-    buffers = [sources[at].planes[0].buffer.whole for at in table.buffers[0]]
+    buffers = [sources[at].planes[0].buffer.whole for at in table.first_in_buffers]
     if not is_yuv:
         return PlacedFrames(table, buffers)
     planes = [tuple([(at.origin - at.whole.origin, view) for at, view in each.planes]) for each in sources]
@@ -90,17 +93,17 @@ def launch_items(
 ) -> tuple[Launch, ItemSchedule]:
     """A verified launch."""
     buffer, view = dst.planes[0]
-    items = schedule_items(device, plan, sources, frames, view)
+    items = schedule_items(device, plan, sources, frames, dst)
     if is_verified(device, view.shape, items.schedule.dispatches):
         return device.load(items.schedule), items
     planned = [items]
 
     def load() -> tuple[ItemSchedule, list[Dispatch]]:
-        made = planned.pop() if planned else schedule_items(device, plan, sources, frames, view)
+        made = planned.pop() if planned else schedule_items(device, plan, sources, frames, dst)
         return made, made.schedule.dispatches
 
     def run(noise: Sequence[Operand], _: Operand) -> None:
-        made = schedule_items(device, plan, noise, place_frames(noise, bool(frames.yuv_planes)), view)
+        made = schedule_items(device, plan, noise, place_frames(noise, bool(frames.yuv_planes)), dst)
         device.submit(device.load(made.schedule), (buffer, *made.buffers))
 
     items = load_verified(device, view.shape, load, lambda _: passes_trial(device, plan, sources, dst, run))
@@ -108,7 +111,7 @@ def launch_items(
 
 
 def schedule_items(
-    device: Device, plan: Plan, sources: Sequence[Operand], frames: PlacedFrames, dst: View
+    device: Device, plan: Plan, sources: Sequence[Operand], frames: PlacedFrames, dst: Operand
 ) -> ItemSchedule:
     """One dispatch for each group of frames, and then each item that is too large to share one."""
     made = None
@@ -124,28 +127,35 @@ def _schedule(
     plan: Plan,
     sources: Sequence[Operand],
     frames: PlacedFrames,
-    dst: View,
+    dst: Operand,
     patches: PatchPlan | None,
 ) -> ItemSchedule | None:
     """With `patches`, the plan is its pictures, and the result is None unless all can be stored so."""
     grid, largest = (None, None) if patches is None else (patches.grid, patches.largest)
-    limits, pixel_format = device.limits, plan.stages.pixel_format
-    groups, group_of_frame, fields = sort_frames(frames.table, limits, pixel_format, frames.yuv_planes)
+    limits, view = device.limits, dst.planes[0].view
+    # One image stands for all, in the least aligned of the planes.
+    offsets, (images, height, width, channels) = [plane.view.offset for plane in dst.planes], view.shape
+    offset = offsets[0] if len(offsets) == 1 else min(offsets, key=partial(math.gcd, 16))
+    image, shifts = (
+        View(offset, Axes(1, height, width, channels), *view[2:]),
+        [each - offset for each in offsets],
+    )
+    groups, group_of_frame = sort_frames(frames.table, limits, plan.stages.pixel_format, frames.yuv_planes)
     schedule, buffers, leases = Schedule(limits, independent=True), list(frames.buffers), []
     alone: list[int] = []
     for number, group in enumerate(groups):
         items, members = plan.items, None
-        if len(groups) > 1:
+        if group_of_frame is not None:
             members = np.flatnonzero(group_of_frame[items[:, COLUMN.frame]] == number)
             items = items[members]
         if not len(items):
             continue
-        scheduler = _prepare_tables(device, plan, group.typical, _first_image(dst), grid)
-        if grid is not None and not scheduler.stores_patches(dst.shape.batch):
+        scheduler = _prepare_tables(device, plan, group.typical, image, grid)
+        if grid is not None and not scheduler.stores_patches(images):
             return None
-        tables: Any = scheduler.tables.memory
         slots = 1 + group.buffer, 1 + len(buffers)
-        left = scheduler.add(schedule, items, fields, group, slots, dst.shape.batch, largest)
+        left = scheduler.add(schedule, plan, items, group, slots, images, shifts, largest)
+        tables: Any = scheduler.tables.memory
         leases.append(tables.lease)  # taken last, so that it holds all that the dispatches name
         buffers.append(leases[-1].buffer)
         if left is not None:
@@ -154,21 +164,26 @@ def _schedule(
     if alone and grid is not None:
         return None
     for index in alone:
-        frame, slot = (plan.items.item(index, column) for column in (COLUMN.frame, COLUMN.slot))
-        source, image = (0, frame) if len(sources) == 1 else (frame, 0)
-        at = frames.table.buffers[1].item(source)
-        src, *others = (
-            _image_of(view._replace(offset=buffer.origin - buffers[at].origin + view.offset), image)
-            for buffer, view in sources[source].planes
-        )
-        task = Task.of(plan.single(index), src.shape.channels, dst.shape)
-        schedule.add(task, src, _image_of(dst, slot), slot=1 + at, chroma=[(1 + at, each) for each in others])
+        _schedule_alone(schedule, plan, index, sources, frames, dst)
     return ItemSchedule(schedule, buffers, leases)
 
 
-@lru_cache(256)
-def _first_image(view: View) -> View:
-    return view._replace(shape=view.shape._replace(batch=1))
+def _schedule_alone(
+    schedule: Schedule, plan: Plan, index: int, sources: Sequence[Operand], frames: PlacedFrames, dst: Operand
+) -> None:
+    """One item, as a uniform plan."""
+    frame, slot = (plan.items.item(index, column) for column in (COLUMN.frame, COLUMN.slot))
+    source, image = (0, frame) if len(sources) == 1 else (frame, 0)
+    at = frames.table.buffers.index(frames.table.columns.item(FIELD.buffer, source))
+    src, *others = (
+        _image_of(view._replace(offset=buffer.origin - frames.buffers[at].origin + view.offset), image)
+        for buffer, view in sources[source].planes
+    )
+    task = Task.of(plan.single(index), src.shape.channels, dst.planes[0].shape)
+    for _, view in dst.planes:
+        schedule.add(
+            task, src, _image_of(view, slot), slot=1 + at, chroma=[(1 + at, each) for each in others]
+        )
 
 
 def _image_of(view: View, index: int) -> View:
@@ -178,44 +193,51 @@ def _image_of(view: View, index: int) -> View:
 class _PackedStore:
     """A store on one device, for plans of one arithmetic and one set of stages.
 
-    Frames and results that lie in other ways need other schedulers, but mostly share the packed tables.
+    Frames and results that lie in other ways need other variants, but mostly share the packed tables.
     """
 
     def __init__(self, plan: Plan) -> None:
-        self.needs = TableNeeds.of(plan)
-        self.schedulers: BoundedCache[Hashable, ItemScheduler] = BoundedCache(max_entries=64)
+        self._start_with(TableNeeds.of(plan))
+
+    def _start_with(self, needs: TableNeeds) -> None:
+        self._needs = needs
+        self.schedulers: dict[Hashable, ItemScheduler] = {}
         self._tables: BoundedCache[Hashable, PackedTables] = BoundedCache(max_entries=4)
-        self._shared: BoundedCache[Hashable, SharedWork] = BoundedCache(max_entries=64)
+        self._programs: BoundedCache[Hashable, ItemPrograms] = BoundedCache(max_entries=64)
 
     def prepare(
         self, device: Device, plan: Plan, src: View, dst: View, grid: PatchGrid | None
     ) -> ItemScheduler:
         """Call it with the device locked."""
-
-        def find_tables(variant: Variant, fills: Array) -> PackedTables:
-            limit_bytes = device.limits.storage_block_bytes
-            return self._tables.get_or_create(
-                (packing_of(variant), fills.tobytes()),
-                lambda: PackedTables(variant, fills, limit_bytes, _TableBuffer(device)),
-            )
-
+        # A copy moves the widest elements that the destination's strides allow.
+        pixels = (
+            dst if plan.arithmetic.precision is Precision.COPY else (dst.shape[3], dst.strides[2], dst.planar)
+        )
         while True:
             scheduler = self.schedulers.get((src, dst, grid))
             if scheduler is None:
-                shared = self._shared.get_or_create(
-                    (src, dst.shape.channels), partial(SharedWork, self.needs, src, dst)
-                )
-                scheduler = ItemScheduler(
-                    plan, shared, self.needs, src, dst, device.limits, find_tables, grid
-                )
-                self.schedulers.put((src, dst, grid), scheduler)
+                programs = self._programs.get((src, pixels, grid))
+                if programs is None:
+                    find_tables = partial(_find_tables, self._tables, device)
+                    programs = ItemPrograms(self._needs, src, dst, device.limits, find_tables, grid)
+                    self._programs.put((src, pixels, grid), programs)
+                if len(self.schedulers) >= _KEPT_SCHEDULERS:
+                    self.schedulers = {}
+                scheduler = self.schedulers[src, dst, grid] = ItemScheduler(programs, dst)
             try:
-                scheduler.tables.catch_up(plan.tables)
+                scheduler.tables.catch_up(plan.tables, plan.formula)
                 return scheduler
             except TooManyRowsError as error:
-                self.needs = self.needs._replace(rows=error.rows)
-                self.schedulers.clear()
-                self._tables.clear()
+                self._start_with(self._needs._replace(rows=error.rows))
+
+
+def _find_tables(
+    known: BoundedCache[Hashable, PackedTables], device: Device, variant: Variant, fills: Array
+) -> PackedTables:
+    return known.get_or_create(
+        (packing_of(variant), fills.tobytes()),
+        lambda: PackedTables(variant, fills, device.limits.storage_block_bytes, _TableBuffer(device)),
+    )
 
 
 def _prepare_tables(
@@ -223,17 +245,16 @@ def _prepare_tables(
 ) -> ItemScheduler:
     """The scheduler for this kind of call, with all of the plan's store packed and uploaded."""
     store = plan.tables
-    key = device, device.limits, plan.arithmetic, plan.stages, _first_sum(plan)
+    key = device, device.limits, plan.arithmetic, plan.stages, plan.arithmetic.gain == 1 or _first_sum(plan)
     packed = store.packed.get(key)
     scheduler: ItemScheduler | None = packed and packed.schedulers.get((src, dst, grid))
-    if scheduler is not None and scheduler.tables.batches == len(store.batches):
-        return scheduler
-    with device:
-        packed = store.packed.pop(key, None) or _PackedStore(plan)  # left out if packing is interrupted
-        scheduler = packed.prepare(device, plan, src, dst, grid)
-        for old in list(store.packed)[:-_KEPT_FORMS]:
-            store.packed.pop(old, None)
-        store.packed[key] = packed
+    if scheduler is None or not scheduler.tables.holds(store, plan.formula):
+        with device:
+            packed = store.packed.pop(key, None) or _PackedStore(plan)  # left out if packing is interrupted
+            scheduler = packed.prepare(device, plan, src, dst, grid)
+            for old in list(store.packed)[:-_KEPT_FORMS]:
+                store.packed.pop(old, None)
+            store.packed[key] = packed
     assert scheduler is not None
     if scheduler.tables.size_bytes > device.limits.storage_block_bytes // 2:
         store.is_full = True
@@ -243,7 +264,5 @@ def _prepare_tables(
 def _first_sum(plan: Plan) -> int:
     """What the first pass's weights sum to, where a gain scales them: the second pass's border follows
     from it."""
-    if plan.arithmetic.gain == 1:
-        return 1
     column = COLUMN.y_table if plan.arithmetic.y_first else COLUMN.x_table
-    return round(plan.tables.table(plan.items.item(0, column)).unit)
+    return round(plan.table(plan.items.item(0, column)).unit)

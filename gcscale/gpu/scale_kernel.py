@@ -201,7 +201,7 @@ class GCScaleKernel:
         if is_yuv := plan.stages.pixel_format is not None:  # items take the storage buffer that chroma would
             sources = [transfer.gather_planes(each) for each in sources]
         frames = place_frames(sources, is_yuv)
-        key, last = (device, frames, view), self._last_items
+        key, last = (device, frames, view, dst.planes[-1].view.offset), self._last_items
         if last is None or last[0] != key:
             last = self._last_items = key, *launch_items(device, plan, sources, frames, dst)
         _, launch, items = last

@@ -88,7 +88,7 @@ def _choose_items(plan: Plan, sources: int) -> set[int]:
     items = plan.items
     chosen = set(np.linspace(0, len(items) - 1, _ITEMS).astype(int).tolist())
     for column in (COLUMN.x_table, COLUMN.y_table):
-        taps = [plan.tables.table(index).taps for index in items[:, column].tolist()]
+        taps = [plan.table(index).taps for index in items[:, column].tolist()]
         chosen |= {taps.index(min(taps)), taps.index(max(taps))}
     if sources > 1:
         chosen.update(np.unique(items[:, COLUMN.frame], return_index=True)[1].tolist())

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
-from gcscale.core.frame_list import FrameList, FrameTable
+from gcscale.core.frame_list import FIELD, SHAPE, FrameList, FrameTable
 from gcscale.core.operand import Operand
 from gcscale.core.pixel_formats import V_FIRST
 from gcscale.core.plan import Stages
@@ -113,8 +113,8 @@ def _read_alike(frames: Sequence[Any], source: SourceFormat) -> Frames | None:
         return None
     first = open_tensor(frames[0], "the frame")
     layout = first.layout or layout_of(first.shape, source)
-    operands = layout and len(first.shape) < 4 and first.read_alike(frames, layout)
-    if not operands:
+    operands = None if layout is None or len(first.shape) > 3 else first.read_alike(frames, layout)
+    if layout is None or operands is None:
         return None
     if type(operands) is FrameList:
         fits = _has_channels(operands.table, source.channels, layout)
@@ -129,13 +129,12 @@ def _read_alike(frames: Sequence[Any], source: SourceFormat) -> Frames | None:
     return listed if fits else None
 
 
-@lru_cache(64)
 def _has_channels(table: FrameTable, channels: int, layout: DataLayout) -> bool:
     """Whether each would be read in this layout by itself too."""
-    _, widths, found = table.shapes
-    return not (
-        np.count_nonzero(found != channels) or (layout is _NCHW and np.count_nonzero(widths == channels))
-    )
+    low = table.lowest
+    if not low.channels == table.highest.channels == channels:
+        return False
+    return layout is _NHWC or low.width > channels or channels not in table.columns[FIELD.width]
 
 
 def _listed(
@@ -149,7 +148,11 @@ def picture_sizes(frames: Frames, degrees: int) -> Array:
     """A row of widths and a row of heights, once turned: a column for each frame of a list, or one for a
     batch."""
     if type(frames.operands) is FrameList:
-        sizes = _checked_sizes(frames.operands.table.shapes, frames.source)
+        table = frames.operands.table
+        sizes = table.columns[SHAPE][1::-1]
+        low, high = table.lowest, table.highest
+        if min(low.height, low.width) < 1 or max(high.height, high.width) > MAX_SIDE:
+            _checked_sizes(table.columns[SHAPE], frames.source)
     elif frames.is_list:
         sizes = _picture_sizes(frames.shapes, frames.source)
     else:

@@ -10,6 +10,7 @@ from gcscale.core.convention import AxisRule
 from gcscale.core.plan import COLUMN
 from gcscale.core.rule import Rule
 from gcscale.core.store.table_index import RuleTables, Scaling, TableIndex
+from gcscale.core.store.table_store import TableFormula
 from gcscale.core.tables import greatest
 from gcscale.core.types import Array
 from gcscale.preprocess.geometry import Crops
@@ -49,6 +50,7 @@ class Finder(NamedTuple):
     groups: list[tuple[tuple[AxisRule, AxisRule], tuple[RuleTables, RuleTables], Array | None]]
     exact_border: bool  # whether outputs that see only padding must be left to the plan's border
     narrows: bool  # whether they may be
+    described: Rule | None  # that of all crops and both axes, if a GPU can write its tables itself
 
     def tables(self, spans: _Spans) -> Array:
         """For spans with a row of x and a row of y. It may narrow them to the outputs that see the frame."""
@@ -97,34 +99,59 @@ class Finder(NamedTuple):
         return tables.find(self.table_index, spans.lengths, scaling, cut, edges)
 
 
-def image_items(crops: Crops, finder: Finder) -> tuple[Array, Array | None]:
-    """An item for each crop, and which of them have nothing to show, if any."""
-    items = _numbered(len(crops)).copy()
+def image_items(crops: Crops, finder: Finder) -> tuple[Array, TableFormula | None, Array | None]:
+    """An item for each crop; the tables that are only described; and which crops have nothing to show, if
+    any."""
+    items = _numbered(crops.lengths.shape[1]).copy()
     columns = items.T
     if crops.frames is not None:
         columns[COLUMN.frame] = crops.frames
     if crops.flips is not None:
         columns[COLUMN.flip] = crops.flips
+    if crops.corners is not None:
+        columns[_CORNERS] = crops.corners
     (_, (x_tables, y_tables), members) = finder.groups[0]
     if crops.offsets is None and crops.edges is None and not crops.overhang and members is None:
         # Whole lengths, stretched to the canvas: the tables are found by length alone.
-        if crops.corners is not None:
-            columns[_CORNERS] = crops.corners
         if x_tables is y_tables:
             columns[_TABLES] = x_tables.find(finder.table_index, crops.lengths)
         else:
             columns[COLUMN.x_table] = x_tables.find(finder.table_index, crops.lengths[0])
             columns[COLUMN.y_table] = y_tables.find(finder.table_index, crops.lengths[1])
-        return items, None
-    spans, columns[_CORNERS], origins = _spans(crops)
-    columns[_TABLES] = finder.tables(spans)
+        return items, None, None
+    spans, origins, formula = *_spans(crops, columns[_CORNERS]), None
+    if finder.described is not None and crops.offsets is not None and crops.edges is None:
+        formula = _describe(spans, finder, columns[_TABLES])
+    else:
+        columns[_TABLES] = finder.tables(spans)
     columns[_OFFSETS] = spans.first + origins
     if crops.flips is not None:
         columns[COLUMN.left] = np.where(
             crops.flips, _mirrors(crops) - origins[0] - spans.end[0], columns[COLUMN.left]
         )
+    if not crops.overhang:
+        return items, formula, None
     empty = spans.end <= spans.first
-    return items, empty[0] | empty[1] if np.count_nonzero(empty) else None
+    return items, formula, empty[0] | empty[1] if np.count_nonzero(empty) else None
+
+
+def _describe(spans: _Spans, finder: Finder, tables: Array) -> TableFormula:
+    """The formula of all the spans. `tables` is set to name them in it, or in the store where they do not
+    suit a formula."""
+    assert finder.described is not None
+    lengths = np.array([spans.lengths, spans.scaled, spans.first, spans.end - spans.first], np.int32)
+    formula = TableFormula(finder.described, lengths.reshape(4, -1))
+    tables[...] = _formula_indices(tables.shape[1])
+    unfit = formula.find_unfit()
+    if spans.inside is not None:
+        cut = ((spans.inside != spans.lengths) | (spans.shift != 0)).ravel()
+        unfit = cut if unfit is None else unfit | cut
+    if unfit is not None:
+        members = np.s_[:, unfit.reshape(2, -1).any(axis=0)]
+        own = spans[members]
+        tables[members] = finder.tables(own)
+        spans.first[members], spans.end[members] = own.first, own.end
+    return formula
 
 
 def _mirrors(crops: Crops) -> Array:
@@ -134,24 +161,19 @@ def _mirrors(crops: Crops) -> Array:
     return sums
 
 
-def _spans(crops: Crops) -> tuple[_Spans, Array, Array]:
-    """Also where each starts to read its frame, and where on the canvas its output 0 would lie."""
+def _spans(crops: Crops, corners: Array) -> tuple[_Spans, Array]:
+    """Also where on the canvas each one's output 0 would lie. `corners` are moved into their frames."""
     lengths, (starts, ends) = crops.lengths, crops.visible()
     origins = starts if crops.offsets is None else crops.offsets
-    corners = np.zeros(lengths.shape, np.int64) if crops.corners is None else crops.corners
     shift = inside = None
     if crops.overhang:
         # Of a box, only the part in the frame is read: at least a pixel, if only with no weight.
         read = np.minimum(np.maximum(corners, 0), crops.frame_sizes - 1)
         inside = np.maximum(np.minimum(corners + lengths, crops.frame_sizes) - read, 1)
-        corners, shift = read, corners - read
+        shift, corners[...] = corners - read, read
     low, high = (None, None) if crops.edges is None else crops.edges
     scaled = ends if crops.offsets is None else crops.scaled
-    return (
-        _Spans(lengths, scaled, starts - origins, ends - origins, shift, inside, low, high),
-        corners,
-        origins,
-    )
+    return _Spans(lengths, scaled, starts - origins, ends - origins, shift, inside, low, high), origins
 
 
 def _narrow_by_reach(spans: _Spans, radius: float) -> None:
@@ -172,3 +194,9 @@ def _numbered(count: int) -> Array:
     items = np.zeros((count, len(COLUMN)), np.int32)
     items[:, COLUMN.slot] = np.arange(count)
     return items
+
+
+@lru_cache(8)
+def _formula_indices(count: int) -> Array:
+    """A row for x and one for y."""
+    return ~np.arange(2 * count, dtype=np.int32).reshape(2, count)

@@ -12,6 +12,7 @@ import numpy as np
 from gcscale.core.derived.patch_plan import PatchGrid
 from gcscale.core.errors import ArgumentError
 from gcscale.core.operand import Operand
+from gcscale.core.tables import least
 from gcscale.core.types import Array
 from gcscale.preprocess.arguments import parse_count, parse_fields, parse_flag
 
@@ -44,18 +45,30 @@ class Patches:
         batch = (int(grids[0] @ grids[1]),) if self.count is None else (grids.shape[1], self.count)
         return (*batch, math.prod(patch)) if self.flat else (*batch, *patch)
 
+    def images(self, grids: Array) -> tuple[int, int, int]:
+        """How many patches the tensor has, and their height and width."""
+        return (
+            int(grids[0] @ grids[1]) if self.count is None else grids.shape[1] * self.count,
+            self.size,
+            self.size,
+        )
+
     def positions(self, columns: int, rows: int) -> Array:
         """The column and the row of each patch of a picture, in the order that they are stored."""
         return np.array(np.divmod(self.grid.slots(columns, rows).ravel().argsort(), columns)[::-1])
 
-    def slots(self, lengths: Array, grids: Array) -> tuple[Array, Array, Array]:
-        """Each picture's first slot, the slots of patches that are all padding, and the spare slots."""
-        counts, touched = grids[0] * grids[1], -(-lengths // self.size)
-        firsts, spare = counts.cumsum() - counts, np.arange(0)
-        if self.count is not None:
-            firsts = np.arange(len(counts)) * self.count
-            spare = np.flatnonzero(np.arange(self.count) >= counts[:, None])
-        padding = [np.arange(0)]
+    def slots(self, lengths: Array, grids: Array) -> tuple[Array, Array | None, Array | None]:
+        """Each picture's first slot; and, if there are any, the slots of patches that are all padding,
+        and the spare slots."""
+        counts, spare = grids[0] * grids[1], None
+        if self.count is None:
+            firsts = counts.cumsum() - counts
+        else:
+            firsts = np.arange(0, len(counts) * self.count, self.count)
+            spare = (np.arange(self.count) >= counts[:, None]).ravel().nonzero()[0]
+        if self.grid.step == self.size or least(lengths - grids * self.size) > -self.size:
+            return firsts, None, spare
+        padding, touched = list[Array](), -(-lengths // self.size)
         for index in sorted(set((touched != grids).nonzero()[1].tolist())):
             slots, (columns, rows) = (
                 firsts[index] + self.grid.slots(*grids[:, index].tolist()),
@@ -64,12 +77,15 @@ class Patches:
             padding += slots[rows:].ravel(), slots[:rows, columns:].ravel()
         return firsts, np.concatenate(padding), spare
 
-    def view(self, channels: int, time: int, tensor: Operand) -> Operand:
-        """One of the repeats, as a batch of small images. `tensor` was opened as channels-first."""
+    def view(self, channels: int, tensor: Operand) -> Operand:
+        """As a batch of small images, with a plane for each repeat. `tensor` was opened as channels-first."""
         (slots, rows, _, images), strides = tensor.shape, tensor.planes[0].strides
+        times = range(self.repeat)
         if not self.flat:
             shape = (slots, self.size, self.size, channels)
-            return tensor.restrided(shape, (*strides[:3], strides[3] * self.repeat), time * strides[3])
+            return tensor.restrided(
+                shape, (*strides[:3], strides[3] * self.repeat), *[time * strides[3] for time in times]
+            )
         if images > 1 and strides[3] != rows * strides[1]:
             raise ArgumentError(
                 "out has gaps between its images, so it cannot take patches; pass a dense one"
@@ -79,7 +95,9 @@ class Patches:
         for axis in reversed(self.order):
             steps[axis], step = step, step * lengths[axis]
         shape = (images * rows, self.size, self.size, channels)
-        return tensor.restrided(shape, (strides[1], steps["y"], steps["x"], steps["c"]), time * steps["t"])
+        return tensor.restrided(
+            shape, (strides[1], steps["y"], steps["x"], steps["c"]), *[time * steps["t"] for time in times]
+        )
 
 
 def parse_patches(given: Any, multiple: int | None) -> Patches:

@@ -174,11 +174,10 @@ class Preprocess:
             if has_recorded_frame(frames):
                 return self._run_recorded(frames, out, chosen)
             frames = as_planes(frames)
-        key, out_key = quick_signature(frames), None if out is None else quick_signature(out)
+        key = None if selects else quick_signature(frames)
+        out_key = None if key is None or out is None else quick_signature(out)
         if key is None or (out is not None and out_key is None):
             return self._run(frames, out, chosen)
-        if selects:
-            return self._run_selection((key, out_key), frames, out, chosen)
         token = self._calls.token
         result: Result = bind.call((token, key, out_key), frames, out, self._bind, token)
         return result
@@ -264,20 +263,6 @@ class Preprocess:
         target = None if out is None else open_tensor(out, "out")
         given, call = self._plan(frames, target, chosen)
         tensor, placements = call(given, target)
-        return tensor if out is None else out, placements
-
-    def _run_selection(self, key: tuple[Hashable, Hashable], frames: Any, out: Any, chosen: Any) -> Result:
-        """`key` is the quick signatures of the frames and of `out`."""
-        calls = self._calls_for(frames)
-        bound = calls.selections.get(key)
-        result: Result | None = None if bound is None else bind.guarded(bound.run, frames, out, chosen)
-        if result is not None:
-            return result
-        target = None if out is None else open_tensor(out, "out")
-        given, call = self._plan(frames, target, chosen)
-        tensor, placements = call(given, target)
-        if out is None or quick_signature(out) == key[1]:  # else its valid region had to be set
-            calls.keep_selection(key, given, target, call)
         return tensor if out is None else out, placements
 
     def _run_recorded(self, frames: Any, out: Any, chosen: Any) -> Result:

@@ -11,6 +11,7 @@ import numpy as np
 from gcscale.core.convention import AxisRule, Recipe, Source
 from gcscale.core.derived.patch_plan import PatchPlan
 from gcscale.core.plan import COLUMN, Arithmetic, Plan, Precision, Stages
+from gcscale.core.rule import Rule
 from gcscale.core.store.table_index import RuleTables, Scaling, TableIndex
 from gcscale.core.store.table_store import TableBatch, TableStore
 from gcscale.core.tables import AxisTable, greatest, least
@@ -49,7 +50,7 @@ class Planner:
         self._settings, self._parts, self._channels = settings, parts, channels
         stages = parts[0].stages
         self._src_type = DataType.F32 if settings.as_float else stages.src_type
-        self._common = settings.convention.common_recipe(settings.info, self._described(1, 1))
+        self._common = settings.convention.common_recipe(settings.info, self._source(1, 1))
         self._stages = cache(
             lambda rounding: tuple(replace(part.stages, rounding=rounding) for part in parts)
         )
@@ -77,25 +78,27 @@ class Planner:
         y = _visible(recipe.y, lengths[1], scaled[1], top, crops.canvas[0])
         return Plan.of(x, y, _arithmetic(recipe), self._stages(recipe.rounding)[0], max(top, 0), max(left, 0))
 
-    def plans(self, crops: Crops, grids: Array | None = None) -> list[list[Plan]]:
+    def plans(self, crops: Crops, grids: Array | None = None, on_gpu: bool = False) -> list[list[Plan]]:
         """For each part, a plan for each kind of arithmetic among the crops, of which there is at least one.
 
         `grids` are the columns and rows of each crop's patches, if the tensor holds patches.
         """
         with self._lock:
             try:
-                return self._plans(crops, grids)
+                return self._plans(crops, grids, on_gpu)
             except BaseException:  # after Ctrl-C, the index and the store may not agree
                 self._forget()
                 raise
 
-    def _plans(self, crops: Crops, grids: Array | None) -> list[list[Plan]]:
+    def _plans(self, crops: Crops, grids: Array | None, on_gpu: bool) -> list[list[Plan]]:
         if len(self._regimes) > _MAX_REGIMES:
             self._forget()
         self._index.make_room()
         groups, dispatches = self._group(crops)
         patches = self._settings.patches
-        items, empty = image_items(crops, Finder(self._index, groups, self._exact_border, patches is None))
+        described = _rule_with_formula(groups) if on_gpu and not self._settings.rotate else None
+        finder = Finder(self._index, groups, self._exact_border, patches is None, described)
+        items, formula, empty = image_items(crops, finder)
         plans: list[list[Plan]] = [[] for _ in self._parts]
         if patches is not None and grids is not None:
             items[:, COLUMN.slot], padding, spare = patches.slots(crops.visible()[1], grids)
@@ -108,17 +111,14 @@ class Planner:
                 self._add_blanks(plans, own[:, COLUMN.slot], zero=False)
                 continue
             arithmetic, stages, _ = self._dispatches[index]
-            made = [Plan(self.store, own, arithmetic, each, self._widens) for each in stages]
-            if patches is not None:
-                first = PatchPlan(made[0], patches.grid, crops.canvas)
-                made = [first, *map(first.with_stages, stages[1:])]
-            for part, plan in zip(plans, made, strict=True):
-                part.insert(0, plan)
+            for part, each in zip(plans, stages, strict=True):
+                plan = Plan(self._index.store, own, arithmetic, each, self._widens, formula)
+                part.insert(0, plan if patches is None else PatchPlan(plan, patches.grid, crops.canvas))
         return plans
 
-    def _add_blanks(self, plans: list[list[Plan]], slots: Array, zero: bool) -> None:
+    def _add_blanks(self, plans: list[list[Plan]], slots: Array | None, zero: bool) -> None:
         """Images with nothing in them. An item is never empty, so each has a pixel of no weight."""
-        if not len(slots):
+        if slots is None or not len(slots):
             return
         items = np.zeros((len(slots), len(COLUMN)), np.int32)
         items[:, COLUMN.slot] = slots
@@ -172,12 +172,12 @@ class Planner:
         regime = _Regime((recipe.x, recipe.y), (x, y), self._dispatches.index(dispatch))
         return self._regimes.setdefault(number, regime)
 
-    def _described(self, width: int, height: int) -> Source:
+    def _source(self, width: int, height: int) -> Source:
         return Source(height, width, self._channels, self._src_type, True)
 
     def _recipe(self, lengths: Sequence[int], scaled: Sequence[int]) -> Recipe:
         settings = self._settings
-        return settings.convention.recipe(settings.info, self._described(*lengths), (scaled[1], scaled[0]))
+        return settings.convention.recipe(settings.info, self._source(*lengths), (scaled[1], scaled[0]))
 
 
 _FLOAT = Arithmetic()
@@ -186,6 +186,13 @@ _FLOAT = Arithmetic()
 def _arithmetic(recipe: Recipe) -> Arithmetic:
     """A copy would allow no stages."""
     return _FLOAT if recipe.arithmetic.precision is Precision.COPY else recipe.arithmetic
+
+
+def _rule_with_formula(groups: list[Any]) -> Rule | None:
+    """The rule of all crops and both axes, if a `TableFormula` gives its tables."""
+    (x, y), _, members = groups[0]
+    has_formula = isinstance(x, Rule) and x.kernel is not None and x.kernel.fades
+    return x if has_formula and members is None and x == y else None
 
 
 def _usual_scalings(settings: Settings) -> list[Scaling]:

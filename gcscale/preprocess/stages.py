@@ -1,8 +1,7 @@
 """The load and store stages that settings ask for, and the strided views through which they run.
 
 Most tensors are written in one part. A stage holds four channels' means at most, so more channels take a part
-for each four. Repeated patches take a part for each repeat. Labels that are wider than 16 bits, which
-float32 cannot hold, move as channels of 16 bits.
+for each four. Labels that are wider than 16 bits, which float32 cannot hold, move as channels of 16 bits.
 """
 
 from collections.abc import Callable
@@ -32,9 +31,10 @@ Reshape = Callable[[Operand], Operand]
 
 
 class TensorPart(NamedTuple):
-    """Some of the tensor's channels, or one of its repeats."""
+    """Some of the tensor's channels."""
 
     stages: Stages
+    channels: int  # as it stores them
     src: Reshape | None = None
     dst: Reshape | None = None
 
@@ -56,19 +56,12 @@ def make_parts(
         return [_label_part(settings, src_type)]
     check_type(source, src_type)
     stages, channels = _stages(settings, source, src_type, has_alpha), settings.channels
-    parts = [TensorPart(stages)]
-    if (patches := settings.patches) is not None:
-        parts = [
-            TensorPart(stages, None, partial(patches.view, channels, time)) for time in range(patches.repeat)
-        ]
-    if channels > _STAGE_CHANNELS and max(map(len, (stages.gain, stages.bias, stages.fill))) > 1:
-        starts = range(0, channels, _STAGE_CHANNELS)
-        parts = [
-            _some_channels(part, start, min(start + _STAGE_CHANNELS, channels))
-            for part in parts
-            for start in starts
-        ]
-    return parts
+    patches = settings.patches
+    whole = TensorPart(stages, channels, None, None if patches is None else partial(patches.view, channels))
+    if channels <= _STAGE_CHANNELS or max(map(len, (stages.gain, stages.bias, stages.fill))) == 1:
+        return [whole]
+    starts = range(0, channels, _STAGE_CHANNELS)
+    return [_some_channels(whole, start, min(start + _STAGE_CHANNELS, channels)) for start in starts]
 
 
 def check_padding(settings: Settings, src_type: DataType) -> None:
@@ -168,7 +161,9 @@ def _some_channels(part: TensorPart, start: int, end: int) -> TensorPart:
     stages = replace(
         stages, fill=some(stages.fill), border=border, gain=some(stages.gain), bias=some(stages.bias)
     )
-    return TensorPart(stages, view, view if whole is None else lambda operand: view(whole(operand)))
+    return TensorPart(
+        stages, end - start, view, view if whole is None else lambda operand: view(whole(operand))
+    )
 
 
 def _label_part(settings: Settings, src_type: DataType) -> TensorPart:
@@ -181,9 +176,9 @@ def _label_part(settings: Settings, src_type: DataType) -> TensorPart:
     words = tuple(np.array([int(pad)], dst_type.dtype).view(word.dtype).astype(float).tolist())
     in_words = partial(Operand.reinterpreted, data_type=word)
     if src_type is dst_type:
-        return TensorPart(Stages(word, word, fill=words), in_words, in_words)
+        return TensorPart(Stages(word, word, fill=words), len(words), in_words, in_words)
     if src_type not in (DataType.U8, DataType.U16) or dst_type is DataType.BOOL:
         raise ArgumentTypeError(f"{src_type.value} labels cannot become {dst_type.value}; keep their dtype")
     gain = tuple(np.ones(1, dst_type.dtype).view(word.dtype).astype(float).tolist())  # the high words are 0
     stages = Stages(src_type, word, border=words, channel_order=(0,) * len(words), gain=gain)
-    return TensorPart(stages, None, in_words)
+    return TensorPart(stages, len(words), None, in_words)

@@ -39,7 +39,8 @@ class GpuWorkload(Workload):
         if dst.device is device and len(representatives(sources)) == 1 and sources[0].device is device:
             self.kernel.run_operands(device, sources, dst)
         else:
-            self._host_data.run(device, sources, dst, watch.lap if watch else None)
+            for target in [dst] if self.plan.uniform else dst.split():
+                self._host_data.run(device, sources, target, watch.lap if watch else None)
         self.variant = self.kernel.variant
         if watch:
             device.synchronize()

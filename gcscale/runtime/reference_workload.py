@@ -17,4 +17,5 @@ class RefResizeWorkload(Workload):
             run_plan(self.plan, src, dst.planes[0], chroma)
         else:
             frames = [planes for source in sources for planes in zip(*source.planes, strict=True)]
-            run_items(self.plan, frames, dst.planes[0])
+            for plane in dst.planes:
+                run_items(self.plan, frames, plane)

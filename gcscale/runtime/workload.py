@@ -159,7 +159,8 @@ class Workload(ABC):
 
     def _run_on_copies(self, sources: Sequence[Operand], dst: Operand) -> None:
         if not bands.needs_bands(self.plan, sources[0], dst):
-            self._run_whole_on_copies(sources, dst)
+            for target in [dst] if self.plan.uniform else dst.split():
+                self._run_whole_on_copies(sources, target)
             return
         for part, src_band, dst_band in bands.cut_bands(self.plan, sources[0].planes[0], dst.planes[0]):
             workload = type(self)(

@@ -143,9 +143,7 @@ def test_boxes_with_fractions_get_the_tables_that_resize_gives_them(rng, like, f
         assert_array_equal(matrix(index.store.table(at)), matrix(expected))
 
 
-@pytest.mark.parametrize("most_numbered", [5, 1000])
-def test_repeated_requests_share_a_table_and_forgotten_ones_are_made_again(rng, monkeypatch, most_numbered):
-    monkeypatch.setattr("gcscale.core.store.table_index._MOST_NUMBERED", most_numbered)
+def test_repeated_requests_share_a_table(rng):
     convention, source = resolve(None), Source(90, 90, 3, DataType.U8, True)
     rule = convention.recipe(
         convention.kernel_info(Request(InterpolationPolicy("bilinear"))), source, (8, 8)

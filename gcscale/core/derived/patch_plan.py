@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gcscale.core.plan import COLUMN, Item, Plan, Stages
+from gcscale.core.plan import COLUMN, Item, Plan
 from gcscale.core.store.table_store import TableBatch, TableStore
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import Array
@@ -43,13 +43,6 @@ class PatchPlan(Plan):
         """No picture is taller or wider than `largest`."""
         self.pictures, self.grid, self.largest = pictures, grid, largest
         self.arithmetic, self.stages, self.widens = pictures.arithmetic, pictures.stages, pictures.widens
-        self._twin: PatchPlan | None = None
-
-    def with_stages(self, stages: Stages) -> "PatchPlan":
-        """The two share their items and tables."""
-        plan = PatchPlan(self.pictures.replace(stages=stages), self.grid, self.largest)
-        plan._twin = self
-        return plan
 
     @cached_property
     def tables(self) -> TableStore:
@@ -61,11 +54,9 @@ class PatchPlan(Plan):
 
     @cached_property
     def _cut(self) -> tuple[TableStore, Array]:
-        if self._twin is not None:
-            return self._twin._cut
         store, parts, grid = TableStore(), [], self.grid
         for picture in map(Item._make, self.pictures.items.tolist()):
-            x, y = map(self.pictures.tables.table, (picture.x_table, picture.y_table))
+            x, y = map(self.pictures.table, (picture.x_table, picture.y_table))
             x_tables, lefts = _add_strips(store, x, grid.size, bool(picture.flip))
             y_tables, tops = _add_strips(store, y, grid.size, False)
             slots = grid.slots(*grid.room(np.array([x.size, y.size])).tolist())

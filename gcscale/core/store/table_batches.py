@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -11,17 +10,13 @@ import numpy as np
 from gcscale.core.convention import AxisRule
 from gcscale.core.errors import ArgumentError
 from gcscale.core.rule import Outputs, Rule
-from gcscale.core.store.table_store import TableBatch, TableFormula
+from gcscale.core.store.table_store import TableBatch
 from gcscale.core.tables import AxisTable, Taps, least
 from gcscale.core.types import Array, BorderMode
 
 # Tables share a batch if their taps lie between the same two of these, so padding adds a quarter at most.
 _TAP_CLASSES = np.array([4, 8, 12, *(16 * 1.25 ** np.arange(64)).astype(np.int64)])
 _BATCH_WEIGHTS = 1 << 16  # so that the work on a batch stays in the processor's cache
-_LONGEST_DESCRIBED, _MOST_DESCRIBED_TAPS = (
-    1 << 14,
-    64,
-)  # so that a shader's sums fit 32 bits, and its loops are short
 _STEEP = 16  # inputs for each output
 
 
@@ -75,58 +70,6 @@ def build_batches(
             # On a row of fill, the sum of the two weights gives the same byte as they do apart.
             stack = replace(stack, outside=(stack.outside & 0xFFFF) + (stack.outside >> 16))
         yield from _as_batches(stack, part.kept, part.inside, members)
-
-
-def describe_batches(
-    rule: AxisRule, request: TableRequest, paired: bool = False
-) -> Iterator[tuple[TableBatch, Array]]:
-    """As `build_batches`, but the tables that a formula gives are not built until they are needed."""
-    if not isinstance(rule, Rule) or rule.kernel is None or not rule.kernel.fades or request.low is not None:
-        yield from build_batches(rule, request, paired)
-        return
-    src_size, size, shift, inside = request.src_size, request.size, request.shift, request.inside
-    taps = np.maximum(np.ceil(rule.spread * src_size / size), 2 * rule.kernel.radius).astype(np.int64)
-    # An input must have room for the taps of any batch that its table may join.
-    suits = (src_size >= 2 * taps + 4) & (shift == 0) & (inside == src_size)
-    suits &= (np.maximum(src_size, size) <= _LONGEST_DESCRIBED) & (taps <= _MOST_DESCRIBED_TAPS)
-    (chosen,), lengths = suits.nonzero(), np.array([*request[:4], taps])
-    if len(chosen) < len(suits):
-        (rest,) = (~suits).nonzero()
-        for batch, members in build_batches(rule, request.select(rest), paired):
-            yield batch, rest[members]
-        request, taps = request.select(chosen), taps[chosen]
-    for members in _groups(request, taps, request.kept) if len(chosen) else ():
-        places = chosen[members]
-        formula = TableFormula(rule.kernel, rule.spread > 0, lengths.take(places, 1))
-        yield _DescribedBatch(rule, formula), places
-
-
-class _DescribedBatch(TableBatch):
-    formula: TableFormula
-
-    def __init__(self, rule: Rule, formula: TableFormula) -> None:
-        self._rule, self.formula = rule, formula
-
-    def __len__(self) -> int:
-        return int(self.formula.lengths.shape[1])
-
-    @property
-    def size_bytes(self) -> int:
-        return self.table.size_bytes if "table" in vars(self) else 0
-
-    @cached_property
-    def inputs(self) -> Array:  # type: ignore[override]
-        return _bounds(self.formula.lengths[0])
-
-    @cached_property
-    def outputs(self) -> Array:  # type: ignore[override]
-        return _bounds(self.formula.lengths[3])
-
-    @cached_property
-    def table(self) -> AxisTable:  # type: ignore[override]
-        src_size, size, first, kept, _ = self.formula.lengths
-        stack = self._rule.build(*self._rule.options, Outputs.stacked(src_size, size, first, kept))
-        return _end_to_end(stack, kept, self.inputs)
 
 
 def estimate_taps(rule: Rule, src_sizes: Array, sizes: Any) -> Array:

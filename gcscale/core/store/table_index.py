@@ -2,8 +2,7 @@
 
 Most of a pipeline's tables go from a whole length to one size, such as the model's. These *usual* tables are
 few and keep coming back, so an array finds them by their length, and they are built ahead of need. The
-others (a letterbox's short sides, boxes that overhang or have fractions) are made as they are asked for, and
-where a formula gives them, only described.
+others (a letterbox's short sides, boxes that overhang or have fractions) are built as they are asked for.
 """
 
 from functools import partial
@@ -14,7 +13,7 @@ import numpy as np
 
 from gcscale.core.convention import AxisRule
 from gcscale.core.rule import Rule
-from gcscale.core.store.table_batches import TableRequest, build_batches, describe_batches, estimate_taps
+from gcscale.core.store.table_batches import TableRequest, build_batches, estimate_taps
 from gcscale.core.store.table_store import TableBatch, TableStore
 from gcscale.core.tables import greatest, least
 from gcscale.core.types import Array
@@ -25,9 +24,6 @@ _LONGEST = 8192  # of the lengths that have usual tables
 _AHEAD_WEIGHTS = 1 << 19  # that one call may build ahead of need: a few milliseconds' work
 _AHEAD_RATIO = 1.25  # lengths within this ratio of a missing one are built with it
 _MISSING = -1
-# More tables than a store holds if they are built. A GPU only has them described, and that takes less time
-# than finding them in a dict too large for the processor's cache.
-_MOST_NUMBERED = 1 << 15
 
 
 class Scaling(NamedTuple):
@@ -47,7 +43,6 @@ class TableIndex:
         self._size_bytes = self._usual_bytes = 0
         self._rules: list[RuleTables] = []
         self._signatures: list[Any] = []
-        self._unbuilt: list[TableBatch] = []  # the last plan's described batches
 
     def tables_of(self, rule: AxisRule, usual: Scaling, paired: bool = False) -> "RuleTables":
         """Both axes often have one rule, and then share its tables. `paired` is as in `build_batches`."""
@@ -62,8 +57,6 @@ class TableIndex:
 
         The usual tables are carried over if they leave room.
         """
-        while self._unbuilt:  # a backend on the host has built them by now, and a GPU never will
-            self._size_bytes += self._unbuilt.pop().size_bytes
         if self._size_bytes <= MAX_STORE_BYTES and not self.store.is_full:
             return
         keeps_usual = self._usual_bytes < min(self._size_bytes, MAX_STORE_BYTES) * 5 // 8
@@ -78,12 +71,10 @@ class TableIndex:
 
     def add(self, batch: TableBatch, usual: bool) -> Array:
         """The indices of the batch's tables."""
-        size_bytes = batch.size_bytes + len(batch) * _TABLE_OVERHEAD_BYTES
+        size_bytes = batch.table.size_bytes + len(batch) * _TABLE_OVERHEAD_BYTES
         self._size_bytes += size_bytes
         if usual:
             self._usual_bytes += size_bytes
-        if batch.formula is not None:
-            self._unbuilt.append(batch)
         first = self.store.add(batch)
         return np.arange(first, first + len(batch))
 
@@ -166,8 +157,6 @@ class RuleTables:
         return self._by_length.take(lengths)
 
     def _find_others(self, index: TableIndex, rows: Array) -> Array:
-        if len(self._numbers) > _MOST_NUMBERED:
-            self._numbers = {}
         keys, known = rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel().tolist(), len(self._numbers)
         # One pass, in C: a new key gets the count of those before it.
         numbered = map(self._numbers.setdefault, keys, map(len, repeat(self._numbers)))
@@ -178,7 +167,7 @@ class RuleTables:
             # The greatest number so far reaches each new one at the row that brought it.
             fields = rows.take(np.maximum.accumulate(numbers).searchsorted(np.arange(known, count)), 0).T
             request = TableRequest(*fields[:6].astype(np.int64, order="C"), *fields[6:])
-            for batch, members in describe_batches(self._rule, request, self._paired):
+            for batch, members in build_batches(self._rule, request, self._paired):
                 self._by_number[known:][members] = index.add(batch, usual=False)
         return self._by_number.take(numbers)
 

@@ -5,22 +5,44 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gcscale.core.filters import Filter
-from gcscale.core.tables import AxisTable, trim
+from gcscale.core.rule import Rule
+from gcscale.core.tables import AxisTable, greatest, least, trim
 from gcscale.core.types import Array
+
+_LONGEST, _MOST_TAPS = 1 << 14, 64  # so that the shader's sums fit 32 bits, and its loops are short
 
 
 class TableFormula(NamedTuple):
-    """Tables by a few numbers each, from which a device can write them itself.
+    """Tables of one rule by a few numbers each, from which a GPU writes them itself.
 
-    Their weights are `kernel` round each output's centre, left out beyond the input and divided by their sum.
+    Their weights are `rule.kernel` round each output's centre, left out beyond the input and divided by their
+    sum. If the rule has a `spread`, the kernel is stretched where the table shrinks.
     """
 
-    kernel: Filter
-    widens: bool  # whether the kernel is stretched where the table shrinks
-    # A column for each table: its inputs, its outputs, the first and the count of those that are kept, and a
-    # bound on its taps.
+    rule: Rule
+    # int32, with a column for each table: its inputs, its outputs, and the first and the count of those kept.
     lengths: Array
+
+    @property
+    def diameter(self) -> int:
+        """The taps of the kernel at its own width."""
+        assert self.rule.kernel is not None
+        return round(2 * self.rule.kernel.radius)
+
+    def table(self, index: int) -> AxisTable:
+        src_size, size, first, kept = self.lengths[:, index].tolist()
+        return self.rule(src_size, size).part(first, first + kept)
+
+    def find_unfit(self) -> Array | None:
+        """Which tables are too long or too steep for a shader to write; None if none is."""
+        src_sizes, sizes = self.lengths[:2]
+        longest, steepest = greatest(self.lengths), _MOST_TAPS // self.diameter
+        if longest <= _LONGEST and longest <= steepest * least(sizes):
+            return None
+        unfit: Array = np.maximum(src_sizes, sizes) > _LONGEST
+        if self.rule.spread:
+            unfit |= src_sizes > steepest * sizes
+        return unfit if np.count_nonzero(unfit) else None
 
 
 class TableBatch:
@@ -29,20 +51,9 @@ class TableBatch:
     They share the widest one's number of taps, and no tap leaves its own stretch.
     """
 
-    formula: TableFormula | None = None  # with one, the weights are not built until `table` is asked for
-
     def __init__(self, table: AxisTable, outputs: Array, inputs: Array) -> None:
         """`outputs` is where each one's outputs start, and then where the last one's end. So is `inputs`."""
         self.table, self.outputs, self.inputs = table, outputs, inputs
-
-    @property
-    def taps(self) -> int:
-        return self.table.taps if self.formula is None else int(self.formula.lengths[-1].max())
-
-    @property
-    def size_bytes(self) -> int:
-        """Of the weights that have been built."""
-        return self.table.size_bytes
 
     @staticmethod
     def of(table: AxisTable) -> "TableBatch":

@@ -285,7 +285,7 @@ def pack_params(
     ).pack()
 
 
-def find_guard(src: View, *, ascending: bool, ragged: bool = False) -> tuple[int, int]:
+def find_guard(src: View, *, ascending: bool) -> tuple[int, int]:
     """The rows, and the images, at each end of a source whose loads may reach out of its memory.
 
     A load ends within a margin of its row, so it is enough to count a margin's worth of rows, provided
@@ -297,8 +297,6 @@ def find_guard(src: View, *, ascending: bool, ragged: bool = False) -> tuple[int
     rows = MARGIN_BYTES // strides.height + 2 if in_order else EVERYWHERE
     if not ascending:
         return EVERYWHERE, EVERYWHERE
-    if ragged:  # each frame has ends of its own
-        return rows, EVERYWHERE
     steps = [strides.batch] if shape.batch > 1 else []
     if src.planar:
         steps.append(strides.channels)

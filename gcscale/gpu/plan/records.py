@@ -45,21 +45,16 @@ SAMPLES_A_PIXEL = 1024  # of a filter, for shaders/expand_tables.comp
 
 
 class Expansion(NamedTuple):
-    """A table for shaders/expand_tables.comp to write. The first fields are those of a `TableFormula`."""
+    """A table for shaders/expand_tables.comp to write. Its lengths are those of a `TableFormula`."""
 
     src_size: int
     size: int
     first: int
-    kept: int
-    taps: int
-    # In that shader's units of distance: one pixel of the filter, which may be widened, and its radius.
-    pixel: int
-    reach: int
-    form: int  # how it is packed: one of the shader's FORM_ values
-    vectors: int  # in a line
     position: int
-    length: int  # in vectors
-    invocations: int  # that it needs
+    taps: int
+    kept: int
+    down: int  # whether it is a vertical table
+    samples: int  # the position of its filter
 
 
 class ChromaParams(NamedTuple):

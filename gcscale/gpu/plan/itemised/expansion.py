@@ -1,16 +1,15 @@
-"""Having the device write the tables of batches that are only described: shaders/expand_tables.comp.
+"""Having the device write the tables of a `TableFormula`: shaders/expand_tables.comp.
 
 A letterbox gives nearly every box a table of its own. Building, packing and uploading 300 of them takes the
 host many times as long as the resize takes a GPU. So a dispatch writes them just before the one that reads
 them, into room that every call uses again.
 """
 
-from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
 
-from gcscale.core.filters import Filter
+from gcscale.core.rule import Rule
 from gcscale.core.store.table_store import TableFormula
 from gcscale.core.tables import KERNEL_NOISE, greatest
 from gcscale.core.types import Array
@@ -24,73 +23,68 @@ _GROUP = 64  # invocations
 _MOST_TABLES = 1 << 15  # in a dispatch: every device allows so many groups along y
 _COST = Cost(seconds=5e-6, instructions=0, iterations=0, registers=0, strip_rows=1)
 _NO_PARAMS = bytes(PARAMS_BYTES)
-_ACROSS, _DOWN, _SCATTER = range(3)
 AT = Expansion(*range(len(Expansion._fields)))  # where each field lies in a record
+ENTRY = slice(AT.position, AT.kept + 1)  # as an item has them for each axis
 
 
-def can_expand(formula: TableFormula, variant: Variant) -> bool:
-    """Whether the variant has room for any table of this filter, however much it shrinks."""
-    rows = 2 * formula.kernel.radius  # the taps of a filter at its own width, and the outputs open at once
-    if variant.math not in (Math.FLOAT, Math.MIXED):
-        return False
-    if variant.walk is Walk.EITHER:
-        return rows <= variant.y_taps
-    return not (variant.x_taps or variant.y_taps) or (not formula.widens and rows <= variant.x_taps)
+def sample_filter(rule: Rule) -> Array:
+    """Vectors for the shader: the filter's diameter and whether it widens, and then, from its centre to its
+    radius, each sample with the next. A line between those two is within 1e-6 of a cubic."""
+    assert rule.kernel is not None
+    count = round(rule.kernel.radius * SAMPLES_A_PIXEL) + 1
+    weights = rule.kernel.weight(np.arange(count + 1) / SAMPLES_A_PIXEL)
+    bits = np.where(np.abs(weights) > KERNEL_NOISE, weights, 0).astype(np.float32).view(np.int32)
+    vectors = np.zeros((1 + count, 4), np.int32)
+    vectors[0, :2] = round(2 * rule.kernel.radius), rule.spread > 0
+    vectors[1:, 0], vectors[1:, 1] = bits[:-1], bits[1:]
+    return vectors
 
 
-def describe_expansions(formulas: Sequence[TableFormula], variant: Variant) -> Array:
-    """For formulas of one filter: an `Expansion` for each axis and table, as yet with no position."""
-    kernel, widens, _ = formulas[0]
-    lengths = np.concatenate([formula.lengths for formula in formulas], axis=1)
-    src_size, size, _, kept, taps = lengths
-    fields = np.zeros((len(AT), 2, len(taps)), np.int32)
-    fields[: len(lengths)] = lengths[:, None]
-    half_pixel = np.maximum(src_size, size) if widens else size
-    fields[AT.pixel], fields[AT.reach] = 2 * half_pixel, round(2 * kernel.radius) * half_pixel
-    fields[AT.form] = (_ACROSS,), (_DOWN,)
-    fields[AT.vectors, 0] = _count_vectors(variant.x_taps, taps)
-    fields[AT.vectors, 1] = _count_vectors(variant.y_taps, taps)
-    fields[AT.length], fields[AT.invocations] = kept * fields[AT.vectors], kept
-    if variant.walk is Walk.EITHER:
-        vectors, scatters, down = -(-variant.y_taps // 4), taps > variant.y_taps, fields[:, 1]
-        for field, value in (
-            (AT.form, _SCATTER),
-            (AT.vectors, vectors),
-            (AT.length, kept + src_size * vectors),
-            (AT.invocations, src_size),
-        ):
-            np.copyto(down[field], value, where=scatters)
-    return fields.transpose(1, 2, 0)
+def describe_expansions(
+    formula: TableFormula, indices: Array, has_stored: bool, variant: Variant, samples: int
+) -> tuple[Array, Array]:
+    """For items' indices of tables, a row of x and a row of y: each field of `Expansion` in that shape,
+    as yet with no position; and the vectors that each needs, at most. Those of the store's tables write
+    nothing."""
+    lengths = formula.lengths.take(~indices, 1, mode="clip")
+    if has_stored:
+        lengths[:, indices >= 0] = _NO_TABLE
+    src_size, size, _, kept = lengths
+    fields, diameter = _blank_fields(indices.shape[1], samples).copy(), formula.diameter
+    fields[: AT.position], fields[AT.kept] = lengths[:3], kept
+    taps = np.maximum((diameter * src_size - 1) // size + 1, diameter) if formula.rule.spread else diameter
+    taps = np.minimum(taps, src_size, out=fields[AT.taps])
+    # A line has two words and a counted number of weights, or a vector and then the weights.
+    vectors = kept * ((taps + (max(variant.x_taps, variant.y_taps) + 7)) >> 2)
+    if variant.walk is Walk.EITHER:  # scattering takes a line for each input
+        vectors[1] += src_size[1] * ((variant.y_taps + 3) // 4)
+    return fields, vectors
 
 
-def dispatch_expansions(expansions: Array, kernel: Filter, variant: Variant, tables: Range) -> list[Dispatch]:
+def dispatch_expansions(fields: Array, variant: Variant, tables: Range) -> list[Dispatch]:
     """The dispatches that write these into `tables`, for `variant` to read."""
-    program, dispatches = _program_for(variant.math, variant.x_taps, variant.y_taps), []
-    for start in range(0, len(expansions), _MOST_TABLES):
-        part = expansions[start : start + _MOST_TABLES]
-        # Rounded up, so that calls share a launch. A record of zeros writes nothing.
-        across, count = (greatest(part[:, AT.invocations]) - 1) // _GROUP, -(-len(part) // 32) * 32
-        grid = Grid(1, 1, 1, 1, 1, 0, 1, (1 << across.bit_length(), count, 1))
-        records = part.tobytes().ljust(4 * len(AT) * count, b"\0")
-        dispatches.append(
-            Dispatch(program, grid, tables, tables, _NO_PARAMS, _sample(kernel), _COST, records)
-        )
+    program, dispatches = _program_for(variant.math, variant.walk, variant.x_taps, variant.y_taps), []
+    records = fields.reshape(len(AT), -1).T
+    across = (greatest(fields[: AT.first]) - 1) // _GROUP + 1  # an invocation for each input and each output
+    for start in range(0, len(records), _MOST_TABLES):
+        part = records[start : start + _MOST_TABLES]
+        grid = Grid(1, 1, 1, 1, 1, 0, 1, (across, len(part), 1))
+        dispatches.append(Dispatch(program, grid, tables, tables, _NO_PARAMS, tables, _COST, part.tobytes()))
     return dispatches
 
 
-def _count_vectors(counted: int, taps: Array) -> Array | int:
-    """Of an output's line: two words and a counted number of weights, or a vector and then the weights."""
-    return (counted + 5) // 4 if counted else (taps + 7) >> 2
-
-
-@lru_cache(64)
-def _program_for(math: Math, x_taps: int, y_taps: int) -> Variant:
-    return Variant(math=math, x_taps=x_taps, y_taps=y_taps, local_size_x=_GROUP, expands_tables=True)
+_NO_TABLE = np.array([[0], [1], [0], [0]], np.int32)
 
 
 @lru_cache(16)
-def _sample(kernel: Filter) -> Array:
-    """From the centre to just past the radius. A line between two samples is within 1e-6 of a cubic."""
-    count = round(kernel.radius * SAMPLES_A_PIXEL) + 4
-    weights = kernel.weight(np.arange(count) / SAMPLES_A_PIXEL)
-    return np.where(np.abs(weights) > KERNEL_NOISE, weights, 0).astype(np.float32)
+def _blank_fields(count: int, samples: int) -> Array:
+    fields = np.zeros((len(AT), 2, count), np.int32)
+    fields[AT.down, 1], fields[AT.samples] = 1, samples
+    return fields
+
+
+@lru_cache(64)
+def _program_for(math: Math, walk: Walk, x_taps: int, y_taps: int) -> Variant:
+    return Variant(
+        math=math, walk=walk, x_taps=x_taps, y_taps=y_taps, local_size_x=_GROUP, expands_tables=True
+    )

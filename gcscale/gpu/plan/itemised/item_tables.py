@@ -1,7 +1,6 @@
 """A table store, packed for one variant as it grows."""
 
 from contextlib import AbstractContextManager
-from itertools import groupby
 from typing import Any, Protocol
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from gcscale.core.store.table_store import TableBatch, TableFormula, TableStore
 from gcscale.core.tables import AxisTable, greatest
 from gcscale.core.types import Array
-from gcscale.gpu.plan.itemised.expansion import AT, can_expand, describe_expansions
+from gcscale.gpu.plan.itemised.expansion import sample_filter
 from gcscale.gpu.plan.packing import find_scatter, fits_mixed, pack_scatter, pack_x, pack_y
 from gcscale.gpu.plan.variant import Math, Variant, Walk
 
@@ -49,7 +48,7 @@ class TableMemory(Protocol):
 class PackedTables:
     """The fills, and then the tables. A table may serve either axis, so it is packed for both.
 
-    A table that is only described has no position of its own: see `place_expansions`.
+    The tables of a plan's formula are not here. They get `find_room`, which every call uses again.
     """
 
     def __init__(self, variant: Variant, fills: Array, limit_bytes: int, memory: TableMemory) -> None:
@@ -59,50 +58,35 @@ class PackedTables:
         self.batches = self.most_taps = self._tables = 0
         self.ascending = True
         self.size_bytes = fills.nbytes
-        self.formula: TableFormula | None = None  # the first; the other described tables have its filter
-        self._expansions = np.zeros((2, 0, len(AT)), np.int32)
-        self._described = 0
+        self.samples = 0  # the position of the filter of the plans' formulas, once one has come
         self._room = range(0)  # the vectors that expansions are written to
         memory.append(fills)
 
-    def catch_up(self, store: TableStore) -> None:
+    def holds(self, store: TableStore, formula: TableFormula | None) -> bool:
+        return self.batches == len(store.batches) and (formula is None or self.samples > 0)
+
+    def catch_up(self, store: TableStore, formula: TableFormula | None) -> None:
         """Pack the new batches. One thread at a time may, while others read what is there already."""
+        if formula is not None and not self.samples:
+            if formula.diameter > self._variant.y_taps > 0:
+                raise TooManyRowsError(formula.diameter)
+            self.samples = self._append([sample_filter(formula.rule)])
         batches, parts = store.batches[self.batches :], list[Array]()
         if not batches:
             return
-        runs = []
-        for described, group in groupby(batches, self._can_describe):
-            run = list(group)
-            runs += [self._describe(run)] if described else [self._pack(batch, parts) for batch in run]
-        entries = np.concatenate(runs, axis=1)
+        entries = np.concatenate([self._pack(batch, parts) for batch in batches], axis=1)
         if parts:
-            self.memory.append(np.concatenate(parts))
-            self.size_bytes += sum(part.nbytes for part in parts)
-        self.directory = _extended(self.directory, self._tables, entries.transpose(0, 2, 1), axis=2)
+            self._append(parts)
+        self.directory = _extended(self.directory, self._tables, entries.transpose(0, 2, 1))
         self.most_taps = max(self.most_taps, greatest(entries[_X, :, _TAPS]))
         self._tables, self.batches = self._tables + entries.shape[1], self.batches + len(batches)
 
-    def place_expansions(self, x: Array, y: Array) -> Array | None:
-        """Replace the marks of described tables, among these positions, by room for one call.
-
-        Gives the `Expansion`s that will write them there, or None if the buffer cannot be that large.
-        """
-        (across,), (down,) = (x < 0).nonzero(), (y < 0).nonzero()
-        known = self._expansions
-        expansions = np.concatenate([known[_X].take(~x[across], axis=0), known[_Y].take(~y[down], axis=0)])
-        if not len(expansions):
-            return expansions
-        ends = expansions[:, AT.length].cumsum(dtype=np.int64)
-        room = self._room if ends.item(-1) <= len(self._room) else self._make_room(ends.item(-1))
-        if room is None:
-            return None
-        expansions[:, AT.position] = positions = ends - expansions[:, AT.length] + room.start
-        x[across], y[down] = positions[: len(across)], positions[len(across) :]
-        return expansions
-
-    def _make_room(self, vectors: int) -> range | None:
-        """The old room stays set aside, because a launch that is kept may write it again."""
-        with self.memory.locked():
+    def find_room(self, vectors: int) -> int | None:
+        """The position of so many that a shader may write, or None if the buffer cannot be that large."""
+        room = self._room
+        if vectors <= len(room):
+            return room.start
+        with self.memory.locked():  # the old room stays set aside: a launch that is kept may write it again
             start = self.size_bytes // 16
             spare = self._limit_bytes // 16 - start
             if vectors > spare:
@@ -110,26 +94,14 @@ class PackedTables:
             room = range(start, start + min(2 * vectors, spare))
             self.memory.reserve(16 * len(room))
             self.size_bytes, self._room = 16 * room.stop, room
-        return room
+        return start
 
-    def _can_describe(self, batch: TableBatch) -> bool:
-        formula = batch.formula
-        if formula is None or not can_expand(formula, self._variant):
-            return False
-        self.formula = self.formula or formula
-        return (formula.kernel, formula.widens) == (self.formula.kernel, self.formula.widens)
-
-    def _describe(self, batches: list[TableBatch]) -> Array:
-        """Their entries of the directory. The k-th described table has the mark ~k for a position."""
-        expansions = describe_expansions([batch.formula for batch in batches if batch.formula], self._variant)
-        first, count = self._described, expansions.shape[1]
-        self._expansions, self._described = (
-            _extended(self._expansions, first, expansions, axis=1),
-            first + count,
-        )
-        entries = expansions.take((AT.position, AT.taps, AT.kept), axis=2)
-        entries[..., _POSITION] = np.arange(~first, ~first - count, -1)
-        return entries
+    def _append(self, parts: list[Array]) -> int:
+        """Gives their position."""
+        vectors, position = np.concatenate(parts), self.size_bytes // 16
+        self.memory.append(vectors)
+        self.size_bytes += vectors.nbytes
+        return position
 
     def _pack(self, batch: TableBatch, parts: list[Array]) -> Array:
         """Add a batch's vectors to `parts`, and give its entries of the directory."""
@@ -167,12 +139,11 @@ class PackedTables:
         return entries
 
 
-def _extended(array: Array, used: int, more: Array, axis: int) -> Array:
-    """With `more` after the first `used` entries along an axis: the same array, if it has room."""
-    end = used + more.shape[axis]
-    if end > array.shape[axis]:
-        shape = (*array.shape[:axis], 2 * end, *array.shape[axis + 1 :])
-        old, array = array, np.zeros(shape, array.dtype)  # no page is touched until it is needed
-        array.swapaxes(0, axis)[:used] = old.swapaxes(0, axis)[:used]
-    array.swapaxes(0, axis)[used:end] = more.swapaxes(0, axis)
+def _extended(array: Array, used: int, more: Array) -> Array:
+    """With `more` after the first `used` entries along the last axis: the same array, if it has room."""
+    end = used + more.shape[-1]
+    if end > array.shape[-1]:
+        old, array = array, np.zeros((*array.shape[:-1], 2 * end), array.dtype)
+        array[..., :used] = old[..., :used]
+    array[..., used:end] = more
     return array

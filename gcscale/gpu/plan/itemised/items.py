@@ -1,7 +1,6 @@
 """Scheduling a plan's items: a dispatch makes many images, each with its own tables and frame."""
 
-from collections.abc import Callable, Hashable
-from functools import lru_cache
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +8,15 @@ import numpy as np
 from gcscale.core.derived.patch_plan import PatchGrid
 from gcscale.core.plan import COLUMN, Plan
 from gcscale.core.tables import greatest
+from gcscale.core.tensor_info import Axes
 from gcscale.core.types import Array, Size
 from gcscale.core.view import View
-from gcscale.gpu.plan.addressing import Addressing, find_addressing
+from gcscale.gpu.plan.addressing import Addressing, find_addressing, store_options
 from gcscale.gpu.plan.choice import general_variant, ragged_variant
 from gcscale.gpu.plan.cost import MAX_ITERATIONS, Cost, estimate, row_iterations
 from gcscale.gpu.plan.dispatch import Dispatch, Range, bound_extent
 from gcscale.gpu.plan.grid import Grid, make_grid
-from gcscale.gpu.plan.itemised.expansion import dispatch_expansions
+from gcscale.gpu.plan.itemised.expansion import AT, ENTRY, describe_expansions, dispatch_expansions
 from gcscale.gpu.plan.itemised.frames import FRAME_COLUMNS, FrameGroup
 from gcscale.gpu.plan.itemised.item_tables import PackedTables, open_rows
 from gcscale.gpu.plan.limits import MARGIN_BYTES, Limits
@@ -30,10 +30,12 @@ from gcscale.gpu.plan.yuv import set_loads
 from gcscale.support.cache import BoundedCache
 
 _AT = ItemParams(*range(len(ItemParams._fields)))
-_X_FIELDS, _Y_FIELDS = slice(_AT.x_table, _AT.width + 1), slice(_AT.y_table, _AT.height + 1)
+_AXES = slice(_AT.x_table, _AT.height + 1)  # for x and then y: a table's position, taps and size
+_TABLES = slice(COLUMN.x_table, COLUMN.y_table + 1)
 _PLACE = slice(_AT.src_left, _AT.flip + 1)  # as the last columns of a plan's items
 _NO_ITEM = b"\xff"  # in every byte: its slot is negative
 _CHROMA_WORDS = 2 * len(ChromaParams._fields)
+_KEPT_SHAPES = 256
 _USUAL_STRIP = 32  # rows: while the store's longest table allows these, no call looks for its own longest
 
 
@@ -55,82 +57,96 @@ class TableNeeds(NamedTuple):
 
     first: Plan  # its first item
     rows: int  # that a walk keeps open
+    widens: bool  # as in `Plan`
     enlarges: bool  # whether most do
 
     @classmethod
     def of(cls, plan: Plan) -> "TableNeeds":
-        first, batches = plan.single(0), plan.tables.batches
+        first, batches, formula = plan.single(0), plan.tables.batches, plan.formula
+        growth = sum([batch.outputs.item(-1) - batch.inputs.item(-1) for batch in batches])
         if plan.widens:
             rows = max(open_rows(first.x), open_rows(first.y))
         else:
-            rows = max([batch.taps for batch in batches])
-        return cls(
-            first, rows, sum([batch.outputs.item(-1) - batch.inputs.item(-1) for batch in batches]) > 0
-        )
+            rows = max([batch.table.taps for batch in batches], default=0)
+        if formula is not None:
+            rows = max(rows, formula.diameter)
+            growth += int(np.sum(formula.lengths[3] - formula.lengths[0]))
+        return cls(first, rows, plan.widens, growth > 0)
 
 
-class SharedWork:
-    """What the schedulers of one store have in common, whatever the size of their images. Where a batch is as
-    large as its largest picture, most calls need a new scheduler."""
+class ItemPrograms:
+    """The variants for frames like `src` and images whose pixels lie as those of `dst` do, whatever their
+    size. Where a batch is as large as its largest picture, most calls bring a new size.
 
-    def __init__(self, needs: TableNeeds, src: View, dst: View) -> None:
-        self.task = Task.of(needs.first, src.shape.channels, dst.shape, border=True)
-        self._costs: BoundedCache[Hashable, tuple[Cost, int]] = BoundedCache(max_entries=512)
-
-    def estimate(self, variant: Variant, access: Addressing, taps: int, limits: Limits) -> Cost:
-        """Images of about one size take the strips that were found for the first of them."""
-        images, height, width, _ = access.dst.shape
-        key = variant, access.dst_planar, images, _round_count(height, 3), _round_count(width, 3), taps
-        known = self._costs.get(key)
-        if known is None:
-            step = taps / max(variant.y_taps, 2)
-            cost = estimate(variant, access, TableStats(taps, step, taps, step), limits.profile)
-            known = self._costs.put(key, (cost, height * width))
-        cost, share = known[0], height * width / known[1]
-        return cost._replace(seconds=cost.seconds * share, instructions=cost.instructions * share)
-
-
-class ItemScheduler:
-    """For the plans that share a table store, arithmetic and stages, on frames like `src` and into images
-    like `dst`. `find_tables` gives the store as it is packed for a variant, after some fills."""
+    `find_tables` gives the store as it is packed for a variant, after some fills. With a `grid`, the
+    items are pictures and `dst` is one of their patches: see `PatchPlan`.
+    """
 
     def __init__(
         self,
-        plan: Plan,
-        shared: SharedWork,
         needs: TableNeeds,
         src: View,
         dst: View,
         limits: Limits,
         find_tables: Callable[[Variant, Array], PackedTables],
-        grid: PatchGrid | None = None,
+        grid: PatchGrid | None,
     ) -> None:
-        """With a `grid`, the items are pictures and `dst` is one of their patches: see `PatchPlan`."""
-        self._limits, self._image, self._shared, self._task = limits, dst, shared, shared.task
-        self._access = find_addressing(self._task, src, self._batch(2))  # two, so that their stride counts
+        self.task = Task.of(needs.first, src.shape.channels, dst.shape, border=True)
+        self.src, self.limits = src, limits
+        self._needs, self._find_tables, self._grid = needs, find_tables, grid
+        self._columns = 1  # of the latest variant
+        self._chosen: dict[Hashable, tuple[Variant, PackedTables]] = {}
+        self._costs: BoundedCache[Hashable, tuple[Cost, int]] = BoundedCache(max_entries=512)
+
+    def choose(self, access: Addressing) -> tuple[Variant, PackedTables]:
+        """An image's size bears only on how units of so many columns are stored."""
+        task, needs, limits, grid = self.task, self._needs, self.limits, self._grid
+        if known := self._chosen.get((self._columns, store_options(access, self._columns, limits))):
+            return known
         variant = ragged_variant(
-            self._task, self._access, needs.rows, limits, widens=plan.widens, enlarges=needs.enlarges
+            task, access, needs.rows, limits, widens=needs.widens, enlarges=needs.enlarges
         )
         if variant in limits.rejected:
-            variant = general_variant(self._task, self._access, limits, count_taps=False)._replace(
-                ragged=True
-            )
-        self.variant = variant._replace(src_guard=limits.addresses)
+            variant = general_variant(task, access, limits, count_taps=False)._replace(ragged=True)
+        variant = variant._replace(src_guard=limits.addresses)
         if grid is not None:
-            self.variant = self.variant._replace(
-                patch_size=grid.size, patch_merge=grid.merge, patch_step=grid.step
-            )
-        pixel_format = plan.stages.pixel_format
+            variant = variant._replace(patch_size=grid.size, patch_merge=grid.merge, patch_step=grid.step)
+        chosen = variant, self._find_tables(variant, pack_fills(task, access, variant))
+        self._columns = variant.columns
+        self._chosen[variant.columns, (variant.store_bytes, variant.dst_tail)] = chosen
+        return chosen
+
+    def estimate(self, variant: Variant, access: Addressing, taps: int) -> tuple[Cost, float]:
+        """That of the first images of about this size, and how many times as large these are."""
+        images, height, width, _ = access.dst.shape
+        key = variant.walk, variant.columns, images, _round_count(height, 2), _round_count(width, 2), taps
+        known = self._costs.get(key)
+        if known is None:
+            step = taps / max(variant.y_taps, 2)
+            cost = estimate(variant, access, TableStats(taps, step, taps, step), self.limits.profile)
+            known = self._costs.put(key, (cost, height * width))
+        return known[0], height * width / known[1]
+
+
+class ItemScheduler:
+    """For the plans that share a table store, arithmetic and stages, into images like `dst`."""
+
+    def __init__(self, programs: ItemPrograms, dst: View) -> None:
+        limits, task = programs.limits, programs.task
+        self._limits, self._programs, self._image = limits, programs, dst
+        self._access = find_addressing(
+            task, programs.src, _batch_of(dst, 2)
+        )  # two, so that their stride counts
+        self.variant, self.tables = programs.choose(self._access)
+        pixel_format = task.stages.pixel_format
         self._buffers = len(pixel_format.planes) if pixel_format and limits.addresses else 1
-        fills = pack_fills(self._task, self._access, variant)
-        self.tables = find_tables(variant, fills)
-        self._shape, self._spans = lru_cache(256)(self._make_shape), lru_cache(512)(self._find_spans)
+        self._shapes: dict[Hashable, _Shape] = {}
         # So many images fit one binding. One that needs several dispatches is left to its own task.
-        self._most_images = (limits.storage_block_bytes - 4 * MARGIN_BYTES) // max(dst.strides.batch, 1)
-        start, end = dst.extent
-        if dst.shape.height > limits.groups or end - start > limits.storage_block_bytes - 4 * MARGIN_BYTES:
+        room, self._extent = limits.storage_block_bytes - 4 * MARGIN_BYTES, dst.extent
+        self._most_images, size_bytes = room // max(dst.strides.batch, 1), self._extent[1] - self._extent[0]
+        if dst.shape.height > limits.groups or size_bytes > room:
             self._most_images = 0
-        elif end - start > dst.strides.batch:
+        elif size_bytes > dst.strides.batch:
             self._most_images = 1
 
     def stores_patches(self, patches: int) -> bool:
@@ -143,130 +159,159 @@ class ItemScheduler:
     def add(
         self,
         schedule: Schedule,
+        plan: Plan,
         items: Array,
-        fields: Array,
         frames: FrameGroup,
         slots: tuple[int, int],
         images: int,
+        shifts: Sequence[int] = (0,),
         largest: Size | None = None,
     ) -> Array | None:
-        """Add dispatches for these items, and say which are left: those too large to share one.
+        """Add dispatches for these of the plan's items, and say which are left: those too large to share one.
 
         Args:
-            fields: `SortedFrames.fields`.
             slots: those of the frames' buffer, and of the tables'.
             images: how many the destination has.
+            shifts: in bytes, from the destination to each place where the images are to be stored.
             largest: a bound on the pictures' sides, if they are stored as patches.
         """
-        if not (self._most_images and frames.size_bytes):
+        records = None
+        if self._most_images and frames.size_bytes:
+            records, most_taps = self._make_records(schedule, plan, items, frames.fields, slots[1])
+        if records is None:
             return np.ones(len(items), bool)
-        tables, variant, count = self.tables, self.variant, len(items)
-        if frames.loads is not None:
-            variant = set_loads(variant, frames.loads, self._buffers)
-        # A row for each field of `ItemParams`, which NumPy fills far more quickly than columns.
-        records, columns = np.empty((FRAME_COLUMNS.start + len(fields), count), np.int32), items.T
-        records[_AT.slot], records[_PLACE] = columns[COLUMN.slot], columns[COLUMN.src_left :]
-        directory = tables.directory
-        directory[0].take(columns[COLUMN.x_table], 1, records[_X_FIELDS], "clip")
-        directory[1].take(columns[COLUMN.y_table], 1, records[_Y_FIELDS], "clip")
-        records[FRAME_COLUMNS] = fields if fields.shape[1] == 1 else fields.take(columns[COLUMN.frame], 1)
-
-        most, left = tables.most_taps, None
-        iterations = row_iterations(self.variant, most) * most
+        variant, left = self.variant, None
+        iterations = row_iterations(variant, most_taps) * most_taps
         if iterations * _USUAL_STRIP > MAX_ITERATIONS:
-            each = row_iterations(self.variant, records[_AT.x_taps].astype(np.int64)) * records[_AT.y_taps]
+            each = row_iterations(variant, records[_AT.x_taps].astype(np.int64)) * records[_AT.y_taps]
             iterations = greatest(each)
             if iterations > MAX_ITERATIONS:
                 left = each > MAX_ITERATIONS
                 records, iterations = records.compress(~left, axis=1), int(each.max(initial=1, where=~left))
-                count = records.shape[1]
-        if not count:
+        if not (count := records.shape[1]):
             return left
 
-        formula, expansions = tables.formula, None
-        if formula is not None:
-            expansions = tables.place_expansions(records[_AT.x_table], records[_AT.y_table])
-            if expansions is None:
-                return np.ones(len(items), bool)
-        src, shared = Range(slots[0], frames.start, frames.size_bytes), Range(slots[1], 0, tables.size_bytes)
-        if formula is not None and expansions is not None and len(expansions):
-            schedule.dispatches += dispatch_expansions(expansions, formula.kernel, self.variant, shared)
-            schedule.independent = False
-
+        if frames.loads is not None:
+            variant = set_loads(variant, frames.loads, self._buffers)
+        src, tables = (
+            Range(slots[0], frames.start, frames.size_bytes),
+            Range(slots[1], 0, self.tables.size_bytes),
+        )
         taps = int(np.add.reduce(records[_AT.x_taps] + records[_AT.y_taps]))
         load = _round_count(count), -(-taps // (2 * count)), 1 << iterations.bit_length()
-        guard = frames.guard if tables.ascending else (EVERYWHERE, EVERYWHERE)
+        guard = frames.guard if self.tables.ascending else (EVERYWHERE, EVERYWHERE)
         canvas = None
-        if largest is not None:  # rounded up, so that calls on pictures of about one size share a launch
+        if largest is not None:  # rounded up, so that calls on pictures of about one size share a shape
             patch = variant.patch_size
-            rows, across = (_round_count(-(-side // patch), 2) * patch for side in largest)
-            canvas = rows, across
-        spans, chroma = self._spans(images), (src,) * (self._buffers - 1)
-        for span, dst, dst_offset in spans:
-            part = records if len(spans) == 1 else _within(records, span)
+            canvas = (
+                _round_count(-(-largest[0] // patch), 2) * patch,
+                _round_count(-(-largest[1] // patch), 2) * patch,
+            )
+        chroma = (src,) * (self._buffers - 1)
+        for first in range(0, images, self._most_images):
+            end = min(first + self._most_images, images)
+            part = records if end - first == images else _within(records, first, end)
             while count := part.shape[1]:
-                grid, cost, params, room = self._shape(load, _round_count(count), dst_offset, guard, canvas)
-                data = part[:, :room].T.tobytes().ljust(4 * len(part) * room, _NO_ITEM)
-                schedule.dispatches.append(
-                    Dispatch(variant, grid, src, dst, params, shared, cost, data, chroma)
-                )
+                data = None
+                for shift in shifts:
+                    dst, dst_offset = self._bind_images(first, end, shift)
+                    key = load, _round_count(count), dst_offset, guard, canvas
+                    grid, cost, params, room = self._shapes.get(key) or self._add_shape(key)
+                    data = data or part[:, :room].T.tobytes().ljust(4 * len(part) * room, _NO_ITEM)
+                    schedule.dispatches.append(
+                        Dispatch(variant, grid, src, dst, params, tables, cost, data, chroma)
+                    )
+                if count <= room:
+                    break
                 part = part[:, room:]
         return left
 
-    def _find_spans(self, images: int) -> list[tuple[range, Range, int]]:
-        """Each run of images that one binding holds: its images, that binding, and their offset in it."""
-        spans, (start, end), stride = [], self._image.extent, self._image.strides.batch
-        for first in range(0, images, self._most_images):
-            span = range(first, min(first + self._most_images, images))
-            low, high = sorted((first * stride, span[-1] * stride))
-            dst = bound_extent(DST, start + low, end + high, self._limits)
-            spans.append((span, dst, self._image.offset + first * stride - dst.start))
-        return spans
+    def _make_records(
+        self, schedule: Schedule, plan: Plan, items: Array, fields: Array, slot: int
+    ) -> tuple[Array | None, int]:
+        """A row for each field of `ItemParams`, which NumPy fills far more quickly than columns; and a
+        bound on the taps. It schedules the writing of described tables, and gives None if there is no
+        room for them."""
+        tables, formula, columns, count = self.tables, plan.formula, items.T, len(items)
+        records = np.empty((FRAME_COLUMNS.start + len(fields), count), np.int32)
+        records[_AT.slot], records[_PLACE] = columns[COLUMN.slot], columns[COLUMN.src_left :]
+        records[FRAME_COLUMNS] = fields if fields.shape[1] == 1 else fields.take(columns[COLUMN.frame], 1)
+        indices, axes, most_taps = columns[_TABLES], records[_AXES].reshape(2, 3, count), 0
+        if has_stored := formula is None or greatest(indices) >= 0:
+            directory, most_taps = tables.directory, tables.most_taps
+            directory[0].take(indices[0], 1, axes[0], "clip")
+            directory[1].take(indices[1], 1, axes[1], "clip")
+        if formula is None:
+            return records, most_taps
+        expansions, vectors = describe_expansions(formula, indices, has_stored, self.variant, tables.samples)
+        ends = vectors.cumsum(dtype=np.int64).reshape(2, count)
+        start = tables.find_room(ends.item(-1))
+        if start is None:
+            return None, 0
+        expansions[AT.position] = ends - vectors + start
+        np.copyto(axes, expansions[ENTRY].swapaxes(0, 1), where=indices[:, None] < 0 if has_stored else True)
+        schedule.dispatches += dispatch_expansions(
+            expansions, self.variant, Range(slot, 0, tables.size_bytes)
+        )
+        schedule.independent = False
+        return records, max(most_taps, greatest(expansions[AT.taps]))
 
-    def _batch(self, images: int) -> View:
-        return self._image._replace(shape=self._image.shape._replace(batch=images))
+    def _bind_images(self, first: int, end: int, shift: int) -> tuple[Range, int]:
+        """The binding that holds these images, and the first one's offset in it."""
+        stride, (low, high) = self._image.strides.batch, self._extent
+        near, far = first * stride + shift, (end - 1) * stride + shift
+        bound = bound_extent(DST, low + min(near, far), high + max(near, far), self._limits)
+        return bound, self._image.offset + near - bound.start
 
     def _addressing(self, items: int, canvas: Size | None) -> Addressing:
         """The grid covers `canvas` for each item, if that is not the destination's image."""
-        dst = self._batch(items)
-        if canvas is not None:
-            dst = dst._replace(shape=dst.shape._replace(height=canvas[0], width=canvas[1]))
-        return self._access._replace(dst=dst)
+        src, _, *others = self._access
+        return Addressing(src, _batch_of(self._image, items, canvas), *others)  # type: ignore[arg-type]
 
-    def _make_shape(
-        self, load: _Load, count: int, dst_offset: int, guard: tuple[int, int], canvas: Size | None
-    ) -> _Shape:
+    def _add_shape(self, key: tuple[_Load, int, int, tuple[int, int], Size | None]) -> _Shape:
         """For `count` of the items, or as many as it can take. Their dispatches all run at once, so the
         strips suit them all."""
-        limits, variant, (total, taps, iterations) = self._limits, self.variant, load
-        cost = self._shared.estimate(variant, self._addressing(total, canvas), taps, limits)
+        (total, taps, iterations), count, dst_offset, guard, canvas = key
+        limits, variant, access = self._limits, self.variant, self._addressing(total, canvas)
+        cost, scale = self._programs.estimate(variant, access, taps)
         most = min(
-            int(instruction_budget(limits) * total // cost.instructions),
+            int(instruction_budget(limits) * total // (cost.instructions * scale)),
             limits.storage_block_bytes // (4 * (len(ItemParams._fields) + _CHROMA_WORDS)),
-            limits.groups // self._access.planes,
+            limits.groups // access.planes,
         )
         count = min(count, max(most, 1))
         # Where items shrink much, some have several times the mean's work, and would finish late.
         strip_rows = -(-cost.strip_rows * 2 // 3) if taps > 4 else cost.strip_rows
         cost = cost._replace(
-            seconds=cost.seconds * count / total,
+            seconds=cost.seconds * scale * count / total,
+            instructions=cost.instructions * scale,
             strip_rows=max(min(strip_rows, MAX_ITERATIONS // iterations), 1),
             tapered=variant.walk.shares_rows,
         )
-        access = self._addressing(count, canvas)
+        if count != total:
+            access = self._addressing(count, canvas)
         grid = make_grid(access, variant, cost, limits)
-        params = pack_params(self._task, access, grid, None, last_table=0, dst_offset=dst_offset, guard=guard)
-        return _Shape(grid, cost, params, count)
+        params = pack_params(
+            self._programs.task, access, grid, None, last_table=0, dst_offset=dst_offset, guard=guard
+        )
+        if len(self._shapes) >= _KEPT_SHAPES:
+            self._shapes = {}
+        return self._shapes.setdefault(key, _Shape(grid, cost, params, count))
+
+
+def _batch_of(image: View, images: int, size: Size | None = None) -> View:
+    offset, (_, height, width, channels), *others = image
+    return View(offset, Axes(images, *(size or (height, width)), channels), *others)  # type: ignore[arg-type]
 
 
 def _round_count(count: int, bits: int = 4) -> int:
-    """Up to so many significant bits, so that calls with about as many boxes share a launch."""
+    """Up to so many significant bits, so that calls with about as many boxes share a shape."""
     spare = max(count.bit_length() - bits, 0)
     return -(-count >> spare) << spare
 
 
-def _within(records: Array, span: range) -> Array:
-    """The items whose images lie in `span`, counted from its start."""
-    part = records.compress((records[_AT.slot] >= span.start) & (records[_AT.slot] < span.stop), axis=1)
-    part[_AT.slot] -= span.start
+def _within(records: Array, first: int, end: int) -> Array:
+    """The items of these images, which are then counted from the first."""
+    part = records.compress((records[_AT.slot] >= first) & (records[_AT.slot] < end), axis=1)
+    part[_AT.slot] -= first
     return part

@@ -88,9 +88,7 @@ def _open_out(out: Any, pixel_format: PixelFormat) -> tuple[Operand, PixelFormat
 
 def _split(operand: Operand, pixel_format: PixelFormat, size: Size, apart: bool) -> list[Operand]:
     """An operand for each plane or, if `apart`, for each of Y, U and V."""
-    planes = [
-        Operand((plane,), operand.data_type, operand.device, operand.leases) for plane in operand.planes
-    ]
+    planes = [Operand((each,), operand.data_type, operand.device, operand.leases) for each in operand.planes]
     if not apart:
         return planes
     components, chroma = [], pixel_format.chroma_size(*size)
@@ -134,12 +132,11 @@ def _plan_call(
             info = check_workload(backend, src, dst, luma)
         elif options.like is None:
             info = replace(luma, scale=None, box=_chroma_box(luma, (height, width), size, written, siting))
-        else:  # as that library resizes each plane by itself
-            shifts = (written.x_shift, written.y_shift) * 2
-            box: Any = luma.box and tuple(
-                edge / (1 << shift) for edge, shift in zip(luma.box, shifts, strict=True)
-            )
-            info = replace(luma, box=box)
+        elif luma.box is None:  # as that library resizes each plane by itself
+            info = luma
+        else:
+            (left, top, right, bottom), across, down = luma.box, 1 << written.x_shift, 1 << written.y_shift
+            info = replace(luma, box=(left / across, top / down, right / across, bottom / down))
         plan = _within_depth(make_plan(src, dst, info), written)
         workloads.append(backends.workload_class(backend if source.shape[0] else "reference")(src, dst, plan))
     return _PlanesCall(size, written, workloads)
@@ -174,10 +171,7 @@ def _within_depth(plan: Plan, pixel_format: PixelFormat) -> Plan:
         return plan
     if plan.arithmetic.precision is not Precision.FLOAT:
         raise ArgumentError(f"this convention has no resize of {pixel_format.bits}-bit planes; drop like")
-    unit = 1 << pixel_format.low_bit
-    stages = replace(
-        plan.stages, round_to_source=True, peak=(1 << pixel_format.bits) - 1, gain=(float(unit),)
-    )
-    return plan.replace(
-        y=replace(plan.y, weights=plan.y.weights / unit), arithmetic=Arithmetic(), stages=stages
-    )
+    unit, peak = 1 << pixel_format.low_bit, (1 << pixel_format.bits) - 1
+    stages = replace(plan.stages, round_to_source=True, peak=peak, gain=(float(unit),))
+    y = replace(plan.y, weights=plan.y.weights / unit)
+    return plan.replace(y=y, arithmetic=Arithmetic(), stages=stages)

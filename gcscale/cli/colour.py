@@ -21,9 +21,10 @@ _GAMMAS, _HDR_CURVES = {5: 2.8, 8: 1.0}, (b"\x10", b"\x12")
 def fit_colours(picture: Picture, format: Format, args: argparse.Namespace) -> None:
     """Keep the description of the colours where it can be kept; otherwise convert them to sRGB."""
     space, metadata, own_profile = picture.space, picture.metadata, picture.metadata.profile
+    # A background that is not grey, or is RGB under CMYK, can only be laid under sRGB.
     tinted = picture.has_alpha and args.background and (len(set(args.background)) > 1 or space == "CMYK")
     to_rgb = space in ("L", "CMYK") and (tinted or (format.holds("RGB") and not format.holds(space)))
-    described = format.metadata and not (args.strip or tinted or to_rgb)
+    described = format.metadata and not (args.strip or tinted or to_rgb)  # the output can say its space
     hdr = metadata.png_colour.get(b"cICP", b"")[1:2] in _HDR_CURVES
     if described and (format is PNG or (format is AVIF and hdr)):
         return

@@ -82,17 +82,23 @@ class Metadata:
             self.density = (x, y, NO_UNIT) if abs(x / y - 1) > 0.05 else None
             self.imagej, self.exif, self.xmp, self.iptc, self.text = "", {}, b"", b"", {}
             self.geotiff, self.lost = {}, []
-        private = () if only_copy else ("MakerNote",) if keep_location else ("MakerNote", _PRIVATE)
-        unwanted = re.compile("|".join((_STALE, *private)))
+        patterns = [_STALE]
+        if not only_copy:
+            patterns += ["MakerNote"] if keep_location else ["MakerNote", _PRIVATE]
+        unwanted = re.compile("|".join(patterns))
+        self._clean_iptc(keep_location)
+        self.text = {key: text for key, text in self.text.items() if not unwanted.search(key)}
+        self.exif, self.xmp = _cleaned_exif(self.exif, unwanted), _cleaned_xmp(self.xmp, unwanted)
+
+    def _clean_iptc(self, keep_location: bool) -> None:
         rest, self.iptc = self.iptc[self.iptc.find(0x1C) :], b""
         while len(rest) >= 5 and rest[0] == 0x1C:  # a marker, record and dataset numbers, a length, a value
             end, dataset = 5 + int.from_bytes(rest[3:5]), rest[2] if rest[1] == 2 else 0
             if dataset in _IPTC_AS_EXIF:  # for the formats that hold no IPTC
                 self.exif.setdefault(_IPTC_AS_EXIF[dataset], rest[5:end].decode("latin-1"))
-            self.iptc += rest[:end] if keep_location or dataset not in _PRIVATE_IPTC else b""
+            if keep_location or dataset not in _PRIVATE_IPTC:
+                self.iptc += rest[:end]
             rest = rest[end:]
-        self.text = {key: text for key, text in self.text.items() if not unwanted.search(key)}
-        self.exif, self.xmp = _cleaned_exif(self.exif, unwanted), _cleaned_xmp(self.xmp, unwanted)
 
 
 def exif_bytes(tags: Mapping[int, Any], maker_note_at: int = 0) -> bytes:

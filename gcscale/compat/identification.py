@@ -92,9 +92,8 @@ def identify(src: Any, result: Any, *, layout: str | None = None, backend: str =
             raise ArgumentTypeError(f"src is {src.dtype} but result is {result.dtype}; give them one dtype")
         src = src.astype(result.dtype)
     data_layout = parse_layout(layout, src.shape)
-    before, after = (
-        TensorInfo(each.shape, parse_data_type(src.dtype), data_layout) for each in (src, result)
-    )
+    data_type = parse_data_type(src.dtype)
+    before, after = (TensorInfo(each.shape, data_type, data_layout) for each in (src, result))
     if not check_tensor(before, "source").batch * check_tensor(after, "result").batch:
         raise ArgumentError(f"src has shape {src.shape}; give it at least one image")
     pixels, wanted = as_nhwc(src, data_layout), as_nhwc(result, data_layout)
@@ -158,12 +157,9 @@ def _candidates(src: TensorInfo, dst: TensorInfo) -> Iterator[tuple[str, dict[st
     alphas = (None, True) if src.axes.channels in (2, 4) and src.data_layout is DataLayout.NHWC else (None,)
     for like in _LIKES:
         convention, seen = resolve(like), set()
-        scales = (
-            [None, *_factors(convention, before, size)] if convention.name in _SAMPLES_BY_FACTOR else [None]
-        )
-        for scale, filter, alpha, sampling, antialias in product(
-            scales, FILTERS, alphas, (None, *SAMPLINGS), (None, False, True)
-        ):
+        factors = _factors(convention, before, size) if convention.name in _SAMPLES_BY_FACTOR else []
+        choices = product([None, *factors], FILTERS, alphas, (None, *SAMPLINGS), (None, False, True))
+        for scale, filter, alpha, sampling, antialias in choices:
             chosen = {"filter": filter, "sampling": sampling, "antialias": antialias, "alpha": alpha}
             arguments = {"size": size} if scale is None else {"scale": scale}
             arguments |= {"like": like} | {name: value for name, value in chosen.items() if value is not None}
@@ -226,9 +222,8 @@ def _compare(made: Array, wanted: Array, complete: bool) -> _Errors:
         differ = ours != theirs
         if wanted.dtype.kind == "f":
             differ &= ~(np.isnan(ours) & np.isnan(theirs))
-        distance = np.nan_to_num(
-            np.abs(ours[differ].astype(np.float64) - theirs[differ]), False, np.inf, np.inf
-        )
+        distance = np.abs(ours[differ].astype(np.float64) - theirs[differ])
+        distance[np.isnan(distance)] = np.inf
         total, most = total + float(distance.sum()), float(distance.max(initial=most))
         differing += len(distance)
     return _Errors(total / wanted.size, most, differing / wanted.size, complete)

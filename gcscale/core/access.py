@@ -1,5 +1,6 @@
 """Which elements a kernel touches, and the padding that this needs."""
 
+import operator
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
@@ -20,9 +21,7 @@ class AccessWindow(ABC):
         """Cut `window` down to what the tensor's present padding allows."""
 
     def fits(self, window: Window) -> bool:
-        return all(
-            need <= has for need, has in zip(self.needed_padding(window), self.info.padding, strict=True)
-        )
+        return all(map(operator.le, self.needed_padding(window), self.info.padding))
 
 
 @dataclass(frozen=True)

@@ -120,9 +120,8 @@ def _fill_like(device: Any, source: Operand, noise: Array, images: list[int]) ->
         lease, memory = copies[buffer]
         for image in set(images):
             first, end = _image_of(view, image).extent
-            memory[first:end] = np.resize(
-                np.roll(noise, 999 * len(planes) + image).view(np.uint8), end - first
-            )
+            own_noise = np.roll(noise, 999 * len(planes) + image)
+            memory[first:end] = np.resize(own_noise.view(np.uint8), end - first)
             with device:
                 lease.buffer.write(memory[first:end].data, first)
         planes.append(DevicePlane(lease.buffer, view))
@@ -163,9 +162,8 @@ def _agrees(plan: Plan, frame: list[Array], result: Array, window: Window) -> bo
     columns, x_outputs, left = _sample_axis(all_columns, plan.left, plan.x.size)
     if plan.flip:
         x_outputs = plan.x.size - 1 - x_outputs
-    sample = plan.replace(
-        x=plan.x.select(x_outputs), y=plan.y.select(y_outputs), top=top, left=left, flip=False
-    )
+    x, y = plan.x.select(x_outputs), plan.y.select(y_outputs)
+    sample = plan.replace(x=x, y=y, top=top, left=left, flip=False)
     actual = result[np.ix_(rows, columns)]
     expected = np.empty_like(actual)
     reference.run_plan(sample, frame[0], expected[None], frame[1:])

@@ -120,9 +120,8 @@ def load_uniform(
             device.submit(launch, (result.planes[0].buffer, *buffers))
 
         # Slots stand in for the buffers, since a trial only asks which planes share one.
-        source = Operand(
-            tuple(map(DevicePlane._make, [(SRC, src), *chroma])), plan.stages.element_type, device
-        )
+        planes = tuple(map(DevicePlane._make, [(SRC, src), *chroma]))
+        source = Operand(planes, plan.stages.element_type, device)
         result = Operand((DevicePlane(None, dst),), plan.stages.dst_type, device)
         return passes_trial(device, plan, [source], result, run, window)
 

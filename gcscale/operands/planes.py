@@ -71,9 +71,8 @@ class Planes:
             raise ArgumentError(
                 f"{format} has chroma of {named.chroma_size(*self.size)}, but the planes are {shapes}"
             )
-        self.pixel_format = replace(
-            _with_samples_of(self.pixel_format, named), x_shift=named.x_shift, y_shift=named.y_shift
-        )
+        shaped = replace(self.pixel_format, x_shift=named.x_shift, y_shift=named.y_shift)
+        self.pixel_format = _with_samples_of(shaped, named)
 
     @classmethod
     def from_buffer(
@@ -246,9 +245,7 @@ def _checked_size(size: Size) -> Size:
 
 def _infer_format(containers: Sequence[Container]) -> tuple[Size, PixelFormat]:
     luma, *chroma = containers
-    if luma.data_type not in (DataType.U8, DataType.U16) or any(
-        each.data_type is not luma.data_type for each in chroma
-    ):
+    if {each.data_type for each in containers} not in ({DataType.U8}, {DataType.U16}):
         kinds = ", ".join(each.data_type.value for each in containers)
         raise ArgumentTypeError(f"the planes are {kinds}; they must all be uint8, or all uint16")
     if len({each.device and (each.device.backend, each.device.gpu) for each in containers}) > 1:

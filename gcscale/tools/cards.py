@@ -58,9 +58,8 @@ def render_cards(names: Sequence[str] = CARDS, size: Size = CARD_SIZE) -> dict[s
             stack.callback(resource.release)
             return resource
 
-        program = owned(
-            context.program((SHADERS / "cover.vert").read_text(), (SHADERS / "cards.frag").read_text())
-        )
+        sources = [(SHADERS / name).read_text() for name in ("cover.vert", "cards.frag")]
+        program = owned(context.program(sources[0], sources[1]))
         corners = owned(context.buffer(np.array([-1, -1, 3, -1, -1, 3], np.float32)))
         triangle = owned(context.vertex_array(program, [(corners, "2f", "corner")]))
         framebuffer = owned(context.framebuffer(owned(context.renderbuffer((width, height)))))

@@ -8,7 +8,6 @@ import argparse
 import inspect
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -58,9 +57,8 @@ def run(args: argparse.Namespace) -> int:
     settings = _read_settings(args.settings, gcscale.resize if args.resize else gcscale.Preprocess)
     limits = described_limits(args.profile or requested_kind() or "minimum")
     if args.resize:
-        files = export_resize(
-            settings, args.frame, 3 if args.channels is None else args.channels, args.dtype, limits
-        )
+        channels = 3 if args.channels is None else args.channels
+        files = export_resize(settings, args.frame, channels, args.dtype, limits)
     else:
         files = export_preprocess(settings, args.frame, args.dtype, limits)
     if not args.overwrite and (taken := [name for name in files if (args.output / name).exists()]):
@@ -97,9 +95,7 @@ def export_preprocess(
     usual = source.pixel_format.data_type.value if source.pixel_format else settings.get("frame_dtype")
     frame = _make_frame(_frame_shape(source, size), dtype or usual)
     tensor, (placement,) = pre(frame)
-    kept = {
-        name: value for name, value in asdict(placement).items() if name in ("box", "scaled", "left", "top")
-    }
+    kept = {name: getattr(placement, name) for name in ("box", "scaled", "left", "top")}
     about = {"preprocess": settings, "placement": kept}
     return _export(lambda out: pre(frame, out=out), frame, tensor, about, limits)
 

@@ -157,3 +157,11 @@ def test_many_threads_each_get_their_own_result(backend, rng):
 
     for image, result in zip(images, results, strict=True):
         np.testing.assert_array_equal(result, gcscale.resize(image, SIZE, backend=backend))
+
+
+def test_a_letterbox_of_a_swapped_frame_has_bands_that_are_all_padding(monkeypatch, rng):
+    monkeypatch.setattr(bands, "BAND_BYTES", 300)
+    frame = rng.integers(0, 65536, (6, 30, 3), np.uint16)
+    pre = gcscale.Preprocess((20, 20), fit="letterbox", pad_value=7, rescale=1, backend="reference")
+
+    np.testing.assert_allclose(pre(frame.astype(">u2"))[0], pre(frame)[0], rtol=1e-6)

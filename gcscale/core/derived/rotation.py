@@ -119,13 +119,13 @@ class _Mirrors:
     def catch_up(self, original: TableStore) -> Array:
         with self._lock:
             for batch in original.batches[self._batches :]:
-                outputs, inputs, numbers = batch.outputs, batch.inputs, np.arange(len(batch))
-                plain = self.store.add(TableBatch(batch.table, outputs, inputs))
-                mirrored = self.store.add(
-                    TableBatch(batch.table.mirrored(), outputs[-1] - outputs[::-1], inputs[-1] - inputs[::-1])
-                )
-                rows = np.stack(
-                    [plain + numbers, mirrored + numbers[::-1], np.diff(inputs), np.diff(outputs)], 1
-                )
-                self._index, self._batches = np.concatenate([self._index, rows]), self._batches + 1
+                self._index = np.concatenate([self._index, self._add(batch)])
+                self._batches += 1
             return self._index
+
+    def _add(self, batch: TableBatch) -> Array:
+        """Gives its rows of the index. Mirroring a batch also reverses the order of its tables."""
+        outputs, inputs, numbers = batch.outputs, batch.inputs, np.arange(len(batch))
+        mirror = TableBatch(batch.table.mirrored(), outputs[-1] - outputs[::-1], inputs[-1] - inputs[::-1])
+        plain, mirrored = self.store.add(TableBatch(batch.table, outputs, inputs)), self.store.add(mirror)
+        return np.stack([plain + numbers, mirrored + numbers[::-1], np.diff(inputs), np.diff(outputs)], 1)

@@ -58,9 +58,8 @@ class Separable:
         For floating-point sources, whose arithmetic never rounds on the way, and with no alpha or gain.
         """
         stages = Stages(self.stages.dst_type, self.stages.src_type)
-        return Separable(
-            self.result_shape, self.axes, tuple(map(transposed, self.tables)), Arithmetic(), stages
-        )
+        tables = tuple(map(transposed, self.tables))
+        return Separable(self.result_shape, self.axes, tables, Arithmetic(), stages)
 
     def plan(self) -> Plan:
         """For two axes."""
@@ -104,18 +103,13 @@ class Separable:
 
     def parts(self, order: Sequence[int], max_bytes: int) -> Iterator[tuple["Separable", Slices, Slices]]:
         """Smaller resizes, each with what it reads and writes, which together take about `max_bytes`."""
-        whole = (slice(None),) * len(self.shape)
-        return self._parts(order, max_bytes, whole, whole)
-
-    def _parts(
-        self, order: Sequence[int], max_bytes: int, reads: Slices, writes: Slices
-    ) -> Iterator[tuple["Separable", Slices, Slices]]:
         result = self.result_shape
         # Integers and halves are counted as the float32 that lies between links.
         size_bytes = (math.prod(self.shape) + math.prod(result)) * max(self.stages.src_type.size_bytes, 4)
         axis = self._axis_to_cut(order, result) if size_bytes > max_bytes else None
         if axis is None:
-            yield self, reads, writes
+            whole = (slice(0, None),) * len(self.shape)
+            yield self, whole, whole
             return
         step = -(-result[axis] // min(-(-size_bytes // max_bytes), 8))
         for start in range(0, result[axis], step):
@@ -125,10 +119,9 @@ class Separable:
                 table = tables[self.axes.index(axis)].part(*written)
                 span, tables[self.axes.index(axis)] = table.span, table.rebased()
             shape = with_lengths(self.shape, [axis], [span[1] - span[0]])
-            part = replace(self, shape=shape, tables=tuple(tables))
-            yield from part._parts(
-                order, max_bytes, _narrowed(reads, axis, *span), _narrowed(writes, axis, *written)
-            )
+            piece = replace(self, shape=shape, tables=tuple(tables))
+            for part, reads, writes in piece.parts(order, max_bytes):
+                yield part, _within(reads, axis, *span), _within(writes, axis, *written)
 
     def _axis_to_cut(self, order: Sequence[int], result: Shape) -> int | None:
         """The outermost, since its parts are runs of memory. Parts of a resized axis overlap by a filter's
@@ -233,6 +226,8 @@ def _factor(count: int) -> int:
     return int(factors[count % factors == 0][-1])
 
 
-def _narrowed(slices: Slices, axis: int, start: int, end: int) -> Slices:
-    offset = slices[axis].start or 0
-    return *slices[:axis], slice(offset + start, offset + end), *slices[axis + 1 :]
+def _within(slices: Slices, axis: int, start: int, end: int) -> Slices:
+    """Slices of a piece that spans from `start` to `end` on one axis, as slices of the whole."""
+    own = slices[axis]
+    moved = slice(start + own.start, end if own.stop is None else start + own.stop)
+    return *slices[:axis], moved, *slices[axis + 1 :]

@@ -192,9 +192,8 @@ def _differing_step(
     flat = [np.broadcast_to(np.uint8(_FLAT), image.shape).copy() for image in images]  # type: ignore[arg-type]
     if (expected := original.outputs(flat)) is not None:
         key = _pixels_key(options)
-        errors = np.subtract(
-            np.asarray(expected[key]), _ours(original, options, build, flat)[key], dtype=float
-        )
+        made = _ours(original, options, build, flat)[key]
+        errors = np.subtract(np.asarray(expected[key]), made, dtype=float)
         wrong = np.abs(errors) > _level(options) / 2
         if wrong.any():
             middle = wrong[..., wrong.shape[-2] // 2, wrong.shape[-1] // 2]

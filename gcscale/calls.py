@@ -2,42 +2,50 @@
 
 A data loader brings a new size with every image, so the work is in two parts. A `Resizer` is the options,
 parsed and checked once for a kind of tensor. It then plans each size with nothing more than a look at the
-limits.
+limits. On the CPU, arrays of later sizes need no plan at all.
 """
 
 import math
 from collections.abc import Callable, Hashable
-from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy import empty, ndarray
 
 from gcscale.conventions import resolve
-from gcscale.conventions.planner import SizePlanner
-from gcscale.core.convention import Convention
+from gcscale.conventions.planner import apply_recipe, choose_recipe, make_plan
+from gcscale.core.convention import Convention, Recipe
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.layout import parse_layout, resized_shape
-from gcscale.core.plan import Plan
-from gcscale.core.tensor_info import TensorInfo
-from gcscale.core.types import Array, BorderMode, DataLayout, DataType, InterpolationPolicy
+from gcscale.core.plan import Arithmetic, Plan, Stages
+from gcscale.core.tensor_info import TensorInfo, as_nhwc
+from gcscale.core.types import Array, BorderMode, DataLayout, DataType, InterpolationPolicy, Size
 from gcscale.core.valid_region import result_region
 from gcscale.core.validation import MAX_SIDE, MAX_TENSOR_BYTES, check_box, filters_float64
 from gcscale.operands.container import Container
+from gcscale.operands.host import TO_CHANNELS_FIRST, HostArray
 from gcscale.operands.kinds import open_tensor
 from gcscale.options import Options, frozen, parse_filter, parse_quantization
 from gcscale.runtime import backends, bind
 from gcscale.runtime.descriptor import ResizeDescriptor
+from gcscale.runtime.profiler import active as profiling
 from gcscale.runtime.workload import Call, check_workload
 from gcscale.support.cache import BoundedCache
 
+if TYPE_CHECKING:
+    from gcscale.cpu.new_sizes import JobTemplate
+
 # The signatures of `src` and `out`, and the fields of `Options`.
 Key = tuple[Hashable, Hashable, tuple[Any, ...]]
+_PlanParts = tuple[Recipe, Arithmetic, Stages]
 _ImageResizer = Callable[[Any, Any], Any]  # from a Pillow image and a size
 
 _NEAREST = InterpolationPolicy.NEAREST_NEIGHBOR
 _NHWC = DataLayout.NHWC  # an enumeration's members are slow to look up
 _LAYOUT = Options._fields.index("layout")
 _QUANTIZED = {data_type.plain: data_type for data_type in DataType if data_type.is_quantized}
+_KEPT_REGIMES = 16
+_LEAST_SIDE = 8  # a smaller image's planes may lie so near that they need other code
 _resizers: "BoundedCache[Hashable, Resizer]" = BoundedCache(max_entries=64)
 _image_resizers: BoundedCache[Hashable, _ImageResizer] = BoundedCache(max_entries=64)
 
@@ -47,9 +55,9 @@ class Resizer:
 
     def __init__(self, options: Options, src: TensorInfo, out: TensorInfo | None) -> None:
         """`out` describes a GCTensor that is to take the result."""
-        self._options, self._convention = options, resolve(options.like)
-        self._request = options.request(self._convention)
-        self._info = self._convention.kernel_info(self._request)
+        self._options, self.convention = options, resolve(options.like)
+        self._request = options.request(self.convention)
+        self.info = self.convention.kernel_info(self._request)
         self._before = parse_quantization("quantization", options.quantization) or src.quantization
         after = parse_quantization("out_quantization", options.out_quantization) or (out and out.quantization)
         if after is not None and self._before is None:
@@ -58,9 +66,9 @@ class Resizer:
             )
         self._after = after or self._before
         self._data_type = _QUANTIZED.get(src.data_type, src.data_type) if self._before else src.data_type
-        self._filters_float64 = filters_float64(src, self._info)
+        self._filters_float64 = filters_float64(src, self.info)
         self._latest_dst: TensorInfo | None = None  # most data sets go to one size
-        self._planner = SizePlanner(self._info)
+        self._recipes: dict[int, _PlanParts] = {}  # by regime
         self._checked_for: set[str] = set()  # the backends on which the options have passed
 
     def bind(
@@ -74,16 +82,16 @@ class Resizer:
             dst = bind.laid_out(dst, out.describe(layout).data_layout if out.layout is None else layout)
         if device is not None:
             dst = dst.clone()
-            dst.valid_region = result_region(src, dst, self._info, plan)
+            dst.valid_region = result_region(src, dst, self.info, plan)
         workload = bind.create_workload(plan, src, dst, source, out, backend)
         return workload.bind(source, out, layout, layout), plan
 
     def plan(self, size: Any, src: TensorInfo, backend: str) -> tuple[Plan, TensorInfo]:
         """With a description of the result, which other sizes may share. `src` is changed."""
-        info, shape, layout = self._info, src.shape, src.data_layout
+        info, shape, layout = self.info, src.shape, src.data_layout
         src_size: Any = shape[-3:-1] if layout is _NHWC else shape[-2:]
         if size is None or self._request.scale is not None:
-            size = self._options._replace(size=size).output_size(self._request, self._convention, *src_size)
+            size = self.output_size(size, src_size)
         src.data_type, src.quantization = self._data_type, self._before
         dst, dst_shape = self._latest_dst, resized_shape(shape, layout, size)
         is_new = dst is None or dst.shape != dst_shape
@@ -95,7 +103,23 @@ class Resizer:
             check_workload(backend, src, dst, descriptor)
             self._checked_for.add(backend)
         self._latest_dst = dst
-        return self._planner.plan(src, dst, src_size, size), dst
+        if info.box or not src.all_valid:  # regimes do not cover these
+            return make_plan(src, dst, info), dst
+        recipe = self.recipe(self.convention.regime(info, src_size, size), shape, dst_shape, layout)
+        return apply_recipe(*recipe, src_size, size), dst
+
+    def output_size(self, size: Any, src_size: Size) -> Size:
+        return self._options._replace(size=size).output_size(self._request, self.convention, *src_size)
+
+    def recipe(self, regime: int, shape: Any, dst_shape: Any, layout: DataLayout) -> _PlanParts:
+        """That of any shapes in the regime of these."""
+        found, kind = self._recipes.get(regime), (self._data_type, layout)
+        if found is None:
+            src, dst = TensorInfo(shape, *kind, self._before), TensorInfo(dst_shape, *kind, self._after)
+            found = choose_recipe(src, dst, self.info)
+            if len(self._recipes) < _KEPT_REGIMES:
+                self._recipes[regime] = found
+        return found
 
 
 def _is_ordinary(tensor: TensorInfo) -> bool:
@@ -104,8 +128,95 @@ def _is_ordinary(tensor: TensorInfo) -> bool:
     return fits and max(tensor.shape) <= MAX_SIDE and tensor.all_valid
 
 
+class _NewSizes:
+    """Calls on the CPU for host arrays that differ only in their sizes. They are made with no plan, and only
+    those for a size that comes again are kept."""
+
+    def __init__(self, resizer: Resizer, layout: DataLayout, memory_layout: DataLayout) -> None:
+        self._resizer, self._layout, self._memory_layout = resizer, layout, memory_layout
+        self._templates: dict[int, JobTemplate] = {}  # by regime
+        self._seen: set[Hashable] = set()
+
+    def find(self, key: Key, array: Array, view: Array, out: Any) -> Call | None:
+        """`view` is `array` as (batch, height, width, channels). None for what needs a plan."""
+        resizer, size, (batch, height, width, channels) = self._resizer, key[2][0], view.shape
+        if size is None or resizer.info.scale:
+            size = resizer.output_size(size, (height, width))
+        (rows, columns), dtype, moves = size, array.dtype, self._layout is not self._memory_layout
+        lengths = height, width, rows, columns
+        if width == columns or (-2 < width - 2 * columns < 2 and -2 < height - 2 * rows < 2):
+            return None  # a plan has shortcuts for these
+        longest = max(lengths)
+        if min(lengths) < _LEAST_SIDE or not 0 < batch * longest * longest * channels * 8 <= MAX_TENSOR_BYTES:
+            return None  # a plan checks the limits
+        whole = (batch, rows, columns, channels) if self._memory_layout is _NHWC else (batch, channels, *size)
+        shape = whole[-array.ndim :]
+        if out is not None and (moves or type(out) is not ndarray or not _is_plain(out, shape, dtype)):
+            return None
+
+        regime, seen = resizer.convention.regime(resizer.info, (height, width), size), self._seen
+        template = self._templates.get(regime) or self._create_template(regime, view, whole)
+        if len(seen) > bind.cache.max_entries:
+            seen.clear()
+        is_repeated = lengths in seen
+        seen.add(lengths)
+        if (job := template.create_job(view, rows, columns, is_repeated)) is None:
+            return None
+        run, general = job.checked_run(), None
+
+        def call(src: Any, out: Any) -> Any:
+            nonlocal general
+            result, plain = empty(shape, dtype) if out is None else out, type(src) is ndarray
+            may_run = not profiling and (out is None or out.flags.writeable)
+            if may_run and run(src if plain else src.array, result):
+                if moves:
+                    result = result.transpose(TO_CHANNELS_FIRST[result.ndim])
+                return result if plain or out is not None else src.wrap(result, src.data_type)
+            general = general or self._bind(key[2][0], src, out)
+            return general(src, out)
+
+        return bind.cache.put(key, call, job.size_bytes) if is_repeated else call
+
+    def _bind(self, size: Any, src: Any, out: Any) -> Call:
+        """A call that can copy the arrays, be timed, or say what is wrong."""
+        source, target, layout = open_tensor(src), None if out is None else HostArray(out), self._layout
+        return self._resizer.bind(size, source.describe(layout), layout, source, target)[0]
+
+    def _create_template(self, regime: int, view: Array, dst_shape: tuple[int, ...]) -> "JobTemplate":
+        from gcscale.cpu.new_sizes import JobTemplate  # it needs the `cpu` extra
+
+        layout = self._memory_layout
+        shape = view.shape if layout is _NHWC else view.transpose(0, 3, 1, 2).shape
+        recipe = self._resizer.recipe(regime, shape, dst_shape, layout)
+        template = JobTemplate(*recipe, view, as_nhwc(empty(dst_shape, view.dtype), layout))
+        if len(self._templates) < _KEPT_REGIMES:
+            self._templates[regime] = template
+        return template
+
+
+def _is_plain(out: Array, shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
+    return out.shape == shape and out.dtype == dtype and out.flags.c_contiguous
+
+
 def find_call(key: Key, src: Any, out: Any) -> Call:
     """The call for arguments that the binder's cache did not have as they were given."""
+    array, given = src.array if type(src) is HostArray else src, key[2]
+    if type(array) is not ndarray:
+        return _bind(key, src, out, None)
+    view = as_nhwc(array, parse_layout(given[_LAYOUT], array.shape))
+    _, row, pixel, channel = view.strides
+    if not (0 < abs(pixel) <= abs(row) and array.flags.aligned):
+        return _bind(key, src, out, None)
+    # All that the CPU kernel's code depends on. The distance between planes changes with the size.
+    near = abs(channel) < abs(pixel) + _LEAST_SIDE**2 - 1
+    kind = array.dtype, array is src or src.data_type, array.ndim, view.shape[3], pixel, near and (channel,)
+    found: Any = bind.cache.get((kind, given[1:]))
+    if found is None:
+        return _bind(key, src, out, kind if array.dtype.isnative else None)
+    return found.find(key, array, view, out) or _bind(key, src, out, None)
+
+
+def _bind(key: Key, src: Any, out: Any, array_kind: Hashable) -> Call:
     source, target = open_tensor(src), None if out is None else open_tensor(out, "out")
     src_key, out_key, given = key
     if source.layout is None:
@@ -117,21 +228,19 @@ def find_call(key: Key, src: Any, out: Any) -> Call:
     shape, data_layout = info.shape, info.data_layout
     channels = shape[-1] if data_layout is _NHWC else shape[-3] if len(shape) > 2 else 1
     kind = info.data_type, data_layout, channels, info.quantization, out_info and out_info.quantization
-    try:
-        resizer = _resizers.get((kind, given[1:]))
-    except TypeError:  # a list or an array among the options
-        resizer = None
+    resizer = _resizers.get((kind, given[1:]))
     if resizer is None:
         # Only frozen options are kept, so that no key changes when a caller's list or tensor does.
         options = Options._make(map(frozen, given))
-        key = src_key, out_key, tuple(options)
-        try:
-            if found := bind.cache.get(key):
-                return found
-        except TypeError:  # an option that cannot be hashed even so, which parsing will name
-            return Resizer(options, info, out_info).bind(given[0], info, layout, source, target)[0]
+        if found := bind.cache.get(key := (src_key, out_key, tuple(options))):
+            return found
         resizer = _resizers.get_or_create((kind, options[1:]), lambda: Resizer(options, info, out_info))
-    return bind.keep(key, *resizer.bind(given[0], info, layout, source, target))
+    call = bind.keep(key, *resizer.bind(given[0], info, layout, source, target))
+    on_cpu = array_kind and (target is None or target.device is None) and backends.select(given[-1]) == "cpu"
+    if on_cpu and not resizer.info.box:
+        new_sizes: Any = _NewSizes(resizer, layout, data_layout)
+        bind.cache.put((array_kind, key[2][1:]), new_sizes)
+    return call
 
 
 def _own_layout(layout: DataLayout, shape: tuple[int, ...], given: Any) -> DataLayout:
@@ -146,15 +255,10 @@ def resize_image(image: Any, options: tuple[Any, ...]) -> Any:
     """A Pillow image is resized as an array, with the options that its mode calls for."""
     image.load()  # which may change its mode
     key, size = (image.mode, options[1:]), options[0]
-    try:
-        found = _image_resizers.get(key)
-    except TypeError:  # a list or an array among the options
-        found = None
+    found = _image_resizers.get(key)
     if found is None:
         parsed = Options._make(map(frozen, options))
-        found = _resizer_for_mode(image, parsed)
-        with suppress(TypeError):
-            _image_resizers.put((image.mode, parsed[1:]), found)
+        found = _image_resizers.put((image.mode, parsed[1:]), _resizer_for_mode(image, parsed))
     return found(image, size)
 
 

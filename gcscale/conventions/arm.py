@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gcscale.conventions import rules
 from gcscale.core import tables
 from gcscale.core.convention import Convention, Recipe, Source
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
@@ -102,7 +103,7 @@ def _positions(sampling: Sampling, outputs: Outputs) -> Array:
     """
     length, count = sampling.ratio(outputs.src_size, outputs.size)
     shift = np.float32(sampling.shift)
-    positions: Array = (outputs.index.astype(np.float32) + shift) * (np.float32(length) / np.float32(count))
+    positions: Array = (outputs.index.astype(np.float32) + shift) * rules.ratio(length, count)
     return positions - shift if sampling.interpolation_policy is _BILINEAR else positions
 
 

@@ -71,16 +71,11 @@ def _table(sampling: Sampling, edges: Edges, valid: tuple[int, int] | None, outp
         if border is BorderMode.EXCLUDE and valid is None and policy is not _BOX:
             return tables.excluding(centres, kernel, stretch, src_size)
         taps = tables.windowed(centres, kernel, stretch)
-        if policy is _BOX:
-            _fill_empty_boxes(taps)
+        if policy is _BOX:  # by rounding, a box centred between two pixels can hold neither
+            taps.weights += (taps.positions == taps.first[:, None]) & (taps.weights.any(axis=1) == 0)[:, None]
     elif align_corners:
         reach = tables.either(step == 0, 1.0, step) / 2
         taps = tables.overlaps(centres - reach, centres + reach)
     else:
         taps = tables.overlaps(low + index * length / count, low + (index + 1) * length / count)
     return taps.normalized().table(src_size, border, valid)
-
-
-def _fill_empty_boxes(taps: tables.Taps) -> None:
-    """A centre that falls between two pixels can, by rounding, leave a box holding neither."""
-    taps.weights[~taps.weights.any(axis=1), 0] = 1

@@ -100,7 +100,7 @@ class Onnx(Convention):
 
     def _table(self, sampling: Sampling, axis: Axis, outputs: Outputs) -> AxisTable:
         src_size, size = outputs.src_size, outputs.size
-        scale = self.real(axis.scale or self.real(size) / self.real(src_size))
+        scale = self.real(axis.scale) if axis.scale else rules.ratio(size, src_size, self.real)
         if outputs.unchanged and np.all(scale == 1) and axis.roi == (0, 1):
             return rules.identity(outputs)
         positions = self._positions(sampling, axis.roi, scale, outputs)
@@ -125,7 +125,7 @@ class Onnx(Convention):
             return tables.picked(self._rounded(positions), src_size)
         kernel = filters.cubic(self.cubic_coeff_a) if policy is _CUBIC else filters.TRIANGLE
         if sampling.antialias:
-            stretch = tables.widening(1 / np.float64(scale))
+            stretch = tables.widening(1 / scale.astype(np.float64))
             taps = tables.windowed((positions + 0.5).astype(np.float64), kernel, stretch).normalized()
         else:
             taps = rules.interpolated(positions, kernel) if policy is _CUBIC else tables.linear(positions)
@@ -149,7 +149,7 @@ class Onnx(Convention):
         if transform == "asymmetric":
             positions = index / scale
         elif transform == "align_corners":
-            positions = index * real(src_size - 1) / real(np.maximum(size - 1, 1))
+            positions = index * tables.cast(src_size - 1, real) / tables.cast(np.maximum(size - 1, 1), real)
         elif transform == CROP:
             narrow, last = np.array(roi, np.float32), src_size - 1
             start, end = roi if self.reference and narrow.tolist() != list(roi) else narrow

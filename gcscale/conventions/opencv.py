@@ -69,9 +69,7 @@ class OpenCV(Convention):
             # Factors that the sizes do not bear out go to IPP's affine warp, which needs only two pixels.
             misses = [abs(size[axis] / src_size[axis] / info.scale[axis] - 1) > 1e-10 for axis in (0, 1)]
             least = tables.either(misses[0] | misses[1], 2, least)
-        regime = tables.either(
-            policy in _IPP_LEAST_SIDE and (src_size[0] < least) | (src_size[1] < least), _THIN, 0
-        )
+        regime = _THIN * ((src_size[0] < least) | (src_size[1] < least))
         if policy in (_AREA, _LINEAR):
             factor_x, factor_y = rules.factors(info)
             steps = step_of(factor_y, src_size[0], size[0]), step_of(factor_x, src_size[1], size[1])
@@ -164,34 +162,24 @@ def _linear(place: _Place, factor: float | None, outputs: Outputs) -> AxisTable:
     return tables.linear(place(factor, outputs)).table(outputs.src_size, BorderMode.REPLICATE)
 
 
-def _byte_taps(positions: Array) -> Taps:
+def _byte_taps(positions: Array, far_shift: Any = 0) -> Taps:
     first = np.floor(positions)
-    weights = np.empty((len(first), 2), np.float32)
-    fraction = np.subtract(positions, first, out=weights[:, 1])
-    np.subtract(_ONE, fraction, out=weights[:, 0])
-    weights *= _WEIGHT_SCALE
-    return Taps(first.astype(np.int32), np.rint(weights, out=weights).astype(np.int32))
+    fraction = (positions - first).astype(np.float32, copy=False)
+    near, far = (np.rint(each * _WEIGHT_SCALE).astype(np.int32) for each in (_ONE - fraction, fraction))
+    return tables.pairs(first, near, far << far_shift)
 
 
 def _linear_columns(place: _Place, factor: float | None, outputs: Outputs) -> AxisTable:
     positions = place(factor, outputs)
-    if _reach_an_edge(positions, outputs):
-        positions = np.minimum(np.maximum(positions, 0), outputs.src_size - 1, dtype=positions.dtype)
-    return _byte_taps(positions).table(outputs.src_size, BorderMode.REPLICATE)
+    inside = np.minimum(np.maximum(positions, 0), outputs.src_size - 1).astype(positions.dtype, copy=False)
+    return _byte_taps(inside).table(outputs.src_size, BorderMode.REPLICATE)
 
 
 def _linear_rows(place: _Place, factor: float | None, outputs: Outputs) -> AxisTable:
     """Past an edge both weights fall on one row, and each product is truncated: pack them side by side."""
     positions = place(factor, outputs)
-    taps = _byte_taps(positions)
-    if _reach_an_edge(positions, outputs):
-        taps.weights[:, 1][(taps.first < 0) | (taps.first >= outputs.src_size - 1)] <<= 16
-    return taps.table(outputs.src_size, BorderMode.REPLICATE)
-
-
-def _reach_an_edge(positions: Array, outputs: Outputs) -> bool:
-    """Whether any may lie before the first pixel, or on or past the last. None of a shrinking table's do."""
-    return outputs.counts is not None or positions.item(0) < 0 or positions.item(-1) >= outputs.src_size - 1
+    past = (positions < 0) | (positions >= outputs.src_size - 1)
+    return _byte_taps(positions, past * np.int32(16)).table(outputs.src_size, BorderMode.REPLICATE)
 
 
 def _linear_exact(in_bytes: bool, factor: float | None, outputs: Outputs) -> AxisTable:

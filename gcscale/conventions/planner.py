@@ -12,8 +12,6 @@ from gcscale.core.types import DataLayout, DataType, QuantizationInfo, Size
 from gcscale.core.validation import check_descriptions, filters_float64, status_of
 from gcscale.support.cache import remembered
 
-_KEPT_REGIMES = 16
-
 
 def validate_scale(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> Status:
     return status_of(lambda: check_scale(src, dst, info))
@@ -36,49 +34,27 @@ def check_gpu_scale(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> 
 
 def make_plan(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> Plan:
     """The plan for a configuration that has passed validation."""
-    size = dst.axes[1:3]
-    recipe = make_recipe(src, size, info)
-    return _apply(recipe, *_arithmetic_and_stages(recipe, src, dst, info), src.axes[1:3], size)
+    return apply_recipe(*choose_recipe(src, dst, info), src.axes[1:3], dst.axes[1:3])
 
 
-class SizePlanner:
-    """`make_plan` for tensors that differ in nothing but their lengths. Sizes in one regime share all of
-    a plan but its tables."""
-
-    def __init__(self, info: ScaleKernelInfo) -> None:
-        self._info = info
-        self._regimes: dict[int, tuple[Recipe, Arithmetic, Stages]] = {}
-
-    def plan(self, src: TensorInfo, dst: TensorInfo, src_size: Size, size: Size) -> Plan:
-        info = self._info
-        if info.convention is None or info.box or not src.all_valid:  # regimes do not cover these
-            return make_plan(src, dst, info)
-        regime = info.convention.regime(info, src_size, size)
-        shared = self._regimes.get(regime)
-        if shared is None:
-            recipe = make_recipe(src, size, info)
-            shared = recipe, *_arithmetic_and_stages(recipe, src, dst, info)
-            if len(self._regimes) < _KEPT_REGIMES:
-                self._regimes[regime] = shared
-        return _apply(*shared, src_size, size)
-
-
-def _apply(recipe: Recipe, arithmetic: Arithmetic, stages: Stages, src_size: Size, size: Size) -> Plan:
+def apply_recipe(recipe: Recipe, arithmetic: Arithmetic, stages: Stages, src_size: Size, size: Size) -> Plan:
     left, x = inside(recipe.x(src_size[1], size[1]))
     top, y = inside(recipe.y(src_size[0], size[0]))
     return Plan.of(x, y, arithmetic, stages, top, left)
 
 
-def _arithmetic_and_stages(
-    recipe: Recipe, src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo
-) -> tuple[Arithmetic, Stages]:
+def choose_recipe(
+    src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo
+) -> tuple[Recipe, Arithmetic, Stages]:
+    """All of a plan but its tables."""
+    recipe = make_recipe(src, dst.axes[1:3], info)
     arithmetic, copies = recipe.arithmetic, recipe.arithmetic.precision is Precision.COPY
     types = src.data_type.plain, dst.data_type.plain
     codes = src.quantization, dst.quantization or src.quantization
     stages = _stages(types, *codes, info.constant_border_value, info.alpha, copies, recipe.rounding)
     if copies and (stages.affine or stages.zero_point):
         arithmetic = Arithmetic()
-    return arithmetic, stages
+    return recipe, arithmetic, stages
 
 
 def make_recipe(src: TensorInfo, size: Size, info: ScaleKernelInfo) -> Recipe:

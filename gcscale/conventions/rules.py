@@ -91,9 +91,13 @@ def check_source(
     return data_type
 
 
-def running_centres(low: Any, step: Any, outputs: Outputs) -> Array:
+def running_centres(low: Any, step: Any, outputs: Outputs) -> Any:
     """Pixel centres found by adding `step` again and again. Its rule is `whole`."""
     return outputs.running_sum(low + step * 0.5, step)
+
+
+def ratio(length: Any, count: Any, real: Any = np.float32) -> Any:
+    return tables.cast(length, real) / tables.cast(count, real)
 
 
 def interpolated(positions: Array, weigh: Filter) -> Taps:

@@ -62,7 +62,7 @@ def _grid(sampling: Sampling, outputs: Outputs) -> tuple[Array, Any, np.float32]
     """Output indices, the step, and the half pixel if there is one, all in float32."""
     length, count = sampling.ratio(outputs.src_size, outputs.size)
     half = np.float32(sampling.shift)
-    return outputs.index.astype(np.float32), np.float32(length) / np.float32(count), half
+    return outputs.index.astype(np.float32), rules.ratio(length, count), half
 
 
 def _nearest(sampling: Sampling, outputs: Outputs) -> AxisTable:

@@ -94,8 +94,8 @@ def _step(real: _Real, sampling: Sampling, factor: float | None, outputs: Output
     """Rounded to `real`, and held in float64."""
     src_size, size = outputs.src_size, outputs.size
     if sampling.align_corners:
-        return np.float64(real(tables.either(size > 1, src_size - 1, 0)) / real(np.maximum(size - 1, 1)))
-    return np.float64(real(1 / factor) if factor else real(src_size) / real(size))
+        src_size, size, factor = tables.either(size > 1, src_size - 1, 0), np.maximum(size - 1, 1), None
+    return tables.cast(real(1 / factor) if factor else rules.ratio(src_size, size, real), np.float64)
 
 
 def _positions(real: _Real, centred: bool, step: Any, index: Array) -> Array:
@@ -169,7 +169,7 @@ def _byte_table(real: _Real, sampling: Sampling, factor: float | None, outputs: 
 
 def _places(peak: Any) -> Any:
     """The most binary places at which `peak` rounds to less than 2**15. Takes a number or an array."""
-    many = isinstance(peak, np.ndarray)  # NumPy takes ten times as long over one number as Python does
+    many = isinstance(peak, tables.ARRAYS)  # NumPy takes ten times as long over one number as Python does
     fraction, exponent = np.frexp(peak) if many else math.frexp(peak)
     rounds_up = fraction * (1 << 15) + 0.5 >= 1 << 15
     places = tables.either(rounds_up, 14, 15) - exponent

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gcscale.core.filters import Filter
+from gcscale.core.symbols import PER_OUTPUT, Symbol, Trace
 from gcscale.core.tables import AxisTable, greatest
 from gcscale.core.types import Array
 from gcscale.support.cache import BoundedCache
@@ -49,6 +50,12 @@ class Outputs:
             edges = edges[0].repeat(counts), edges[1].repeat(counts)
         return Outputs(index, src_sizes.repeat(counts), sizes.repeat(counts), unchanged, counts, edges)
 
+    @staticmethod
+    def traced(trace: Trace) -> "Outputs":
+        index: Any = trace.add("index", (), np.float64, PER_OUTPUT)
+        src_size = trace.add("src_size", (), np.int64)
+        return Outputs(index, src_size, trace.size, src_size == trace.size)
+
     def peak(self, values: Array) -> Any:
         """The greatest of each table's values, which have a row for each output."""
         if self.counts is None:
@@ -56,8 +63,10 @@ class Outputs:
         starts = (self.counts.cumsum() - self.counts) * values.shape[1]
         return np.maximum.reduceat(values.ravel(), starts).repeat(self.counts)
 
-    def running_sum(self, first: Any, step: Any) -> Array:
+    def running_sum(self, first: Any, step: Any) -> Any:
         """For each table, `first` and then `step` more again and again, with the rounding that gathers."""
+        if isinstance(step, Symbol):
+            return step.running_sum(first)
         if self.counts is None:
             steps = np.full(self.size, step)
             steps[0] = first
@@ -65,8 +74,7 @@ class Outputs:
         starts, longest = self.counts.cumsum() - self.counts, self.counts.max()
         steps = step[starts, None].repeat(longest, axis=1)
         steps[:, 0] = first[starts]
-        sums: Array = steps.cumsum(axis=1)[np.arange(longest) < self.counts[:, None]]
-        return sums
+        return steps.cumsum(axis=1)[np.arange(longest) < self.counts[:, None]]
 
 
 @dataclass(slots=True, unsafe_hash=True)  # never changed, but a frozen one is slow to make
@@ -90,3 +98,17 @@ class Rule:
             if table.size_bytes < _LARGEST_KEPT_BYTES:
                 _recent.put(key, table, table.size_bytes)
         return table
+
+    def trace(self) -> tuple[tuple[Any, ...], list[float]] | None:
+        """The arguments of `cpu.codegen.tables`, and its constants. None if only NumPy can run the rule."""
+        trace = Trace()
+        try:
+            table = self.build(*self.options, Outputs.traced(trace))
+            results = [trace.symbol(each, float).at for each in (table.starts, table.weights, table.taps)]
+        except Exception:  # a fault of the rule's own comes again when it builds a table
+            return None
+        return (
+            ((tuple(trace.steps), *results, trace.guard.at), trace.constants)
+            if table.outside is None
+            else None
+        )

@@ -2,7 +2,8 @@
 
 Where a function here takes a length or a stretch, it also takes an array with one for each output, and
 then builds a stack (`core/rule.py`). An output gets the same weights, to the bit, in any stack. Zero
-weights may lie past the end of an input that has fewer pixels than the stack has taps.
+weights may lie past the end of an input that has fewer pixels than the stack has taps. They also take
+symbols (`core/symbols.py`) in place of those arrays.
 """
 
 import math
@@ -13,11 +14,13 @@ from typing import Any
 import numpy as np
 
 from gcscale.core.filters import Filter
+from gcscale.core.symbols import Symbol
 from gcscale.core.types import Array, BorderMode
 
 # Kernels peak at 1. Below this, a value is rounding noise at one of the kernel's zeros (coordinates
 # near 1e6 are off by 1e-10), and must be zero so that a NaN under it goes nowhere.
 KERNEL_NOISE = 1e-9
+ARRAYS = np.ndarray, Symbol
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +46,7 @@ class AxisTable:
         size_bytes = starts.nbytes + weights.nbytes + (0 if outside is None else outside.nbytes)
         vars(self).update(
             src_size=src_size, starts=starts, weights=weights, outside=outside,
-            size=len(starts), taps=weights.shape[1], size_bytes=size_bytes, packed={},
+            size=weights.shape[0], taps=weights.shape[1], size_bytes=size_bytes, packed={},
         )  # fmt: skip
 
     @cached_property
@@ -99,13 +102,12 @@ class Taps:
 
     @property
     def positions(self) -> Array:
-        return (np.arange(self.weights.shape[1])[:, None] + self.first).T
+        return _counting_from(self.first, self.weights.shape[1]).T
 
     def normalized(self) -> "Taps":
         """Each output's weights divided by their sum, where that is not zero."""
         total = _totals(self.weights.T)
-        total[total == 0] = 1
-        return Taps(self.first, (self.weights.T / total).T)
+        return Taps(self.first, (self.weights.T / (total + (total == 0))).T)
 
     def table(self, src_size: Any, border: BorderMode, valid: tuple[int, int] | None = None) -> AxisTable:
         """Fold the taps outside `valid` (by default the whole input) into the table, and drop idle ones.
@@ -113,6 +115,8 @@ class Taps:
         EXCLUDE renormalises the outputs that lose taps, so it takes float weights only. UNDEFINED
         replicates, so that no result depends on padding. The table may share these arrays.
         """
+        if isinstance(self.first, Symbol):
+            return self._symbolic_table(src_size, border, valid)
         longest, first, count = greatest(src_size), self.first, self.weights.shape[1]
         low, high = valid or (0, src_size)
         kind = np.float64 if self.weights.dtype.kind == "f" else np.int32
@@ -146,19 +150,46 @@ class Taps:
             weights[edge] = np.bincount(clamped.ravel(), moved.ravel(), len(edge) * kept).reshape(-1, kept)
         return AxisTable(longest, *trim(starts.astype(np.int32), weights), outside)
 
+    def _symbolic_table(self, src_size: Any, border: BorderMode, valid: tuple[int, int] | None) -> AxisTable:
+        """The same sums in the same order, but for every output alike."""
+        weights: Any = self.weights
+        count, positions, last = weights.shape[1], self.positions, src_size - 1
+        if valid or border is BorderMode.CONSTANT or count > last:
+            raise TypeError("only NumPy builds this table")
+        if border is BorderMode.EXCLUDE:
+            weights = _renormalized(weights, weights * ((positions >= 0) & (positions <= last)))
+        starts = np.maximum(np.minimum(self.first, src_size - count), 0)
+        low, high = _totals(weights * (positions <= 0)), _totals(weights * (positions >= last))
+        inputs, moved = _counting_from(starts, count), weights.shifted(starts - self.first)
+        return AxisTable(src_size, starts, np.where(inputs == 0, low, np.where(inputs == last, high, moved)))
+
+
+def _counting_from(first: Any, count: Any) -> Array:
+    """The positions of each output's taps, as (taps, outputs)."""
+    numbers = first.tap_numbers(count) if isinstance(first, Symbol) else np.arange(count, dtype=first.dtype)
+    positions: Array = numbers[:, None] + first
+    return positions
+
+
+def cast(values: Any, kind: Any) -> Any:
+    """A number or an array, in another type."""
+    return values.astype(kind) if isinstance(values, ARRAYS) else kind(values)
+
 
 def greatest(values: Any) -> Any:
     """Of an array, or of one number. For a short array this is three times as quick as `max`."""
-    return values.item(values.argmax()) if isinstance(values, np.ndarray) else values
+    if isinstance(values, np.ndarray):
+        return values.item(values.argmax())
+    return values.greatest() if isinstance(values, Symbol) else values
 
 
 def least(values: Any) -> Any:
-    return values.item(values.argmin()) if isinstance(values, np.ndarray) else values
+    return values.item(values.argmin()) if isinstance(values, np.ndarray) else -greatest(-values)
 
 
 def either(condition: Any, when_true: Any, when_false: Any) -> Any:
     """`np.where`, or for one condition a plain `if`, which is ten times as quick and makes no array."""
-    if isinstance(condition, np.ndarray):
+    if isinstance(condition, ARRAYS):
         return np.where(condition, when_true, when_false)
     return when_true if condition else when_false
 
@@ -173,12 +204,13 @@ def running_sums(by_tap: Array) -> Array:
     return sums
 
 
-def _totals(by_tap: Array) -> Array:
+def _totals(by_tap: Any) -> Any:
     """The sums of (taps, outputs), a tap at a time, so that zeros at either end change no bit."""
+    if isinstance(by_tap, Symbol):
+        return by_tap.total()
     if by_tap.shape[1] == 1:  # NumPy would add these in pairs
         by_tap = by_tap.cumsum(axis=0)[-1:]
-    totals: Array = np.add.reduce(np.ascontiguousarray(by_tap))
-    return totals
+    return np.add.reduce(np.ascontiguousarray(by_tap))
 
 
 def _renormalized(by_tap: Array, inside: Array) -> Array:
@@ -192,6 +224,8 @@ def _renormalized(by_tap: Array, inside: Array) -> Array:
 def trim(starts: Array, weights: Array) -> tuple[Array, Array]:
     """Narrow the table to the widest run of non-zero weights. Starts that ascend go on doing so."""
     count = weights.shape[1]
+    if isinstance(starts, Symbol):  # what runs the compiled rule narrows its table
+        return starts, weights
     if count == 1 or not len(starts) or weights.item(0, 0) * weights.item(0, -1):
         return starts, weights
     # Not `dot`: on many tables it would set BLAS's threads spinning on every core for a tenth of a second.
@@ -235,7 +269,7 @@ def picked(
     starts = np.minimum(np.maximum(coordinates, 0), src_size - 1).astype(np.int32)
     if valid is not None:
         return picks(starts).table(src_size, border, valid)
-    return AxisTable(greatest(src_size), starts, np.ones((len(starts), 1)))
+    return AxisTable(greatest(src_size), starts, np.ones_like(starts, dtype=np.float64)[:, None])
 
 
 def identity(size: int, dtype: type = np.float64) -> AxisTable:
@@ -244,7 +278,10 @@ def identity(size: int, dtype: type = np.float64) -> AxisTable:
 
 def pairs(first: Array, near: Array, far: Array) -> Taps:
     """Two taps, on `first` and on the input after it."""
-    return Taps(first.astype(np.int64), np.array((near, far)).T)
+    both = (
+        np.where(first.tap_numbers(2) == 0, near, far) if isinstance(first, Symbol) else np.array((near, far))
+    )
+    return Taps(first.astype(np.int64), both.T)
 
 
 def linear(positions: Array) -> Taps:
@@ -256,9 +293,7 @@ def linear(positions: Array) -> Taps:
 
 def widening(step: Any) -> Any:
     """How far antialiasing stretches a kernel, for outputs that lie `step` source pixels apart."""
-    if greatest(step) <= 1:
-        return 1.0
-    return step if least(step) >= 1 else np.maximum(step, 1.0)
+    return either(step > 1, step, 1.0)
 
 
 def windowed(centres: Array, kernel: Filter, stretch: Any = 1.0) -> Taps:
@@ -271,10 +306,9 @@ def excluding(centres: Array, kernel: Filter, stretch: Any, src_size: Any) -> Ax
     """The table of `windowed` with an excluded border, built with no taps to fold."""
     first, by_tap = _window(centres, kernel, stretch, src_size)
     total = _totals(by_tap)
-    if not least(total) > 0:
+    if (total <= 0).any():
         return windowed(centres, kernel, stretch).normalized().table(src_size, BorderMode.EXCLUDE)
-    weights = np.empty(by_tap.shape[::-1])
-    np.divide(by_tap, total, out=weights.T)
+    weights = np.divide(by_tap, total, out=np.empty_like(by_tap, order="F")).T
     return AxisTable(greatest(src_size), *trim(first.astype(np.int32), weights))
 
 
@@ -285,12 +319,12 @@ def _window(centres: Array, kernel: Filter, stretch: Any, src_size: Any) -> tupl
         begins, count = np.floor(centres - (support - 0.5)), math.ceil(2 * greatest(support))
     else:
         begins, ends = np.floor(centres - support + 0.5), np.floor(centres + support + 0.5)
-        count = max(int(greatest(ends - begins)), 1)
+        count = max(math.ceil(greatest(ends - begins)), 1)
     first = begins
     if src_size is not None:
         count = min(count, greatest(src_size))
-        first = np.maximum(np.minimum(begins, src_size - float(count)), 0.0)
-    positions = np.arange(count, dtype=np.float64)[:, None] + first
+        first = np.maximum(np.minimum(begins, src_size - 1.0 * count), 0.0)
+    positions = _counting_from(first, count)
     distances = positions - centres
     distances += 0.5
     distances *= 1.0 / stretch
@@ -307,7 +341,7 @@ def _window(centres: Array, kernel: Filter, stretch: Any, src_size: Any) -> tupl
 def overlaps(starts: Array, ends: Array, noise: float | None = None) -> Taps:
     """How much of each pixel [k, k + 1) lies in [starts[i], ends[i]), if over `noise`. Not normalised."""
     first = np.floor(starts)
-    cells = np.arange(max(greatest(np.ceil(ends) - first), 1))[:, None] + first
+    cells = _counting_from(first, max(greatest(np.ceil(ends) - first), 1))
     weights = np.minimum(cells + 1, ends) - np.maximum(cells, starts)
     np.putmask(weights, weights <= (noise or KERNEL_NOISE * np.minimum(ends - starts, 1)), 0.0)
     return Taps(first.astype(np.int64), weights.T)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gcscale.core.derived.patch_plan import PatchPlan
-from gcscale.core.plan import Item, Plan
+from gcscale.core.plan import Plan
 from gcscale.core.types import Array
 from gcscale.core.window import Window
 from gcscale.cpu import pool
@@ -21,7 +21,7 @@ from gcscale.cpu.plan.simplify import halves, simplified
 from gcscale.cpu.plan.stages import stores_patches
 from gcscale.cpu.plan.tables import OwnedHeap, axis_record, store_records
 from gcscale.cpu.records.base import address
-from gcscale.cpu.records.planner import ItemRecord, JobRecord
+from gcscale.cpu.records.planner import Heap, ItemRecord, JobRecord
 from gcscale.cpu.records.rows import Part
 
 # A longer job returns to Python about this often, so that signals such as Ctrl-C are answered.
@@ -30,7 +30,7 @@ _SLICE_SECONDS, _SLICE_CYCLES, _SLICE_BYTES = 0.04, 60_000_000, 32 << 20
 
 
 @lru_cache(64)
-def _only_item(left: int, top: int, flip: bool) -> Any:
+def only_item(left: int, top: int, flip: bool) -> Any:
     """That of a uniform plan. The planner only reads it."""
     return ItemRecord.struct(x_table=0, y_table=1, left=left, top=top, flip=flip)
 
@@ -59,7 +59,7 @@ class CpuJob:
             plan = simplified(plan)
             part, pipeline = describe_source(plan, source, dst)
             self._pipelines = [pipeline]
-            item, x, y = _only_item(plan.left, plan.top, plan.flip), axis_record(plan.x), axis_record(plan.y)
+            item, x, y = only_item(plan.left, plan.top, plan.flip), axis_record(plan.x), axis_record(plan.y)
             axes = array("q", (addressof(x), addressof(y)))
             job.items, job.item_count, job.axes = addressof(item), 1, axes.buffer_info()[0]
             job.sources, job.source_count = addressof(part), 1
@@ -80,15 +80,32 @@ class CpuJob:
             job.fill = fill.address
         (job.src_begin, job.src_end), (job.dst_begin, job.dst_end) = extent(source), extent(dst)
         job.src_item_bytes, job.dst_item_bytes = source.itemsize, dst.itemsize
-        job.thread_limit, self._owners, self._address = pool.limit(), owners, addressof(job)
+        self._owners = owners
         if not dst.size:
             job.item_count = 0
+        self._plan(dst.nbytes)
 
+    @classmethod
+    def of_record(cls, record: Any, pipelines: list[RowPipeline], owners: list[object]) -> "CpuJob":
+        """From a request to the planner that is already written, for a contiguous destination."""
+        job = cls.__new__(cls)
+        job._record, job._pipelines, job._owners = record, pipelines, owners
+        job._plan(record.dst_end)
+        return job
+
+    @property
+    def size_bytes(self) -> int:
+        """Of its parts, and of any tables that are its own."""
+        return int(Heap.struct.from_address(self._record.heap).taken_bytes)
+
+    def _plan(self, dst_bytes: int) -> None:
+        job = self._record
+        job.thread_limit, self._address = pool.limit(), addressof(job)
         while not driver_function("plan")(self._address):
-            frame = Item(*plan.items[job.done]).frame if len(sources) > 1 else 0
-            self._pipelines[frame].add_pair(job.selector, job.unit)
+            item = ItemRecord.struct.from_address(job.items + job.done * ItemRecord.size_bytes)
+            self._pipelines[item.frame if job.source_count > 1 else 0].add_pair(job.selector, job.unit)
         self._threads, self._units = job.threads, job.units
-        self._slices = max(job.cycles / _SLICE_CYCLES, dst.nbytes / _SLICE_BYTES)  # if one thread did it all
+        self._slices = max(job.cycles / _SLICE_CYCLES, dst_bytes / _SLICE_BYTES)  # if one thread did it all
         self._is_long, self._run_checked = self._slices > 1, driver_function("run_checked")
 
     def _list_sources(self, plan: Plan, sources: Sequence[Array], dst: Array) -> object:

@@ -49,7 +49,7 @@ def test_code_is_compiled_once_until_its_source_changes(tmp_path):
             "-B", "-c", script, cwd=tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache"), NUMBA_DISABLE_JIT="1"
         )
 
-    racers = [output(racer) for racer in [resizing((400, 401)), resizing((400, 401))]]
+    racers = [output(racer) for racer in [resizing((400, 401), (90, 80)) for _ in range(2)]]
     assert sorted(needed_numba for needed_numba, _ in racers) == ["False", "True"]
     assert sum(int(written) for _, written in racers) == len(list(tmp_path.glob("cache/*/*.bin")))
     others = [(500, 900), (250, 450), (1100, 1000), (20, 2000), (999, 31), (60, 100), (17, 30)]

@@ -1,7 +1,7 @@
 """From a table as Python gives it to one that is measured, no wider than it needs, and perhaps mirrored."""
 
 from gcscale.cpu.driver.heap import duplicate, take
-from gcscale.cpu.driver.primitives import compiled, copy, least, most, truncate
+from gcscale.cpu.driver.primitives import call, compiled, copy, least, most, truncate
 from gcscale.cpu.records.base import Float64s, Int32s
 from gcscale.cpu.records.planner import (
     BORDERED,
@@ -21,7 +21,7 @@ from gcscale.cpu.records.planner import (
     AxisRecord,
     Heap,
 )
-from gcscale.cpu.records.rows import PackedTable
+from gcscale.cpu.records.rows import MAX_GROUP, PackedTable
 
 _AXIS_BYTES = AxisRecord.size_bytes
 _LARGEST_WHOLE = 1 << 30
@@ -43,7 +43,7 @@ def _survey(axis: AxisRecord) -> None:
 
 @compiled
 def _narrow(axis: AxisRecord) -> None:
-    """Drop the zero weights that a table has only because others in its batch are wider."""
+    """Drop the zero weights that `tables.trim` would."""
     starts, count, firsts = axis.starts, axis.taps, Int32s(take(axis.heap, 4 * axis.outputs))
     taps, first, bordered = 1, 1 << 62, False
     for output in range(axis.outputs - 1, -1, -1):
@@ -52,6 +52,8 @@ def _narrow(axis: AxisRecord) -> None:
             high -= 1
         while low < high and row[low] == 0:
             low += 1
+        if high - low == count and not axis.origin | axis.outside:
+            return
         first = least(starts[output] + low, first) if axis.ascending else starts[output] + low
         firsts[output], taps = first, most(taps, starts[output] + high - first)
         if axis.outside and axis.outside[output] != 0:
@@ -65,6 +67,21 @@ def _narrow(axis: AxisRecord) -> None:
     if not bordered:
         axis.outside = Float64s(0)
     _survey(axis)
+
+
+@compiled
+def expand(routine: int, constants: int, least_taps: int, src_size: int, size: int, heap: Heap) -> int:
+    """The axis that a routine of `codegen.tables` writes; or 0 if it cannot, or there are too few taps."""
+    axis = AxisRecord(take(heap, _AXIS_BYTES))
+    axis.outputs, axis.heap = size, heap
+    call(routine, axis, constants, src_size)
+    axis.weights = take(heap, 8 * axis.taps * (size + MAX_GROUP))
+    axis.starts = take(heap, 4 * (size + MAX_GROUP))
+    call(routine, axis, constants, src_size)
+    if axis.taps > 1:
+        _survey(axis)
+        _narrow(axis)
+    return axis if axis.taps >= least_taps else 0
 
 
 @compiled

@@ -13,11 +13,11 @@ from llvmlite import ir
 from numba.core import callconv, compiler, cpu, funcdesc, lowering, targetconfig, typed_passes, typing
 from numba.cpython import builtins, iterators, mathimpl, numbers, rangeobj, tupleobj  # noqa: F401 - Python's operators
 
-from gcscale.cpu.driver import heap, jobs, primitives, threads
+from gcscale.cpu.driver import axes, heap, jobs, primitives, threads
 from gcscale.cpu.driver.primitives import FUNCTIONS, CompiledFunction
 from gcscale.cpu.records.base import HEADER_BYTES, ArrayData
 
-_FOR_PYTHON = jobs.plan, heap.release, threads.run, threads.run_checked
+_FOR_PYTHON = axes.expand, jobs.plan, heap.release, threads.run, threads.run_checked
 _FOR_C = (threads.serve,)
 _INT = ir.IntType(64)
 

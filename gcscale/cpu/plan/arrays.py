@@ -67,7 +67,7 @@ def describe_source(plan: Plan, src: Array, dst: Array, offset: int = 0) -> tupl
     dense = src.flags.c_contiguous and dst.flags.c_contiguous and min(height, width, rows, columns) > 1
     in_patches = stores_patches(plan, dst)
     if not dense or stages.yuv is not None or in_patches:
-        return _describe_strided(arithmetic, stages, src, dst, images, offset, in_patches)
+        return describe_strided(arithmetic, stages, src, dst, images, offset, in_patches)
     template, pipeline = _describe_dense(
         arithmetic, stages, (src.itemsize, channels), (dst.itemsize, dst_channels)
     )
@@ -87,11 +87,11 @@ def _describe_dense(
     `pixels` is an element's bytes and the channels, for the source and for the destination.
     """
     src, dst = (np.empty((1, 2, 2, channels), f"u{item_bytes}") for item_bytes, channels in pixels)
-    part, pipeline = _describe_strided(arithmetic, stages, src, dst, 1, 0, False)
+    part, pipeline = describe_strided(arithmetic, stages, src, dst, 1, 0, False)
     return bytes(part), pipeline
 
 
-def _describe_strided(
+def describe_strided(
     arithmetic: Arithmetic, stages: Stages, src: Array, dst: Array, images: int, offset: int, in_patches: bool
 ) -> tuple[Any, RowPipeline]:
     """Rows run along the source's memory. If the destination's then do not, or are `in_patches`, they

@@ -51,6 +51,8 @@ class Heap(Record):
 
     latest: int
     taken_bytes: int
+    free_at: int  # the part of the latest block that is not yet given out
+    free_end: int
 
 
 class AxisRecord(Record):

@@ -1,0 +1,170 @@
+"""From a kind of array's second size on, tables come from compiled rules and no plan is made."""
+
+import ctypes
+from concurrent.futures import ThreadPoolExecutor
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+import gcscale
+from gcscale import calls, compat
+from gcscale.conventions import resolve
+from gcscale.conventions.onnx import CROP, Axis, Onnx
+from gcscale.core.convention import Source
+from gcscale.core.kernel_info import Request
+from gcscale.core.rule import Rule
+from gcscale.core.tables import picked
+from gcscale.core.types import BorderMode, DataType, InterpolationPolicy
+from gcscale.cpu import new_sizes
+from gcscale.cpu.plan.tables import OwnedHeap
+from gcscale.cpu.records.planner import AxisRecord
+from gcscale.runtime import bind
+
+
+@pytest.fixture
+def plans(monkeypatch):
+    """The sizes that have been planned in Python."""
+    bind.clear()
+    made, plan = [], calls.Resizer.plan
+    monkeypatch.setattr(calls.Resizer, "plan", lambda self, *rest: made.append(rest) or plan(self, *rest))
+    return made
+
+
+def compiled_table(rule, src_size, size):
+    heap = OwnedHeap()
+    address = new_sizes._compiled_rule(rule, 1, True).expand(src_size, size, heap.address)
+    if not address:
+        return None
+    axis = AxisRecord.struct.from_address(address)
+    starts = np.frombuffer(ctypes.string_at(axis.starts, 4 * size), np.int32)
+    weights = np.frombuffer(ctypes.string_at(axis.weights, 8 * size * axis.taps))
+    return starts, weights.reshape(size, -1)
+
+
+@pytest.mark.parametrize(
+    ("like", "filter", "data_type", "options"),
+    [
+        (None, "bilinear", "U8", {}),
+        (None, "lanczos", "F32", {"border": BorderMode.REPLICATE}),
+        (None, "area", "U8", {}),
+        (None, "box", "U8", {}),
+        ("opencv", "bilinear", "U8", {"scale": (0.3, 0.7)}),
+        ("opencv", "area", "U8", {}),
+        ("opencv-4-exact", "nearest", "U8", {}),
+        ("pillow", "nearest", "U8", {}),
+        ("pillow", "bicubic", "U8", {}),
+        ("torch", "bicubic", "U8", {}),
+        ("torch", "bilinear", "F32", {"antialias": True}),
+        ("torch", "area", "F32", {}),
+        ("onnx", "bicubic", "F32", {"border": BorderMode.EXCLUDE}),
+        ("tflite", "bilinear", "S16", {}),
+    ],
+    ids=str,
+)
+def test_a_compiled_rule_writes_the_table_that_numpy_builds(rng, like, filter, data_type, options):
+    convention = resolve(like)
+    info = convention.kernel_info(Request(InterpolationPolicy(filter), **options))
+    rule = convention.recipe(info, Source(333, 517, 3, DataType[data_type], True), (224, 224)).y
+    lengths = np.exp(rng.uniform(0, 7.5, (60, 2))).astype(int).tolist()
+    written = 0
+    for src_size, size in lengths:
+        table = compiled_table(rule, src_size, size)
+        if table is not None:
+            expected, written = rule(src_size, size), written + 1
+            assert np.array_equal(table[0], expected.starts), (src_size, size)
+            np.testing.assert_allclose(table[1], expected.weights, 0, 1e-13 if filter == "lanczos" else 0)
+    assert written > 20, "only the shortest inputs and the steepest shrinks are left to NumPy"
+
+
+def test_a_rule_that_needs_its_values_is_not_compiled():
+    assert Rule(lambda outputs: picked(np.sqrt(outputs.index), outputs.src_size)).trace() is None
+    assert Rule(lambda outputs: picked(np.asarray(outputs.index), outputs.src_size)).trace() is None
+
+
+def images(rng, count, channels=3):
+    """Crops of one picture, each with a size to go to. Lengths come again, and sizes do not."""
+    pixels = rng.integers(0, 256, (90, 90, channels), np.uint8)
+    for height, width in rng.choice(np.arange(11, 90, 4), (count, 2)).tolist():
+        yield pixels[-height:, :width], (int(rng.integers(8, 99)), int(rng.choice((20, 64))))
+
+
+def test_new_sizes_give_the_bytes_of_opencv_and_pillow(rng, plans):
+    for image, size in images(rng, 60):
+        assert np.array_equal(compat.cv2_resize(image, size[::-1]), cv2.resize(image, size[::-1]))
+        picture = Image.fromarray(image)
+        assert compat.pil_resize(picture, size[::-1]) == picture.resize(size[::-1])
+    assert len(plans) == 2
+
+
+LAYOUTS = {
+    "dense": ("HWC", np.ascontiguousarray),
+    "upside down": ("HWC", lambda image: image[::-1]),
+    "reversed channels": ("HWC", lambda image: image[..., ::-1]),
+    "one channel": ("HW", lambda image: image[..., 1]),
+    "planar": ("CHW", lambda image: image.transpose(2, 0, 1).copy()),
+    "channels last": ("CHW", lambda image: image.transpose(2, 0, 1)),
+    "batch": (
+        "NCHW",
+        lambda image: np.stack([image, ~image, image][: len(image) % 3 + 1]).transpose(0, 3, 1, 2).copy(),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_a_result_does_not_depend_on_the_sizes_before_it(rng, plans, name):
+    layout, arrange = LAYOUTS[name]
+    cases = [(arrange(image), size) for image, size in images(rng, 12)]
+    results = [gcscale.resize(image, size, layout=layout) for image, size in cases * 3]
+    assert len(plans) == 1
+
+    for index, (image, size) in enumerate(cases):
+        bind.clear()
+        alone = gcscale.resize(image, size, layout=layout)
+        for result in results[index :: len(cases)]:
+            assert np.array_equal(result, alone) and result.strides == alone.strides
+
+
+def test_out_is_written_or_refused_as_for_any_size(rng, plans):
+    for image, size in images(rng, 6):
+        out = np.empty((*size, 3), np.uint8)
+        assert gcscale.resize(image, size, like="opencv", out=out) is out
+        assert np.array_equal(out, cv2.resize(image, size[::-1]))
+    assert len(plans) == 1
+
+    memory = np.zeros(9000, np.uint8)
+    image, out = memory[:6000].reshape(40, 50, 3), memory[5000:6200].reshape(20, 20, 3)
+    frozen = np.empty_like(out)
+    frozen.flags.writeable = False
+    for wrong, complaint in [(out, "overlaps"), (frozen, "read-only"), (out[1:].copy(), "shape")] * 2:
+        with pytest.raises(gcscale.ArgumentError, match=complaint):
+            gcscale.resize(image, (20, 20), like="opencv", out=wrong)
+    for size, complaint in [((0, 20), "positive"), ((20, 2_000_000), "limit"), ((900_000, 900_000), "limit")]:
+        with pytest.raises(gcscale.ArgumentError, match=complaint):
+            gcscale.resize(image, size, like="opencv")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"border": "constant", "border_value": 9},
+        {"filter": "nearest", "like": Onnx(transform=CROP, axes=(Axis(roi=(-0.5, 1.0)),) * 2)},
+    ],
+    ids=["border", "outputs that are all border"],
+)
+def test_tables_with_a_border_value(rng, options):
+    for image, size in images(rng, 4):
+        expected = gcscale.resize(image, size, backend="reference", **options)
+        np.testing.assert_allclose(gcscale.resize(image, size, **options).astype(int), expected, 0, 1)
+
+
+def test_threads_share_tables_while_they_are_dropped(rng, monkeypatch):
+    monkeypatch.setattr(new_sizes, "_MOST_SHARED_BYTES", 30_000)
+    new_sizes._shared_axes.cache_clear()
+    cases = list(images(rng, 300))
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda case: compat.cv2_resize(case[0], case[1][::-1]), cases))
+    for (image, size), result in zip(cases, results, strict=True):
+        assert np.array_equal(result, cv2.resize(image, size[::-1]))
+    assert new_sizes._shared_axes().record.taken_bytes < 60_000

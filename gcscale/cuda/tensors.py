@@ -3,22 +3,19 @@
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache, lru_cache
-from itertools import chain
-from operator import attrgetter
 from typing import Any
 
-import numpy as np
-
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
-from gcscale.core.frame_list import FIELD, SHAPE, STRIDES, FrameList, FrameTable, measure_frames
+from gcscale.core.frame_list import FrameList
 from gcscale.core.layout import shape_in
 from gcscale.core.operand import DevicePlane, Operand
 from gcscale.core.tensor_info import TensorInfo
-from gcscale.core.types import Array, DataLayout, DataType
+from gcscale.core.types import DataLayout, DataType
 from gcscale.core.view import View
 from gcscale.cuda.device import CudaDevice, gpu_streams
 from gcscale.cuda.memory import Address
 from gcscale.cuda.torch_call import SKEW, make_torch_call, torch_stream_getter
+from gcscale.cuda.torch_list import read_torch_list
 from gcscale.gpu import dlpack, transfer
 from gcscale.gpu.tensor import GCTensor
 from gcscale.operands import kinds
@@ -27,7 +24,6 @@ from gcscale.operands.device import DeviceTensor
 from gcscale.operands.host import repeats_elements
 
 _LEGACY_STREAM = 1  # DLPack's name for stream 0
-_torch_kind, _torch_shape = attrgetter("dtype", "device", "requires_grad"), attrgetter("shape")
 
 
 def open_cuda_tensor(tensor: Any, library: Any) -> "CudaTensor":
@@ -98,16 +94,7 @@ class TorchTensor(CudaTensor):
         return TorchTensor(self._allocator(info, layout)(), self.device)
 
     def read_alike(self, images: Sequence[Any], layout: DataLayout) -> Sequence[Operand] | None:
-        """Each line is one pass over the list, in C."""
-        torch, device = sys.modules["torch"].Tensor, self.device
-        if any(map(torch.is_neg, images)) or len(set(map(_torch_kind, images))) > 1:
-            return None
-        try:
-            steps, addresses = tuple(map(torch.stride, images)), tuple(map(torch.data_ptr, images))
-        except RuntimeError:  # one has no strides or no memory, which opening it will explain
-            return None
-        shapes, size = tuple(map(_torch_shape, images)), self.data_type.size_bytes
-        table = _frame_table(shapes, steps, addresses, size, layout)
+        table, device = read_torch_list(images, self.data_type.size_bytes, layout), self.device
         if table is None:
             return None
         return FrameList(table, lambda at: (TorchTensor(images[at], device) if at else self).operand(layout))
@@ -241,44 +228,6 @@ def _view(
     return View.strided(
         offset, [shape[at] for at in order], [strides[at] for at in order], data_type.size_bytes
     )
-
-
-@lru_cache(maxsize=64)
-def _frame_table(
-    shapes: tuple[Any, ...], steps: tuple[Any, ...], addresses: tuple[int, ...], size: int, layout: DataLayout
-) -> FrameTable | None:
-    """Of images of `size` bytes an element. None unless they all have two axes, or all three."""
-    count, rank = len(shapes), len(shapes[0])
-    if rank > 3 or len(set(map(len, shapes))) > 1:
-        return None
-    numbers = np.fromiter(chain.from_iterable(shapes + steps), np.int64, 2 * count * rank)
-    columns = _blank_columns(count, size).copy()
-    columns[FIELD.address] = addresses
-    sides = columns[SHAPE.start : STRIDES.stop].reshape(2, 3, count)
-    sides[:, :rank] = numbers.take(_places(count, rank, layout))
-    if columns.item(FIELD.channels, 0) == 1:  # a stride means nothing on an axis of length 1
-        columns[FIELD.channel_stride] = 1
-    if size > 1:
-        sides[1] *= size
-    table = measure_frames(columns)
-    # Where such an axis is a side, `View.strided` mends its stride. Frames of differing channels are refused.
-    mended = min(table.lowest.height, table.lowest.width) < 2
-    return None if mended or table.lowest.channels != table.highest.channels else table
-
-
-@lru_cache(maxsize=16)
-def _blank_columns(count: int, size: int) -> Array:
-    columns = np.ones((len(FIELD), count), np.int64)
-    columns[FIELD.buffer], columns[FIELD.element_bytes] = id(Address(0).whole), size
-    return columns
-
-
-@lru_cache(maxsize=16)
-def _places(count: int, rank: int, layout: DataLayout) -> Array:
-    """Among all the shapes and then all the strides: for those two, each image's height, width and
-    channels."""
-    order = (1, 2, 0) if rank == 3 and layout is DataLayout.NCHW else range(rank)
-    return np.arange(2 * count * rank).reshape(2, count, rank).swapaxes(1, 2).take(order, 1)
 
 
 @lru_cache(maxsize=256)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -132,14 +132,7 @@ def _schedule(
 ) -> ItemSchedule | None:
     """With `patches`, the plan is its pictures, and the result is None unless all can be stored so."""
     grid, largest = (None, None) if patches is None else (patches.grid, patches.largest)
-    limits, view = device.limits, dst.planes[0].view
-    # One image stands for all, in the least aligned of the planes.
-    offsets, (images, height, width, channels) = [plane.view.offset for plane in dst.planes], view.shape
-    offset = offsets[0] if len(offsets) == 1 else min(offsets, key=partial(math.gcd, 16))
-    image, shifts = (
-        View(offset, Axes(1, height, width, channels), *view[2:]),
-        [each - offset for each in offsets],
-    )
+    limits, (image, images, shifts) = device.limits, _describe_images(*[view for _, view in dst.planes])
     groups, group_of_frame = sort_frames(frames.table, limits, plan.stages.pixel_format, frames.yuv_planes)
     schedule, buffers, leases = Schedule(limits, independent=True), list(frames.buffers), []
     alone: list[int] = []
@@ -166,6 +159,14 @@ def _schedule(
     for index in alone:
         _schedule_alone(schedule, plan, index, sources, frames, dst)
     return ItemSchedule(schedule, buffers, leases)
+
+
+@lru_cache(256)
+def _describe_images(*planes: View) -> tuple[View, int, list[int]]:
+    """One image that stands for all of a destination's, in the least aligned plane; how many there are; and
+    the bytes from that plane to each."""
+    offset, (images, *sides), *others = min(planes, key=lambda view: math.gcd(16, view.offset))
+    return View(offset, Axes(1, *sides), *others), images, [view.offset - offset for view in planes]  # type: ignore[arg-type]
 
 
 def _schedule_alone(

@@ -50,16 +50,15 @@ def needs_operator(value: Any, like: Any, out: Any) -> bool:
     return out is None and like is not None and like != "torch" and dtype in (torch.float16, torch.bfloat16)
 
 
-def make_guard(src: Any, out: Any) -> Callable[..., bool] | None:
-    """For plain torch tensors: a test, given `src` and any `out`, that others are of their kind.
+def make_guard(*tensors: Any) -> Callable[..., bool] | None:
+    """For plain torch tensors: a test that as many others are each of their kind.
 
     It is the one that torch.compile uses. In a fifth of the time of two signatures, it compares type, shape,
     strides, dtype, device and `requires_grad`; and dispatch keys, which show every tracer but forward mode.
     """
     torch = sys.modules.get("torch")
-    if torch is None or type(src) is not torch.Tensor or not (out is None or type(out) is torch.Tensor):
+    if torch is None or set(map(type, tensors)) != {torch.Tensor}:
         return None
-    tensors = (src,) if out is None else (src, out)
     try:
         guards = torch._C._dynamo.guards.TensorGuards
         check: Callable[..., bool] = guards(

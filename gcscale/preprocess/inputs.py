@@ -122,7 +122,7 @@ def _pixel_mask(tensor: Any, crops: Crops, given: Input) -> Any:
         return _beside(tensor, mask)
     # Only one row and one column of each mask go to the device, which multiplies them out.
     # They go as bytes: CUDA may make an upload of over 64 KiB wait for the work before it.
-    flags = np.zeros((len(crops), sum(crops.canvas)), bool)
+    flags = np.zeros((len(crops), height + width), bool)
     for own, (left, top, right, bottom) in zip(flags, boxes, strict=True):
         own[top:bottom] = own[height + left : height + right] = True
     lines = _beside(tensor, flags, given.dtype)

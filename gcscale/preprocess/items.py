@@ -50,7 +50,13 @@ class Finder(NamedTuple):
     groups: list[tuple[tuple[AxisRule, AxisRule], tuple[RuleTables, RuleTables], Array | None]]
     exact_border: bool  # whether outputs that see only padding must be left to the plan's border
     narrows: bool  # whether they may be
-    described: Rule | None  # that of all crops and both axes, if a GPU can write its tables itself
+    describes: bool  # whether tables may be left for a GPU to write
+
+    def rule_with_formula(self) -> Rule | None:
+        """The rule of all crops and both axes, if its tables are to be described by a `TableFormula`."""
+        (x, y), _, members = self.groups[0]
+        has_formula = self.describes and isinstance(x, Rule) and x.kernel is not None and x.kernel.fades
+        return x if has_formula and members is None and x == y else None  # type: ignore[return-value]
 
     def tables(self, spans: _Spans) -> Array:
         """For spans with a row of x and a row of y. It may narrow them to the outputs that see the frame."""
@@ -99,11 +105,10 @@ class Finder(NamedTuple):
         return tables.find(self.table_index, spans.lengths, scaling, cut, edges)
 
 
-def image_items(crops: Crops, finder: Finder) -> tuple[Array, TableFormula | None, Array | None]:
-    """An item for each crop; the tables that are only described; and which crops have nothing to show, if
-    any."""
-    items = _numbered(crops.lengths.shape[1]).copy()
-    columns = items.T
+def item_columns(crops: Crops, finder: Finder) -> tuple[Array, TableFormula | None, Array | None]:
+    """A row for each field of `Item`, with a column for each crop; the tables that are only described;
+    and which crops have nothing to show, if any."""
+    columns = _numbered(crops.lengths.shape[1]).copy()
     if crops.frames is not None:
         columns[COLUMN.frame] = crops.frames
     if crops.flips is not None:
@@ -118,10 +123,10 @@ def image_items(crops: Crops, finder: Finder) -> tuple[Array, TableFormula | Non
         else:
             columns[COLUMN.x_table] = x_tables.find(finder.table_index, crops.lengths[0])
             columns[COLUMN.y_table] = y_tables.find(finder.table_index, crops.lengths[1])
-        return items, None, None
+        return columns, None, None
     spans, origins, formula = *_spans(crops, columns[_CORNERS]), None
-    if finder.described is not None and crops.offsets is not None and crops.edges is None:
-        formula = _describe(spans, finder, columns[_TABLES])
+    if crops.offsets is not None and crops.edges is None and (rule := finder.rule_with_formula()):
+        formula = _describe(spans, rule, finder, columns[_TABLES])
     else:
         columns[_TABLES] = finder.tables(spans)
     columns[_OFFSETS] = spans.first + origins
@@ -130,17 +135,16 @@ def image_items(crops: Crops, finder: Finder) -> tuple[Array, TableFormula | Non
             crops.flips, _mirrors(crops) - origins[0] - spans.end[0], columns[COLUMN.left]
         )
     if not crops.overhang:
-        return items, formula, None
+        return columns, formula, None
     empty = spans.end <= spans.first
-    return items, formula, empty[0] | empty[1] if np.count_nonzero(empty) else None
+    return columns, formula, empty[0] | empty[1] if np.count_nonzero(empty) else None
 
 
-def _describe(spans: _Spans, finder: Finder, tables: Array) -> TableFormula:
+def _describe(spans: _Spans, rule: Rule, finder: Finder, tables: Array) -> TableFormula:
     """The formula of all the spans. `tables` is set to name them in it, or in the store where they do not
     suit a formula."""
-    assert finder.described is not None
-    lengths = np.array([spans.lengths, spans.scaled, spans.first, spans.end - spans.first], np.int32)
-    formula = TableFormula(finder.described, lengths.reshape(4, -1))
+    lengths = np.array([spans.lengths, spans.scaled, spans.first, spans.end - spans.first])
+    formula = TableFormula(rule, lengths.reshape(4, -1))
     tables[...] = _formula_indices(tables.shape[1])
     unfit = formula.find_unfit()
     if spans.inside is not None:
@@ -191,9 +195,9 @@ def _narrow_by_reach(spans: _Spans, radius: float) -> None:
 @lru_cache(8)
 def _numbered(count: int) -> Array:
     """Items with only their slots."""
-    items = np.zeros((count, len(COLUMN)), np.int32)
-    items[:, COLUMN.slot] = np.arange(count)
-    return items
+    columns = np.zeros((len(COLUMN), count), np.int32)
+    columns[COLUMN.slot] = np.arange(count)
+    return columns
 
 
 @lru_cache(8)

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +11,12 @@ import numpy as np
 from gcscale.core.convention import AxisRule, Recipe, Source
 from gcscale.core.derived.patch_plan import PatchPlan
 from gcscale.core.plan import COLUMN, Arithmetic, Plan, Precision, Stages
-from gcscale.core.rule import Rule
 from gcscale.core.store.table_index import RuleTables, Scaling, TableIndex
 from gcscale.core.store.table_store import TableBatch, TableStore
 from gcscale.core.tables import AxisTable, greatest, least
 from gcscale.core.types import Array, DataType, InterpolationPolicy
 from gcscale.preprocess.geometry import Crops
-from gcscale.preprocess.items import Finder, image_items
+from gcscale.preprocess.items import Finder, item_columns
 from gcscale.preprocess.settings import Settings
 from gcscale.preprocess.stages import TensorPart, blank_stages
 
@@ -95,24 +94,22 @@ class Planner:
             self._forget()
         self._index.make_room()
         groups, dispatches = self._group(crops)
-        patches = self._settings.patches
-        described = _rule_with_formula(groups) if on_gpu and not self._settings.rotate else None
-        finder = Finder(self._index, groups, self._exact_border, patches is None, described)
-        items, formula, empty = image_items(crops, finder)
+        patches, describes = self._settings.patches, on_gpu and not self._settings.rotate
+        finder = Finder(self._index, groups, self._exact_border, patches is None, describes)
+        columns, formula, empty = item_columns(crops, finder)
         plans: list[list[Plan]] = [[] for _ in self._parts]
         if patches is not None and grids is not None:
-            items[:, COLUMN.slot], padding, spare = patches.slots(crops.visible()[1], grids)
+            columns[COLUMN.slot], padding, spare = patches.slots(crops.visible()[1], grids)
             self._add_blanks(plans, padding, zero=False)
             self._add_blanks(plans, spare, zero=True)
         if empty is not None:
-            dispatches = np.where(empty, -1, dispatches)
-        for index, own in _split(items, dispatches):
-            if index < 0:
-                self._add_blanks(plans, own[:, COLUMN.slot], zero=False)
-                continue
+            self._add_blanks(plans, columns[COLUMN.slot, empty], zero=False)
+            dispatches = {key: ~empty if some is None else some & ~empty for key, some in dispatches.items()}
+        for index, members in dispatches.items():
+            items = (columns if members is None else columns.compress(members, 1)).T
             arithmetic, stages, _ = self._dispatches[index]
-            for part, each in zip(plans, stages, strict=True):
-                plan = Plan(self._index.store, own, arithmetic, each, self._widens, formula)
+            for part, each in zip(plans, stages, strict=True) if len(items) else ():
+                plan = Plan(self._index.store, items, arithmetic, each, self._widens, formula)
                 part.insert(0, plan if patches is None else PatchPlan(plan, patches.grid, crops.canvas))
         return plans
 
@@ -132,28 +129,30 @@ class Planner:
         self._blank_store = TableStore()
         self._blank_store.add(TableBatch.of(AxisTable(1, np.zeros(1, np.int32), np.zeros((1, 1)))))
 
-    def _group(self, crops: Crops) -> tuple[list[Any], Any]:
-        """The rules and tables that crops use, each with which crops do; and every crop's dispatch."""
+    def _group(self, crops: Crops) -> tuple[list[Any], dict[int, Array | None]]:
+        """The rules and tables that crops use, and their dispatches, each with which crops do: None for
+        all."""
         settings, lengths, scaled = self._settings, crops.lengths, crops.scaled
         numbers = 0
         if not self._common:
             size = crops.canvas if crops.offsets is None else (scaled[1], scaled[0])
             numbers = settings.convention.regime(settings.info, (lengths[1], lengths[0]), size)
-        if not isinstance(numbers, np.ndarray):
-            regime = self._regimes.get(numbers) or self._add_regime(numbers, crops, 0)
-            return [(regime.rules, regime.tables, None)], regime.dispatch
+        distinct = _distinct(numbers) if isinstance(numbers, np.ndarray) else (numbers,)
         groups: dict[Any, Any] = {}
-        dispatches = np.empty(len(numbers), np.int64)
-        for number in _distinct(numbers):
-            members = numbers == number
-            regime = self._regimes.get(number) or self._add_regime(number, crops, int(members.argmax()))
-            dispatches[members] = regime.dispatch
-            if regime.tables in groups:
-                members |= groups[regime.tables][2]
-            groups[regime.tables] = regime.rules, regime.tables, members
-        if len(groups) == 1:
-            return [(regime.rules, regime.tables, None)], dispatches
-        return list(groups.values()), dispatches
+        dispatches: dict[int, Any] = {}
+        for number in distinct:
+            members: Any = numbers == number if len(distinct) > 1 else None
+            regime = self._regimes.get(number)
+            if regime is None:
+                regime = self._add_regime(number, crops, 0 if members is None else int(members.argmax()))
+            if members is None:
+                return [(regime.rules, regime.tables, None)], {regime.dispatch: None}
+            groups.setdefault(regime.tables, (regime.rules, []))[1].append(members)
+            dispatches.setdefault(regime.dispatch, []).append(members)
+        return (
+            [(rules, tables, _join(masks, len(groups))) for tables, (rules, masks) in groups.items()],
+            {index: _join(masks, len(dispatches)) for index, masks in dispatches.items()},
+        )
 
     def _add_regime(self, number: int, crops: Crops, member: int) -> _Regime:
         lengths = crops.lengths[:, member].tolist()
@@ -188,13 +187,6 @@ def _arithmetic(recipe: Recipe) -> Arithmetic:
     return _FLOAT if recipe.arithmetic.precision is Precision.COPY else recipe.arithmetic
 
 
-def _rule_with_formula(groups: list[Any]) -> Rule | None:
-    """The rule of all crops and both axes, if a `TableFormula` gives its tables."""
-    (x, y), _, members = groups[0]
-    has_formula = isinstance(x, Rule) and x.kernel is not None and x.kernel.fades
-    return x if has_formula and members is None and x == y else None
-
-
 def _usual_scalings(settings: Settings) -> list[Scaling]:
     """For x and for y, what square frames of any size are resized to and what shows of them, if that is one
     thing. One side of most other frames has the same."""
@@ -214,14 +206,9 @@ def _distinct(numbers: Array) -> list[int]:
     return [low] if low == high else [low, high]
 
 
-def _split(items: Array, dispatches: Any) -> list[tuple[int, Array]]:
-    """Each dispatch, with its items."""
-    if not isinstance(dispatches, np.ndarray):
-        return [(dispatches, items)]
-    distinct = _distinct(dispatches)
-    if len(distinct) == 1:
-        return [(distinct.pop(), items)]
-    return [(index, items.compress(dispatches == index, 0)) for index in distinct]
+def _join(masks: list[Array], groups: int) -> Array | None:
+    """Which crops are in any of them; None if they make the only one of the groups."""
+    return None if groups == 1 else reduce(np.logical_or, masks)
 
 
 def _first_sum(recipe: Recipe, lengths: Sequence[int], scaled: Sequence[int]) -> int:

@@ -68,7 +68,9 @@ def _proportional(
     """Keep the proportions, and bring one side to that of `size`."""
     factors = size / sides
     by_width = width_decides(factors[0], factors[1])
-    side, target = np.where(by_width, sides[0], sides[1]), np.where(by_width, size[0], size[1])
+    side, target = np.where(by_width, sides[0], sides[1]), size.item(0)
+    if target != size.item(1):
+        target = np.where(by_width, size[0], size[1])
     scaled = rounding(formula(sides, side, target))
     if not enlarge:
         scaled = np.where(target >= side, sides, scaled)
@@ -90,8 +92,10 @@ def _capped(sides: Array, *, short: int, long: int, keep_portrait: bool = True) 
     least, most = np.minimum(sides[0], sides[1]), np.maximum(sides[0], sides[1])
     unrounded = np.where(most / least * short > long, long * least / most, short)
     new_short = np.rint(unrounded)
-    scaled = np.where(sides == least, new_short, np.floor(unrounded * most / least))
-    return np.where((least == new_short) & (keep_portrait | (sides[0] >= sides[1])), sides, scaled)
+    scaled, kept = np.where(sides == least, new_short, np.floor(unrounded * most / least)), least == new_short
+    if not np.count_nonzero(kept):
+        return scaled
+    return np.where(kept & (keep_portrait | (sides[0] >= sides[1])), sides, scaled)
 
 
 def _multiple(sides: Array, *, of: int, rounding: _Round = np.rint) -> Array:

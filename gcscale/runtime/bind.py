@@ -61,7 +61,11 @@ def call(
         found = cache.get(key)
     except TypeError:  # a list or an array among the caller's options
         found = None
-    if options is not None and found is not None and (guard := make_guard(src, out)):
+    if (
+        options is not None
+        and found is not None
+        and (guard := make_guard(src) if out is None else make_guard(src, out))
+    ):
         if len(_guarded_calls) >= _GUARDED_CALLS:
             _guarded_calls.clear()
         _guarded_calls[options, src.shape, out is None] = guard, found

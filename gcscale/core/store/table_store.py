@@ -20,7 +20,7 @@ class TableFormula(NamedTuple):
     """
 
     rule: Rule
-    # int32, with a column for each table: its inputs, its outputs, and the first and the count of those kept.
+    # A column for each table: its inputs, its outputs, and the first and the count of those kept.
     lengths: Array
 
     @property

@@ -42,29 +42,36 @@ def sample_filter(rule: Rule) -> Array:
 
 def describe_expansions(
     formula: TableFormula, indices: Array, has_stored: bool, variant: Variant, samples: int
-) -> tuple[Array, Array]:
-    """For items' indices of tables, a row of x and a row of y: each field of `Expansion` in that shape,
-    as yet with no position; and the vectors that each needs, at most. Those of the store's tables write
-    nothing."""
+) -> tuple[Array, int]:
+    """For items' indices of tables, a row of x and a row of y: a row for each field of `Expansion`, with a
+    column for each of those in turn; and the vectors that they need. Positions count from the first of them.
+
+    The columns for tables of the store write nothing.
+    """
+    fields, diameter, indices = (
+        _blank_fields(indices.shape[1], samples).copy(),
+        formula.diameter,
+        indices.ravel(),
+    )
     lengths = formula.lengths.take(~indices, 1, mode="clip")
     if has_stored:
         lengths[:, indices >= 0] = _NO_TABLE
-    src_size, size, _, kept = lengths
-    fields, diameter = _blank_fields(indices.shape[1], samples).copy(), formula.diameter
+    src_size, size, kept = lengths[0], lengths[1], lengths[3]
     fields[: AT.position], fields[AT.kept] = lengths[:3], kept
-    taps = np.maximum((diameter * src_size - 1) // size + 1, diameter) if formula.rule.spread else diameter
+    taps = np.maximum(-(src_size * -diameter // size), diameter) if formula.rule.spread else diameter
     taps = np.minimum(taps, src_size, out=fields[AT.taps])
     # A line has two words and a counted number of weights, or a vector and then the weights.
     vectors = kept * ((taps + (max(variant.x_taps, variant.y_taps) + 7)) >> 2)
     if variant.walk is Walk.EITHER:  # scattering takes a line for each input
-        vectors[1] += src_size[1] * ((variant.y_taps + 3) // 4)
-    return fields, vectors
+        vectors += src_size * ((variant.y_taps + 3) // 4)
+    np.add.accumulate(vectors[:-1], out=fields[AT.position, 1:])
+    return fields, fields.item(AT.position, -1) + vectors.item(-1)
 
 
 def dispatch_expansions(fields: Array, variant: Variant, tables: Range) -> list[Dispatch]:
     """The dispatches that write these into `tables`, for `variant` to read."""
     program, dispatches = _program_for(variant.math, variant.walk, variant.x_taps, variant.y_taps), []
-    records = fields.reshape(len(AT), -1).T
+    records = fields.T.astype(np.int32, order="C")
     across = (greatest(fields[: AT.first]) - 1) // _GROUP + 1  # an invocation for each input and each output
     for start in range(0, len(records), _MOST_TABLES):
         part = records[start : start + _MOST_TABLES]
@@ -73,13 +80,13 @@ def dispatch_expansions(fields: Array, variant: Variant, tables: Range) -> list[
     return dispatches
 
 
-_NO_TABLE = np.array([[0], [1], [0], [0]], np.int32)
+_NO_TABLE = np.array([[0], [1], [0], [0]])
 
 
 @lru_cache(16)
 def _blank_fields(count: int, samples: int) -> Array:
-    fields = np.zeros((len(AT), 2, count), np.int32)
-    fields[AT.down, 1], fields[AT.samples] = 1, samples
+    fields = np.zeros((len(AT), 2 * count), np.int64)
+    fields[AT.down, count:], fields[AT.samples] = 1, samples
     return fields
 
 

@@ -76,9 +76,9 @@ def sort_frames(
 
     def bind(part: FrameTable, members: Any, first: int) -> FrameGroup:
         group = _bind(part, buffers.index(part.lowest.buffer), limits)
-        if pixel_format is None or chroma is None:
-            return group
-        return _bind_chroma(group, chroma[:, members], loads[first], pixel_format, limits)
+        if pixel_format is not None and chroma is not None:
+            group = _bind_chroma(group, chroma[:, members], loads[first], pixel_format, limits)
+        return group
 
     if len(set(loads)) == 1 and _is_one_kind(table) and _fits(table, limits):
         return [bind(table, slice(None), 0)], None
@@ -193,7 +193,9 @@ def _bind(table: FrameTable, buffer: int, limits: Limits) -> FrameGroup:
         origins, fields[_AT.src_page], guard = start, 0, (0, 0)
     fields[_AT.src_offset] -= origins
     fields[_AT.src_first :] -= origins
-    return FrameGroup(buffer, start, size_bytes if _fits(table, limits) else 0, typical, guard, fields)
+    return FrameGroup(
+        buffer, start, size_bytes if _fits(table, limits) else 0, typical, guard, fields.astype(np.int32)
+    )
 
 
 @lru_cache(maxsize=256)

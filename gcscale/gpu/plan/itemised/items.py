@@ -31,6 +31,7 @@ from gcscale.support.cache import BoundedCache
 
 _AT = ItemParams(*range(len(ItemParams._fields)))
 _AXES = slice(_AT.x_table, _AT.height + 1)  # for x and then y: a table's position, taps and size
+_TAPS = slice(_AT.x_taps, _AT.y_taps + 1, _AT.y_taps - _AT.x_taps)
 _TABLES = slice(COLUMN.x_table, COLUMN.y_table + 1)
 _PLACE = slice(_AT.src_left, _AT.flip + 1)  # as the last columns of a plan's items
 _NO_ITEM = b"\xff"  # in every byte: its slot is negative
@@ -197,7 +198,7 @@ class ItemScheduler:
             Range(slots[0], frames.start, frames.size_bytes),
             Range(slots[1], 0, self.tables.size_bytes),
         )
-        taps = int(np.add.reduce(records[_AT.x_taps] + records[_AT.y_taps]))
+        taps = int(np.add.reduce(records[_TAPS], None))
         load = _round_count(count), -(-taps // (2 * count)), 1 << iterations.bit_length()
         guard = frames.guard if self.tables.ascending else (EVERYWHERE, EVERYWHERE)
         canvas = None
@@ -244,12 +245,12 @@ class ItemScheduler:
         if formula is None:
             return records, most_taps
         expansions, vectors = describe_expansions(formula, indices, has_stored, self.variant, tables.samples)
-        ends = vectors.cumsum(dtype=np.int64).reshape(2, count)
-        start = tables.find_room(ends.item(-1))
+        start = tables.find_room(vectors)
         if start is None:
             return None, 0
-        expansions[AT.position] = ends - vectors + start
-        np.copyto(axes, expansions[ENTRY].swapaxes(0, 1), where=indices[:, None] < 0 if has_stored else True)
+        expansions[AT.position] += start
+        entries = expansions[ENTRY].reshape(3, 2, count).swapaxes(0, 1)
+        axes[...] = np.where(indices[:, None] < 0, entries, axes) if has_stored else entries
         schedule.dispatches += dispatch_expansions(
             expansions, self.variant, Range(slot, 0, tables.size_bytes)
         )

@@ -13,11 +13,11 @@ import numpy as np
 from numpy import empty, ndarray
 
 from gcscale.conventions import resolve
-from gcscale.conventions.planner import apply_recipe, choose_recipe, make_plan
-from gcscale.core.convention import Convention, Recipe
+from gcscale.conventions.planner import PlanParts, apply_recipe, choose_recipe, common_recipe, make_plan
+from gcscale.core.convention import Convention
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.layout import parse_layout, resized_shape
-from gcscale.core.plan import Arithmetic, Plan, Stages
+from gcscale.core.plan import Plan
 from gcscale.core.tensor_info import TensorInfo, as_nhwc
 from gcscale.core.types import Array, BorderMode, DataLayout, DataType, InterpolationPolicy, Size
 from gcscale.core.valid_region import result_region
@@ -37,7 +37,6 @@ if TYPE_CHECKING:
 
 # The signatures of `src` and `out`, and the fields of `Options`.
 Key = tuple[Hashable, Hashable, tuple[Any, ...]]
-_PlanParts = tuple[Recipe, Arithmetic, Stages]
 _ImageResizer = Callable[[Any, Any], Any]  # from a Pillow image and a size
 
 _NEAREST = InterpolationPolicy.NEAREST_NEIGHBOR
@@ -68,7 +67,7 @@ class Resizer:
         self._data_type = _QUANTIZED.get(src.data_type, src.data_type) if self._before else src.data_type
         self._filters_float64 = filters_float64(src, self.info)
         self._latest_dst: TensorInfo | None = None  # most data sets go to one size
-        self._recipes: dict[int, _PlanParts] = {}  # by regime
+        self._recipes: dict[int, PlanParts] = {}  # by regime
         self._checked_for: set[str] = set()  # the backends on which the options have passed
 
     def bind(
@@ -96,7 +95,7 @@ class Resizer:
         dst, dst_shape = self._latest_dst, resized_shape(shape, layout, size)
         is_new = dst is None or dst.shape != dst_shape
         if dst is None or is_new:
-            dst = TensorInfo(dst_shape, self._data_type, layout, self._after)
+            dst = self.describe(dst_shape, layout, True)
         ordinary = _is_ordinary(src) and (not is_new or _is_ordinary(dst))
         if backend not in self._checked_for or info.box or not ordinary:
             descriptor = ResizeDescriptor(size[1], size[0], data_layout=layout, kernel_info=info)
@@ -105,21 +104,17 @@ class Resizer:
         self._latest_dst = dst
         if info.box or not src.all_valid:  # regimes do not cover these
             return make_plan(src, dst, info), dst
-        recipe = self.recipe(self.convention.regime(info, src_size, size), shape, dst_shape, layout)
+        regime = self.convention.regime(info, src_size, size)
+        recipe = self._recipes.get(regime) or choose_recipe(src, dst, info)
+        if len(self._recipes) < _KEPT_REGIMES:
+            self._recipes[regime] = recipe
         return apply_recipe(*recipe, src_size, size), dst
 
     def output_size(self, size: Any, src_size: Size) -> Size:
         return self._options._replace(size=size).output_size(self._request, self.convention, *src_size)
 
-    def recipe(self, regime: int, shape: Any, dst_shape: Any, layout: DataLayout) -> _PlanParts:
-        """That of any shapes in the regime of these."""
-        found, kind = self._recipes.get(regime), (self._data_type, layout)
-        if found is None:
-            src, dst = TensorInfo(shape, *kind, self._before), TensorInfo(dst_shape, *kind, self._after)
-            found = choose_recipe(src, dst, self.info)
-            if len(self._recipes) < _KEPT_REGIMES:
-                self._recipes[regime] = found
-        return found
+    def describe(self, shape: tuple[int, ...], layout: DataLayout, is_result: bool = False) -> TensorInfo:
+        return TensorInfo(shape, self._data_type, layout, self._after if is_result else self._before)
 
 
 def _is_ordinary(tensor: TensorInfo) -> bool:
@@ -135,6 +130,7 @@ class _NewSizes:
     def __init__(self, resizer: Resizer, layout: DataLayout, memory_layout: DataLayout) -> None:
         self._resizer, self._layout, self._memory_layout = resizer, layout, memory_layout
         self._templates: dict[int, JobTemplate] = {}  # by regime
+        self._common: JobTemplate | None = None  # one for every regime
         self._seen: set[Hashable] = set()
 
     def find(self, key: Key, array: Array, view: Array, out: Any) -> Call | None:
@@ -144,8 +140,6 @@ class _NewSizes:
             size = resizer.output_size(size, (height, width))
         (rows, columns), dtype, moves = size, array.dtype, self._layout is not self._memory_layout
         lengths = height, width, rows, columns
-        if width == columns or (-2 < width - 2 * columns < 2 and -2 < height - 2 * rows < 2):
-            return None  # a plan has shortcuts for these
         longest = max(lengths)
         if min(lengths) < _LEAST_SIDE or not 0 < batch * longest * longest * channels * 8 <= MAX_TENSOR_BYTES:
             return None  # a plan checks the limits
@@ -154,12 +148,13 @@ class _NewSizes:
         if out is not None and (moves or type(out) is not ndarray or not _is_plain(out, shape, dtype)):
             return None
 
-        regime, seen = resizer.convention.regime(resizer.info, (height, width), size), self._seen
-        template = self._templates.get(regime) or self._create_template(regime, view, whole)
-        if len(seen) > bind.cache.max_entries:
+        if len(seen := self._seen) > bind.cache.max_entries:
             seen.clear()
         is_repeated = lengths in seen
         seen.add(lengths)
+        if is_repeated and abs(width - 2 * columns) < 2 and abs(height - 2 * rows) < 2:
+            return None  # a plan has a shortcut for halving
+        template = self._common or self._find_template(view, whole, size)
         if (job := template.create_job(view, rows, columns, is_repeated)) is None:
             return None
         run, general = job.checked_run(), None
@@ -182,15 +177,20 @@ class _NewSizes:
         source, target, layout = open_tensor(src), None if out is None else HostArray(out), self._layout
         return self._resizer.bind(size, source.describe(layout), layout, source, target)[0]
 
-    def _create_template(self, regime: int, view: Array, dst_shape: tuple[int, ...]) -> "JobTemplate":
-        from gcscale.cpu.new_sizes import JobTemplate  # it needs the `cpu` extra
+    def _find_template(self, view: Array, dst_shape: tuple[int, ...], size: Size) -> "JobTemplate":
+        resizer, layout = self._resizer, self._memory_layout
+        regime = resizer.convention.regime(resizer.info, view.shape[1:3], size)
+        if (template := self._templates.get(regime)) is None:
+            from gcscale.cpu.new_sizes import JobTemplate  # it needs the `cpu` extra
 
-        layout = self._memory_layout
-        shape = view.shape if layout is _NHWC else view.transpose(0, 3, 1, 2).shape
-        recipe = self._resizer.recipe(regime, shape, dst_shape, layout)
-        template = JobTemplate(*recipe, view, as_nhwc(empty(dst_shape, view.dtype), layout))
-        if len(self._templates) < _KEPT_REGIMES:
-            self._templates[regime] = template
+            shape = view.shape if layout is _NHWC else view.transpose(0, 3, 1, 2).shape
+            descriptions = resizer.describe(shape, layout), resizer.describe(dst_shape, layout, True)
+            common = common_recipe(*descriptions, resizer.info)
+            recipe = common or choose_recipe(*descriptions, resizer.info)
+            template = JobTemplate(*recipe, view, as_nhwc(empty(dst_shape, view.dtype), layout))
+            self._common = common and template
+            if len(self._templates) < _KEPT_REGIMES:
+                self._templates[regime] = template
         return template
 
 

@@ -11,7 +11,6 @@ from gcscale.axes.planner import for_each_axis
 from gcscale.compat.arguments import look_up
 from gcscale.conventions.torch import Torch
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
-from gcscale.core.types import Array
 from gcscale.operands.recording import is_traced
 from gcscale.options import Options, frozen
 from gcscale.runtime import bind
@@ -73,10 +72,7 @@ def torch_interpolate(
     key = None
     if in_model and not traced and _are_plain(size, scale_factor):
         key = shape, input.stride(), dtype, input.get_device(), arguments, backend
-        try:
-            found: Any = bind.cache.get(key)
-        except TypeError:  # an argument that cannot be hashed, which parsing will name
-            found = key = None
+        found: Any = bind.cache.get(key)
         if found is not None:
             return found(input)
 
@@ -88,7 +84,7 @@ def torch_interpolate(
     if not (in_model or traced or type(input) is not torch.Tensor):
         like = _TORCH[is_dense] if options.filter == "nearest" else "torch"
         if input.is_cpu and (dtype is torch.uint8 or dtype is torch.float32) and not input.is_neg():
-            array = _resize_array(input.numpy(), options, like, looks_so and shape[1] > 1)
+            array = _resize(input.numpy(), options, like, None)  # which `resize` need not open
             return torch.from_numpy(array).contiguous(memory_format=memory_format)
         return _resize(input, options, like, None).contiguous(memory_format=memory_format)
 
@@ -114,19 +110,10 @@ def replace_interpolate(*, backend: str = "auto", always: bool = False) -> Abstr
     return InterpolateMode(torch_interpolate, backend, always)
 
 
-def _resize_array(array: Array, options: Options, like: Any, channels_last: bool) -> Any:
-    """An NCHW view of a tensor, which `resize` need not open. The result's memory lies as the source's."""
-    if not channels_last:
-        return _resize(array, options, like, None)
-    return _resize(array.transpose(0, 2, 3, 1), options, like, None, "NHWC").transpose(0, 3, 1, 2)
-
-
-def _resize(
-    input: Any, options: Options, like: Any, axes: tuple[int, ...] | None, layout: str = "NCHW"
-) -> Any:
+def _resize(input: Any, options: Options, like: Any, axes: tuple[int, ...] | None) -> Any:
     return resize(
         input, options.size, scale=options.scale, filter=options.filter, antialias=options.antialias,
-        like=like, sampling=options.sampling, layout=None if axes else layout, axes=axes,
+        like=like, sampling=options.sampling, layout=None if axes else "NCHW", axes=axes,
         backend=options.backend,
     )  # fmt: skip
 

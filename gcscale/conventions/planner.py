@@ -12,6 +12,8 @@ from gcscale.core.types import DataLayout, DataType, QuantizationInfo, Size
 from gcscale.core.validation import check_descriptions, filters_float64, status_of
 from gcscale.support.cache import remembered
 
+PlanParts = tuple[Recipe, Arithmetic, Stages]  # all of a plan but its tables
+
 
 def validate_scale(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> Status:
     return status_of(lambda: check_scale(src, dst, info))
@@ -43,11 +45,17 @@ def apply_recipe(recipe: Recipe, arithmetic: Arithmetic, stages: Stages, src_siz
     return Plan.of(x, y, arithmetic, stages, top, left)
 
 
-def choose_recipe(
-    src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo
-) -> tuple[Recipe, Arithmetic, Stages]:
-    """All of a plan but its tables."""
-    recipe = make_recipe(src, dst.axes[1:3], info)
+def choose_recipe(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> PlanParts:
+    return _complete(make_recipe(src, dst.axes[1:3], info), src, dst, info)
+
+
+def common_recipe(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> PlanParts | None:
+    """`choose_recipe` for all sizes at once, if the convention has such a recipe."""
+    recipe = info.convention and info.convention.common_recipe(info, _source(src))
+    return recipe and _complete(recipe, src, dst, info)
+
+
+def _complete(recipe: Recipe, src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> PlanParts:
     arithmetic, copies = recipe.arithmetic, recipe.arithmetic.precision is Precision.COPY
     types = src.data_type.plain, dst.data_type.plain
     codes = src.quantization, dst.quantization or src.quantization

@@ -14,7 +14,7 @@ from gcscale.cpu.jit.loader import driver_function, routine
 from gcscale.cpu.job import CpuJob, only_item
 from gcscale.cpu.plan.arrays import describe_strided, extent
 from gcscale.cpu.plan.tables import OwnedHeap, axis_record
-from gcscale.cpu.records.planner import JobRecord
+from gcscale.cpu.records.planner import AxisRecord, JobRecord
 from gcscale.cpu.records.rows import Part
 from gcscale.support.cache import remembered
 
@@ -36,18 +36,18 @@ _shared_axes = cache(_SharedAxes)
 class CompiledRule:
     """A rule's tables, as the planner reads them. NumPy builds those that compiled code cannot."""
 
-    def __init__(self, rule: AxisRule, least_taps: int, compiles: bool) -> None:
-        self._rule, self._least_taps = rule, least_taps
+    def __init__(self, rule: AxisRule, compiles: bool) -> None:
+        self._rule = rule
         # From the two lengths and a heap to the address of an `AxisRecord`, or to 0.
         self.expand: Callable[[int, int, int], int] = lambda *_: 0
         if compiles and isinstance(rule, Rule) and (traced := rule.trace()):
             self._constants = array("d", traced[1])
             code = routine("tables.written", *traced[0]), self._constants.buffer_info()[0]
-            self.expand = partial(driver_function("expand"), *code, least_taps)
+            self.expand = partial(driver_function("expand"), *code)
 
     def find(self, src_size: int, size: int, heap: OwnedHeap, lasts: bool, owners: list[object]) -> int:
         """The address of an `AxisRecord`, which lives in `heap` or in what is added to `owners`. It is 0 for
-        a table with a border value or too few taps."""
+        a table with a border value."""
         shared, key = _shared_axes(), (self, src_size, size)
         axis = None if lasts else shared.addresses.get(key)
         if axis is None:
@@ -63,12 +63,12 @@ class CompiledRule:
         if axis:
             return axis
         owners.append(record := axis_record(self._rule(src_size, size)))
-        return 0 if record.outside or record.taps < self._least_taps else addressof(record)
+        return 0 if record.outside else addressof(record)
 
 
 @remembered
-def _compiled_rule(rule: AxisRule, least_taps: int, compiles: bool) -> CompiledRule:
-    return CompiledRule(rule, least_taps, compiles)
+def _compiled_rule(rule: AxisRule, compiles: bool) -> CompiledRule:
+    return CompiledRule(rule, compiles)
 
 
 class JobTemplate:
@@ -83,9 +83,8 @@ class JobTemplate:
         self._pipelines, self._item, self._pixel_bytes = [pipeline], only_item(0, 0, False), part.dst_pixel
         self._planes = 1 if dst.flags.c_contiguous else dst.shape[3]
         # Only float64 would show that a compiled sine differs from NumPy's in its last bit.
-        compiles, copies = src.dtype != "f8", arithmetic.precision is Precision.COPY
-        self._x = _compiled_rule(recipe.x, 1 if copies else 2, compiles)  # `simplified` deals with one tap
-        self._y = _compiled_rule(recipe.y, 1, compiles)
+        self._x, self._y = (_compiled_rule(rule, src.dtype != "f8") for rule in (recipe.x, recipe.y))
+        self._copies = arithmetic.precision is Precision.COPY
         job = JobRecord.struct(items=self._item.address, item_count=1, source_count=1, pool=pool.ADDRESS)
         job.src_item_bytes = job.dst_item_bytes = src.itemsize
         self._part, self._job = bytes(part), bytes(job)
@@ -98,8 +97,8 @@ class JobTemplate:
         owners: list[object] = [self, heap, part]
         x = self._x.find(width, columns, heap, lasts, owners)
         y = self._y.find(height, rows, heap, lasts, owners)
-        if not (x and y):
-            return None
+        if not (x and y) or (lasts and not self._copies and AxisRecord.struct.from_address(x).taps == 1):
+            return None  # `simplified` may do better with one tap
         owners.append(axes := array("q", (x, y)))
         job.bottom, job.right, job.heap = rows, columns, heap.address
         job.sources, job.axes = addressof(part), axes.buffer_info()[0]

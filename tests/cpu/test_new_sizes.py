@@ -34,7 +34,7 @@ def plans(monkeypatch):
 
 def compiled_table(rule, src_size, size):
     heap = OwnedHeap()
-    address = new_sizes._compiled_rule(rule, 1, True).expand(src_size, size, heap.address)
+    address = new_sizes._compiled_rule(rule, True).expand(src_size, size, heap.address)
     if not address:
         return None
     axis = AxisRecord.struct.from_address(address)

@@ -70,8 +70,8 @@ def _narrow(axis: AxisRecord) -> None:
 
 
 @compiled
-def expand(routine: int, constants: int, least_taps: int, src_size: int, size: int, heap: Heap) -> int:
-    """The axis that a routine of `codegen.tables` writes; or 0 if it cannot, or there are too few taps."""
+def expand(routine: int, constants: int, src_size: int, size: int, heap: Heap) -> int:
+    """The axis that a routine of `codegen.tables` writes; or 0 if it cannot, for these lengths."""
     axis = AxisRecord(take(heap, _AXIS_BYTES))
     axis.outputs, axis.heap = size, heap
     call(routine, axis, constants, src_size)
@@ -81,7 +81,7 @@ def expand(routine: int, constants: int, least_taps: int, src_size: int, size: i
     if axis.taps > 1:
         _survey(axis)
         _narrow(axis)
-    return axis if axis.taps >= least_taps else 0
+    return axis if axis.taps else 0
 
 
 @compiled
@@ -137,7 +137,8 @@ def measured(given: AxisRecord, how: int, mirrored: int) -> AxisRecord:
         axis = axis.following
     heap = given.heap
     axis = AxisRecord(duplicate(heap, given, _AXIS_BYTES))
-    _survey(axis)
+    if not axis.span:
+        _survey(axis)
     if axis.shares_batch:
         _narrow(axis)
     taps, outputs, axis.key, axis.peak, axis.gain = axis.taps, axis.outputs, key, 1.0, 1.0

@@ -90,7 +90,8 @@ def resize(
     is_parsed = size is None or (
         type(size) is tuple and len(size) == 2 and type(size[0]) is int is type(size[1])
     )
-    if type(src) is not ndarray:
+    is_torch = type(src) is not ndarray and isinstance(src, getattr(sys.modules.get("torch"), "Tensor", ()))
+    if is_torch:
         if is_parsed and (result := repeat(options, src, out)) is not None:
             return result
         if needs_operator(src, like, out):
@@ -106,7 +107,9 @@ def resize(
     src_key = None if type(src) is Planes else kinds.quick_signature(src)
     out_key = None if out is None else kinds.quick_signature(out)
     if src_key is not None and (out is None or out_key is not None):
-        return call((src_key, out_key, options), src, out, find_call, options if is_parsed else None)
+        return call(
+            (src_key, out_key, options), src, out, find_call, options if is_torch and is_parsed else None
+        )
     return _resize_opened(src, out, options)
 
 

@@ -41,6 +41,8 @@ def _find_job(
     source, target = (as_strided(np.empty(1, np.uint8), sizes, each) for each in strides)
     try:
         with nullcontext() if may_compile else without_compiling():
-            return CpuJob(Plan.copying(row_bytes, sizes[1], DataType.U8), [source], target)
+            job = CpuJob(Plan.copying(row_bytes, sizes[1], DataType.U8), [source], target)
     except (NotCompiledError, ImportError):  # a Numba that does not suit this NumPy is no reason to fail
         return None
+    job.double_threads()  # staging is in no cache, and one core fetches it at a few GB/s
+    return job

@@ -132,6 +132,10 @@ class CpuJob:
     def variant(self) -> str:
         return self._pipelines[-1].variant(self._record.selector, self._record.method)
 
+    def double_threads(self) -> None:
+        """For work that takes about four times its estimate."""
+        self._threads = min(2 * self._threads, self._units)
+
     def run(self, src: Array, dst: Array) -> None:
         """On arrays of any rank that lie like the job's own. `src` is the first source, and the others must
         lie at the same distances from it. Nothing is checked."""

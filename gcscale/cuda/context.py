@@ -1,5 +1,4 @@
-"""One GPU: its primary context, which is the one that torch, CuPy and JAX use, and what all its streams
-share."""
+"""One GPU: its primary context, which torch, CuPy and JAX use too, and what all its streams share."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -32,13 +31,8 @@ class Context:
         self._functions: dict[tuple[str, frozenset[str]], LoadedKernel] = {}
 
         def attribute(name: str) -> int:
-            return int(
-                check(
-                    cu.cuDeviceGetAttribute(
-                        getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), device
-                    )
-                )
-            )
+            which = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+            return int(check(cu.cuDeviceGetAttribute(which, device)))
 
         self.architecture = 10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR")
         name = check(cu.cuDeviceGetName(256, device)).split(b"\0")[0].decode()
@@ -76,10 +70,8 @@ class Context:
         if function is None:
             code = compile_kernel(file, options, self.architecture)
             with self.current():
-                function = LoadedKernel(
-                    check(cu.cuModuleGetFunction(check(cu.cuModuleLoadData(code)), b"run"))
-                )
-            self._functions[file, options] = function
+                handle = check(cu.cuModuleGetFunction(check(cu.cuModuleLoadData(code)), b"run"))
+            function = self._functions[file, options] = LoadedKernel(handle)
         return function
 
 

@@ -6,7 +6,7 @@ import os
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from gcscale.core.errors import BackendUnavailableError, GCScaleError
@@ -94,9 +94,6 @@ class CudaDevice:
     def cuda_twin(self) -> "CudaDevice":
         return gpu_streams(self.gpu).shared
 
-    def exchange(self, src: Any, src_offset: int, dst: Any, dst_offset: int, size_bytes: int) -> None:
-        raise NotImplementedError("only a GL device can map its buffers")
-
 
 class AwaitedDevice(CudaDevice):
     """For a library that has no stream to share: each use is waited for."""
@@ -128,13 +125,10 @@ class GraphDevice(CudaDevice):
         _libc.sem_init(ctypes.c_void_p(self._semaphore), 0, 0)
         post = cu.CUhostFn(ctypes.cast(_libc.sem_post, ctypes.c_void_p).value)
         flags = cu.CUuserObject_flags.CU_USER_OBJECT_NO_DESTRUCTOR_SYNC
+        move = cu.CUuserObjectRetain_flags.CU_GRAPH_USER_OBJECT_MOVE
         with self:
             token = check(cu.cuUserObjectCreate(self._semaphore, post, 1, flags))
-            check(
-                cu.cuGraphRetainUserObject(
-                    graph, token, 1, cu.CUuserObjectRetain_flags.CU_GRAPH_USER_OBJECT_MOVE
-                )
-            )
+            check(cu.cuGraphRetainUserObject(graph, token, 1, move))
 
     def close_if_unused(self) -> bool:
         if _libc.sem_trywait(ctypes.c_void_p(self._semaphore)):
@@ -181,8 +175,8 @@ class GpuStreams:
             return self._graphs[int(number)]
 
 
-def is_capturing(stream: int, ask: Callable[[int], Any] = cu.cuStreamIsCapturing) -> bool:
-    return bool(ask(stream)[1])
+def is_capturing(stream: int) -> bool:
+    return bool(cu.cuStreamIsCapturing(stream)[1])
 
 
 _libc = ctypes.CDLL(None)

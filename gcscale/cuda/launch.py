@@ -129,4 +129,4 @@ class CudaLaunch:
             lease = Lease(self.device.memory.take(len(self._constants)))
             lease.buffer.write(self._constants)
             self._uploaded = lease
-        return self._uploaded.buffer.origin
+        return int(self._uploaded.buffer.origin)

@@ -1,7 +1,6 @@
 """CUDA memory. Each stream has a pool of its own, so a buffer that is given back can be reused at once."""
 
-import ctypes
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -19,16 +18,13 @@ class Address:
     """A caller's memory, in place of a buffer. `origin` is the address of offset 0."""
 
     __slots__ = ("origin",)
+    whole: ClassVar[Any]  # all of memory
 
     def __init__(self, origin: int) -> None:
         self.origin = origin
 
-    @property
-    def whole(self) -> Any:
-        return _ALL_MEMORY
 
-
-_ALL_MEMORY = Address(0)
+Address.whole = Address(0)
 
 
 class CudaBuffer(Buffer):
@@ -40,7 +36,7 @@ class CudaBuffer(Buffer):
 
     @property
     def whole(self) -> Any:
-        return _ALL_MEMORY
+        return Address.whole
 
     def write(self, data: bytes | memoryview, offset: int = 0) -> None:
         self.memory.upload(self, offset, np.frombuffer(data, np.uint8))
@@ -74,9 +70,7 @@ class PinnedStaging(CudaBuffer, Staging):
     def _allocate(self) -> int:
         self._event = check(cu.cuEventCreate(cu.CUevent_flags.CU_EVENT_DISABLE_TIMING))
         address = int(check(cu.cuMemHostAlloc(self.size_bytes, cu.CU_MEMHOSTALLOC_DEVICEMAP)))
-        self.array = np.frombuffer(
-            memoryview((ctypes.c_ubyte * self.size_bytes).from_address(address)), np.uint8
-        )[MARGIN_BYTES:]
+        self.map_array(address)
         return address
 
     _free = staticmethod(cu.cuMemFreeHost)
@@ -107,9 +101,8 @@ class CudaPool(BufferPool):
         return self._take_unused(PinnedStaging, size_bytes)
 
     def copy(self, src: Any, src_offset: int, dst: Any, dst_offset: int, size_bytes: int) -> None:
-        check(
-            cu.cuMemcpyAsync(dst.origin + dst_offset, src.origin + src_offset, size_bytes, self.device.stream)
-        )
+        to, source = dst.origin + dst_offset, src.origin + src_offset
+        check(cu.cuMemcpyAsync(to, source, size_bytes, self.device.stream))
 
     def upload_briefly(self, data: bytes) -> int:
         """The address of `data`, until the stream reaches the next such upload; or 0 if it is too large."""

@@ -3,7 +3,10 @@
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache, lru_cache
+from importlib import import_module
 from typing import Any
+
+import numpy as np
 
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.frame_list import FrameList
@@ -165,7 +168,12 @@ class CupyArray(DLPackTensor):
 
 
 class JaxArray(DLPackTensor):
-    """A result is a new array of JAX's own, which is filled before anyone else has seen it."""
+    """Work goes on the stream on which JAX computes. Its allocator relies on that stream's order, so a source
+    may be dropped or donated at once. A result is a new array, filled before anyone else has seen it."""
+
+    def _find_device(self, ordinal: int) -> CudaDevice:
+        stream = _find_jax_stream(self.tensor.device)
+        return super()._find_device(ordinal) if stream is None else gpu_streams(ordinal).device(stream)
 
     def writable(self, info: TensorInfo, layout: DataLayout) -> Operand:
         raise ArgumentError("out is a JAX array, which is read-only; drop out")
@@ -173,6 +181,31 @@ class JaxArray(DLPackTensor):
     def new_result(self, info: TensorInfo, layout: DataLayout) -> Container:
         made = self._library.empty(info.shape, info.data_type.plain.value, device=self.tensor.device)
         return JaxArray(made, self._library)
+
+    def finish(self) -> Any:
+        """JAX's transfers wait only for the event at which an array was defined. Donating it to a
+        computation that does nothing defines it again, after our work."""
+        self._capsule = None  # which would prevent that
+        return _jax_identity()(self.tensor)
+
+
+@cache
+def _find_jax_stream(device: Any) -> int | None:
+    """JAX shows it only to a kind of callback that older releases lack."""
+    jax, streams = sys.modules["jax"], []
+    try:
+        callback = import_module("jax.experimental.buffer_callback").buffer_callback
+    except ImportError:
+        return None
+    probe = jax.device_put(np.zeros(1, np.float32), device)
+    callback(lambda context, *_: streams.append(context.stream), probe)(probe).block_until_ready()
+    return int(streams[0])
+
+
+@cache
+def _jax_identity() -> Any:
+    jax = sys.modules["jax"]
+    return jax.jit(jax.lax.optimization_barrier, donate_argnums=0)  # a plain identity would be skipped
 
 
 class _ExportedResult(DeviceTensor):
@@ -202,7 +235,16 @@ def _torch_allocator(
     torch, info = sys.modules["torch"], TensorInfo(shape, data_type.plain, memory_layout)
     shape, steps = shape_in(layout, info), _dense_steps(info, layout)
     dtype, empty = getattr(torch, info.data_type.value), torch.empty_strided
-    return lambda: empty(shape, steps, dtype=dtype, device=device)
+    # torch's generated code allocates with this, in half the time, but only on the current device.
+    quick = device.type == "cuda" and getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None)
+    ordinal, current_device = device.index, torch._C._cuda_getDevice
+
+    def allocate() -> Any:
+        if quick and current_device() == ordinal:
+            return quick(shape, steps, dtype)
+        return empty(shape, steps, dtype=dtype, device=device)
+
+    return allocate
 
 
 @lru_cache(maxsize=1024)

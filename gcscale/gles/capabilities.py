@@ -11,7 +11,7 @@ def query_limits(gl: Functions) -> Limits:
     block_bytes = min(gl.integer(0x90DE) % 2**32, 2**31 - 256)
     textures = "GL_EXT_texture_buffer" in offered and 4 * gl.integer(0x8C2B) >= block_bytes
     alignments = [16, gl.integer(0x90DF), gl.integer(0x8A34), gl.integer(0x919F) if textures else 1]
-    vendor, renderer = (gl.get_string(name).decode() for name in (VENDOR, RENDERER))
+    vendor, renderer = gl.string(VENDOR), gl.string(RENDERER)
     nvidia_compiler = vendor.startswith("NVIDIA")
     limits = Limits(
         invocations=min(gl.integer(0x90EB), gl.indexed_integer(0x91BF, 0)),

@@ -22,13 +22,9 @@ class ContextLock:
         self.mutex = threading.RLock()  # may be held by itself, but then the device must not be locked
         self.held: Callable[[], bool] = self.mutex._is_owned  # type: ignore[attr-defined]
         self._binding, self._timeline, self._finish = binding, timeline, finish
-        self._bound = self._interrupted = False
+        self.is_open = False  # the thread that holds `mutex` has the context current, and may give commands
+        self._interrupted = False
         self._exits: dict[int, object] = {}  # for each thread, a weak reference to its exit
-
-    @property
-    def is_open(self) -> bool:
-        """Whether the thread that holds `mutex` has the context current, and may be giving commands."""
-        return self._bound
 
     def is_free(self) -> bool:
         """Whether no thread holds it or waits for it."""
@@ -47,12 +43,12 @@ class ContextLock:
         switched = self._binding.enter() or self._interrupted
         if switched:
             self._timeline.follow()
-        self._bound, self._interrupted = True, False
+        self.is_open, self._interrupted = True, False
         return switched
 
     def _leave(self, *_: object) -> None:
         self._finish()
-        self._bound = False
+        self.is_open = False
         self._binding.leave()
         self.mutex.release()
         self._exits.pop(get_ident(), None)
@@ -63,9 +59,9 @@ class ContextLock:
         if not self.held():
             return
         try:
-            if self._bound:
+            if self.is_open:
                 self._timeline.publish()
-            self._bound, self._interrupted = False, True
+            self.is_open, self._interrupted = False, True
             self._binding.leave()
         finally:
             self.mutex.release()

@@ -53,7 +53,7 @@ class OwnContext:
         try:
             api, self._roaming = ES_3_1, egl.create_context(display, ES_3_1)
         except BackendUnavailableError:
-            api, self._roaming = GL_4_3, egl.create_desktop_context(display)
+            api, self._roaming = GL_4_3, egl.create_context(display, GL_4_3)
         self._home: int | None = None
         # GLX cannot bind a context over one of EGL's, so where X is in use nothing stays current.
         if not os.environ.get("DISPLAY"):

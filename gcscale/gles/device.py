@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from threading import get_ident
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import moderngl
 
@@ -20,7 +20,6 @@ from gcscale.gles.context_lock import ContextLock
 from gcscale.gles.current_context import Binding, ContextLostError, wrap_in_moderngl
 from gcscale.gles.launch import GLLaunch
 from gcscale.gles.memory import GLBuffer, GLPool
-from gcscale.gles.overlap import Overlap
 from gcscale.gles.registry import Registry
 from gcscale.gles.slabs import SlabPart, Slabs
 from gcscale.gles.timeline import Timeline
@@ -65,7 +64,9 @@ class GLDevice:
         self._binding, self.gl = binding, binding.gl
         self.timeline, self.passive = Timeline(self.gl), _Passive(self)
         self._lock = ContextLock(binding, self.timeline, self._finish)
-        self.queue = CallQueue(self.timeline, Overlap(self.barrier))
+        self.queue = CallQueue()
+        # The buffers that dispatches have used since the last barrier, and whether each was written.
+        self.unordered: dict[GLBuffer, bool] = {}
         self._dropped: deque[Releasable] = deque()
         self._closed = False
         self.last_dispatch: object = None  # whose bindings are still in place
@@ -75,9 +76,7 @@ class GLDevice:
             binding.enter()
             self.context = wrap_in_moderngl(self.gl)
             self.limits = query_limits(self.gl)
-            renderer, version = (
-                self.gl.get_string(name).decode() for name in (functions.RENDERER, functions.VERSION)
-            )
+            renderer, version = self.gl.string(functions.RENDERER), self.gl.string(functions.VERSION)
             self._drain_errors()  # moderngl's set-up makes desktop-only calls
         finally:
             binding.leave()
@@ -116,13 +115,12 @@ class GLDevice:
                         self.binding_points.rebind_program(self.limits.es_shaders)
             except ContextLostError:
                 self._lose()
-        queue = self.queue
-        if queue.calls or queue.overlap.written:
-            queue.run()
-
-    def _finish(self) -> None:
         if self.queue.calls:
             self.queue.run()
+        if self.unordered:
+            self.barrier()
+
+    def _finish(self) -> None:
         if self._dropped:
             self._release_dropped()
         if self.binding_points.may_hold_large:
@@ -169,13 +167,10 @@ class GLDevice:
         return GLLaunch(self, schedule)
 
     def cuda_twin(self) -> Device | None:
-        return self._cuda_exchange.twin if "NVIDIA" in self.info.version else None
-
-    def exchange(self, src: Any, src_offset: int, dst: Any, dst_offset: int, size_bytes: int) -> None:
-        self._cuda_exchange.copy(src, src_offset, dst, dst_offset, size_bytes)
+        return self.cuda_exchange.twin if "NVIDIA" in self.info.version else None
 
     @cached_property
-    def _cuda_exchange(self) -> "CudaExchange":
+    def cuda_exchange(self) -> "CudaExchange":
         from gcscale.gles.cuda_exchange import CudaExchange  # it needs the `cuda` extra
 
         return CudaExchange(self)
@@ -186,7 +181,12 @@ class GLDevice:
             self._refuse()
         queue, call = self.queue, (launch, buffers, get_ident())
         with self._lock.mutex:
-            if queue.add(call) and not self._lock.is_open:
+            if self._lock.is_open:  # by this thread, which has therefore run the queue
+                launch.run(buffers)
+                if self.unordered:
+                    self.barrier()
+                return
+            if queue.add(call):
                 return
             seconds = queue.seconds
         try:
@@ -202,6 +202,7 @@ class GLDevice:
     def barrier(self) -> None:
         """Let the next dispatch see what those so far have written."""
         self.context.memory_barrier(self._barrier_bits)
+        self.unordered.clear()
 
     def take(self, size_bytes: int) -> GLBuffer:
         """Memory for a tensor. A loop that drops each result gets the last one back with no GL call."""

@@ -1,7 +1,4 @@
-"""Headless EGL through ctypes: find displays and make contexts on them.
-
-glcontext makes desktop GL only, so ES contexts are made here and handed to moderngl.
-"""
+"""Headless EGL through ctypes: find displays, and make the ES contexts that moderngl cannot."""
 
 import ctypes
 import os
@@ -12,8 +9,6 @@ from dataclasses import dataclass
 from functools import cache
 from glob import glob
 from typing import Any
-
-import glcontext
 
 from gcscale.core.errors import BackendUnavailableError
 from gcscale.gles import llvm_guard
@@ -47,7 +42,6 @@ GL_4_3 = Api(0x30A2, 0x08, (_MAJOR, 4, _MINOR, 3, _PROFILE, 1))
 class Display:
     label: str
     handle: int
-    device_index: int | None = None
 
 
 def _attributes(*values: int) -> Any:
@@ -132,7 +126,7 @@ class EGL:
         for index, handle in enumerate(handles[: count.value]):
             software = b"EGL_MESA_device_software" in (describe(handle, _EXTENSIONS) or b"")
             label = f"{'software' if software else 'gpu'}:{index}"
-            found.append(Display(label, self._platform_display(_PLATFORM_DEVICE, handle), index))
+            found.append(Display(label, self._platform_display(_PLATFORM_DEVICE, handle)))
         return sorted(found, key=lambda each: each.label.startswith("software"))
 
     def unlisted_displays(self) -> Iterator[Display]:
@@ -175,26 +169,6 @@ class EGL:
             return int(self._check(next(filter(None, attempts), 0), "eglCreateContext"))
         finally:
             self._bind_api(previous)
-
-    def create_desktop_context(self, display: Display) -> int:
-        """A GL 4.3 context from glcontext, for drivers that offer no ES."""
-        if display.device_index is None:  # glcontext would make it on another display
-            raise BackendUnavailableError("no OpenGL ES 3.1")
-        saved, api = self.current(), self._bound_api()
-        try:
-            glcontext.get_backend_by_name("egl")(
-                mode="standalone",
-                glversion=430,
-                device_index=display.device_index,
-                libegl=self.path,
-                libgl="libGL.so.1",
-            )
-            return int(self.current_context())
-        except Exception as error:  # glcontext raises plain Exception
-            raise BackendUnavailableError(f"no desktop GL 4.3 ({error})") from None
-        finally:
-            self.make_current(saved[0] or display.handle, *saved[1:])
-            self._bind_api(api)
 
     def _extensions_of(self, display: int | None) -> set[bytes]:
         """Those of a display, or of the library itself."""

@@ -58,11 +58,9 @@ class Functions:
         self.gen_textures = quick("glGenTextures", None, c_int, c_void_p)
         self.active_texture = quick("glActiveTexture", None, c_uint)
         self.bind_texture = quick("glBindTexture", None, c_uint, c_uint)
-        self.is_es = (self.get_string(VERSION) or b"").startswith(b"OpenGL ES")
-        self.extensions = {
-            self.get_indexed_string(_EXTENSIONS, index).decode()
-            for index in range(self.integer(_EXTENSION_COUNT))
-        }
+        self.is_es = self.string(VERSION).startswith("OpenGL ES")
+        count = self.integer(_EXTENSION_COUNT)
+        self.extensions = {self.get_indexed_string(_EXTENSIONS, index).decode() for index in range(count)}
         # The rest belong to extensions. Call the first two only where `Limits` says that they exist.
         suffix = "EXT" if self.is_es else ""
         if self.extensions & {"GL_EXT_buffer_storage", "GL_ARB_buffer_storage"}:
@@ -75,6 +73,9 @@ class Functions:
         for vendor in ("KHR", "EXT"):
             if self.is_es and f"GL_{vendor}_robustness" in self.extensions:
                 self.reset_status = quick(f"glGetGraphicsResetStatus{vendor}", c_uint)
+
+    def string(self, name: int) -> str:
+        return str((self.get_string(name) or b"").decode())
 
     def integer(self, name: int) -> int:
         value = ctypes.c_int64()

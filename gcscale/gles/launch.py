@@ -6,7 +6,6 @@ from typing import Any
 from gcscale.gles import functions as gl
 from gcscale.gles.binding_points import LARGE_BYTES
 from gcscale.gles.memory import GLBuffer
-from gcscale.gles.overlap import Overlap
 from gcscale.gpu.library import GCKernelLibrary
 from gcscale.gpu.plan.dispatch import Range
 from gcscale.gpu.plan.records import PARAMS_BYTES
@@ -70,34 +69,32 @@ class GLLaunch:
         # Only a lone dispatch between two tensors may overlap with other calls, or keep its bindings.
         self._is_simple = len(dispatches) == 1 and dispatches[0].src.slot == SRC and not dispatches[0].items
 
-    def run(self, buffers: Sequence[GLBuffer], overlap: Overlap) -> None:
-        """Call it with the device locked. It may leave its last barrier to `overlap`."""
-        device = self.device
+    def run(self, buffers: Sequence[GLBuffer]) -> None:
+        """Call it with the device locked. A barrier costs a GPU as much as a small resize does, so a lone
+        dispatch gives none, and leaves its buffers in `device.unordered`."""
+        device, unordered = self.device, self.device.unordered
         if self._uploaded is None:
             self._uploaded = device.memory.upload_constants(self._constants)
         if self._unbinds:
             device.binding_points.may_hold_large = True
-        constants = self._uploaded
-        assert constants is not None
         if not self._is_simple or (len(buffers) > 2 and not self._steps[0][1].chroma):
-            overlap.end()
-            self._run_steps(constants, buffers, last_barrier=True)
+            if unordered:
+                device.barrier()
+            self._run_steps(self._uploaded, buffers, last_barrier=True)
             return
-        overlap.admit(buffers[1], buffers[0], buffers[2:])
+        if buffers[0] in unordered or (unordered and any(map(unordered.get, buffers))):
+            device.barrier()
+        for buffer in buffers:
+            unordered[buffer] = buffer is buffers[0]
         if device.last_dispatch == (self, buffers):  # binding again would flush the device's constant caches
             pipeline, dispatch, _ = self._steps[0]
             pipeline.dispatch(dispatch.grid.groups, dispatch.cost.seconds, barrier=False)
         else:
-            self._run_steps(constants, buffers, last_barrier=False)
+            self._run_steps(self._uploaded, buffers, last_barrier=False)
             device.last_dispatch = self, buffers
 
     def _run_steps(self, constants: GLBuffer, buffers: Sequence[GLBuffer], *, last_barrier: bool) -> None:
-        device, schedule, handle, origin = (
-            self.device,
-            self._schedule,
-            constants.handle,
-            constants.origin,
-        )
+        device, schedule, handle, origin = self.device, self._schedule, constants.handle, constants.origin
         device.last_dispatch, scratch = None, []
         try:
             for size_bytes in schedule.scratch_bytes:

@@ -137,8 +137,7 @@ class MappedStaging(GLBuffer, Staging):
             device.gl.delete_buffer(name)
             device.check()
             raise DeviceError(f"cannot map {self.size_bytes} bytes of staging memory; free some memory")
-        mapped = (ctypes.c_ubyte * self.size_bytes).from_address(address)
-        self.array = np.frombuffer(memoryview(mapped), np.uint8)[MARGIN_BYTES:]
+        self.map_array(address)
         self.memory.mapped.add(self)
         handle: moderngl.Buffer = device.context.external_buffer(name, self.size_bytes)
         return handle
@@ -177,11 +176,7 @@ class GLPool(BufferPool):
         self.device.timeline.dirty = True
         context.memory_barrier(gl.BUFFER_UPDATE_BARRIER)
         context.copy_buffer(
-            dst.handle,
-            src.handle,
-            size_bytes,
-            read_offset=src.origin + src_offset,
-            write_offset=dst.origin + dst_offset,
+            dst.handle, src.handle, size_bytes, src.origin + src_offset, dst.origin + dst_offset
         )
 
     def _allocate(self, kind: type[B], size_bytes: int) -> B:

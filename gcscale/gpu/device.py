@@ -83,9 +83,6 @@ class Device(Protocol):
     def cuda_twin(self) -> "Device | None":
         """The `cuda` device whose memory CUDA libraries can share, if this one is on an NVIDIA GPU."""
 
-    def exchange(self, src: Any, src_offset: int, dst: Any, dst_offset: int, size_bytes: int) -> None:
-        """Copy between a GL buffer and a CUDA one, either way, and wait for that. Only `gles` can."""
-
 
 def get_device(backend: str = "gles") -> Device:
     """The default device of a driver."""
@@ -108,6 +105,5 @@ def _driver(backend: str) -> Any:
     except ModuleNotFoundError as error:
         raise BackendUnavailableError(
             f"backend {backend!r} needs {error.name}: pip install {error.name}. To resize on the CPU "
-            f"instead, "
-            "pip install 'gcscale[cpu]' and leave the backend at 'auto'"
+            "instead, pip install 'gcscale[cpu]' and leave the backend at 'auto'"
         ) from error

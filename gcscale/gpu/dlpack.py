@@ -36,20 +36,6 @@ class Strided(NamedTuple):
     data_type: DataType
     ordinal: int
 
-    @property
-    def is_dense(self) -> bool:
-        """Whether it is in C order with no gaps."""
-        step = self.data_type.size_bytes
-        for size, stride in zip(self.shape[::-1], self.strides_bytes[::-1], strict=True):
-            if size > 1 and stride != step:
-                return False
-            step *= size
-        return True
-
-    def transposed(self, axes: Sequence[int]) -> "Strided":
-        shape, strides = (tuple([each[axis] for axis in axes]) for each in (self.shape, self.strides_bytes))
-        return Strided(self.address, shape, strides, self.data_type, self.ordinal)
-
 
 class _Tensor(ctypes.Structure):
     _fields_ = (

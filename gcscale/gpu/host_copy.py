@@ -15,24 +15,22 @@ from gcscale.support.processors import available_processors
 _LEAST_PIECE_BYTES, _MOST_PIECE_BYTES = 700 << 10, 2 << 20
 _MOST_PLANES = 3
 _THREADS = min(8, available_processors())
-
-
-def copy_array(device: Device, dst: Array, src: Array) -> None:
-    """`dst[...] = src`, on several threads if it is large."""
-    if dst.nbytes < _LEAST_PIECE_BYTES:
-        _copy(dst, src)
-    else:
-        copy_arrays(device, [(dst, src)])
+# Profiles of hosts on which the CPU kernel compiles in a few seconds. A board uses it only if it is compiled.
+_QUICK_HOSTS = ("cuda", "nvidia", "amd", "intel")
 
 
 def copy_arrays(device: Device, pairs: Sequence[tuple[Array, Array]]) -> None:
-    """Each (dst, src), for the staging of `device`."""
-    total = sum([dst.nbytes for dst, _ in pairs])
+    """`dst[...] = src` for each (dst, src), to or from the staging of `device`."""
+    total, limits = sum([dst.nbytes for dst, _ in pairs]), device.limits
+    if total < _LEAST_PIECE_BYTES:
+        for dst, src in pairs:
+            _copy(dst, src)
+        return
     # A software driver's own threads need the cores.
-    is_few_and_large = len(pairs) <= _MOST_PLANES and total >= _LEAST_PIECE_BYTES
-    if is_few_and_large and not device.limits.software and (copy_rows := _find_cpu_copier()):
-        # `gles` runs where compiling would take longest, so it only uses code that is already there.
-        pairs = [pair for pair in pairs if not copy_rows(*pair, may_compile=device.backend == "cuda")]
+    if len(pairs) <= _MOST_PLANES and not limits.software and (copy_rows := _find_cpu_copier()):
+        pairs = [
+            each for each in pairs if not copy_rows(*each, may_compile=limits.profile.name in _QUICK_HOSTS)
+        ]
     if pairs:
         _copy_on_python_threads(pairs, total)
 
@@ -49,9 +47,7 @@ def _find_cpu_copier() -> Callable[..., bool] | None:
 def _copy_on_python_threads(pairs: Sequence[tuple[Array, Array]], total: int) -> None:
     """Threads take pieces as they wake, so a late one delays nobody."""
     piece_bytes = min(max(total // _THREADS, _LEAST_PIECE_BYTES), _MOST_PIECE_BYTES)
-    spare = (
-        piece_bytes * 2 // 3 if len(pairs) > 1 else 0
-    )  # or a frame's planes would each be cut too coarsely
+    spare = piece_bytes * 2 // 3 if len(pairs) > 1 else 0  # or a frame's planes would be cut too coarsely
     pieces = deque(
         piece for dst, src in pairs for piece in _pieces(dst, src, (dst.nbytes + spare) // piece_bytes)
     )
@@ -101,13 +97,13 @@ def _copy(dst: Array, src: Array) -> None:
         dst[...] = src
 
 
-_Request = tuple[deque[tuple[Array, Array]], threading.Lock, list[Exception]]
+_CopyOrder = tuple[deque[tuple[Array, Array]], threading.Lock, list[Exception]]
 
 
 @cache
-def _requests() -> "SimpleQueue[_Request]":
+def _requests() -> "SimpleQueue[_CopyOrder]":
     """Bare threads: an executor's futures cost more than copying a megabyte does."""
-    requests: SimpleQueue[_Request] = SimpleQueue()
+    requests: SimpleQueue[_CopyOrder] = SimpleQueue()
 
     def serve() -> None:
         while True:

@@ -7,13 +7,12 @@ from gcscale.core.operand import DevicePlane, Operand
 from gcscale.core.plan import Plan
 from gcscale.core.view import View
 from gcscale.gpu import staging, transfer
-from gcscale.gpu.device import Device, Launch
+from gcscale.gpu.device import Device
 from gcscale.gpu.host_items import run_through_staging
-from gcscale.gpu.host_tiles import HostPart, HostTiles, Lap
+from gcscale.gpu.host_run import Lap
+from gcscale.gpu.host_tiles import HostPart, HostTiles
 from gcscale.gpu.memory import Lease
 from gcscale.gpu.plan.dispatch import Dispatch
-from gcscale.gpu.plan.schedule import Chroma, Schedule
-from gcscale.gpu.plan.task import Task
 from gcscale.gpu.scale_kernel import GCScaleKernel
 from gcscale.gpu.trial import passes_trial
 from gcscale.gpu.verification import load_verified
@@ -29,8 +28,11 @@ class HostData:
         self._tiles: dict[object, HostTiles] = {}
 
     def run(self, device: Device, sources: Sequence[Operand], dst: Operand, lap: Lap | None = None) -> None:
-        """A result on the host is ready on return; one on a device is queued. `lap` is told when each phase
-        of a host array's journey ends."""
+        """A result on the host is ready on return; one on a device is queued."""
+        is_plain = sources[0].device is None and dst.device in (None, device) and not device.memory.lent
+        if is_plain and self._kernel.configuration[2].uniform:
+            self._tiles_for(device, sources, dst).run(sources, dst, lap)
+            return
         target = transfer.borrow(device, dst)
         sources = [each if each.device is device else transfer.borrow(device, each) for each in sources]
         if device.memory.lent:
@@ -47,7 +49,7 @@ class HostData:
         elif not plan.uniform:
             run_through_staging(device, plan, sources, dst, partial(self._run_part, device))
         elif sources[0].device is None:
-            _run_tiles(self._tiles_for(device, sources, dst), sources, dst, lap)
+            self._tiles_for(device, sources, dst).run(sources, dst, lap)
         else:
             array = dst.planes[0]
             view = View.packed(array.shape, array.itemsize, transfer.is_planar(array))
@@ -59,39 +61,29 @@ class HostData:
         """Run some of the plan's items, as a plan of their own."""
         kernel = GCScaleKernel()
         kernel.configure_plan(*self._kernel.configuration[:2], plan)
-        HostData(kernel).run(device, sources, dst)
+        HostData(kernel)._run(device, sources, dst, None)
         self._kernel.variant = kernel.variant
 
     def _tiles_for(self, device: Device, sources: Sequence[Operand], result: Operand) -> HostTiles:
         kernel, src, dst = self._kernel, sources[0].planes[0], result.planes[0]
         kernel.runs += 1
-        repeats, on_device = kernel.repeats_on(device), isinstance(dst, DevicePlane)
-        key = device, src.shape, src.strides, dst.view if on_device else dst.strides, repeats
+        repeats = kernel.repeats_on(device)
+        key = device, src.shape, src.strides, dst.view if result.device else dst.strides, repeats
         tiles = self._tiles.get(key)
         if tiles is None:
+            source, target = HostPart.of(src), dst.view if result.device else HostPart.of(dst)
+            task, plan = kernel.task_for(source.shape, target.shape), kernel.configuration[2]
 
-            def load(task: Task, src: View, dst: View, chroma: Chroma) -> tuple[Schedule, Launch]:
-                schedule = kernel.new_schedule(device.limits, repeats).add(task, src, dst, chroma=chroma)
-                return schedule, device.load(schedule)
-
-            source, target = HostPart.of(src), dst.view if on_device else HostPart.of(dst)
-
-            def load_tiles() -> tuple[HostTiles, list[Dispatch]]:
-                made = HostTiles(device, load, kernel.task_for(source.shape, target.shape), source, target)
+            def load() -> tuple[HostTiles, list[Dispatch]]:
+                new_schedule = partial(kernel.new_schedule, device.limits, repeats)
+                made = HostTiles(device, new_schedule, task, source, target)
                 return made, made.dispatches
 
             def passes(made: HostTiles) -> bool:
-                plan = kernel.configuration[2]
-                return passes_trial(device, plan, sources, result, partial(_run_tiles, made))
+                return passes_trial(device, plan, sources, result, made.run)
 
-            tiles = load_verified(device, target.shape, load_tiles, passes)
             if len(self._tiles) >= _KEPT_TILINGS:
                 self._tiles = {}
-            self._tiles[key] = tiles
+            tiles = self._tiles[key] = load_verified(device, target.shape, load, passes)
         kernel.variant = tiles.variant
         return tiles
-
-
-def _run_tiles(tiles: HostTiles, sources: Sequence[Operand], dst: Operand, lap: Lap | None = None) -> None:
-    target = dst.planes[0]
-    tiles.run(sources[0].planes, target if dst.device is None else target.buffer, lap)

@@ -1,10 +1,14 @@
 """Device memory, and the pool that keeps it for reuse. A driver supplies the kinds of buffer."""
 
+import ctypes
 import sys
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, TypeVar
+
+import numpy as np
 
 from gcscale.core.errors import DeviceError, GCScaleError
 from gcscale.core.tensor_info import ceil_to_multiple
@@ -46,6 +50,10 @@ class Staging(Buffer):
 
     array: Array
 
+    def map_array(self, address: int) -> None:
+        mapped = (ctypes.c_ubyte * self.size_bytes).from_address(address)
+        self.array = np.frombuffer(memoryview(mapped), np.uint8)[MARGIN_BYTES:]
+
     def flush(self, size_bytes: int) -> None:
         """Show the device what the host has written."""
 
@@ -65,7 +73,7 @@ class Lease:
     """Owns a buffer, and gives it back when the last holder lets go. Work queued on it still runs."""
 
     def __init__(self, buffer: Buffer) -> None:
-        self.buffer = buffer
+        self.buffer: Any = buffer
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if is_finalizing():  # this module's names may be gone
@@ -158,6 +166,7 @@ class BufferPool(ABC):
         buffer.destroy()
 
 
+@lru_cache(maxsize=256)
 def size_class(size_bytes: int) -> int:
     """Sizes, with their margins, are rounded up by an eighth at most, so that near ones share buffers."""
     size_bytes += 2 * MARGIN_BYTES

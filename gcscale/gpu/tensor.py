@@ -19,6 +19,8 @@ from gcscale.gpu import dlpack, transfer
 from gcscale.gpu.device import Device, get_device
 from gcscale.gpu.memory import Lease, give_back
 
+_ALWAYS_COPIES = "a GCTensor is in device memory, so reading it copies; drop copy=False"
+
 
 class GCTensor:
     """Describe it, configure the kernels that use it (they may add padding), then allocate it.
@@ -34,6 +36,13 @@ class GCTensor:
         self._closed = False
         check_kind("info", info, TensorInfo)
         self.info = info
+
+    @classmethod
+    def of_checked(cls, info: TensorInfo, device: Device, size_bytes: int) -> "GCTensor":
+        """For gcscale's own use: an allocated tensor like one that has passed `allocate`."""
+        tensor = cls(info.clone(), device)
+        tensor._buffer, tensor.info.is_resizable = device.take(size_bytes), False
+        return tensor
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -102,8 +111,7 @@ class GCTensor:
 
     def close(self) -> None:
         buffer, self._buffer, self._closed = self._buffer, None, True
-        vars(self).pop("operand", None)
-        vars(self).pop("frame_row", None)
+        self._forget_place()
         if self._lease is not None:
             self._lease = None
         elif buffer is not None:
@@ -119,7 +127,7 @@ class GCTensor:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
-            raise ArgumentError("a GCTensor is in device memory, so reading it copies; drop copy=False")
+            raise ArgumentError(_ALWAYS_COPIES)
         return np.asarray(self.numpy(), dtype)
 
     def __dlpack__(
@@ -143,9 +151,7 @@ class GCTensor:
             )
         if place[0] == dlpack.CPU:
             if copy is False:
-                raise dlpack.ExportError(
-                    "a GCTensor is in device memory, so reading it copies; drop copy=False"
-                )
+                raise dlpack.ExportError(_ALWAYS_COPIES)
             return dlpack.flag_as_copy(dlpack.export_array(self.numpy(), info.data_type, max_version))
         if copy:
             return dlpack.flag_as_copy(self._dense_cuda_copy().__dlpack__(max_version=max_version))
@@ -153,8 +159,7 @@ class GCTensor:
             moved = self._dense_cuda_copy()
             self._buffer, moved._buffer, self._device = moved._buffer, self._buffer, moved._device
             info.padding = moved.info.padding
-            vars(self).pop("operand", None)
-        vars(self).pop("frame_row", None)
+            self._forget_place()
         self._lease = self._lease or Lease(self.buffer)
         self.device.synchronize()
         memory = dlpack.Strided(
@@ -165,6 +170,10 @@ class GCTensor:
     def __dlpack_device__(self) -> tuple[int, int]:
         twin: Any = self.device.cuda_twin()
         return (dlpack.CPU, 0) if twin is None else (dlpack.CUDA, twin.gpu)
+
+    def _forget_place(self) -> None:
+        if vars(self).pop("operand", None):
+            vars(self).pop("frame_row", None)
 
     def _dense_cuda_copy(self) -> "GCTensor":
         info = self.info.clone()
@@ -177,9 +186,8 @@ class GCTensor:
         raise ArgumentTypeError("a GCTensor belongs to this process's device; pickle or copy its .numpy()")
 
     def __repr__(self) -> str:
-        return (
-            f"GCTensor(shape={self.shape}, dtype={self.info.data_type.value}, {self.info.data_layout.value})"
-        )
+        info = self.info
+        return f"GCTensor(shape={self.shape}, dtype={info.data_type.value}, {info.data_layout.value})"
 
     @property
     def _placement(self) -> tuple[int, tuple[int, ...]]:
@@ -189,14 +197,6 @@ class GCTensor:
 @lru_cache(maxsize=1024)
 def _view(shape: tuple[int, ...], data_type: DataType, layout: DataLayout, padding: PaddingSize) -> View:
     return View.of(TensorInfo(shape, data_type, layout, padding=padding))
-
-
-def aligned(info: TensorInfo) -> TensorInfo:
-    """`info` with, unless it has padding already, the padding that suits the kernels."""
-    info = info.clone()
-    if not any(info.padding):
-        info.padding = aligned_padding(info)
-    return info
 
 
 def to_device(
@@ -214,6 +214,7 @@ def to_device(
         array.shape, data_type or parse_data_type(array.dtype), parse_layout(layout, array.shape)
     )
     check_tensor(info, "array")
-    tensor = GCTensor(aligned(info), device)
+    info.padding = aligned_padding(info)
+    tensor = GCTensor(info, device)
     tensor.write(array)
     return tensor

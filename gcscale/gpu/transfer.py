@@ -1,15 +1,11 @@
-"""Moving data to and from a device: host arrays through staging, and buffers of the other driver.
-
-Copies into and out of staging take neither the device's lock nor the GIL, so they overlap with
-other threads' work and with the device's.
-"""
+"""Copying data to and from a device: host arrays through staging, and buffers of the other driver."""
 
 import copy
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
 from itertools import accumulate
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
@@ -20,26 +16,19 @@ from gcscale.core.tensor_info import ceil_to_multiple
 from gcscale.core.types import Array
 from gcscale.core.view import View
 from gcscale.gpu.device import Device
-from gcscale.gpu.host_copy import copy_array
-from gcscale.gpu.memory import Buffer, Lease, Staging
+from gcscale.gpu.host_copy import copy_arrays
+from gcscale.gpu.memory import Buffer, Lease
 from gcscale.gpu.plan.schedule import Schedule
 from gcscale.gpu.plan.task import Task
 from gcscale.gpu.verification import load_uniform
 
 CHUNK_BYTES = 32 << 20
 _HELD_BYTES = 256 << 20  # of a frame that is uploaded whole, for several plans to read
-# A shader reads staging across the bus, unless it would fetch much of it twice: then it is copied first.
-_MOST_READS, _MOST_REREAD_BYTES = 1.45, 3 << 20
 
 
-@contextmanager
-def staging(device: Device, size_bytes: int, *, download: bool = False) -> Iterator[Staging]:
+def take_staging(device: Device, size_bytes: int, *, download: bool = False) -> Lease:
     with device.passive:
-        buffer = device.memory.take_staging(size_bytes, download=download)
-    try:
-        yield buffer
-    finally:
-        device.drop(buffer)
+        return Lease(device.memory.take_staging(size_bytes, download=download))
 
 
 def is_planar(array: Array) -> bool:
@@ -47,75 +36,47 @@ def is_planar(array: Array) -> bool:
     return array.shape[3] > 1 and abs(array.strides[3]) > max(abs(array.strides[2]), array.itemsize)
 
 
-def laid_over(buffer: Staging, like: Array, offset: int, strides: Sequence[int]) -> Array:
+def laid_over(stage: Lease, like: Array, offset: int, strides: Sequence[int]) -> Array:
     """Staging memory as an array of the shape and type of `like`."""
-    return np.ndarray(like.shape, like.dtype.newbyteorder("="), buffer.array, offset, strides)
-
-
-@contextmanager
-def readable(device: Device, buffer: Staging, size_bytes: int, reads: float) -> Iterator[Buffer]:
-    """What a shader that reads each byte `reads` times should be given for `buffer`. Lock the device
-    first."""
-    buffer.flush(size_bytes)
-    if device.limits.software or reads <= _MOST_READS or (reads - 1) * size_bytes <= _MOST_REREAD_BYTES:
-        try:
-            yield buffer
-        finally:
-            buffer.mark_busy()
-        return
-    near = device.memory.take(size_bytes)
-    try:
-        device.memory.copy(buffer, 0, near, 0, size_bytes)
-        buffer.mark_busy()
-        yield near
-    finally:
-        near.release()
-
-
-@contextmanager
-def writable(device: Device, buffer: Staging, size_bytes: int) -> Iterator[Buffer]:
-    """What a shader should write to fill `buffer`. Lock the device first."""
-    # Unaligned rows are written by atomics, which are slow or missing across a bus.
-    direct = device.limits.software or device.limits.sized_integers
-    near = buffer if direct else device.memory.take(size_bytes)
-    try:
-        yield near
-        if not direct:
-            device.memory.copy(near, 0, buffer, 0, size_bytes)
-    finally:
-        buffer.mark_busy(written=direct)
-        if not direct:
-            near.release()
+    return np.ndarray(like.shape, like.dtype.newbyteorder("="), stage.buffer.array, offset, strides)
 
 
 def upload(device: Device, array: Array, buffer: Buffer, offset: int, strides: Sequence[int]) -> None:
     """Queue a copy of `array` into `buffer`. Padding between its elements is overwritten."""
     for part, at, size_bytes in _chunks(array, offset, strides):
-        with staging(device, size_bytes) as stage:
-            copy_array(device, laid_over(stage, part, 0, strides), part)
-            with device:
-                stage.flush(size_bytes)
-                device.memory.copy(stage, 0, buffer, at, size_bytes)
-                stage.mark_busy()
+        stage = take_staging(device, size_bytes)
+        copy_arrays(device, [(laid_over(stage, part, 0, strides), part)])
+        with device:
+            stage.buffer.flush(size_bytes)
+            device.memory.copy(stage.buffer, 0, buffer, at, size_bytes)
+            stage.buffer.mark_busy()
+            del stage  # now, so that the next chunk can have it
 
 
 def download(device: Device, array: Array, buffer: Buffer, offset: int, strides: Sequence[int]) -> None:
     for part, at, size_bytes in _chunks(array, offset, strides):
-        with staging(device, size_bytes, download=True) as stage:
-            with device:
-                device.memory.copy(buffer, at, stage, 0, size_bytes)
-                stage.mark_busy()
-                stage.fetch(size_bytes)
-            copy_array(device, part, laid_over(stage, part, 0, strides))
+        with device:
+            stage = queue_download(device, buffer, at, size_bytes)
+            stage.buffer.fetch(size_bytes)
+        copy_arrays(device, [(part, laid_over(stage, part, 0, strides))])
+        del stage
+
+
+def queue_download(device: Device, buffer: Buffer, offset: int, size_bytes: int) -> Lease:
+    """Staging that will hold these bytes, once it is told to `fetch`."""
+    with device:
+        stage = take_staging(device, size_bytes, download=True)
+        device.memory.copy(buffer, offset, stage.buffer, 0, size_bytes)
+        stage.buffer.mark_busy()
+    return stage
 
 
 def _chunks(array: Array, offset: int, strides: Sequence[int]) -> Iterator[tuple[Array, int, int]]:
     """Parts of `array`, with the offset and length of each in the buffer."""
     if not array.size:
         return
-    size_bytes = array.itemsize + sum(
-        (size - 1) * stride for size, stride in zip(array.shape, strides, strict=True)
-    )
+    reach = [(size - 1) * stride for size, stride in zip(array.shape, strides, strict=True)]
+    size_bytes = array.itemsize + sum(reach)
     if size_bytes <= CHUNK_BYTES:
         yield array, offset, size_bytes
         return
@@ -139,7 +100,7 @@ def borrow(device: Device, operand: Operand) -> Operand:
     for buffer, view in operand.planes:
         first, end = view.extent
         leases.append(Lease(device.take(end - first)))
-        _exchanger(owner, device).exchange(buffer, first, leases[-1].buffer, 0, end - first)
+        _exchange(owner, device).copy(buffer, first, leases[-1].buffer, 0, end - first)
         planes.append(DevicePlane(leases[-1].buffer, view._replace(offset=view.offset - first)))
     return Operand(tuple(planes), operand.data_type, device, leases)
 
@@ -150,7 +111,7 @@ def return_borrowed(borrowed: Operand, operand: Operand) -> None:
         return
     for (own, _), (buffer, view) in zip(borrowed.planes, operand.planes, strict=True):
         first, end = view.extent
-        _exchanger(borrowed.device, operand.device).exchange(own, 0, buffer, first, end - first)
+        _exchange(borrowed.device, operand.device).copy(own, 0, buffer, first, end - first)
 
 
 def gather_planes(operand: Operand, first: int = 0) -> Operand:
@@ -164,9 +125,8 @@ def gather_planes(operand: Operand, first: int = 0) -> Operand:
         shifts = [plane.buffer.origin - buffer.origin for plane in planes]
     else:
         extents = [plane.view.extent for plane in planes]
-        *starts, size_bytes = accumulate(
-            [ceil_to_multiple(end - start, 16) for start, end in extents], initial=0
-        )
+        lengths = [ceil_to_multiple(end - start, 16) for start, end in extents]
+        *starts, size_bytes = accumulate(lengths, initial=0)
         leases.append(Lease(device.take(size_bytes)))
         buffer, shifts = (
             leases[-1].buffer,
@@ -190,15 +150,12 @@ def copy_operand(src: Operand, dst: Operand, device: Device | None = None) -> No
     for source, (buffer, view) in zip(src.planes, dst.planes, strict=True):
         if all(view.shape):
             plan = Plan.copying(view.shape.width, view.shape.height, src.data_type)
-            task = Task.copying(view.shape, view.element_bytes)
-            launch = load_uniform(
-                device, plan, source.view, view, partial(_schedule_copy, device, task, source.view, view)
-            )
-            device.submit(launch, (buffer, source.buffer))
+            schedule = partial(_schedule_copy, device, source.view, view)
+            device.submit(load_uniform(device, plan, source.view, view, schedule), (buffer, source.buffer))
 
 
-def _schedule_copy(device: Device, task: Task, src: View, dst: View) -> Schedule:
-    return Schedule(device.limits).add(task, src, dst)
+def _schedule_copy(device: Device, src: View, dst: View) -> Schedule:
+    return Schedule(device.limits).add(Task.copying(dst.shape, dst.element_bytes), src, dst)
 
 
 def copy_to_host(operand: Operand) -> Operand:
@@ -206,9 +163,7 @@ def copy_to_host(operand: Operand) -> Operand:
     for buffer, view in operand.planes:
         arrays.append(np.empty(view.shape, operand.data_type.dtype))
         forwards = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in view.strides)
-        download(
-            operand.device, arrays[-1][forwards], buffer, view.extent[0], [abs(each) for each in view.strides]
-        )
+        download(operand.device, arrays[-1][forwards], buffer, view.extent[0], list(map(abs, view.strides)))
     return Operand(tuple(arrays), operand.data_type)
 
 
@@ -235,5 +190,6 @@ def upload_operand(device: Device, operand: Operand, planar: Sequence[bool]) -> 
     return Operand(tuple(planes), operand.data_type, device, leases)
 
 
-def _exchanger(one: Device, other: Device) -> Device:
-    return one if one.backend == "gles" else other
+def _exchange(one: Any, other: Any) -> Any:
+    """What copies between a GL device's buffers and a CUDA device's, either way, and waits for that."""
+    return (one if one.backend == "gles" else other).cuda_exchange

@@ -8,16 +8,24 @@ from collections.abc import Callable
 from typing import Any
 
 
-def is_traced(torch: Any, tensor: Any) -> bool:
-    """By a compiler, a tracer, forward mode or a transform such as vmap; or it has no memory to read."""
+def is_recording(torch: Any) -> bool:
+    """By a compiler, a tracer, forward mode or a transform such as vmap."""
     if torch.compiler.is_dynamo_compiling():
         return True
-    internal, kind = torch._C, type(tensor)
-    return bool(
-        internal._len_torch_dispatch_stack()
+    internal = torch._C
+    return (  # type: ignore[no-any-return]
+        internal._len_torch_dispatch_stack() > 0
         or internal._are_functorch_transforms_active()
         or internal._is_tracing()
         or torch.autograd.forward_ad._current_level >= 0
+    )
+
+
+def is_traced(torch: Any, tensor: Any) -> bool:
+    """Whether torch is recording, or the tensor has no memory to read."""
+    kind = type(tensor)
+    return bool(
+        is_recording(torch)
         or tensor.is_meta
         or (kind is not torch.Tensor and kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__)
     )
@@ -54,7 +62,7 @@ def make_guard(*tensors: Any) -> Callable[..., bool] | None:
     """For plain torch tensors: a test that as many others are each of their kind.
 
     It is the one that torch.compile uses. In a fifth of the time of two signatures, it compares type, shape,
-    strides, dtype, device and `requires_grad`; and dispatch keys, which show every tracer but forward mode.
+    strides, dtype, device and `requires_grad`, and the keys that mark a sparse or a negated tensor.
     """
     torch = sys.modules.get("torch")
     if torch is None or set(map(type, tensors)) != {torch.Tensor}:

@@ -21,7 +21,7 @@ from gcscale.core.types import DataLayout, Size
 from gcscale.core.valid_region import content_region
 from gcscale.operands.container import Container
 from gcscale.operands.kinds import open_tensor
-from gcscale.operands.recording import make_guard
+from gcscale.operands.recording import is_recording, make_guard
 from gcscale.runtime.layer import ResizeLayer
 from gcscale.runtime.workload import Call, Workload
 from gcscale.support.cache import BoundedCache
@@ -82,15 +82,12 @@ def repeat(options: Any, src: Any, out: Any) -> Any:
     A small call on a GPU is bound by its Python, and most of that would go on the signatures.
     """
     torch = sys.modules.get("torch")
-    if torch is None or type(src) is not torch.Tensor or torch.compiler.is_dynamo_compiling():
+    if torch is None or type(src) is not torch.Tensor or is_recording(torch):
         return None
     try:
-        entry = _guarded_calls.get((options, src.shape, out is None))
-    except (TypeError, RuntimeError):  # a list among the options, or a tensor with no one shape
+        guard, found = _guarded_calls[options, src.shape, out is None]
+    except (KeyError, TypeError, RuntimeError):  # or a list among the options, or a tensor with no one shape
         return None
-    if entry is None or torch.autograd.forward_ad._current_level >= 0:
-        return None
-    guard, found = entry
     try:
         return found(src, out) if (guard(src) if out is None else guard(src, out)) else None
     except DeviceError:

@@ -4,11 +4,13 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
+
 from gcscale.core.frame_list import representatives
 from gcscale.core.operand import Operand
 from gcscale.core.plan import Plan
 from gcscale.core.tensor_info import TensorInfo
-from gcscale.core.types import DataLayout
+from gcscale.core.types import Array, DataLayout
 from gcscale.gpu import transfer
 from gcscale.gpu.device import Device, get_device
 from gcscale.gpu.host_data import HostData
@@ -21,7 +23,8 @@ from gcscale.operands.planes import Planes, tensors_of
 from gcscale.runtime.profiler import active as profiling
 from gcscale.runtime.profiler import stopwatch
 from gcscale.runtime.workload import Arrange, Call, Workload
-from gcscale.support.cache import BoundedCache
+
+_KEPT_LAUNCHES = 16
 
 
 class GpuWorkload(Workload):
@@ -73,6 +76,8 @@ class GpuWorkload(Workload):
     ) -> Call:
         source, *others = map(open_tensor, tensors_of(src))
         device, prepare = source.device, partial(_prepare, self.kernel, arrange)
+        if type(src) is np.ndarray and src.flags.c_contiguous and out is not None and out.device is not None:
+            return self._upload_call(general, arrange, src, out.operand(dst_layout), dst_layout)
         if device is None or device.backend != self.backend:
             return general
         tensors = [source, *others, *([] if out is None else [out])]
@@ -85,16 +90,30 @@ class GpuWorkload(Workload):
             general, prepare, others if is_planes else None, out, self.dst, dst_layout, profiling
         )
 
+    def _upload_call(
+        self, general: Call, arrange: Arrange, src: Array, dst: Operand, layout: DataLayout
+    ) -> Call:
+        """For host frames, such as NV12's, whose planes lie at the same places in every such array."""
+        source, arranged = arrange(src, dst)
+        if arranged is not dst:
+            return general
+        places = [(each.shape, each.ctypes.data - src.ctypes.data, each.strides) for each in source.planes]
+        data_type, dtype = source.data_type, source.planes[0].dtype
+
+        def call(src: Array, out: Any) -> Any:
+            planes = [np.ndarray(shape, dtype, src, offset, strides) for shape, offset, strides in places]
+            self([Operand(tuple(planes), data_type)], open_tensor(out, "out").writable(self.dst, layout))
+            return out
+
+        return call
+
     def _device_for(self, sources: Sequence[Operand], dst: Operand) -> Device:
-        sources = representatives(sources)
-        if (
-            len(sources) == 1
-            and sources[0].device is dst.device
-            and dst.device
-            and dst.device.backend == self.backend
-        ):
-            return dst.device  # type: ignore[no-any-return]
-        own = {each.device for each in (dst, *sources) if each.device and each.device.backend == self.backend}
+        first, *others = representatives(sources)
+        if not others and (first.device is None or first.device is dst.device):
+            is_own = dst.device is not None and dst.device.backend == self.backend
+            return dst.device if is_own else get_device(self.backend)
+        devices = {each.device for each in (dst, first, *others)}
+        own = {each for each in devices if each and each.backend == self.backend}
         if not own:
             return get_device(self.backend)
         device: Device = dst.device if dst.device in own else own.copy().pop()
@@ -126,36 +145,35 @@ class _TensorCall:
 
     def __init__(self, general: Call, prepare: Callable[[Any, Operand], Any], dst: TensorInfo) -> None:
         self._general, self._prepare, self._valid_region = general, prepare, dst.valid_region
-        self._launch: Any = None
+        self._launches: dict[int, Any] = {}  # by V's distance from U
 
     def __call__(self, src: Any, out: Any) -> Any:
-        launch = self._launch
         source = src if type(src) is GCTensor else src.tensor
         target = out if out is None or type(out) is GCTensor else out.tensor
+        launch = self._launches.get(0)
         if launch is None or profiling or source is target:
-            result = self._general(src, out)
-            target = target or result
-            self._result_info = target.info.clone()
-            self._launch = self._prepare(source, target.operand)
-            return result
+            return self._run_first(source, target, 0)
         if target is None:
-            out = target = GCTensor(self._result_info.clone(), launch.device)
-        else:
-            target.info.valid_region = self._valid_region
+            target = GCTensor.of_checked(*self._result)
+        target.info.valid_region = self._valid_region
         launch.device.submit(launch, (target.buffer, source.buffer))
-        return out
+        return target
+
+    def _run_first(self, src: Any, out: GCTensor | None, apart: int) -> GCTensor:
+        result: GCTensor = self._general(src, out)
+        self._result = result.info.clone(), result.device, result.info.total_size_bytes
+        if len(self._launches) >= _KEPT_LAUNCHES:
+            self._launches.clear()
+        self._launches[apart] = self._prepare(src, result.operand)
+        return result
 
 
-class _TensorPlanesCall:
+class _TensorPlanesCall(_TensorCall):
     """A call from `Planes` of GCTensors to a GCTensor."""
 
-    def __init__(self, general: Call, prepare: Callable[[Any, Operand], Any], dst: TensorInfo) -> None:
-        self._general, self._prepare, self._valid_region = general, prepare, dst.valid_region
-        self._launches: BoundedCache[int, Any] = BoundedCache(max_entries=16)  # by V's distance from U
-
-    def __call__(self, planes: Planes, out: Any) -> Any:
+    def __call__(self, planes: Any, out: Any) -> Any:
         buffers, apart = [each.buffer for each in planes.tensors], 0
-        if profiling or len(set(buffers)) < len(buffers) or out in planes.tensors:
+        if len(set(buffers)) < len(buffers) or out in planes.tensors:
             return self._general(planes, out)
         if len(buffers) == 3 and not planes.tensors[0].device.limits.addresses:  # U and V share a binding
             luma, u, v = buffers
@@ -164,15 +182,9 @@ class _TensorPlanesCall:
             apart = v.origin - u.origin
             buffers = [luma, u, v] if apart > 0 else [luma, v, u]
         launch = self._launches.get(apart)
-        if launch is None:
-            result = self._general(planes, out)
-            self._result_info = result.info.clone()
-            if (launch := self._prepare(planes, result.operand)) is not None:
-                self._launches.put(apart, launch)
-            return result
-        if out is None:
-            out = GCTensor(self._result_info.clone(), launch.device)
-        else:
-            out.info.valid_region = self._valid_region
+        if launch is None or profiling:
+            return self._run_first(planes, out, apart)
+        out = out or GCTensor.of_checked(*self._result)
+        out.info.valid_region = self._valid_region
         launch.device.submit(launch, (out.buffer, *buffers))
         return out

@@ -3,6 +3,7 @@
 import gc
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import gcscale
@@ -43,6 +44,32 @@ def test_a_call_follows_the_streams_work_without_waiting_for_it(torch, call, sid
         assert not stream.query()
         frame.fill_(3)
         assert (result == 77).all()
+
+
+@pytest.mark.parametrize("read", ["copied", "computed", "donated"])
+@pytest.mark.parametrize("call", ["plain", "boxes"])
+def test_a_call_follows_jaxs_work_without_waiting_for_it(call, read):
+    import jax
+    import jax.numpy as jnp
+
+    @jax.jit
+    def slow_frame(value):
+        square = jnp.ones((8192, 8192))
+        square = jax.lax.fori_loop(0, 100, lambda _, each: each @ square / 8192, square, unroll=True)
+        return jnp.full((4000, 4000, 3), value * square[0, 0], jnp.uint8)
+
+    run = CALLS["plain"] if call == "plain" else lambda frame: crops(frame, BOXES)[0]
+    wipe = jax.jit(lambda each: each * 0, donate_argnums=0)
+    read = {"copied": lambda each: each, "computed": jnp.max, "donated": jax.jit(jnp.abs, donate_argnums=0)}[
+        read
+    ]
+    for value in (1, 2, 3, 77):
+        frame = slow_frame(value)
+        result = run(frame)
+        waited = frame.is_ready() or result.is_ready()
+        wipe(frame)
+        assert (np.asarray(read(result)).round() == value).all()
+    assert frame.is_deleted() and not waited
 
 
 def test_threads_with_their_own_streams_or_the_same(torch):

@@ -303,3 +303,54 @@ def test_new_sizes_share_a_few_kernels(torch, rng):
         gcscale.resize(torch.zeros(height, width, 3, dtype=torch.uint8, device="cuda"), (224, 224))
 
     assert library.compilations - before <= 10
+
+
+def warmed(src, **options):
+    for _ in range(5):
+        gcscale.resize(src, scale=2, filter="nearest", **options)
+    return lambda other, **more: gcscale.resize(other, scale=2, filter="nearest", **options | more)
+
+
+def twice(tensor):
+    return tensor.repeat_interleave(2, 0).repeat_interleave(2, 1)
+
+
+def test_a_repeated_call_tells_other_tensors_of_its_shape_apart(torch):
+    memory = torch.rand(2 * 24 * 24 * 3 + 8, device="cuda")
+    src, out = memory[: 24 * 24 * 3].view(24, 24, 3), torch.zeros(48, 49, 3, device="cuda")
+    shifted = [memory[start : start + src.numel()].view_as(src) for start in range(1, 6)]
+    others = [src.transpose(0, 1), src.half(), src._neg_view(), src.cpu(), *shifted]
+    for options in ({}, {"out": out[:, :48]}):
+        for other in others[: 1 if options else None] + shifted:
+            call = warmed(src, **options)
+            for _ in range(3):
+                assert torch.equal(call(other), twice(other))
+    assert torch.equal(call(src, out=out[:, 1:]), twice(src))
+
+
+def test_a_repeated_call_still_refuses_what_the_first_would(torch):
+    out = torch.zeros(48, 48, 3, device="cuda")
+    call = warmed(torch.rand(24, 24, 3, device="cuda"), out=out)
+
+    with pytest.raises(gcscale.ArgumentError, match="overlap"):
+        call(out.view(-1)[: 24 * 24 * 3].view(24, 24, 3))
+    with pytest.raises(gcscale.ArgumentError, match="shape"):
+        call(torch.rand(24, 24, 3, device="cuda"), out=out[:47])
+
+
+def test_a_repeated_call_is_still_seen_by_torchs_transforms(torch):
+    from torch.autograd import forward_ad
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    src, other = torch.rand(2, 24, 24, 3, device="cuda").unbind()
+    call = warmed(src)
+
+    leaf = src.clone().requires_grad_()
+    call(leaf).sum().backward()
+    assert (leaf.grad == 4).all()
+    with forward_ad.dual_level():
+        tangent = forward_ad.unpack_dual(call(forward_ad.make_dual(src, other))).tangent
+    assert torch.equal(tangent, twice(other))
+    assert torch.equal(torch.vmap(call)(other[None])[0], twice(other))
+    assert torch.equal(make_fx(lambda each: call(each))(src)(other), twice(other))
+    assert torch.equal(torch.compile(call, backend="eager", fullgraph=True)(other), twice(other))

@@ -192,8 +192,7 @@ def test_staging_outlives_a_closed_device(new_devices):
 
 def test_a_board_reads_results_from_ordinary_memory(new_devices, monkeypatch):
     monkeypatch.setenv("GCSCALE_PROFILE", "mali")
-    with transfer.staging(get_device(), 4096, download=True) as stage:
-        assert stage.array.flags.owndata
+    assert transfer.take_staging(get_device(), 4096, download=True).buffer.array.flags.owndata
     assert_works()
 
 

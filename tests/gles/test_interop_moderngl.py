@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gcscale
 from gcscale import BufferView
-from gcscale.gpu import transfer
+from gcscale.gles.memory import GLPool
 from tests.gles import user_gl
 from tests.gles.support import run_script
 from tests.gles.test_processes import x_display  # noqa: F401 - a fixture
@@ -88,7 +88,7 @@ def test_buffers_and_textures_stay_on_the_gpu(context, image, monkeypatch):
     texture = texture_of(context, wanted * 0)
 
     with monkeypatch.context() as patch:
-        patch.setattr(transfer, "staging", None)
+        patch.setattr(GLPool, "take_staging", None)
         made = nearest(src)
         assert nearest(texture_of(context, image), out=out) is out
         assert nearest(src, out=texture) is texture

@@ -7,6 +7,7 @@ import pytest
 
 from gcscale.cpu.copying import copy_rows
 from gcscale.gpu import host_copy
+from gcscale.gpu.plan.limits import described_limits
 from tests.gles.support import run_script
 
 VIEWS = {
@@ -20,18 +21,18 @@ VIEWS = {
 }
 
 
-def device(backend, software=False):
-    return SimpleNamespace(backend=backend, limits=SimpleNamespace(software=software))
+def device(kind):
+    return SimpleNamespace(limits=described_limits(kind))
 
 
-@pytest.mark.parametrize("to", [device("gles", software=True), device("cuda")], ids=["python", "cpu kernel"])
+@pytest.mark.parametrize("to", [device("software"), device("nvidia")], ids=["python", "cpu kernel"])
 @pytest.mark.parametrize("view", VIEWS)
 def test_a_copy_is_whole_and_stays_in_its_place(rng, view, to):
     src = VIEWS[view](rng.integers(1, 60000, (2, 501, 613, 3), np.uint16))
     tight, padded = np.zeros(src.shape, np.uint16), np.zeros(np.add(src.shape, (0, 0, 7, 0)), np.uint16)
 
-    host_copy.copy_array(to, tight, src)
-    host_copy.copy_array(to, padded[:, :, :-7], src)
+    host_copy.copy_arrays(to, [(tight, src)])
+    host_copy.copy_arrays(to, [(padded[:, :, :-7], src)])
 
     assert np.array_equal(tight, src)
     assert np.array_equal(padded[:, :, :-7], src)
@@ -50,14 +51,15 @@ def test_the_cpu_kernel_takes_whatever_has_contiguous_rows(rng, view, planar):
     assert np.array_equal(dst, src)
 
 
-def test_a_copy_for_gles_compiles_no_cpu_kernel(tmp_path):
+def test_a_copy_for_a_board_compiles_no_cpu_kernel(tmp_path):
     script = """
         import sys, types, numpy as np
         from gcscale.gpu import host_copy
+        from gcscale.gpu.plan.limits import described_limits
 
-        device = types.SimpleNamespace(backend="gles", limits=types.SimpleNamespace(software=False))
+        device = types.SimpleNamespace(limits=described_limits("mali"))
         dst, src = np.zeros((1000, 3000), np.uint8), np.ones((1000, 3000), np.uint8)
-        host_copy.copy_array(device, dst, src)
+        host_copy.copy_arrays(device, [(dst, src)])
         assert dst.all() and "numba" not in sys.modules
     """
     run_script(script, NUMBA_CACHE_DIR=str(tmp_path), XDG_CACHE_HOME=str(tmp_path))

@@ -31,8 +31,9 @@ def opened(api):
         loader = SimpleNamespace(load_opengl_function=egl.address, release=lambda: None)
         context = moderngl.create_context(310, standalone=True, context=loader)
     else:
+        index = int(label.partition(":")[2])
         context = moderngl.create_context(
-            430, True, backend="egl", device_index=display.device_index, libegl=egl.path, libgl="libGL.so.1"
+            430, True, backend="egl", device_index=index, libegl=egl.path, libgl="libGL.so.1"
         )
     try:
         yield context

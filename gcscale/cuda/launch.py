@@ -99,11 +99,8 @@ class CudaLaunch:
         if len(self._functions) != 1:
             return submit
         (dispatch,), (function,) = self._schedule.dispatches, self._functions
-        call, lock, context = (
-            KernelCall(device.stream, device.starts_early),
-            threading.Lock(),
-            device.context.address,
-        )
+        call = KernelCall(device.stream, device.starts_early)
+        lock, context = threading.Lock(), device.context.address
         with device:  # the origins only stand in: each launch sets those pointers
             call.fill(dispatch, self._keep_constants(), self._places[0], [1 << 32] * BINDINGS)
         config, pointers = call.config, memoryview(call.argument).cast("B")[: 8 * BINDINGS].cast("Q")

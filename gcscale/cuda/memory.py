@@ -93,9 +93,7 @@ class CudaPool(BufferPool):
     def take(self, size_bytes: int) -> CudaBuffer:
         return self._take_newest(CudaBuffer, size_bytes)
 
-    def take_scratch(self, size_bytes: int) -> CudaBuffer:
-        """Memory that only kernels write."""
-        return self._take_newest(CudaBuffer, size_bytes)
+    take_scratch = take  # memory that only kernels write
 
     def take_staging(self, size_bytes: int, *, download: bool = False) -> Staging:
         return self._take_unused(PinnedStaging, size_bytes)

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from threading import get_ident
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any
 
 import moderngl
 
@@ -37,10 +37,6 @@ if TYPE_CHECKING:
 _SEARCHED = 4  # of the dropped objects, for a buffer to reuse
 
 
-class Releasable(Protocol):
-    def release(self) -> None: ...
-
-
 class _Passive:
     """Locks the device for code that gives no commands, and so needs no fence after it."""
 
@@ -67,7 +63,7 @@ class GLDevice:
         self.queue = CallQueue()
         # The buffers that dispatches have used since the last barrier, and whether each was written.
         self.unordered: dict[GLBuffer, bool] = {}
-        self._dropped: deque[Releasable] = deque()
+        self._dropped: deque[Any] = deque()
         self._closed = False
         self.last_dispatch: object = None  # whose bindings are still in place
         self.library: GCKernelLibrary | None = None
@@ -242,7 +238,7 @@ class GLDevice:
             )
         raise DeviceError(f"GL error {code:#x} on {self.info.renderer}")
 
-    def drop(self, resource: Releasable, *, promptly: bool = False) -> None:
+    def drop(self, resource: Any, *, promptly: bool = False) -> None:
         """Release a GL object when the device is next unlocked. Safe from finalisers, on any thread."""
         if self.failure:
             return

@@ -64,14 +64,12 @@ class Constants(GLBuffer):
 class CopiedStaging(GLBuffer, Staging):
     """`array` is ordinary memory, and `flush` and `fetch` copy."""
 
-    _maybe_mapped = False
+    _usage, _maybe_mapped = gl.STATIC_DRAW, False
 
     def flush(self, size_bytes: int) -> None:
-        """Show the device what the host has written."""
         self.write(self.array[:size_bytes].data)
 
     def fetch(self, size_bytes: int) -> None:
-        """Wait for the commands before `mark_busy`, and show the host what they wrote."""
         functions = self.memory.device.gl
         self.memory.device.timeline.waited = True
         self.memory.device.context.memory_barrier(gl.BUFFER_UPDATE_BARRIER)
@@ -92,26 +90,20 @@ class CopiedStaging(GLBuffer, Staging):
         super().release()
 
     def _renew_storage(self) -> None:
-        self.handle.orphan()
+        functions = self.memory.device.gl
+        functions.bind_buffer(gl.COPY_WRITE_BUFFER, self.handle.glo)
+        functions.buffer_data(gl.COPY_WRITE_BUFFER, self.size_bytes, None, self._usage)
 
     def _create(self) -> moderngl.Buffer:
-        self.array = np.empty(self.size_bytes - MARGIN_BYTES, np.uint8)
-        return super()._create()
-
-
-class ReadBackStaging(CopiedStaging):
-    """It tells the driver that the host will read it, which earns it cached memory where there is any. It is
-    read once, from end to end."""
-
-    def _create(self) -> moderngl.Buffer:
-        self.handle = super()._create()
+        self.array, self.handle = np.empty(self.size_bytes - MARGIN_BYTES, np.uint8), super()._create()
         self._renew_storage()
         return self.handle
 
-    def _renew_storage(self) -> None:
-        functions = self.memory.device.gl
-        functions.bind_buffer(gl.COPY_WRITE_BUFFER, self.handle.glo)
-        functions.buffer_data(gl.COPY_WRITE_BUFFER, self.size_bytes, None, gl.STREAM_READ)
+
+class ReadBackStaging(CopiedStaging):
+    """Telling the driver that the host will read it earns it cached memory, where there is any."""
+
+    _usage = gl.STREAM_READ
 
 
 class MappedStaging(GLBuffer, Staging):

@@ -28,9 +28,8 @@ def copy_arrays(device: Device, pairs: Sequence[tuple[Array, Array]]) -> None:
         return
     # A software driver's own threads need the cores.
     if len(pairs) <= _MOST_PLANES and not limits.software and (copy_rows := _find_cpu_copier()):
-        pairs = [
-            each for each in pairs if not copy_rows(*each, may_compile=limits.profile.name in _QUICK_HOSTS)
-        ]
+        may_compile = limits.profile.name in _QUICK_HOSTS
+        pairs = [each for each in pairs if not copy_rows(*each, may_compile=may_compile)]
     if pairs:
         _copy_on_python_threads(pairs, total)
 

@@ -66,7 +66,7 @@ class HostData:
 
     def _tiles_for(self, device: Device, sources: Sequence[Operand], result: Operand) -> HostTiles:
         kernel, src, dst = self._kernel, sources[0].planes[0], result.planes[0]
-        kernel.runs += 1
+        kernel.count_run()
         repeats = kernel.repeats_on(device)
         key = device, src.shape, src.strides, dst.view if result.device else dst.strides, repeats
         tiles = self._tiles.get(key)

@@ -15,12 +15,7 @@ from gcscale.core.errors import ArgumentError, ArgumentTypeError, Status
 from gcscale.core.kernel_info import ScaleKernelInfo
 from gcscale.core.operand import DevicePlane, Operand
 from gcscale.core.plan import Plan
-from gcscale.core.tensor_info import (
-    Axes,
-    BorderSize,
-    TensorInfo,
-    ceil_to_multiple,
-)
+from gcscale.core.tensor_info import Axes, BorderSize, TensorInfo, ceil_to_multiple
 from gcscale.core.types import BorderMode, DataLayout, DataType, InterpolationPolicy
 from gcscale.core.valid_region import result_region
 from gcscale.core.validation import status_of
@@ -39,11 +34,16 @@ from gcscale.gpu.verification import load_uniform
 STEP, STEP_8X = 4, 8  # output pixels of a row in one iteration of a window
 
 _KEPT_LAUNCHES = 16
+# What a run counts for if a new size has come since the last. A data set's sizes recur by chance, and
+# choosing and compiling a program for each would take far longer than it saves.
+_SCATTERED_RUN = 1 / 16
 
 
 class GCScaleKernel:
     """One plan, on any driver. It runs on the tensors that it was configured with, or on any others like
     them."""
+
+    _sizes_met = 0  # by all kernels
 
     def __init__(self) -> None:
         self.variant = ""  # of the latest run
@@ -55,7 +55,7 @@ class GCScaleKernel:
         self._window: Window | None = None
         self._last_run: tuple[object, object, Any] = None, None, None  # two operands, and their launch
         self._tensors: tuple[GCTensor, GCTensor] | None = None
-        self.runs = 0
+        self._runs, self._sizes_at_last_run = 0.0, 0
         self._launches: dict[object, Launch] = {}
         # A rig of cameras brings the same tensors again and again.
         self._last_items: tuple[object, Launch, ItemSchedule] | None = None
@@ -124,9 +124,16 @@ class GCScaleKernel:
     def new_schedule(limits: Limits, repeats: bool) -> Schedule:
         return Schedule(limits, partial(choose, repeats=repeats))
 
+    def count_run(self) -> None:
+        is_steady = not self._runs or self._sizes_at_last_run == self._sizes_met
+        if not self._runs:
+            GCScaleKernel._sizes_met += 1
+        self._runs += 1 if is_steady else _SCATTERED_RUN
+        self._sizes_at_last_run = self._sizes_met
+
     def repeats_on(self, device: Device) -> bool:
         """Whether it has run often enough to repay programs of its own."""
-        return self.runs > device.general_runs
+        return self._runs >= device.general_runs + 1
 
     def prepare(
         self,
@@ -145,15 +152,11 @@ class GCScaleKernel:
         if launch is None:
             _, dst_info, plan = self.configuration
             part = window and next(window.nhwc_parts(dst_info), None)
-            launch = load_uniform(
-                device,
-                plan,
-                src,
-                dst,
-                lambda: self.schedule(src, dst, device.limits, window, chroma=chroma, repeats=repeats),
-                part,
-                chroma,
-            )
+
+            def schedule() -> Schedule:
+                return self.schedule(src, dst, device.limits, window, chroma=chroma, repeats=repeats)
+
+            launch = load_uniform(device, plan, src, dst, schedule, part, chroma)
             if len(self._launches) >= _KEPT_LAUNCHES:
                 self._launches = {}
             self._launches[key] = launch
@@ -195,7 +198,7 @@ class GCScaleKernel:
         """Queue the work, on operands whose buffers `device` can use. `gpu/host_data.py` takes any others."""
         (buffer, view), plan = dst.planes[0], self.configuration[2]
         if plan.uniform:
-            self.runs += 1
+            self.count_run()
             self._submit(device, sources[0], dst.planes[0], window)
             return
         if is_yuv := plan.stages.pixel_format is not None:  # items take the storage buffer that chroma would
@@ -211,9 +214,8 @@ class GCScaleKernel:
     def _submit(self, device: Device, source: Operand, dst: DevicePlane, window: Window | None) -> None:
         """Queue a uniform plan."""
         # GL has one storage buffer for U and V. Those that they came from are listed, to order their use.
-        read = (
-            source if len(source.planes) < 3 or device.limits.addresses else transfer.gather_planes(source, 1)
-        )
+        is_bindable = len(source.planes) < 3 or device.limits.addresses
+        read = source if is_bindable else transfer.gather_planes(source, 1)
         launch, buffers = self.prepare_planes(device, read, dst.view, window)
         if read is not source:
             buffers += [plane.buffer for plane in source.planes[1:] if plane.buffer not in buffers]
@@ -276,7 +278,5 @@ def _accesses(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> tuple[
 
 
 def _whole_vectors(info: TensorInfo) -> AccessWindow:
-    padding = aligned_padding(info)
-    return AccessWindowStatic(
-        info, 0, 0, info.dimensions[0] + padding.right, info.dimensions[1] + padding.bottom
-    )
+    padding, (width, height, *_) = aligned_padding(info), info.dimensions
+    return AccessWindowStatic(info, 0, 0, width + padding.right, height + padding.bottom)

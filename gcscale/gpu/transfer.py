@@ -128,10 +128,8 @@ def gather_planes(operand: Operand, first: int = 0) -> Operand:
         lengths = [ceil_to_multiple(end - start, 16) for start, end in extents]
         *starts, size_bytes = accumulate(lengths, initial=0)
         leases.append(Lease(device.take(size_bytes)))
-        buffer, shifts = (
-            leases[-1].buffer,
-            [at - start for at, (start, _) in zip(starts, extents, strict=True)],
-        )
+        buffer = leases[-1].buffer
+        shifts = [at - start for at, (start, _) in zip(starts, extents, strict=True)]
         with device:
             for plane, at, (start, end) in zip(planes, starts, extents, strict=True):
                 device.memory.copy(plane.buffer, start, buffer, at, end - start)

@@ -96,6 +96,18 @@ def test_a_new_size_compiles_nothing():
     assert GCKernelLibrary.get().compilations == before
 
 
+def test_a_size_that_recurs_among_new_ones_gets_its_own_program_only_once_it_is_common():
+    def resize(height):
+        with gcscale.profile() as profile:
+            gcscale.resize(np.zeros((height, 67, 3), np.uint8), (23, 29), backend="gles")
+        return profile.records[0].variant
+
+    variants = [(resize(53), resize(54 + step))[0] for step in range(70)]
+
+    assert len(set(variants[:20])) == 1
+    assert (variants[-1] != variants[0]) == get_device().limits.software
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
 @pytest.mark.parametrize(
     ("size", "filter"),

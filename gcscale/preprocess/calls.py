@@ -1,7 +1,7 @@
 """The calls of one `Preprocess` in one process: planned, and bound to a backend."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,11 +13,14 @@ from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import Array, DataLayout, InterpolationPolicy
 from gcscale.core.validation import MAX_TENSOR_BYTES, check_tensor
 from gcscale.operands.container import Container
-from gcscale.preprocess.boxes import Selection
-from gcscale.preprocess.frames import Frames, picture_sizes
+from gcscale.operands.kinds import open_tensor
+from gcscale.preprocess.boxes import Selection, parse_selection
 from gcscale.preprocess.geometry import Crops
 from gcscale.preprocess.placement import Placements
 from gcscale.preprocess.planner import Planner
+from gcscale.preprocess.reading.alpha import read_over_background
+from gcscale.preprocess.reading.ambiguity import refuse_ambiguous
+from gcscale.preprocess.reading.frames import Frames, picture_sizes, read_frames
 from gcscale.preprocess.settings import Settings
 from gcscale.preprocess.stages import TensorPart, check_padding, make_parts
 from gcscale.runtime import backends, bind
@@ -26,7 +29,8 @@ from gcscale.runtime.rotation import turn_workload
 from gcscale.runtime.workload import Workload, open_destination
 from gcscale.support.cache import BoundedCache
 
-_ON_GPU = "gles", "cuda"
+Result = tuple[Any, Placements]
+ON_GPU = "gles", "cuda"
 _BYTES_AN_ITEM = 256  # that a kept call holds, at most: its frame's shape, its sizes and its row
 
 
@@ -36,9 +40,12 @@ class PlannedCall:
     dst: TensorInfo
     placements: Placements
 
-    def __call__(
-        self, frames: Frames, out: Container | None, like: Container | None = None
-    ) -> tuple[Any, Placements]:
+    @property
+    def workload(self) -> Workload:
+        """The first."""
+        return self.parts[0][1][0]
+
+    def __call__(self, frames: Frames, out: Container | None, like: Container | None = None) -> Result:
         """With no `out`, the result is of the kind of `like`, or of the frames."""
         sources, like = frames.operands, like or frames.containers[0]
         target, dst = open_destination(self.dst, self.dst.data_layout, sources, like, out)
@@ -74,12 +81,33 @@ class Calls:
 
     def clear(self) -> None:
         self._formats: dict[Hashable, _FormatCache] = {}
+        self.selections: BoundedCache[Hashable, Callable[..., Result]] = BoundedCache(max_entries=64)
 
-    def find(self, frames: Frames, selection: Selection | None, out: Container | None) -> PlannedCall:
-        if selection is not None:
-            return self.plan_items(frames, self.settings.geometry.place(self._sizes(frames), selection), out)
-        if not self.is_uniform(frames):
-            return self._find_whole_frames(frames, out)
+    def run(self, frames: Any, out: Any, chosen: Any = None) -> Result:
+        """`chosen` is the boxes, the frame indices and the flips, or None."""
+        target = None if out is None else open_tensor(out, "out")
+        given, call = self.plan(frames, target, chosen)
+        tensor, placements = call(given, target)
+        return tensor if out is None else out, placements
+
+    def read(self, frames: Any) -> Frames:
+        settings = self.settings
+        if settings.source.channels == 1 or settings.source.is_yuv:
+            refuse_ambiguous(frames, settings.source, settings.info.interpolation_policy)
+        if settings.background is not None:
+            return read_over_background(frames, settings)
+        return read_frames(frames, settings.source)
+
+    def plan(self, frames: Any, out: Container | None, chosen: Any) -> tuple[Frames, PlannedCall]:
+        given = self.read(frames)
+        if chosen is None:
+            return given, self._find_batch(given, out) if self.is_uniform(given) else self._find_list(
+                given, out
+            )
+        crops = self.settings.geometry.place(self._sizes(given), parse_selection(given.length, *chosen))
+        return given, self.plan_items(given, crops, out)
+
+    def _find_batch(self, frames: Frames, out: Container | None) -> PlannedCall:
         key = (
             self.token,
             frames.source,
@@ -91,7 +119,7 @@ class Calls:
         call = bind.cache.get(key)
         if call is None:
             call = self.plan_batch(frames, out)
-            call = bind.keep(key, call, call.parts[0][1][0].plan)
+            call = bind.keep(key, call, call.workload.plan)
         assert isinstance(call, PlannedCall)
         return call
 
@@ -105,7 +133,7 @@ class Calls:
         if crops.padded:
             check_padding(settings, frames.data_type)
         count = check_tensor(src, "batch").batch
-        dst = _checked(settings.output_info(count, crops.canvas))
+        dst = check_size(settings.output_info(count, crops.canvas))
         plan = kept.planner.uniform(crops)
         workload = bind.create_workload(plan, src, dst, frames.containers[0], out, settings.backend)
         workloads = self._turn([workload], frames)
@@ -124,12 +152,12 @@ class Calls:
         else:
             shape = patches.shape(grids, settings.channels)
             dst = TensorInfo(shape, settings.data_type, DataLayout.NCHW, settings.quantization)
-        _checked(dst)
+        check_size(dst)
         if not count:
             return PlannedCall([], dst, placements)
         backend = backends.select(settings.backend, first.device or (out and out.device))
         parts: list[tuple[TensorPart, list[Workload]]] = []
-        for part, plans in zip(kept.parts, kept.planner.plans(crops, grids, backend in _ON_GPU), strict=True):
+        for part, plans in zip(kept.parts, kept.planner.plans(crops, grids, backend in ON_GPU), strict=True):
             src, view = frames.describe(), dst
             if part.src is not None:
                 src = TensorInfo(part.src(frames.operands[0]).shape, part.stages.src_type, DataLayout.NHWC)
@@ -156,7 +184,8 @@ class Calls:
         key = frames.source, frames.data_type, frames.has_alpha
         return self._formats.get(key) or self._formats.setdefault(key, _FormatCache(self.settings, frames))
 
-    def _find_whole_frames(self, frames: Frames, out: Container | None) -> PlannedCall:
+    def _find_list(self, frames: Frames, out: Container | None) -> PlannedCall:
+        """Also for a batch whose frames need an item each."""
         kept, first = self.format_of(frames), frames.containers[0]
         if kept.tables is not kept.planner.store:  # going back to old tables would have them packed again
             kept.tables = kept.planner.store
@@ -172,7 +201,7 @@ class Calls:
         return call
 
 
-def _checked(info: TensorInfo) -> TensorInfo:
+def check_size(info: TensorInfo) -> TensorInfo:
     if math.prod(info.shape) * info.data_type.size_bytes > MAX_TENSOR_BYTES:
         check_tensor(info, "tensor")
     return info

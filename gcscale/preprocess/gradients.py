@@ -16,11 +16,11 @@ from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.plan import COLUMN, Arithmetic, Plan, Stages
 from gcscale.core.types import DataLayout, DataType
 from gcscale.preprocess.calls import Calls
-from gcscale.preprocess.frames import Frames, layout_of
 from gcscale.preprocess.geometry import Crops
 from gcscale.preprocess.placement import Placements
+from gcscale.preprocess.reading.frames import Frames, layout_of
+from gcscale.preprocess.reading.sources import SourceFormat
 from gcscale.preprocess.settings import Settings
-from gcscale.preprocess.sources import SourceFormat
 from gcscale.runtime import bind
 
 Tensor = torch.Tensor

@@ -1,14 +1,18 @@
 """A model's inputs by name: the tensor, and the masks and sizes that go with it."""
 
+import sys
 from collections.abc import Callable, Mapping
 from copy import deepcopy
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gcscale.core.errors import ArgumentError
 from gcscale.core.types import Array
-from gcscale.operands.kinds import library_of
+from gcscale.operands.container import Container
+from gcscale.operands.host import HostArray, wrap_numpy
+from gcscale.operands.kinds import library_of, open_tensor
 from gcscale.preprocess.arguments import parse_count, parse_fields, parse_name
 from gcscale.preprocess.geometry import Crops
 from gcscale.preprocess.patches import Patches
@@ -89,6 +93,21 @@ def parse_inputs(given: Any, patches: Patches | None) -> dict[str, Input]:
             parse_count(f"per of {name}", fields["per"]),
         )
     return inputs
+
+
+def choose_kind(frame: Container, return_tensors: str | None) -> Container:
+    """A tensor of the kind that a model's inputs are to be."""
+    if return_tensors is None:
+        plain = isinstance(frame, HostArray) and frame.wrap is wrap_numpy
+        if not (plain and sys.modules.get("torch")):
+            return frame
+    elif parse_name("return_tensors", return_tensors, "pt", "np") == "np" and frame.device is None:
+        return HostArray(np.empty(0))
+    if frame.device is not None:
+        if return_tensors == "np":
+            raise ArgumentError("return_tensors is 'np' but the frames are on a GPU; drop it")
+        return frame
+    return open_tensor(import_module("torch").empty(0, device="cpu"))
 
 
 def make_inputs(inputs: dict[str, Input], tensor: Any, batch: Batch) -> dict[str, Any]:

@@ -10,10 +10,10 @@ from gcscale.operands.device import is_device_tensor
 from gcscale.operands.kinds import is_pillow_image
 from gcscale.preprocess.arguments import parse_numbers
 from gcscale.preprocess.calls import Calls
-from gcscale.preprocess.frames import picture_sizes, read_frames
 from gcscale.preprocess.placement import Placements
+from gcscale.preprocess.reading.frames import picture_sizes, read_frames
+from gcscale.preprocess.reading.sources import SOURCES
 from gcscale.preprocess.settings import Settings
-from gcscale.preprocess.sources import SOURCES
 from gcscale.support.cache import BoundedCache
 
 _AS_LABELS = {

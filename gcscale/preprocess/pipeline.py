@@ -1,39 +1,29 @@
 """`Preprocess`: colour conversion, crop or letterbox, resize and normalisation in one pass."""
 
 import sys
-from collections.abc import Generator, Hashable, Iterable, Iterator, Mapping, Sequence
-from importlib import import_module
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gcscale.core.convention import Convention
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
-from gcscale.core.operand import Operand
 from gcscale.core.types import DataLayout
-from gcscale.operands.container import Container
-from gcscale.operands.host import HostArray, wrap_numpy
-from gcscale.operands.kinds import open_tensor, quick_signature
-from gcscale.operands.planes import Planes
+from gcscale.operands.kinds import quick_signature
 from gcscale.operands.pyav import as_planes
 from gcscale.operands.recording import has_recorded_frame
 from gcscale.options import frozen
-from gcscale.preprocess.alpha import read_over_background
-from gcscale.preprocess.ambiguity import refuse_ambiguous
-from gcscale.preprocess.arguments import parse_name
-from gcscale.preprocess.boxes import parse_selection
-from gcscale.preprocess.calls import Calls, PlannedCall
-from gcscale.preprocess.frames import Frames, read_frames
-from gcscale.preprocess.inputs import Batch, make_inputs
+from gcscale.preprocess.bound import bind_batch, run_selection
+from gcscale.preprocess.calls import Calls, Result
+from gcscale.preprocess.inputs import Batch, choose_kind, make_inputs
 from gcscale.preprocess.masks import MaskPlacer
 from gcscale.preprocess.placement import Placements
 from gcscale.preprocess.processors import read_processor
 from gcscale.preprocess.settings import VERSION, Settings
-from gcscale.preprocess.stream import Pending, in_order
+from gcscale.preprocess.stream import in_order, start_calls
 from gcscale.runtime import bind
-from gcscale.runtime.workload import Call
 
-Result = tuple[Any, Placements]
 _Numbers = float | Sequence[float]
 _Rules = Sequence[Mapping[str, Any]]
 _SELECTION = ("boxes", "frame_indices", "flip")
@@ -167,19 +157,21 @@ class Preprocess:
             out: an array, tensor or GCTensor to write into, which is then returned.
         """
         selects = boxes is not None or frame_indices is not None or flip is not None
-        chosen = (boxes, frame_indices, flip) if selects else None
+        chosen, calls = (boxes, frame_indices, flip) if selects else None, self._calls
         if type(frames) is not np.ndarray:
-            if not selects and (repeated := bind.repeat(self._calls.token, frames, out)):
+            if not selects and (repeated := bind.repeat(calls.token, frames, out)):
                 return repeated  # type: ignore[no-any-return]
+            calls = self._calls_for(frames)
             if has_recorded_frame(frames):
-                return self._run_recorded(frames, out, chosen)
+                return _run_recorded(calls, frames, out, chosen)
             frames = as_planes(frames)
-        key = None if selects else quick_signature(frames)
-        out_key = None if key is None or out is None else quick_signature(out)
+        key, out_key = quick_signature(frames), None if out is None else quick_signature(out)
         if key is None or (out is not None and out_key is None):
-            return self._run(frames, out, chosen)
+            return calls.run(frames, out, chosen)
+        if selects:
+            return run_selection(calls, (key, out_key), frames, out, chosen)
         token = self._calls.token
-        result: Result = bind.call((token, key, out_key), frames, out, self._bind, token)
+        result: Result = bind.call((token, key, out_key), frames, out, partial(bind_batch, calls), token)
         return result
 
     def model_inputs(
@@ -195,12 +187,13 @@ class Preprocess:
         if unknown := set(selection).difference(_SELECTION):
             raise ArgumentTypeError(f"model_inputs takes no {min(unknown)}; it takes {', '.join(_SELECTION)}")
         chosen = tuple(map(selection.get, _SELECTION)) if selection else None
+        calls = self._calls_for(frames)
         if return_tensors in (None, "pt") and has_recorded_frame(frames):
-            tensor, placements = self._run_recorded(frames, None, chosen)
+            tensor, placements = _run_recorded(calls, frames, None, chosen)
         else:
-            given, call = self._plan(frames, None, chosen)
-            tensor, placements = call(given, None, _result_kind(given, return_tensors))
-        settings = self._calls.settings
+            given, call = calls.plan(frames, None, chosen)
+            tensor, placements = call(given, None, choose_kind(given.containers[0], return_tensors))
+        settings = calls.settings
         return make_inputs(
             settings.inputs, tensor, Batch(placements.crops, settings.patches, placements.grids)
         )
@@ -227,7 +220,9 @@ class Preprocess:
         """
         if type(frozen(window)) is not int or window < 1:
             raise ArgumentError(f"window is {window!r}; give a positive integer")
-        return in_order(self._jobs(iter(frames), None if boxes is None else iter(boxes)), window)
+        return in_order(
+            start_calls(self._calls_for, iter(frames), None if boxes is None else iter(boxes)), window
+        )
 
     def __getstate__(self) -> Settings:
         return self._calls.settings
@@ -245,112 +240,21 @@ class Preprocess:
             return self._calls
         return self._tensor_calls.get("cuda" if first.is_cuda else "cpu", self._calls)
 
-    def _read(self, frames: Any) -> Frames:
-        settings = self._calls.settings
-        if type(frames) is not np.ndarray or settings.source.is_yuv:
-            refuse_ambiguous(frames, settings.source, settings.info.interpolation_policy)
-        if settings.background is not None:
-            return read_over_background(frames, settings)
-        return read_frames(frames, settings.source)
 
-    def _plan(self, frames: Any, out: Container | None, chosen: Any) -> tuple[Frames, PlannedCall]:
-        """`chosen` is the boxes, the frame indices and the flips, or None."""
-        given = self._read(frames)
-        selection = None if chosen is None else parse_selection(given.length, *chosen)
-        return given, self._calls_for(frames).find(given, selection, out)
+def _run_recorded(calls: Calls, frames: Any, out: Any, chosen: Any) -> Result:
+    """For torch frames that need a gradient, or that torch is tracing."""
+    torch = sys.modules["torch"]
+    if torch.compiler.is_dynamo_compiling():  # a graph cannot hold the placements
+        result: Result = torch.compiler.disable(_run_recorded)(calls, frames, out, chosen)
+        return result
+    listed = frames if isinstance(frames, (list, tuple)) else (frames,)
+    if not (torch.is_grad_enabled() and any(getattr(frame, "requires_grad", False) for frame in listed)):
+        return calls.run(frames, out, chosen)
+    if out is not None:
+        raise ArgumentError("the frames require gradients, which out cannot carry; drop out")
+    from gcscale.preprocess.gradients import attach_gradient  # it imports torch
 
-    def _run(self, frames: Any, out: Any, chosen: Any = None) -> Result:
-        target = None if out is None else open_tensor(out, "out")
-        given, call = self._plan(frames, target, chosen)
-        tensor, placements = call(given, target)
-        return tensor if out is None else out, placements
-
-    def _run_recorded(self, frames: Any, out: Any, chosen: Any) -> Result:
-        """For torch frames that need a gradient, or that torch is tracing."""
-        torch = sys.modules["torch"]
-        if torch.compiler.is_dynamo_compiling():  # a graph cannot hold the placements
-            result: Result = torch.compiler.disable(self._run_recorded)(frames, out, chosen)
-            return result
-        listed = frames if isinstance(frames, (list, tuple)) else (frames,)
-        if not (torch.is_grad_enabled() and any(getattr(frame, "requires_grad", False) for frame in listed)):
-            return self._run(frames, out, chosen)
-        if out is not None:
-            raise ArgumentError("the frames require gradients, which out cannot carry; drop out")
-        from gcscale.preprocess.gradients import attach_gradient  # it imports torch
-
-        with torch.no_grad():
-            given, call = self._plan(frames, None, chosen)
-            tensor, placements = call(given, None)
-        calls = self._calls_for(frames)
-        return attach_gradient(tensor, listed, given, calls, placements, chosen is not None), placements
-
-    def _bind(self, key: Hashable, frames: Any, out: Any) -> Call:
-        """For a batch that has a quick signature: a call that need not read its like again."""
-        given, target = self._read(frames), None if out is None else open_tensor(out, "out")
-        calls = self._calls_for(frames)
-        if given.is_copy or not calls.is_uniform(given):
-            return self._run
-        planned, source, layout = (
-            calls.plan_batch(given, target),
-            calls.settings.source,
-            calls.settings.layout,
-        )
-        workload, placements = planned.parts[0][1][0], planned.placements
-        if given.layout is not None and not (given.source.is_yuv or calls.settings.rotate):
-            execute = workload.bind(given.containers[0], target, given.layout, layout)
-        else:
-            source = source if isinstance(frames, Planes) else given.source
-
-            def general(src: Any, out: Any) -> Any:
-                tensor, _ = planned(
-                    read_frames(src, source), None if out is None else open_tensor(out, "out")
-                )
-                return tensor if out is None else out
-
-            def arrange(src: Any, dst: Operand) -> tuple[Operand, Operand]:
-                return read_frames(src, source).operands[0], dst
-
-            execute = workload.shortcut(general, arrange, frames, target, layout)
-        return bind.keep(key, lambda src, out: (execute(src, out), placements), workload.plan)
-
-    def _jobs(self, frames: Iterator[Any], boxes: Iterator[Any] | None) -> Iterator[Result | Pending[Result]]:
-        for index, frame in enumerate(frames):
-            own = None if boxes is None else next(boxes, None)
-            if boxes is not None and own is None:
-                raise ArgumentError(
-                    f"frame {index} has no boxes; give an array, perhaps empty, for every frame"
-                )
-            given, call = self._plan(frame, None, None if own is None else (own, None, None))
-            # The CPU kernel has nothing to overlap, and calls on GCTensors only queue their work.
-            on_gles = bool(call.parts) and call.parts[0][1][0].backend == "gles"
-            overlaps = on_gles and given.containers[0].device is None
-            yield _start(call, given) if overlaps else call(given, None)
-
-
-def _start(call: PlannedCall, frames: Frames) -> Result | Pending[Result]:
-    """Hand frames in host memory to the device, and leave the result to be collected."""
-    from gcscale.gpu.download import Download  # it loads the driver
-
-    info, first = call.dst, frames.containers[0]
-    if not Download.fits(info):
-        return call(frames, None)
-    download = Download(info, lambda tensor: call(frames, open_tensor(tensor)))
-    assert isinstance(first, HostArray)
-    wrap = first.wrap  # not the frame, which the producer may want back
-    return Pending(download.wait, lambda: (wrap(download.copy(), info.data_type.plain), call.placements))
-
-
-def _result_kind(frames: Frames, return_tensors: str | None) -> Container:
-    """A tensor of the kind that a model's inputs are to be."""
-    first = frames.containers[0]
-    if return_tensors is None:
-        plain = isinstance(first, HostArray) and first.wrap is wrap_numpy
-        if not (plain and sys.modules.get("torch")):
-            return first
-    elif parse_name("return_tensors", return_tensors, "pt", "np") == "np" and first.device is None:
-        return HostArray(np.empty(0))
-    if first.device is not None:
-        if return_tensors == "np":
-            raise ArgumentError("return_tensors is 'np' but the frames are on a GPU; drop it")
-        return first
-    return open_tensor(import_module("torch").empty(0, device="cpu"))
+    with torch.no_grad():
+        given, call = calls.plan(frames, None, chosen)
+        tensor, placements = call(given, None)
+    return attach_gradient(tensor, listed, given, calls, placements, chosen is not None), placements

@@ -21,11 +21,11 @@ from gcscale.preprocess.arguments import (
     parse_name,
     parse_numbers,
 )
-from gcscale.preprocess.frames import bands
 from gcscale.preprocess.geometry import parse_geometry
 from gcscale.preprocess.inputs import parse_inputs
 from gcscale.preprocess.patches import parse_patches
-from gcscale.preprocess.sources import SOURCES
+from gcscale.preprocess.reading.frames import bands
+from gcscale.preprocess.reading.sources import SOURCES
 from gcscale.runtime import backends
 
 # Raise it when an argument that was stored would come to mean something else. A new argument needs no change.

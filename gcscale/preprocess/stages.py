@@ -17,9 +17,9 @@ from gcscale.core.operand import Operand
 from gcscale.core.pixel_formats import yuv_matrix
 from gcscale.core.plan import Stages
 from gcscale.core.types import DataType
-from gcscale.preprocess.frames import check_type
+from gcscale.preprocess.reading.frames import check_type
+from gcscale.preprocess.reading.sources import SourceFormat
 from gcscale.preprocess.settings import Settings
-from gcscale.preprocess.sources import SourceFormat
 
 GRAY = 114.0  # what YOLO pads with
 _STAGE_CHANNELS = 4

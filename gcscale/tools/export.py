@@ -31,7 +31,7 @@ from gcscale.gpu.plan.schedule import DST, SRC, Schedule
 from gcscale.gpu.plan.task import Task
 from gcscale.gpu.trial import find_tolerance, make_noise
 from gcscale.operands import yuv
-from gcscale.preprocess.sources import SourceFormat
+from gcscale.preprocess.reading.sources import SourceFormat
 from gcscale.runtime import profiler
 
 FORMAT_VERSION = 1

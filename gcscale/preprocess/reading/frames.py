@@ -22,7 +22,7 @@ from gcscale.operands.container import Container
 from gcscale.operands.host import HostArray
 from gcscale.operands.kinds import SIGNATURES, is_pillow_image, open_tensor
 from gcscale.operands.planes import Planes
-from gcscale.preprocess.sources import SOURCES, SourceFormat, declared_source
+from gcscale.preprocess.reading.sources import SOURCES, SourceFormat, declared_source
 from gcscale.runtime.rotation import copy_frames
 
 _NHWC, _NCHW = DataLayout.NHWC, DataLayout.NCHW  # an enumeration's members are slow to look up

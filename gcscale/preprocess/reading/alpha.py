@@ -8,9 +8,9 @@ from gcscale.core.errors import ArgumentTypeError
 from gcscale.operands import pyav
 from gcscale.operands.kinds import is_pillow_image
 from gcscale.operands.planes import Planes
-from gcscale.preprocess.frames import Frames, read_frames
+from gcscale.preprocess.reading.frames import Frames, read_frames
+from gcscale.preprocess.reading.sources import SOURCES, SourceFormat
 from gcscale.preprocess.settings import Settings
-from gcscale.preprocess.sources import SOURCES, SourceFormat
 
 
 def read_over_background(frames: Any, settings: Settings) -> Frames:

@@ -10,7 +10,7 @@ from gcscale.core.pixel_formats import PixelFormat
 from gcscale.core.types import InterpolationPolicy
 from gcscale.operands import kinds
 from gcscale.operands.yuv import find_stacked_size
-from gcscale.preprocess.sources import SourceFormat
+from gcscale.preprocess.reading.sources import SourceFormat
 
 
 def refuse_ambiguous(frames: Any, source: SourceFormat, policy: InterpolationPolicy) -> None:

@@ -1,0 +1,1 @@
+"""From whatever a user passes as frames to operands."""

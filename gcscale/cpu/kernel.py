@@ -21,6 +21,7 @@ try:
     from gcscale.cpu.plan.arrays import list_samples
     from gcscale.cpu.plan.stages import mixes_channels, stores_patches
     from gcscale.cpu.records.base import address
+    from gcscale.cpu.staging import StagedJob, staging_pays
 except ModuleNotFoundError as error:
     raise BackendUnavailableError(
         "NEScale needs Numba; install the extra: pip install 'gcscale[cpu]'"
@@ -35,7 +36,7 @@ class NEScaleKernel:
     arrays: tuple[Array, Array] | None = None  # for `run` with none of its own
     _configured: tuple[TensorInfo, TensorInfo, Plan] | None = None
     _info: ScaleKernelInfo | None = None
-    _latest: CpuJob | None = None
+    _latest: CpuJob | StagedJob | None = None
 
     @staticmethod
     def validate(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> Status:
@@ -65,7 +66,7 @@ class NEScaleKernel:
     def configure_plan(self, src: TensorInfo, dst: TensorInfo, plan: Plan) -> None:
         """Take a plan that is already made, with items or without. This costs nothing."""
         self._configured, self._info, self.arrays = (src, dst, plan), None, None
-        self._jobs: dict[Hashable, CpuJob] = {}
+        self._jobs: dict[Hashable, CpuJob | StagedJob] = {}
 
     @property
     def window(self) -> Window:
@@ -149,7 +150,7 @@ class NEScaleKernel:
             offsets + holders @ starts, np.ndarray(1, np.uint8, dst, dst_offset)
         )
 
-    def job(self, src: Array, dst: Array, window: Window | None = None) -> CpuJob:
+    def job(self, src: Array, dst: Array, window: Window | None = None) -> CpuJob | StagedJob:
         """The job of a uniform plan for (batch, height, width, channels) views that lie like these."""
         plan = self._configuration[2]
         steps = src[0, 0, :, 2].tobytes() if plan.stages.yuv else None  # see `list_samples`
@@ -158,7 +159,8 @@ class NEScaleKernel:
         if job is None:
             if len(self._jobs) >= _KEPT_JOBS:
                 self._jobs = {}
-            job = self._jobs[key] = CpuJob(plan, [src], dst, window)
+            staged = window is None and staging_pays(plan, src, dst)
+            job = self._jobs[key] = StagedJob(plan, src, dst) if staged else CpuJob(plan, [src], dst, window)
         self._latest = job
         return job
 

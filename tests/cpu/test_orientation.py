@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import gcscale
 from gcscale.core.plan import Item, Plan, Stages
 from gcscale.core.store.table_store import TableBatch, TableStore
 from gcscale.core.types import DataType
@@ -58,6 +59,14 @@ def test_no_orientation_changes_a_bit(rng, recipe, stages, channels):
         ]:
             np.testing.assert_array_equal(result(plan, data, shape, src, dst), expected, f"{src} {dst}")
             np.testing.assert_array_equal(result(plan.replace(flip=True), data, shape, src, dst), flipped)
+
+
+@pytest.mark.parametrize("axes", [(0, 2, 1, 3), (0, 3, 2, 1)], ids=["interleaved", "planar"])
+def test_a_turned_view_enlarges_as_its_copy_does(rng, axes):
+    view = noise(rng, (2, 21, 30, 3), F32).transpose(axes).copy().transpose(axes)[:, :, ::-1]
+    expected = gcscale.resize(view.copy(), (50, 70), layout="NHWC", backend="cpu")
+    for _ in range(2):  # the second call is bound to its job
+        np.testing.assert_array_equal(gcscale.resize(view, (50, 70), layout="NHWC", backend="cpu"), expected)
 
 
 @pytest.mark.parametrize(("name", "channels"), [("U8", 2), ("U8", 4), ("U16", 3), ("F32", 3), ("F64", 1)])

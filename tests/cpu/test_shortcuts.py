@@ -58,12 +58,14 @@ def test_sparse_corners_in_one_go_equal_two_passes(rng, name, channels):
         if stages.src_type.is_float:
             src[0, 0, 1] = src[0, 1, -2] = np.nan
         assert check(rng, plan, channels, batch=2, data=src) == "corners"
-        fused, apart = np.empty((2, 1, *size, channels), src.dtype)
+        fused, backwards, apart = np.empty((3, 1, *size, channels), src.dtype)
 
         run(plan, src, fused)
 
-        assert run(plan, src[:, :, ::-1].copy()[:, :, ::-1], apart) != "corners"
+        assert run(plan, src[:, :, ::-1].copy()[:, :, ::-1], backwards) == "corners"
+        assert run(plan, src.repeat(2, axis=2)[:, :, ::2], apart) != "corners"
         np.testing.assert_array_equal(fused, apart)
+        np.testing.assert_array_equal(backwards, apart)
 
 
 def test_four_by_four_corners(rng):
@@ -95,7 +97,7 @@ def test_corners_stop_at_the_last_pixel_and_skip_zero_weights(rng):
     )
     data = noise(rng, (1, 9, 63, 3), F32)
     data[0, 4], data[0, :, 4] = np.nan, np.inf
-    for layout in ("dense", "padded") * 4:
+    for layout in ("dense", "padded", "flipped") * 4:
         assert check(rng, Plan.of(x, y, Arithmetic(), plain(F32)), 3, src=layout, data=data) == "corners"
 
 

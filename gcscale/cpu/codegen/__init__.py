@@ -1,1 +1,1 @@
-"""WholeRow routines, written as generic LLVM vector code. Each is compiled for one small `spec`."""
+"""Row routines, written as generic LLVM vector code. Each is compiled for one small `spec`."""

@@ -1,7 +1,7 @@
 """The horizontal pass for many taps: transpose a group of rows, so that each lane is one row.
 
 A column is then one vector, and every lane does useful work at any ratio. The row is taken in
-segments whose columns stay in the first-level cache. Each block of the table is one segment: its
+segments whose columns stay in the first-level cache. The table lists each segment's
 first input, its count of inputs, its first output and its count of outputs. The starts are offsets into
 the segment's columns, and outputs that are summed together have their weights side by side.
 """
@@ -13,7 +13,7 @@ from gcscale.cpu import target
 from gcscale.cpu.codegen.function import Function
 from gcscale.cpu.codegen.numbers import held_as
 from gcscale.cpu.codegen.sums import Adder
-from gcscale.cpu.codegen.values import Value, joined, transposed, transposed_blocks
+from gcscale.cpu.codegen.values import Value, joined, transposed, transposed_chunks
 from gcscale.cpu.records.rows import PackedTable
 from gcscale.cpu.specs import SUM_LINES, Sum
 
@@ -53,7 +53,7 @@ def _turn(
     order = [start + at for start in range(0, lanes * taps, length) for at in order]
     loaded = [function.load(row, kind, length) for row in rows]
     paired = [joined(loaded[at::_PAIRED_LANES]).pick(order).view(np.int32) for at in range(_PAIRED_LANES)]
-    columns = transposed(paired) if lanes == _PAIRED_LANES else transposed_blocks(paired)
+    columns = transposed(paired) if lanes == _PAIRED_LANES else transposed_chunks(paired)
     for lane, column in enumerate(columns[:used]):
         words = column.view(np.uint16 if spec.src is DataType.U8 else np.int16)
         pairs = [(words << 8) >> 8, words >> 8] if taps == 4 else [words]
@@ -70,6 +70,11 @@ def columnar(spec: Sum, channels: int, bordered: bool) -> Function:
     lanes, size = spec.lanes, spec.src.size_bytes
     adder, lines = Adder(function, spec, record, lanes), scratch + SUM_LINES * _LINE
     group, halve, pitch = spec.together(channels), int(spec.paired), spec.line_bytes
+    prefetches = function.load(ahead).compare(">", 0)
+    # Results are narrowed before they are transposed, so that one lane takes several of a row's.
+    packed = spec.accumulator.itemsize // spec.dst.size_bytes
+    order = [row * packed + element for element in range(packed) for row in range(lanes)]
+    narrows_at_once = group * channels % packed == 0
 
     def transpose_inputs(first: Value, count: Value) -> None:
         advance = (_PAIRED_LANES // channels * channels if spec.paired else lanes) * _taps_in_lane(spec)
@@ -77,8 +82,9 @@ def columnar(spec: Sum, channels: int, bordered: bool) -> Function:
         for element in function.loop(count * channels, advance * squares):
             offset = (first * channels + element) * size
             rows = [function.load(srcs + 8 * row) + offset for row in range(lanes)]
-            for row in range(lanes):
-                function.prefetch(function.load(ahead + 8 + 8 * row) + offset)
+            with function.when(prefetches):
+                for row in range(lanes):
+                    function.prefetch(function.load(ahead + 8 + 8 * row) + offset)
             for at in range(0, advance * squares, advance):
                 place = lines + (element >> halve) * pitch + (at >> halve) * pitch
                 _turn(function, spec, adder, channels, [row + at * size for row in rows], place)
@@ -88,7 +94,7 @@ def columnar(spec: Sum, channels: int, bordered: bool) -> Function:
             return adder.operand(function.load(line, held_as(spec.src), lanes))
         return function.load(line, spec.accumulator, lanes)
 
-    def add_up(output: Value, results: Value) -> None:
+    def add_up(output: Value) -> list[Value]:
         outputs = [output + at for at in range(group)]
         starts = [lines + function.index(record.starts, at) for at in outputs]
         weights, each = record.weights + output * record.steps * spec.step_bytes, channels * spec.limbs
@@ -111,29 +117,42 @@ def columnar(spec: Sum, channels: int, bordered: bool) -> Function:
             ]
             fills = [adder.scalar(record.fill, function.constant(channel)) for channel in range(channels)]
             sums = adder.seeded(outside, fills * group)
-        for line, total in enumerate(adder.totals(function.fold(record.steps, sums, add))):
-            function.store(results + line * _LINE, total)
+        return adder.totals(function.fold(record.steps, sums, add))
+
+    def narrow(element: Value, totals: list[Value]) -> None:
+        for at in range(0, len(totals), packed):
+            function.store(
+                scratch + (element + at) * (_LINE // packed), adder.finish(totals[at : at + packed], order)
+            )
+
+    def filter_outputs(output: Value, count: Value) -> None:
+        for done in function.loop(count, group):
+            totals = add_up(output + done)
+            if narrows_at_once:
+                narrow(done * channels, totals)
+            else:
+                function.store(scratch + done * (channels * _LINE), joined(totals))
+        for element in () if narrows_at_once else function.loop(count * channels, packed):
+            narrow(
+                element,
+                function.load(scratch + element * _LINE, spec.accumulator, packed * lanes).split(packed),
+            )
 
     def transpose_outputs(output: Value, count: Value) -> None:
-        """Results are narrowed first, so that one lane takes several of a row's through the transpose."""
-        kind, packed = spec.accumulator, spec.accumulator.itemsize // spec.dst.size_bytes
-        order = [row * packed + element for element in range(packed) for row in range(lanes)]
-        for element in function.loop(count * channels, packed):
-            totals = [function.load(scratch + (element + at) * _LINE, kind, lanes) for at in range(packed)]
-            function.store(scratch + element * (_LINE // packed), adder.finish(totals, order))
         for element in function.loop(count * channels, packed * lanes):
             square, at = scratch + element * (_LINE // packed), output * channels + element
-            rows = transposed([function.load(square + line * _LINE, kind, lanes) for line in range(lanes)])
+            rows = transposed(
+                [function.load(square + line * _LINE, spec.accumulator, lanes) for line in range(lanes)]
+            )
             places = [function.load(dsts + 8 * row) + at * spec.dst.size_bytes for row in range(lanes)]
             results = [row.view(held_as(spec.dst)) for row in rows]
             function.store_rows(places, results, record.outputs * channels - at)
 
-    for block in function.loop(record.block_count):
+    for segment in function.loop(record.segment_count):
         first, inputs, output, outputs = (
-            function.index(record.blocks, block * 4 + field) for field in range(4)
+            function.index(record.segments, segment * 4 + field) for field in range(4)
         )
         transpose_inputs(first - record.first, inputs)
-        for done in function.loop(outputs, group):
-            add_up(output + done, scratch + done * (channels * _LINE))
+        filter_outputs(output, outputs)
         transpose_outputs(output, outputs)
     return function

@@ -33,16 +33,18 @@ def _each_row(
     return function
 
 
-def blended(first: Sum, second: Sum, channels: int, y_first: bool, taps: int) -> Function:
-    """From dense rows of a few channels. Across, the starts are offsets in bytes, and the weights are a
-    line of elements for each tap."""
+def blended(first: Sum, second: Sum, channels: int, y_first: bool, taps: int, backwards: bool) -> Function:
+    """From dense rows of a few channels, which may run `backwards`. Across, the starts are offsets in
+    bytes, and the weights are a line of elements for each tap."""
     function = RowMaker()
     across, kind, padded = function.across, held_as(first.src), 1 << (channels - 1).bit_length()
+    pixel_bytes = channels * kind.itemsize
+    order, lowest = (range(taps)[::-1], (1 - taps) * pixel_bytes) if backwards else (range(taps), 0)
 
     def write(row: WholeRow, rows: list[Value], rows_ahead: list[Value], vertical: list[Value]) -> None:
         def body(pixel: Value, count: int) -> None:
             run, lanes = taps * (padded if count > 1 else channels), count * channels
-            offsets = [function.index(across.starts, pixel + at) for at in range(count)]
+            offsets = [function.index(across.starts, pixel + at) + lowest for at in range(count)]
             for offset in offsets[:: max(count // 2, 1)]:
                 for start in rows_ahead:
                     function.prefetch(start + offset)
@@ -58,7 +60,7 @@ def blended(first: Sum, second: Sum, channels: int, y_first: bool, taps: int) ->
             def sideways(adder: Adder, line: Value) -> Value:
                 lefts = [at * run + channel for at in range(count) for channel in range(channels)]
                 return _add_up(
-                    adder, [line.pick(at + tap * channels for at in lefts) for tap in range(taps)], weights
+                    adder, [line.pick(at + tap * channels for at in lefts) for tap in order], weights
                 )
 
             if y_first:
@@ -68,7 +70,8 @@ def blended(first: Sum, second: Sum, channels: int, y_first: bool, taps: int) ->
             function.store(row.dst + pixel * (channels * second.dst.size_bytes), other.finish([total]))
 
         # Vectors read a little beyond their pixels, so the last row of the array goes pixel by pixel.
-        end = rows[0].at_least(rows[-1]) + (across.first + across.inputs + 2) * (channels * kind.itemsize)
+        reach = 3 * pixel_bytes if backwards else (across.first + across.inputs + 2) * pixel_bytes
+        end = rows[0].at_least(rows[-1]) + reach
         pixels = max(first.lanes // padded * 2 // taps, 1)
         sweep(function, across.outputs, pixels, body, safe=end.compare("<=", function.src_end))
 

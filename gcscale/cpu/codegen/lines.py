@@ -86,6 +86,8 @@ def down(spec: Sum, steps: int, bordered: bool, carried: bool) -> Function:
         function.store_rows([place], result, elements - start)
 
     def write(row: _OutputRow, start: Value, count: int) -> None:
+        if not (carried or target.HAS_MASKED_STORE):  # stepping back is quicker than a partial store
+            start = start.at_most((elements - count * spec.lanes).at_least(0))
         sums = adder.start(count)
         if bordered:
             fill = record.fill + start % record.channels * size

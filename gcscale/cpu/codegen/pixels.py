@@ -161,6 +161,28 @@ def _convert(
         move(0, channels - 1, KnownStrides(None, 1), count, kept=1)
 
 
+def _shuffle_pixels(function: Function, src: _Side, dst: Value, count: Value, ahead: Value) -> Value | None:
+    """Gather a vector's worth of neighbouring pixels with each shuffle, where x86 would take many to part
+    and join their channels. Gives how many pixels it moved, never the last; or None if it cannot."""
+    (step, channel_step), size, channels = src.known, src.kind.itemsize, src.channels
+    length = target.permute_shape(size)[0] // size
+    if not (target.IS_X86 and step and channel_step in (1, -1) and 1 < channels <= abs(step) <= length):
+        return None
+    pixels = length // abs(step)
+    places = [pixel * step + channel * channel_step for pixel in range(pixels) for channel in range(channels)]
+    low = min(places) if step > 0 else max(places) + 1 - length  # any excess lies towards the next pixel
+    order = [*(place - low for place in places), *range(len(places), length)]
+    moved = (count - 2).at_least(0) / pixels * pixels
+    with function.when(moved.compare(">", 0)):
+        for pixel in function.loop(moved, pixels):
+            address = src.start + pixel * (step * size) + low * size
+            function.prefetch(address + ahead)
+            function.store(
+                dst + pixel * (channels * size), function.load(address, src.kind, length).pick(order)
+            )
+    return moved
+
+
 def load(
     src_type: DataType,
     dst_type: DataType,
@@ -181,17 +203,14 @@ def load(
     address, image, row, following, first, count, dst = function.arguments
     part = function.record(Part, address)
     src = image + row * part.src_row + first * part.src_pixel
-    _convert(
-        function,
-        _Side(src, held_as(src_type), part.src_pixel, part.src_channel, known, channels),
-        _line(function, dst, dst_type, part.loaded_bytes, channels),
-        count,
-        part.channels,
-        target.VECTOR_BYTES // max(dst_type.size_bytes, 2),
-        change,
-        alpha,
-        (following - row) * part.src_row,
-    )
+    source = _Side(src, held_as(src_type), part.src_pixel, part.src_channel, known, channels)
+    ahead = (following - row) * part.src_row
+    lanes = target.VECTOR_BYTES // max(dst_type.size_bytes, 1 if known.channel is None and not alpha else 2)
+    if not alpha and (moved := _shuffle_pixels(function, source, dst, count, ahead)) is not None:
+        source, dst = source._replace(start=src + moved * part.src_pixel), dst + moved * part.loaded_bytes
+        count, lanes = count - moved, 1
+    line = _line(function, dst, dst_type, part.loaded_bytes, channels)
+    _convert(function, source, line, count, part.channels, lanes, change, alpha, ahead)
     return function
 
 
@@ -203,7 +222,7 @@ def premultiplied(values: list[Value], src_type: DataType, dst_type: DataType) -
 
 
 def _laid_over(values: list[Value], background: tuple[int, ...]) -> list[Value]:
-    """Of bytes, the last of which is alpha."""
+    """8-bit colours blended with `background` by their alpha, which is the last of `values`."""
     *colours, alpha = (value.to(np.uint16) for value in values)
     # (n + (n >> 8)) >> 8 with n = product + 128 is (product + 127) // 255.
     products = [

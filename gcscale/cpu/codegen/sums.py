@@ -71,9 +71,9 @@ class Adder:
         if not self._spec.paired or count == 1 or self._taps_apart:
             return list(range(count * lanes))
         run = self._run(count)
-        per_block = 4 * run
+        per_chunk = 4 * run
         return [
-            start + lane // 4 * per_block + 4 * quarter + lane % 4
+            start + lane // 4 * per_chunk + 4 * quarter + lane % 4
             for start in range(0, count * lanes, run * lanes)
             for quarter in range(run)
             for lane in range(lanes)
@@ -200,8 +200,8 @@ def _sum_of_pairs(value: Value) -> Value:
 
 def _packed(values: list[Value], order: list[int], dtype: Any) -> tuple[list[Value], list[int]]:
     """`_halved`, but saturating, with x86's pack instructions."""
-    lanes, block = values[0].lanes, 16 // values[0].dtype.itemsize
-    picks = sorted(range(2 * lanes), key=lambda lane: lane % lanes // block)
+    lanes, chunk = values[0].lanes, 16 // values[0].dtype.itemsize
+    picks = sorted(range(2 * lanes), key=lambda lane: lane % lanes // chunk)
     if len(values) == 1:
         return [pack(values[0], values[0], dtype).pick(np.argsort(picks)[:lanes].tolist())], order
     packed = [pack(one, other, dtype) for one, other in zip(values[::2], values[1::2], strict=True)]

@@ -5,7 +5,7 @@ import numpy as np
 from gcscale.cpu import target
 from gcscale.cpu.codegen.function import Function
 from gcscale.cpu.codegen.pixels import sweep
-from gcscale.cpu.codegen.values import Value, transposed
+from gcscale.cpu.codegen.values import Value, joined, transposed
 
 _MOST_SIDE = 16  # a larger square would not fit the registers
 _LINES_AHEAD = 4  # of the destination, to prefetch
@@ -44,17 +44,30 @@ def transpose(pixel_bytes: int) -> Function:
     tile, pitch, dst, _, dst_pitch, rows, columns = function.arguments
     padded = 1 << (pixel_bytes - 1).bit_length()
     side = min(target.VECTOR_BYTES // padded, _MOST_SIDE) if padded <= 8 else 1
+    shuffled = (
+        side if padded == pixel_bytes else max(target.permute_shape(1)[0] // padded, 1)
+    )  # pixels at once
 
     def move_square(column: Value, row: Value, side: int, spills: bool) -> None:
         """If it `spills`, it stores whole vectors, whose ends the next square overwrites."""
         src, place = tile + row * pitch + column * pixel_bytes, dst + column * dst_pitch + row * pixel_bytes
-        lines = [function.load(src + pitch * at, np.uint8, side * padded) for at in range(side)]
+        count = min(side, shuffled)
+        starts = range(0, side * pixel_bytes, count * pixel_bytes)
+        pieces = [
+            [function.load(src + pitch * at + start, np.uint8, count * padded) for start in starts]
+            for at in range(side)
+        ]
+        lines = list(map(joined, pieces))
         if side > 1:
-            lines = [_respace(line, side, pixel_bytes, padded).view(f"u{padded}") for line in lines]
-            lines = [_respace(line.view(np.uint8), side, padded, pixel_bytes) for line in transposed(lines)]
+            lines = [_respace(line, count, pixel_bytes, padded).view(f"u{padded}") for line in lines]
+            lines = [_respace(line.view(np.uint8), count, padded, pixel_bytes) for line in transposed(lines)]
         for at, line in enumerate(lines):
             function.prefetch(place + dst_pitch * (at + max(side, _LINES_AHEAD)))
-            function.store(place + dst_pitch * at, line if spills else line.pick(range(side * pixel_bytes)))
+            for start, piece in zip(starts, line.split(len(starts)), strict=True):
+                exact = not spills and start == starts[-1]
+                function.store(
+                    place + dst_pitch * at + start, piece.pick(range(count * pixel_bytes)) if exact else piece
+                )
 
     def move_lines(column: Value, side: int) -> None:
         last = rows - side
@@ -69,6 +82,8 @@ def transpose(pixel_bytes: int) -> Function:
 
 
 def _respace(line: Value, count: int, before: int, after: int) -> Value:
-    """The same `count` pixels, `after` bytes apart."""
+    """In each piece of the line, the same `count` pixels `after` bytes apart."""
+    length = count * max(before, after)
     order = [pixel * before + min(byte, before - 1) for pixel in range(count) for byte in range(after)]
-    return line.pick([*order, *range(len(order), line.lanes)])
+    order += range(len(order), length)
+    return line.pick(start + at for start in range(0, line.lanes, length) for at in order)

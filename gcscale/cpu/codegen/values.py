@@ -179,15 +179,15 @@ def joined(vectors: Sequence[Value]) -> Value:
 
 def zip_orders(lanes: int, item_bytes: int) -> list[list[int]]:
     """The two shuffles that interleave a pair of vectors within each 16 bytes: cheap everywhere."""
-    block = min(16 // item_bytes, lanes)
+    chunk = min(16 // item_bytes, lanes)
     return [
         [
             start + half + lane + side
-            for start in range(0, lanes, block)
-            for lane in range(block // 2)
+            for start in range(0, lanes, chunk)
+            for lane in range(chunk // 2)
             for side in (0, lanes)
         ]
-        for half in (0, block // 2)
+        for half in (0, chunk // 2)
     ]
 
 
@@ -195,7 +195,7 @@ def zipped(first: Value, second: Value) -> list[Value]:
     return [first.pick(order, second) for order in zip_orders(first.lanes, first.dtype.itemsize)]
 
 
-def transposed_blocks(vectors: Sequence[Value]) -> list[Value]:
+def transposed_chunks(vectors: Sequence[Value]) -> list[Value]:
     """Each 16 bytes of these vectors are the rows of a square. Gives the columns of the squares."""
     rows, half = list(vectors), len(vectors) // 2
     for _ in range(half.bit_length()):
@@ -204,14 +204,14 @@ def transposed_blocks(vectors: Sequence[Value]) -> list[Value]:
 
 
 def transposed(vectors: Sequence[Value]) -> list[Value]:
-    """The columns of a square whose rows are `vectors`: first within 16-byte blocks, then of them."""
-    lanes, block = len(vectors), 16 // vectors[0].dtype.itemsize
-    squares = [transposed_blocks(vectors[start : start + block]) for start in range(0, lanes, block)]
-    orders = [[lane for lane in range(2 * lanes) if lane // block % 2 == side] for side in (0, 1)]
+    """The columns of a square whose rows are `vectors`: first within 16-byte chunks, then of them."""
+    lanes, chunk = len(vectors), 16 // vectors[0].dtype.itemsize
+    squares = [transposed_chunks(vectors[start : start + chunk]) for start in range(0, lanes, chunk)]
+    orders = [[lane for lane in range(2 * lanes) if lane // chunk % 2 == side] for side in (0, 1)]
     columns = list(vectors)
-    for column in range(block):
+    for column in range(chunk):
         rows = [square[column] for square in squares]
         for _ in range(len(rows).bit_length() - 1):
             rows = [rows[at].pick(order, rows[at + 1]) for order in orders for at in range(0, len(rows), 2)]
-        columns[column::block] = rows
+        columns[column::chunk] = rows
     return columns

@@ -1,7 +1,7 @@
 """Horizontal passes for modest ratios: load a window of the row, and permute it into place.
 
-Each block of the table is one vector of output elements: where its window starts, and where it is
-stored. A window may hold the taps of only some lanes; the next block then overwrites the rest. Where
+A segment is one vector of output elements. The table lists where its window starts, and where it is
+stored. A window may hold the taps of only some lanes; the next segment then overwrites the rest. Where
 permutes reach only 16 bytes, a wider vector is several windows side by side.
 """
 
@@ -39,17 +39,11 @@ def _operand(spec: Sum, adder: Adder, window: Value, lanes: int) -> Value:
     return window.view(np.int16) & 0xFF if spec.src is DataType.U8 else window.view(np.int16) >> 8
 
 
-def _byte(spec: Sum, window: Value, upper: int) -> Value:
-    """The lower or the upper byte of each 16 bits."""
-    words = window.view(np.uint16 if spec.src is DataType.U8 else np.int16)
-    return (words if upper else words << 8) >> 8
-
-
 def windowed(spec: Sum, steps: int, bordered: bool, doubled: bool = False, odd: bool = False) -> Function:
     """`WINDOW_ROWS` rows. One set of indices serves every tap, since the window moves with the tap.
 
-    Nonzero `steps` are unrolled. If `doubled`, one permute of paired bytes feeds two steps, of which there
-    are at least two and an `odd` or even count, and the blocks leave room for two more pixels.
+    Nonzero `steps` are unrolled. If `doubled`, one window of paired bytes feeds two steps, of which there
+    are at least two and an `odd` or even count, and the segments leave room for two more pixels.
     """
     function = Function(5)
     address, srcs, dsts, _, ahead = function.arguments
@@ -64,34 +58,42 @@ def windowed(spec: Sum, steps: int, bordered: bool, doubled: bool = False, odd: 
     elements, limb_bytes = record.outputs * record.channels, lanes * kind.itemsize
     total = steps or record.steps
 
-    def write_block(block: Value) -> None:
-        offsets = [function.index(record.blocks, (block * count + each) * 2) for each in range(count)]
-        at = function.index(record.blocks, block * (2 * count) + 1)
+    def write_segment(segment: Value) -> None:
+        offsets = [function.index(record.segments, (segment * count + each) * 2) for each in range(count)]
+        at = function.index(record.segments, segment * (2 * count) + 1)
         for row in range(WINDOW_ROWS):
             function.prefetch(function.load(ahead + 8 + 8 * row) + offsets[0])
 
-        indices = function.load(record.indices + block * (window * count), f"u{unit}", window * count // unit)
-        if doubled:  # the upper byte of each 16 bits takes the next step's tap
-            indices = (indices.view(np.uint16) + (record.channels << 9).to(np.uint16)).view(np.uint8)
-        elif _permute_widens(spec):
+        indices = function.load(
+            record.indices + segment * (window * count), f"u{unit}", window * count // unit
+        )
+        if _permute_widens(spec):
             indices = (indices.view(np.uint16) | 0x8000).view(np.uint8)
+        elif doubled:  # the upper byte of each 16 bits takes the next step's tap
+            indices = (indices.view(np.uint16) + (record.channels << 9).to(np.uint16)).view(np.uint8)
 
-        def gather(row: Value, shift: Value) -> Value:
-            loaded = [function.load(row + (each + shift), indices.dtype, window // unit) for each in offsets]
-            return permute(joined(loaded), indices, window)
+        def gather(row: Value, shift: Value) -> list[Value]:
+            """The operand of this step and, if `doubled`, of the next."""
+            loaded = joined(
+                [function.load(row + (each + shift), indices.dtype, window // unit) for each in offsets]
+            )
+            found = permute(loaded, indices, window)
+            if not doubled:
+                return [_operand(spec, adder, found, lanes)]
+            if _permute_widens(spec):
+                return [found, permute(loaded, indices + step_bytes.to(np.uint8), window)]
+            words = found.view(np.uint16 if spec.src is DataType.U8 else np.int16)
+            return [(words << 8) >> 8, words >> 8]
 
         def add(step: Value, sums: list[Value], turns: int = 1) -> list[Value]:
             shift = step * step_bytes
             found = [gather(row, shift) for row in src_rows]
             for turn in range(turns):
-                weights = record.weights + (block * total + step + turn) * (spec.limbs * limb_bytes)
+                weights = record.weights + (segment * total + step + turn) * (spec.limbs * limb_bytes)
                 limbs = [
                     function.load(weights + limb * limb_bytes, kind, lanes) for limb in range(spec.limbs)
                 ]
-                operands = [
-                    _byte(spec, it, turn) if doubled else _operand(spec, adder, it, lanes) for it in found
-                ]
-                sums = adder.step(sums, operands, limbs)
+                sums = adder.step(sums, [operands[turn] for operands in found], limbs)
             return sums
 
         sums = adder.start(WINDOW_ROWS)
@@ -107,8 +109,8 @@ def windowed(spec: Sum, steps: int, bordered: bool, doubled: bool = False, odd: 
         result = adder.finish(adder.totals(sums))
         function.store_rows([row + at * spec.dst.size_bytes for row in dst_rows], result, elements - at)
 
-    for block in function.loop(record.block_count):
-        write_block(block)
+    for segment in function.loop(record.segment_count):
+        write_segment(segment)
     return function
 
 
@@ -118,10 +120,10 @@ def picked(item_bytes: int) -> Function:
     record, (window, unit) = function.across, target.permute_shape(item_bytes)
     items = record.outputs * record.channels
     for row in function.rows():
-        for block in function.loop(record.block_count):
-            offset, at = (function.index(record.blocks, block * 2 + field) for field in (0, 1))
+        for segment in function.loop(record.segment_count):
+            offset, at = (function.index(record.segments, segment * 2 + field) for field in (0, 1))
             function.prefetch(row.ahead + offset)
-            indices = function.load(record.indices + block * window, f"u{unit}", window // unit)
+            indices = function.load(record.indices + segment * window, f"u{unit}", window // unit)
             found = permute(function.load(row.src + offset, indices.dtype, indices.lanes), indices, window)
             function.store_rows([row.dst + at * item_bytes], found.view(f"u{item_bytes}"), items - at)
     return function

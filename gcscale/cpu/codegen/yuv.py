@@ -119,7 +119,7 @@ def _as_bytes(sums: list[tuple[Value, Value]]) -> Value:
 
 
 def _as_words(sums: list[tuple[Value, Value]]) -> Value:
-    """Likewise, with eight fractional bits."""
+    """RGB pixels of 16 bits, eight of them fractional, from the sums of each channel."""
     lanes, channels = 2 * sums[0][0].lanes, []
     for both in sums:
         even, odd = (total.clip(0, 255 << MATRIX_BITS).to(np.uint32) for total in both)

@@ -12,7 +12,7 @@ _MOST_ESTIMATED_GAIN = 1.001  # so that no sum reaches 256
 # many bytes of those for each output pixel, counting the driver's work on a row as `_ROW_BYTES`.
 _EVEN_BYTES_2, _EVEN_BYTES_4, _ROW_BYTES = 18, 140, 500
 _STRIP_BYTES = 600_000  # rows in flight stay in the second-level cache
-_ROWS_IN_BLOCK = 4  # typically
+_GATHERED_ROWS = 4  # typically
 TILE_RUN_BYTES = 256  # that a tile gives to each of the destination's lines
 
 
@@ -44,6 +44,7 @@ def corners_pay(pair: PassPair, x: AxisRecord, y: AxisRecord, pixel_bytes: int) 
     """Whether few taps in one go beat two passes."""
     if not pair.corners or x.taps != y.taps or x.taps > MOST_UNROLLED or y.read < y.outputs:
         return 0
+    pixel_bytes = abs(pixel_bytes)
     if not pair.corners[x.taps] or (x.first + x.span) * pixel_bytes >> 31:
         return 0
     even = (_EVEN_BYTES_2 if x.taps == 2 else _EVEN_BYTES_4) * most(pair.channels / MAX_STATIC_CHANNELS, 1)
@@ -55,8 +56,8 @@ def count_strips(pipeline: PipelineRecord, pair: PassPair, x: AxisRecord, y: Axi
     """How many strips of columns to make, so that each one's rows in flight stay in cache."""
     taps, size = least(y.taps, MOST_TAPS), x.outputs * pipeline.tile_planes * TILE_RUN_BYTES
     if pair.y_first:
-        size += x.span * (taps * pair.loaded_bytes + _ROWS_IN_BLOCK * pair.middle_bytes)
+        size += x.span * (taps * pair.loaded_bytes + _GATHERED_ROWS * pair.middle_bytes)
     else:
-        size += x.outputs * (taps + _ROWS_IN_BLOCK) * pair.middle_bytes
-        size += x.span * _ROWS_IN_BLOCK * pair.loaded_bytes
+        size += x.outputs * (taps + _GATHERED_ROWS) * pair.middle_bytes
+        size += x.span * _GATHERED_ROWS * pair.loaded_bytes
     return most(1, least(ceil_div(size, _STRIP_BYTES), truncate(least(x.outputs / 16, x.span / x.taps / 2))))

@@ -33,7 +33,7 @@ _NEVER = 1e30
 MOST_TAPS = 32
 _CHUNK_TAPS = 16
 _MOST_LINES_BYTES = 1 << 21  # of transposed columns
-_MOST_WINDOW_STEPS = 512  # each takes a vector of weights for each block
+_MOST_WINDOW_STEPS = 512  # each takes a vector of weights for each segment
 _SEGMENT_BYTES = 20_000  # of transposed columns, to stay in the first-level cache
 _SPARE_LINES = 32  # that the last turn of the transposing loop may write
 _PICKED_BYTES_PER_CYCLE = 20
@@ -113,12 +113,13 @@ def across(axis: AxisRecord, record: PassRecord, rows: int) -> PackedTable:
         by_runs = ceil_div(outputs, pixels) * (0.8 * pixels + steps + 1.5) * padding
 
     margin = 0  # elements that a window must spare, to feed two steps
+    shape = 2 if steps == 2 else steps & 1
     if record.windowed and steps <= _MOST_WINDOW_STEPS:
-        for doubled in range(2 if record.doubled and steps > 1 else 1):
+        for doubled in range(2 if record.doubled and steps > 1 and record.doubled[shape] else 1):
             room = record.window_room - 2 * channels * doubled
             layout, used = record.permute, _lanes_fed(record.permute, room, ratio)
             each = steps * (1.05 + 0.2 * record.limbs) + 2.1 - 0.7 * (steps >> 1) * doubled
-            each += 0.3 * (layout.windows - 1) * (steps - (steps >> 1) * doubled)
+            each += 0.3 * (layout.windows - 1) * (steps - (steps >> 1) * doubled + 2 * (steps > 2))
             cycles = (outputs * channels / used + 0.5) * each * padding
             if cycles < by_windows:
                 by_windows, margin = cycles, 2 * channels * doubled
@@ -128,12 +129,12 @@ def across(axis: AxisRecord, record: PassRecord, rows: int) -> PackedTable:
     segment = most(16, least(segment & -16, MAX_SEGMENT))
     reach = least(segment, outputs) * ratio + taps
     if record.columnar and reach * record.line_bytes < _MOST_LINES_BYTES:
-        narrow = record.paired or record.line_bytes < channels * record.vector_bytes
-        turning = ceil_div(outputs, segment) * (reach * channels + lanes) * (1.1 if narrow else 2.4)
+        in_bytes = record.pixel_bytes == channels
+        each = 2.4 if not (record.paired or record.line_bytes < channels * record.vector_bytes) else 1.1
+        turning = ceil_div(outputs, segment) * (reach * channels + lanes) * (each - 0.3 * in_bytes)
         adding = outputs * (steps + 0.5 * record.paired) * (0.25 * record.limbs * channels + 0.7)
-        by_columns = (
-            (turning + adding + (outputs * channels + 8) * 4.6) / lanes * round_up(rows, lanes) / rows
-        )
+        storing = (outputs * channels + 8) * (2.5 if in_bytes else 4.0 if record.paired else 4.6)
+        by_columns = (turning + adding + storing) / lanes * round_up(rows, lanes) / rows
 
     cycles = table.cycles = least(least(by_columns, by_runs), least(by_windows, by_pixels))
     if cycles == by_columns:
@@ -144,7 +145,7 @@ def across(axis: AxisRecord, record: PassRecord, rows: int) -> PackedTable:
     elif cycles == by_windows:
         table.method, table.routine, table.group = WINDOWS, record.windowed[unrolled], WINDOW_ROWS
         if margin:
-            table.routine = record.doubled[2 if steps == 2 else steps & 1]
+            table.routine = record.doubled[shape]
         pack_weights(table, record, axis, 1, 0, channels)
         list_windows(table, record.permute, axis, 1 << 62, margin)
     else:
@@ -178,7 +179,7 @@ def corners(axis: AxisRecord, pair: PassPair, pixel_bytes: int) -> PackedTable:
         return table
     outputs, taps, weights = axis.outputs, axis.taps, Int32s(floats(axis, pair.across.bits < 0).weights)
     table.method, table.routine = CORNERS, pair.corners[taps]
-    read_bytes = least(axis.span * pixel_bytes, outputs * (CACHE_LINE + taps * pixel_bytes))
+    read_bytes = least(axis.span * abs(pixel_bytes), outputs * (CACHE_LINE + taps * abs(pixel_bytes)))
     table.cycles = taps * (0.75 * outputs + read_bytes / 32)
     channels = pair.channels if pair.channels <= MAX_STATIC_CHANNELS else 1
     list_lines(table, axis, weights, taps, channels, pixel_bytes)

@@ -103,11 +103,11 @@ def list_rows(table: PackedTable, axis: AxisRecord) -> None:
 
 @compiled
 def list_segments(table: PackedTable, record: PassRecord, axis: AxisRecord, length: int) -> int:
-    """The blocks of `codegen.columns`, `length` outputs each, and its starts. Gives their most inputs."""
-    starts, longest, table.block_count = axis.starts, 0, ceil_div(axis.outputs, length)
-    table.blocks = take(axis.heap, 16 * table.block_count)
+    """The segments of `codegen.columns`, `length` outputs each, and its starts. Gives their most inputs."""
+    starts, longest, table.segment_count = axis.starts, 0, ceil_div(axis.outputs, length)
+    table.segments = take(axis.heap, 16 * table.segment_count)
     table.starts = take(axis.heap, 4 * (axis.outputs + record.together))
-    for index in range(table.block_count):
+    for index in range(table.segment_count):
         begin, end = index * length, least((index + 1) * length, axis.outputs)
         low = high = starts[begin]
         for output in range(begin, end):
@@ -115,9 +115,9 @@ def list_segments(table: PackedTable, record: PassRecord, axis: AxisRecord, leng
         even = low - (low - axis.first & 1)
         for output in range(begin, end):
             table.starts[output] = (starts[output] - even >> record.paired) * record.line_bytes
-        block, inputs = Int32s(table.blocks + 16 * index), high + (table.steps << record.paired) - even
-        block[0], block[1] = even, inputs
-        block[2], block[3] = begin, end - begin
+        segment, inputs = Int32s(table.segments + 16 * index), high + (table.steps << record.paired) - even
+        segment[0], segment[1] = even, inputs
+        segment[2], segment[3] = begin, end - begin
         longest = most(longest, inputs)
     return longest
 
@@ -167,7 +167,7 @@ def _fill_windows(
                 next_output, next_channel = next_output + 1, 0
         if table.indices:
             low, indices = least(low, last_window), table.indices + count * layout.window_units * unit_bytes
-            table.blocks[2 * count], table.blocks[2 * count + 1] = (
+            table.segments[2 * count], table.segments[2 * count + 1] = (
                 low * unit_bytes,
                 output * channels + channel,
             )
@@ -191,12 +191,12 @@ def _fill_windows(
 def list_windows(
     table: PackedTable, layout: PermuteLayout, axis: AxisRecord, last_window: int, margin: int
 ) -> None:
-    """The blocks of `codegen.windows`, each with as many lanes as its window can feed, and the table's
+    """The segments of `codegen.windows`, each with as many lanes as its window can feed, and the table's
     weights lane by lane. No window starts after `last_window`, and each has `margin` units to spare."""
     plain = table.weights
     count = _fill_windows(table, layout, axis, plain, last_window, margin)
-    table.block_count = ceil_div(count, layout.windows)
+    table.segment_count = ceil_div(count, layout.windows)
     table.indices = take(axis.heap, count * layout.window_units * layout.unit_bytes + CACHE_LINE)
     table.weights = take(axis.heap, count * table.steps * layout.step_words * layout.lanes * 4)
-    table.blocks = take(axis.heap, 8 * count)
+    table.segments = take(axis.heap, 8 * count)
     _fill_windows(table, layout, axis, plain, last_window, margin)

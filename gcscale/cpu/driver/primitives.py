@@ -50,7 +50,7 @@ class _AddressType(types.Integer):  # type: ignore[misc]
 
 @cache
 def numba_type(kind: Any) -> Any:
-    """Of an annotation."""
+    """The Numba type that an annotation in the driver stands for."""
     if kind is None:
         return types.none
     if issubclass(kind, Record | Pointer):

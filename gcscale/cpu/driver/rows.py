@@ -1,7 +1,7 @@
 """Taking a part's rows through load, the two passes and store, in a thread's scratch memory.
 
 Rows wait for the vertical pass in a ring: loaded rows if that pass comes first, horizontally
-filtered ones if not. The horizontal pass takes a group of rows, gathered in a block. Short rows go through
+filtered ones if not. The horizontal pass takes a group of rows, gathered in a buffer. Short rows go through
 each routine in batches, since a call costs more than such a row, and so does reading what was just written.
 """
 
@@ -38,18 +38,18 @@ def lay_out(part: Part) -> int:
         across, down = part.across, part.down
         width = across.inputs if part.y_first else part.columns
         loaded, middle = pitch_of(across.inputs * part.loaded_bytes), pitch_of(width * part.middle_bytes)
-        ring, block = (loaded, middle) if part.y_first else (middle, loaded)
+        ring, gathered = (loaded, middle) if part.y_first else (middle, loaded)
         chunked, part.batch = down.chunk < down.taps, 1
         if not (chunked or part.targets or (part.y_first and loaded > _SHORT_ROW_BYTES)):
             part.batch = most(1, least(truncate(_BATCH_BYTES / most(middle, result)), MAX_GROUP))
             part.reach = least(truncate(_BATCH_BYTES / ring), _MOST_REACH)
-        part.block_rows = round_up(part.batch, across.group) if part.y_first else part.batch
+        part.gathered_rows = round_up(part.batch, across.group) if part.y_first else part.batch
         part.ring_rows = part.reach + (down.taps if down.taps * ring < _RING_BYTES else down.chunk)
         part.ring_rows += 0 if part.y_first else across.group - 1
         part.ring_at = _RING_LIST + pitch_of(8 * down.inputs)
-        part.block_at = part.ring_at + part.ring_rows * ring
-        part.result_at = part.block_at + (part.block_rows if part.y_first else across.group) * block
-        part.carry_at = part.result_at + part.block_rows * result
+        part.gathered_at = part.ring_at + part.ring_rows * ring
+        part.result_at = part.gathered_at + (part.gathered_rows if part.y_first else across.group) * gathered
+        part.carry_at = part.result_at + part.gathered_rows * result
         part.lines_at = part.carry_at + pitch_of((8 * width * part.channels if chunked else 0) + SLACK_BYTES)
         end = part.lines_at + across.lines_bytes
     part.tile_at = round_up(end + SLACK_BYTES, CACHE_LINE)
@@ -110,7 +110,7 @@ def _filter_rows(
         pitch_of(across.inputs * part.loaded_bytes),
         pitch_of(width * part.middle_bytes),
     )
-    result_pitch, block = pitch_of(part.columns * part.result_bytes), scratch + part.block_at
+    result_pitch, gathered = pitch_of(part.columns * part.result_bytes), scratch + part.gathered_at
     result, carry, lines = scratch + part.result_at, scratch + part.carry_at, scratch + part.lines_at
     produced, slot = (state[_PRODUCED], state[_SLOT]) if resume else (0, 0)
     output, waiting, prefetches = begin, 0, part.load == 0 and loaded_pitch > _SHORT_ROW_BYTES
@@ -120,14 +120,14 @@ def _filter_rows(
         first, batch, room = (
             starts[output],
             1,
-            least(least(part.batch, part.block_rows - waiting), end - output),
+            least(least(part.batch, part.gathered_rows - waiting), end - output),
         )
         while batch < room and starts[output + batch] <= first + part.reach:
             batch += 1
         if first > produced or first < produced - part.ring_rows:
             produced = first
         if y_first:
-            line, pitch = block + waiting * middle_pitch, middle_pitch
+            line, pitch = gathered + waiting * middle_pitch, middle_pitch
         elif part.store:
             line, pitch = result, result_pitch
         else:
@@ -143,15 +143,15 @@ def _filter_rows(
                         spare = scratch + part.ring_at + slot * loaded_pitch
                         ring[produced] = _fetch(part, src, src_end, produced, spare)
                     else:
-                        sources[count] = _fetch(part, src, src_end, produced, block + count * loaded_pitch)
+                        sources[count] = _fetch(part, src, src_end, produced, gathered + count * loaded_pitch)
                         results[count] = ring[produced] = scratch + part.ring_at + slot * middle_pitch
                     count += 1
                     produced += 1
                 if not y_first:
                     if prefetches:
                         _look_ahead(part, src, produced, produced + across.group, ahead)
-                        ahead[0] = 0  # they are not for the vertical pass
                     _filter_across(across, count, scratch, lines)
+                    ahead[0] = 0  # each pass prefetches only if it is the first
             if prefetches and y_first:
                 is_last = needed == first + down.taps and output + 1 < down.outputs
                 _look_ahead(
@@ -163,12 +163,13 @@ def _filter_rows(
             tap += down.chunk
         output, waiting = output + batch, waiting + batch
         if y_first:
-            if waiting < part.block_rows and output < end:
+            if waiting < part.gathered_rows and output < end:
                 continue
             for row in range(waiting):
-                sources[row], results[row] = block + row * middle_pitch, result + row * result_pitch
+                sources[row], results[row] = gathered + row * middle_pitch, result + row * result_pitch
                 if not part.store:
                     results[row] = _target(part, dst, output - waiting + row)
+            ahead[0] = 0
             _filter_across(across, waiting, scratch, lines)
         for row in range(waiting if part.store else 0):
             number = output - waiting + row

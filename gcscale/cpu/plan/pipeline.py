@@ -56,8 +56,10 @@ class RowPipeline:
         strict_bytes = arithmetic == Arithmetic(Precision.STRICT) and stages.src_type is DataType.U8
         self._estimates = bare and dst.is_dense and strict_bytes and not transposed
         few = src.channels <= MAX_STATIC_CHANNELS and stages.src_type is not DataType.S32
-        gapless = src._replace(pixel=abs(src.pixel)).is_dense and has_no_stages(stages)
-        self.can_halve = gapless and few and not self._ordered and not self._copies
+        self._is_gapless = src._replace(pixel=abs(src.pixel)).is_dense
+        self.can_halve = (
+            self._is_gapless and has_no_stages(stages) and few and not self._ordered and not self._copies
+        )
         if has_no_stages(stages):  # an unchanged size is copied, whatever the filter
             nearest_routines(src)
         gains, biases = (stages.gain * 4)[:4], (stages.bias * 4)[:4]
@@ -143,7 +145,8 @@ class RowPipeline:
         names = [f"{{}}:{x_pass.sum.product.name}", f"rows:{y_pass.sum.product.name}"]
         self._names[selector] = " ".join(reversed(names) if y_first else names).lower()
 
-        plain = not (self._in_bytes or self._ordered or pair.load or x.bordered or y.bordered)
+        in_place = self._is_gapless and not stages.alpha and stages.yuv is None
+        plain = in_place and not (self._in_bytes or self._ordered or x.bordered or y.bordered)
         if plain and first.sum.product is Product.FLOAT:
             link(pair, corners=self._list_corners(first.sum, second.sum, y_first))
         if self.can_halve:
@@ -157,7 +160,10 @@ class RowPipeline:
         channels = self._channels
         if channels <= MAX_STATIC_CHANNELS:
             return list_routines(
-                (2, 4), lambda taps: routine("corners.blended", first, second, channels, y_first, taps)
+                (2, 4),
+                lambda taps: routine(
+                    "corners.blended", first, second, channels, y_first, taps, self._src.pixel < 0
+                ),
             )
         counts = (2,) if channels >= first.lanes else ()
         return list_routines(counts, lambda _: routine("corners.blended_widely", first, second, y_first))

@@ -74,9 +74,12 @@ def horizontal_pass(arithmetic: PassArithmetic, channels: int, border: Array | N
         )
         link(record, windowed=windowed, permute=_permute_layout(spec, channels))
         if spec.paired and spec.src.size_bytes == 1 and room >= 2 * channels:
-            shapes = (0, False), (0, True), (2, False)
-            doubled = [routine("windows.windowed", spec, steps, bordered, True, odd) for steps, odd in shapes]
-            link(record, doubled=np.array(doubled, np.int64))
+            # Past two steps, narrow windows lose to `columns`.
+            shapes = (0, 1, 2) if spec.window.size_bytes > 16 else (2,)
+            doubled = list_routines(
+                shapes, lambda at: routine("windows.windowed", spec, at & 2, bordered, True, at == 1)
+            )
+            link(record, doubled=doubled)
 
     record.vector_bytes, record.line_bytes = target.VECTOR_BYTES, channels * spec.line_bytes
     if few:

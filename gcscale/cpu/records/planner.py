@@ -35,7 +35,7 @@ METHODS = (
     "nearest:windows",
     "nearest:pixels",
 )
-FILL, WIDE, WINDOWS, COLUMNS, RUNS, CORNERS, HALVES, PERMUTED, SINGLY = range(len(METHODS))
+WIDE, WINDOWS, COLUMNS, RUNS, CORNERS, HALVES, PERMUTED, SINGLY = range(1, len(METHODS))
 
 
 class ItemRecord(Record, fields_of=Item, integer=ctypes.c_int32):

@@ -40,9 +40,9 @@ class PackedTable(Record):
     # Across only.
     first: int  # the first column of the span
     group: int  # rows that the routine takes at once
-    blocks: Int32s  # where each vector or segment reads and writes
-    block_count: int
-    indices: int  # of each block's permute
+    segments: Int32s  # where each stretch of outputs reads and writes
+    segment_count: int
+    indices: int  # of each segment's permute
     lines_bytes: int  # the scratch memory that the routine needs
     # Down only.
     rows: Int32s  # the source rows that are read, ascending
@@ -121,9 +121,9 @@ class Part(Record):
     ring_rows: int
     reach: int  # how much later than its first output's start a batch's last may be
     batch: int  # the most outputs in one call of the vertical pass
-    block_rows: int  # that are filtered across, or stored, in one go
+    gathered_rows: int  # that are filtered across, or stored, in one go
     ring_at: int  # offsets into the scratch memory
-    block_at: int
+    gathered_at: int
     result_at: int
     carry_at: int
     lines_at: int

@@ -38,6 +38,18 @@ CUDA_TARGETS: dict[str, tuple[float, float]] = {
 }
 CUDA_TARGETS |= {"G6": (212, 229), "G8": (8, 8.5), "G9": (11, 22)}
 CPU_ROWS = {f"C{index}": replace(GPU_ROWS[f"G{index}"][0], batch=1) for index in range(1, 5)}
+EVERYDAY_ROWS = {
+    "photo": Work(1, (375, 500), (256, 341), "bicubic"),
+    "thumbnail": Work(1, (3024, 4032), (384, 512), "lanczos"),
+    "video": Work(1, FULL_HD, (480, 854)),
+    "detector": Work(1, (480, 640), (600, 800)),
+    "gray": Work(1, (1200, 1600), (384, 512), antialias=False, channels=1),
+    "rgba": Work(1, (1440, 2560), (900, 1600), "bicubic", channels=4),
+    "depth": Work(1, (384, 512), FULL_HD, "bicubic", channels=1, dtype="float32"),
+    "tensor": Work(8, (512, 512), (299, 299), dtype="float32", layout=NCHW),
+    "mask": Work(1, (1024, 2048), (520, 1040), "nearest", channels=1),
+    "area": Work(1, HD, (270, 480), "area"),
+}
 IMITATED = {"pillow": "Pillow", "opencv": "OpenCV", "torch": "torch"}
 _TARGET_OPERATORS = ("CV-CUDA resize", "CV-CUDA hq_resize", "CV-CUDA pillowresize")
 
@@ -145,6 +157,11 @@ def _configured(work: Work, options: Options) -> tuple[float, str]:
 
 def cpu(options: Options) -> Rows:
     for name, work in CPU_ROWS.items():
+        yield name, partial(compare, work.smaller(options.shrink), "cpu", options)
+
+
+def everyday(options: Options) -> Rows:
+    for name, work in EVERYDAY_ROWS.items():
         yield name, partial(compare, work.smaller(options.shrink), "cpu", options)
 
 

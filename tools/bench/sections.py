@@ -35,6 +35,7 @@ SECTIONS = {
     "sweep-cuda": Section("Seeded sweep, CUDA tensors", partial(sweep, "cuda"), True),
     "gpu": Section("GPU, data on the device", resizes.gpu, True),
     "cpu": Section("CPU kernel", resizes.cpu),
+    "everyday-cpu": Section("Other everyday shapes, CPU kernel", resizes.everyday),
     "llvmpipe": Section("llvmpipe, host to host", resizes.llvmpipe, False),
     "exact-gpu": Section("Exact recipes, GPU", partial(resizes.exact, "device"), True),
     "exact-cpu": Section("Exact recipes, CPU kernel", partial(resizes.exact, "cpu")),

@@ -51,8 +51,8 @@ def choose_recipe(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> Pl
 
 def common_recipe(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> PlanParts | None:
     """`choose_recipe` for all sizes at once, if the convention has such a recipe."""
-    recipe = info.convention and info.convention.common_recipe(info, _source(src))
-    return recipe and _complete(recipe, src, dst, info)
+    recipe = None if info.convention is None else info.convention.common_recipe(info, _source(src))
+    return None if recipe is None else _complete(recipe, src, dst, info)
 
 
 def _complete(recipe: Recipe, src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> PlanParts:

@@ -170,8 +170,8 @@ class Plan:
         widens: bool = True,
         formula: TableFormula | None = None,
     ) -> None:
-        """`widens` is a hint: whether tables that shrink more have more taps. Only a plan for a GPU has a
-        `formula`, for tables that the host has not built."""
+        """`widens` is a hint: whether tables that shrink more have more taps. A `formula` stands for
+        tables that have not been built."""
         self.tables, self.items, self.formula = tables, items, formula
         self.arithmetic, self.stages, self.widens = arithmetic, stages, widens
 

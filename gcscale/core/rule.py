@@ -10,11 +10,13 @@ from gcscale.core.filters import Filter
 from gcscale.core.symbols import PER_OUTPUT, Symbol, Trace
 from gcscale.core.tables import AxisTable, greatest
 from gcscale.core.types import Array
-from gcscale.support.cache import BoundedCache
+from gcscale.support.cache import BoundedCache, remembered
 
 # A data set has few distinct lengths, however many sizes they make. Backends' packed forms come on top.
 _recent: BoundedCache[Hashable, AxisTable] = BoundedCache(max_entries=4096, max_bytes=32 << 20)
 _LARGEST_KEPT_BYTES = 4 << 20
+
+TableLengths = tuple[int, int, int, int]  # inputs, outputs, and the first and the count of those kept
 
 
 @dataclass(slots=True, eq=False)
@@ -99,6 +101,16 @@ class Rule:
                 _recent.put(key, table, table.size_bytes)
         return table
 
+    def deferred(self, lengths: TableLengths) -> AxisTable:
+        """Only for a rule that can be traced, whose tables have no border value."""
+        table = _recent.get(key := (self.build, self.options, lengths))
+        if table is None:
+            table = DeferredTable.of(self, lengths)
+            if table.size_bytes < _LARGEST_KEPT_BYTES:
+                _recent.put(key, table, 4 * table.size_bytes)  # with what the CPU kernel makes of it
+        return table
+
+    @remembered
     def trace(self) -> tuple[tuple[Any, ...], list[float]] | None:
         """The arguments of `cpu.codegen.tables`, and its constants. None if only NumPy can run the rule."""
         trace = Trace()
@@ -112,3 +124,34 @@ class Rule:
             if table.outside is None
             else None
         )
+
+
+def build_part(rule: Callable[[int, int], AxisTable], lengths: TableLengths) -> AxisTable:
+    src_size, size, first, kept = lengths
+    table = rule(src_size, size)
+    if kept == size:
+        return table
+    part = table.part(first, first + kept)
+    return AxisTable(src_size, part.starts.copy(), part.weights.copy(), part.outside)  # frees the rest
+
+
+class DeferredTable(AxisTable):
+    """Its arrays are built when they are first read. The CPU kernel has the compiled rule write its own."""
+
+    source: tuple[Rule, TableLengths] | None = None  # a copy from `dataclasses.replace` has none
+
+    @classmethod
+    def of(cls, rule: Rule, lengths: TableLengths) -> "DeferredTable":
+        table, (src_size, size, _, kept) = cls.__new__(cls), lengths
+        size_bytes = 8 * kept * (int(rule.spread * max(src_size / size, 1)) + 3)  # about
+        vars(table).update(
+            source=(rule, lengths), src_size=src_size, size=kept, size_bytes=size_bytes, packed={}
+        )
+        return table
+
+    def __getattr__(self, name: str) -> Any:
+        if self.source is None or name not in ("starts", "weights", "taps"):
+            raise AttributeError(name)
+        built = build_part(*self.source)
+        vars(self).update(starts=built.starts, weights=built.weights, taps=built.taps)
+        return vars(self)[name]

@@ -19,7 +19,7 @@ from gcscale.cpu.plan.arrays import describe_fill, describe_source, extent
 from gcscale.cpu.plan.pipeline import RowPipeline
 from gcscale.cpu.plan.simplify import halves, simplified
 from gcscale.cpu.plan.stages import stores_patches
-from gcscale.cpu.plan.tables import OwnedHeap, axis_record, store_records
+from gcscale.cpu.plan.tables import OwnedHeap, axis_record, list_axes
 from gcscale.cpu.records.base import address
 from gcscale.cpu.records.planner import Heap, ItemRecord, JobRecord
 from gcscale.cpu.records.rows import Part
@@ -56,14 +56,14 @@ class CpuJob:
             _, rows, columns, _ = window.ranges
             job.top, job.bottom, job.left, job.right = rows.start, rows.stop, columns.start, columns.stop
         if plan.uniform:
-            plan = simplified(plan)
+            x, y = axis_record(plan.x, source.itemsize), axis_record(plan.y, source.itemsize)
+            plan = simplified(plan) if x.taps == 1 else plan
             part, pipeline = describe_source(plan, source, dst)
             self._pipelines = [pipeline]
-            item, x, y = only_item(plan.left, plan.top, plan.flip), axis_record(plan.x), axis_record(plan.y)
-            axes = array("q", (addressof(x), addressof(y)))
+            item, axes = only_item(plan.left, plan.top, plan.flip), array("q", (addressof(x), addressof(y)))
             job.items, job.item_count, job.axes = addressof(item), 1, axes.buffer_info()[0]
             job.sources, job.source_count = addressof(part), 1
-            job.halves = pipeline.can_halve and not plan.flip and halves(plan)
+            job.halves = pipeline.can_halve and not plan.flip and x.taps == 2 and halves(plan)
             owners: list[object] = [heap, part, item, axes, x, y]
         else:
             owners = [heap, self._list_sources(plan, sources, dst)]
@@ -72,9 +72,9 @@ class CpuJob:
                 (job.bottom, job.right), plan = plan.largest, plan.pictures
                 if repeats:
                     job.repeats, job.repeat_bytes = len(repeats), address(repeats[0]) - address(dst)
-            items, records = np.ascontiguousarray(plan.items, np.int32), store_records(plan.tables)
-            job.items, job.item_count, job.axes = address(items), len(items), address(records.addresses)
-            owners += items, records
+            owners.append(items := np.ascontiguousarray(plan.items, np.int32))
+            job.items, job.item_count = address(items), len(items)
+            job.axes = list_axes(plan, heap, source.itemsize, owners)
         if not plan.uniform or plan.y.size != height or plan.x.size != width:
             owners.append(fill := describe_fill(plan, dst))
             job.fill = fill.address
@@ -111,20 +111,17 @@ class CpuJob:
     def _list_sources(self, plan: Plan, sources: Sequence[Array], dst: Array) -> object:
         """Gives what the job must keep alive."""
         job, origin, parts = self._record, address(sources[0]), (Part.struct * len(sources))()
-        self._pipelines = []
-        dense: dict[int, tuple[Any, RowPipeline]] = {}  # by channels: most frames differ only in their size
-        for index, source in enumerate(sources):
-            offset, (_, height, width, channels) = address(source) - origin, source.shape
-            if not (source.flags.c_contiguous and min(height, width) > 1) or plan.stages.yuv is not None:
-                parts[index], pipeline = describe_source(plan, source, dst, offset)
-            else:
-                if channels not in dense:
-                    dense[channels] = describe_source(plan, source, dst)
-                (part, pipeline), size_bytes = dense[channels], source.nbytes
-                part.src, part.src_end = offset, offset + size_bytes
-                part.src_image, part.src_row, _, _ = source.strides
-                parts[index] = part
-            self._pipelines.append(pipeline)
+        self._pipelines, headers = [], array("q", map(id, sources))
+        while (index := len(self._pipelines)) < len(sources):
+            source = sources[index]
+            parts[index], pipeline = describe_source(plan, source, dst, address(source) - origin)
+            count = 1
+            if plan.stages.yuv is None and index + 1 < len(sources):
+                at = headers.buffer_info()[0] + headers.itemsize * index
+                count = driver_function("describe_alike")(
+                    parts[index].address, at, len(sources) - index, source.itemsize
+                )
+            self._pipelines += [pipeline] * count
         job.sources, job.source_count = parts[0].address, len(sources)
         return parts
 

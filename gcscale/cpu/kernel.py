@@ -36,7 +36,7 @@ class NEScaleKernel:
     arrays: tuple[Array, Array] | None = None  # for `run` with none of its own
     _configured: tuple[TensorInfo, TensorInfo, Plan] | None = None
     _info: ScaleKernelInfo | None = None
-    _latest: CpuJob | StagedJob | None = None
+    _latest: CpuJob | StagedJob | str = "vector"  # of a job with items, which is large, only the name
 
     @staticmethod
     def validate(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo) -> Status:
@@ -82,7 +82,7 @@ class NEScaleKernel:
     @property
     def variant(self) -> str:
         """The methods of the latest job. They depend on the arrays' strides too."""
-        return "vector" if self._latest is None else self._latest.variant
+        return self._latest if isinstance(self._latest, str) else self._latest.variant
 
     def run(
         self, src: Array | Window | None = None, dst: Array | None = None, window: Window | None = None
@@ -124,7 +124,8 @@ class NEScaleKernel:
             if plan.uniform:
                 job = self.job(arrays[0], target)
             else:
-                job = self._latest = CpuJob(plan, arrays, target, None, repeats)
+                job = CpuJob(plan, arrays, target, None, repeats)
+                self._latest = job.variant
             job.run(arrays[0], target)
 
     def bind_views(

@@ -13,7 +13,7 @@ from gcscale.operands.host import check_apart
 from gcscale.operands.kinds import open_tensor, quick_signature
 from gcscale.operands.planes import Planes
 from gcscale.preprocess.boxes import parse_selection
-from gcscale.preprocess.calls import ON_GPU, Calls, PlannedCall, Result, check_size
+from gcscale.preprocess.calls import Calls, PlannedCall, Result, check_size
 from gcscale.preprocess.placement import Placements
 from gcscale.preprocess.reading.frames import Frames, picture_sizes, read_frames
 from gcscale.preprocess.stages import check_padding
@@ -107,6 +107,6 @@ class _SelectionCall:
             target = self._open_out(out)
             dst = target.operand(layout) if target.device else target.writable(info, layout)
             check_apart(sources, dst)
-        for plan in self._planner.plans(crops, None, backend in ON_GPU)[0]:
+        for plan in self._planner.plans(crops, None, backend)[0]:
             ResizeLayer.workload_for(plan, self._src, info, backend)(sources, dst)
         return target.finish() if out is None else out, Placements(settings, crops, count)

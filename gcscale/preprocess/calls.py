@@ -30,7 +30,6 @@ from gcscale.runtime.workload import Workload, open_destination
 from gcscale.support.cache import BoundedCache
 
 Result = tuple[Any, Placements]
-ON_GPU = "gles", "cuda"
 _BYTES_AN_ITEM = 256  # that a kept call holds, at most: its frame's shape, its sizes and its row
 
 
@@ -134,7 +133,8 @@ class Calls:
             check_padding(settings, frames.data_type)
         count = check_tensor(src, "batch").batch
         dst = check_size(settings.output_info(count, crops.canvas))
-        plan = kept.planner.uniform(crops)
+        backend = backends.select(settings.backend, frames.containers[0].device or (out and out.device))
+        plan = kept.planner.uniform(crops, backend)
         workload = bind.create_workload(plan, src, dst, frames.containers[0], out, settings.backend)
         workloads = self._turn([workload], frames)
         return PlannedCall([(kept.parts[0], workloads)], workload.dst, Placements(settings, crops, count))
@@ -157,7 +157,7 @@ class Calls:
             return PlannedCall([], dst, placements)
         backend = backends.select(settings.backend, first.device or (out and out.device))
         parts: list[tuple[TensorPart, list[Workload]]] = []
-        for part, plans in zip(kept.parts, kept.planner.plans(crops, grids, backend in ON_GPU), strict=True):
+        for part, plans in zip(kept.parts, kept.planner.plans(crops, grids, backend), strict=True):
             src, view = frames.describe(), dst
             if part.src is not None:
                 src = TensorInfo(part.src(frames.operands[0]).shape, part.stages.src_type, DataLayout.NHWC)

@@ -50,13 +50,15 @@ class Finder(NamedTuple):
     groups: list[tuple[tuple[AxisRule, AxisRule], tuple[RuleTables, RuleTables], Array | None]]
     exact_border: bool  # whether outputs that see only padding must be left to the plan's border
     narrows: bool  # whether they may be
-    describes: bool  # whether tables may be left for a GPU to write
+    writer: str | None  # "cpu" or "gpu", if tables may be left for that to write
 
-    def rule_with_formula(self) -> Rule | None:
-        """The rule of all crops and both axes, if its tables are to be described by a `TableFormula`."""
+    def rules_with_formula(self) -> Any:
+        """The x and y rules of all crops, if their tables are to be described by a `TableFormula`."""
         (x, y), _, members = self.groups[0]
-        has_formula = self.describes and isinstance(x, Rule) and x.kernel is not None and x.kernel.fades
-        return x if has_formula and members is None and x == y else None  # type: ignore[return-value]
+        if not (self.writer and members is None and isinstance(x, Rule) and isinstance(y, Rule)):
+            return None
+        writes = x.trace() and y.trace() if self.writer == "cpu" else x.kernel and x.kernel.fades and x == y
+        return (x, y) if writes else None
 
     def tables(self, spans: _Spans) -> Array:
         """For spans with a row of x and a row of y. It may narrow them to the outputs that see the frame."""
@@ -125,8 +127,8 @@ def item_columns(crops: Crops, finder: Finder) -> tuple[Array, TableFormula | No
             columns[COLUMN.y_table] = y_tables.find(finder.table_index, crops.lengths[1])
         return columns, None, None
     spans, origins, formula = *_spans(crops, columns[_CORNERS]), None
-    if crops.offsets is not None and crops.edges is None and (rule := finder.rule_with_formula()):
-        formula = _describe(spans, rule, finder, columns[_TABLES])
+    if crops.offsets is not None and crops.edges is None and (rules := finder.rules_with_formula()):
+        formula = _describe(spans, rules, finder, columns[_TABLES])
     else:
         columns[_TABLES] = finder.tables(spans)
     columns[_OFFSETS] = spans.first + origins
@@ -140,13 +142,13 @@ def item_columns(crops: Crops, finder: Finder) -> tuple[Array, TableFormula | No
     return columns, formula, empty[0] | empty[1] if np.count_nonzero(empty) else None
 
 
-def _describe(spans: _Spans, rule: Rule, finder: Finder, tables: Array) -> TableFormula:
+def _describe(spans: _Spans, rules: tuple[Rule, Rule], finder: Finder, tables: Array) -> TableFormula:
     """The formula of all the spans. `tables` is set to name them in it, or in the store where they do not
     suit a formula."""
     lengths = np.array([spans.lengths, spans.scaled, spans.first, spans.end - spans.first])
-    formula = TableFormula(rule, lengths.reshape(4, -1))
+    formula = TableFormula(*rules, lengths.reshape(4, -1))
     tables[...] = _formula_indices(tables.shape[1])
-    unfit = formula.find_unfit()
+    unfit = formula.find_unfit(finder.writer == "gpu")
     if spans.inside is not None:
         cut = ((spans.inside != spans.lengths) | (spans.shift != 0)).ravel()
         unfit = cut if unfit is None else unfit | cut

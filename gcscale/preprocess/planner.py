@@ -11,6 +11,7 @@ import numpy as np
 from gcscale.core.convention import AxisRule, Recipe, Source
 from gcscale.core.derived.patch_plan import PatchPlan
 from gcscale.core.plan import COLUMN, Arithmetic, Plan, Precision, Stages
+from gcscale.core.rule import Rule, build_part
 from gcscale.core.store.table_index import RuleTables, Scaling, TableIndex
 from gcscale.core.store.table_store import TableBatch, TableStore
 from gcscale.core.tables import AxisTable, greatest, least
@@ -22,6 +23,7 @@ from gcscale.preprocess.stages import TensorPart, blank_stages
 
 _MAX_REGIMES = 1024
 _AREA, _NEAREST = InterpolationPolicy.AREA, InterpolationPolicy.NEAREST_NEIGHBOR
+_WRITERS: dict[str | None, str] = {"cpu": "cpu", "gles": "gpu", "cuda": "gpu"}  # of a formula's tables
 _NO_SCALING = Scaling(0, 0, 0)
 
 
@@ -61,41 +63,43 @@ class Planner:
             stages.round_to_source and any(value % 1 for part in parts for value in part.stages.fill)
         )
         self._usual = _usual_scalings(settings)
-        self._lock = threading.Lock()
+        self._lock, self._has_planned = threading.Lock(), False
         self._forget()
 
     @property
     def store(self) -> TableStore:
         return self._index.store
 
-    def uniform(self, crops: Crops) -> Plan:
+    def uniform(self, crops: Crops, backend: str | None = None) -> Plan:
         """The plan for whole frames of one size, in one part."""
         lengths, scaled = crops.lengths[:, 0].tolist(), crops.scaled[:, 0].tolist()
         left, top = (0, 0) if crops.offsets is None else crops.offsets[:, 0].tolist()
         recipe = self._recipe(lengths, scaled)
-        x = _visible(recipe.x, lengths[0], scaled[0], left, crops.canvas[1])
-        y = _visible(recipe.y, lengths[1], scaled[1], top, crops.canvas[0])
+        # Compiling the rules pays from the second size on.
+        defers, self._has_planned = self._has_planned and backend == "cpu", True
+        x = _visible(recipe.x, lengths[0], scaled[0], left, crops.canvas[1], defers)
+        y = _visible(recipe.y, lengths[1], scaled[1], top, crops.canvas[0], defers)
         return Plan.of(x, y, _arithmetic(recipe), self._stages(recipe.rounding)[0], max(top, 0), max(left, 0))
 
-    def plans(self, crops: Crops, grids: Array | None = None, on_gpu: bool = False) -> list[list[Plan]]:
+    def plans(self, crops: Crops, grids: Array | None = None, backend: str | None = None) -> list[list[Plan]]:
         """For each part, a plan for each kind of arithmetic among the crops, of which there is at least one.
 
         `grids` are the columns and rows of each crop's patches, if the tensor holds patches.
         """
         with self._lock:
             try:
-                return self._plans(crops, grids, on_gpu)
+                return self._plans(crops, grids, backend)
             except BaseException:  # after Ctrl-C, the index and the store may not agree
                 self._forget()
                 raise
 
-    def _plans(self, crops: Crops, grids: Array | None, on_gpu: bool) -> list[list[Plan]]:
+    def _plans(self, crops: Crops, grids: Array | None, backend: str | None) -> list[list[Plan]]:
         if len(self._regimes) > _MAX_REGIMES:
             self._forget()
         self._index.make_room()
         groups, dispatches = self._group(crops)
-        patches, describes = self._settings.patches, on_gpu and not self._settings.rotate
-        finder = Finder(self._index, groups, self._exact_border, patches is None, describes)
+        patches, writer = self._settings.patches, None if self._settings.rotate else _WRITERS.get(backend)
+        finder = Finder(self._index, groups, self._exact_border, patches is None, writer)
         columns, formula, empty = item_columns(crops, finder)
         plans: list[list[Plan]] = [[] for _ in self._parts]
         if patches is not None and grids is not None:
@@ -220,10 +224,11 @@ def _first_sum(recipe: Recipe, lengths: Sequence[int], scaled: Sequence[int]) ->
     return round((recipe.x, recipe.y)[axis](lengths[axis], scaled[axis]).unit)
 
 
-def _visible(rule: AxisRule, length: int, scaled: int, offset: int, extent: int) -> AxisTable:
+def _visible(rule: AxisRule, length: int, scaled: int, offset: int, extent: int, defers: bool) -> AxisTable:
     """The table of the outputs that land on the canvas."""
-    table = rule(length, scaled)
-    if scaled <= extent:
-        return table
-    part = table.part(-offset, extent - offset)
-    return replace(part, starts=part.starts.copy(), weights=part.weights.copy())  # frees the rest
+    lengths = (length, scaled, 0, scaled) if scaled <= extent else (length, scaled, -offset, extent)
+    return (
+        rule.deferred(lengths)
+        if defers and isinstance(rule, Rule) and rule.trace()
+        else build_part(rule, lengths)
+    )

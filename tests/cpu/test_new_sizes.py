@@ -17,7 +17,7 @@ from gcscale.core.kernel_info import Request
 from gcscale.core.rule import Rule
 from gcscale.core.tables import picked
 from gcscale.core.types import BorderMode, DataType, InterpolationPolicy
-from gcscale.cpu import new_sizes
+from gcscale.cpu.plan import tables
 from gcscale.cpu.plan.tables import OwnedHeap
 from gcscale.cpu.records.planner import AxisRecord
 from gcscale.runtime import bind
@@ -34,7 +34,7 @@ def plans(monkeypatch):
 
 def compiled_table(rule, src_size, size):
     heap = OwnedHeap()
-    address = new_sizes._compiled_rule(rule, True).expand(src_size, size, heap.address)
+    address = tables.compiled_rule(rule, 1).expand(heap.address, src_size, size, 0, size)
     if not address:
         return None
     axis = AxisRecord.struct.from_address(address)
@@ -160,11 +160,35 @@ def test_tables_with_a_border_value(rng, options):
 
 
 def test_threads_share_tables_while_they_are_dropped(rng, monkeypatch):
-    monkeypatch.setattr(new_sizes, "_MOST_SHARED_BYTES", 30_000)
-    new_sizes._shared_axes.cache_clear()
+    monkeypatch.setattr(tables, "_MOST_STORE_BYTES", 30_000)
+    tables._shared_axes.cache_clear()
     cases = list(images(rng, 300))
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda case: compat.cv2_resize(case[0], case[1][::-1]), cases))
     for (image, size), result in zip(cases, results, strict=True):
         assert np.array_equal(result, cv2.resize(image, size[::-1]))
-    assert new_sizes._shared_axes().record.taken_bytes < 60_000
+    assert tables._shared_axes().record.taken_bytes < 60_000
+
+
+def test_preprocess_builds_no_table_in_numpy_after_its_first_size(rng, monkeypatch):
+    options = {"fit": "center_crop", "short_side": 32, "like": "pillow", "filter": "bilinear", "rescale": 1}
+    pre, photos = gcscale.Preprocess((24, 24), **options), [image for image, _ in images(rng, 12)]
+    expected = []
+    for photo in photos:
+        height, width = (side * 32 // min(photo.shape[:2]) for side in photo.shape[:2])
+        resized = np.asarray(Image.fromarray(photo).resize((width, height), Image.Resampling.BILINEAR))
+        top, left = round((height - 24) / 2), round((width - 24) / 2)
+        expected.append(resized[top : top + 24, left : left + 24].transpose(2, 0, 1))
+    pre(photos[0])
+    monkeypatch.setattr(Rule, "__call__", lambda *_: pytest.fail("NumPy built a table"))
+
+    assert np.array_equal([pre(photo)[0][0] for photo in photos], expected)
+    layouts = (
+        np.ascontiguousarray,
+        np.asfortranarray,
+        np.asarray,
+        lambda it: it.transpose(2, 0, 1).copy().transpose(1, 2, 0),
+    )
+    listed = [layouts[index // 3](photo) for index, photo in enumerate(photos)]
+    for _ in range(3):  # the second call shares its tables, and the third finds them
+        assert np.array_equal(pre(listed)[0], expected)

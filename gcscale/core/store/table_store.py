@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gcscale.core.rule import Rule
+from gcscale.core.rule import Rule, build_part
 from gcscale.core.tables import AxisTable, greatest, least, trim
 from gcscale.core.types import Array
 
@@ -13,15 +13,15 @@ _LONGEST, _MOST_TAPS = 1 << 14, 64  # so that the shader's sums fit 32 bits, and
 
 
 class TableFormula(NamedTuple):
-    """Tables of one rule by a few numbers each, from which a GPU writes them itself.
+    """Tables by a few numbers each, from which a backend writes them itself. The CPU runs the compiled rules.
 
-    Their weights are `rule.kernel` round each output's centre, left out beyond the input and divided by their
-    sum. If the rule has a `spread`, the kernel is stretched where the table shrinks.
+    A GPU takes one rule for both axes. Its weights are `rule.kernel` round each output's centre, left out
+    beyond the input and divided by their sum. With a `spread`, the kernel is stretched where a table shrinks.
     """
 
     rule: Rule
-    # A column for each table: its inputs, its outputs, and the first and the count of those kept.
-    lengths: Array
+    y_rule: Rule  # that of the second half of the tables
+    lengths: Array  # a column of `TableLengths` for each table
 
     @property
     def diameter(self) -> int:
@@ -30,12 +30,15 @@ class TableFormula(NamedTuple):
         return round(2 * self.rule.kernel.radius)
 
     def table(self, index: int) -> AxisTable:
-        src_size, size, first, kept = self.lengths[:, index].tolist()
-        return self.rule(src_size, size).part(first, first + kept)
+        rule = self.rule if 2 * index < self.lengths.shape[1] else self.y_rule
+        return build_part(rule, tuple(self.lengths[:, index].tolist()))
 
-    def find_unfit(self) -> Array | None:
-        """Which tables are too long or too steep for a shader to write; None if none is."""
+    def find_unfit(self, on_gpu: bool) -> Array | None:
+        """Which tables are too long or too steep for a shader to write, or too long for the CPU to write
+        whole; None if none is."""
         src_sizes, sizes = self.lengths[:2]
+        if not on_gpu:
+            return sizes > _LONGEST if greatest(sizes) > _LONGEST else None
         longest, steepest = greatest(self.lengths), _MOST_TAPS // self.diameter
         if longest <= _LONGEST and longest <= steepest * least(sizes):
             return None

@@ -70,21 +70,6 @@ def _narrow(axis: AxisRecord) -> None:
 
 
 @compiled
-def expand(routine: int, constants: int, src_size: int, size: int, heap: Heap) -> int:
-    """The axis that a routine of `codegen.tables` writes; or 0 if it cannot, for these lengths."""
-    axis = AxisRecord(take(heap, _AXIS_BYTES))
-    axis.outputs, axis.heap = size, heap
-    call(routine, axis, constants, src_size)
-    axis.weights = take(heap, 8 * axis.taps * (size + MAX_GROUP))
-    axis.starts = take(heap, 4 * (size + MAX_GROUP))
-    call(routine, axis, constants, src_size)
-    if axis.taps > 1:
-        _survey(axis)
-        _narrow(axis)
-    return axis if axis.taps else 0
-
-
-@compiled
 def _measure(axis: AxisRecord, how: int) -> int:
     """Find the peak and the gain. Gives what they add to the traits."""
     peak, gain, error, outside, bits, taps = 0.0, 0.0, 0.0, 0.0, 0, axis.taps
@@ -173,3 +158,18 @@ def piece(whole: AxisRecord, begin: int, end: int, heap: Heap) -> AxisRecord:
     axis.outputs, axis.heap, axis.packed = end - begin, heap, PackedTable(0)
     _survey(axis)
     return axis
+
+
+@compiled
+def expand(routine: int, constants: int, heap: Heap, src_size: int, size: int, first: int, kept: int) -> int:
+    """`kept` outputs of the axis that a routine of `codegen.tables` writes; or 0 if it cannot."""
+    axis = AxisRecord(take(heap, _AXIS_BYTES))
+    axis.outputs, axis.heap = size, heap
+    call(routine, axis, constants, src_size)
+    axis.weights = take(heap, 8 * axis.taps * (size + MAX_GROUP))
+    axis.starts = take(heap, 4 * (size + MAX_GROUP))
+    call(routine, axis, constants, src_size)
+    if axis.taps > 1:
+        _survey(axis)
+        _narrow(axis)
+    return piece(axis, first, first + kept, heap) if axis.taps else 0

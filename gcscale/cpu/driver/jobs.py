@@ -15,7 +15,7 @@ from gcscale.cpu.driver.primitives import (
     truncate,
 )
 from gcscale.cpu.driver.rows import lay_out, patch_slot, pitch_of
-from gcscale.cpu.records.base import Int32s
+from gcscale.cpu.records.base import CACHE_LINE, HEADER_BYTES, ArrayRecord, Int32s, Int64s
 from gcscale.cpu.records.planner import (
     TRAITS_BITS,
     AxisRecord,
@@ -196,6 +196,38 @@ def _cut_into_units(job: JobRecord) -> None:
         part.end_unit = job.units
         job.scratch_bytes = most(job.scratch_bytes, lay_out(part))
     job.threads = most(1, least(job.units, threads))
+
+
+@compiled
+def describe_alike(parts: Part, objects: Int64s, count: int, item_bytes: int) -> int:
+    """From the first source's part, make those of the next that differ only in their size. `objects` are the
+    sources' arrays, each (batch, height, width, channels). Gives how many then have parts."""
+    first = ArrayRecord(objects[0] + HEADER_BYTES)
+    for index in range(count):
+        source = ArrayRecord(objects[index] + HEADER_BYTES)
+        shape, strides = source.shape, source.strides
+        row, pixel, channel = abs(strides[1]), abs(strides[2]), strides[3]
+        planar = least(abs(channel), abs(first.strides[3])) >= pixel + CACHE_LINE
+        alike = (shape[3] == first.shape[3]) & (strides[2] == first.strides[2])
+        if (
+            not alike
+            & (planar | (channel == first.strides[3]) | (shape[3] == 1))
+            & (row >= pixel)
+            & (shape[2] > 1)
+        ):
+            return most(index, 1)
+        part = Part(copy(parts[index], parts, _PART_BYTES)) if index else parts
+        part.src = parts.src + source.data - first.data
+        part.src_image, part.src_row, part.src_plane, part.src_channel = (
+            strides[0],
+            strides[1],
+            channel,
+            channel,
+        )
+        part.src_end = part.src + item_bytes
+        for axis in range(4):
+            part.src_end += most((shape[axis] - 1) * strides[axis], 0)
+    return count
 
 
 @compiled

@@ -17,7 +17,7 @@ from gcscale.cpu.driver import axes, heap, jobs, primitives, threads
 from gcscale.cpu.driver.primitives import FUNCTIONS, CompiledFunction
 from gcscale.cpu.records.base import HEADER_BYTES, ArrayData
 
-_FOR_PYTHON = axes.expand, jobs.plan, heap.release, threads.run, threads.run_checked
+_FOR_PYTHON = axes.expand, jobs.describe_alike, jobs.plan, heap.release, threads.run, threads.run_checked
 _FOR_C = (threads.serve,)
 _INT = ir.IntType(64)
 

@@ -1,19 +1,26 @@
 """Tables as the planner reads them. They are kept in `packed`, along with all that it makes of them."""
 
+from array import array
+from collections.abc import Callable, Hashable
 from ctypes import addressof
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
+from gcscale.core.convention import AxisRule
+from gcscale.core.plan import COLUMN, Plan
+from gcscale.core.rule import DeferredTable, Rule, TableLengths, build_part
 from gcscale.core.store.table_store import TableBatch, TableStore
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import Array
 from gcscale.cpu.jit import loader
 from gcscale.cpu.records.base import address
 from gcscale.cpu.records.planner import AxisRecord, Heap
+from gcscale.support.cache import remembered
 
 # Each pipeline packs a table its own way. Past these sizes, all of that is dropped and made again.
-_MOST_STORE_BYTES = 32 << 20
+_MOST_STORE_BYTES, _MOST_SHARED_AXES = 32 << 20, 1 << 14
 _MOST_TABLE_BYTES, _MOST_TABLE_GROWTH = 64 << 10, 8  # a fixed part, and times the table's own size
 _AXIS = np.dtype(AxisRecord.struct)
 
@@ -39,20 +46,95 @@ def _plain_arrays(table: AxisTable) -> tuple[Array, Array, Array | None]:
     )
 
 
-def axis_record(table: AxisTable) -> Any:
-    record = table.packed.get("cpu")
-    if (
-        record is None
-        or record.owners[0].record.taken_bytes > _MOST_TABLE_BYTES + _MOST_TABLE_GROWTH * table.size_bytes
-    ):
-        heap, (starts, weights, outside) = OwnedHeap(), _plain_arrays(table)
+def axis_record(table: AxisTable, item_bytes: int) -> Any:
+    """`item_bytes` is as in `compiled_rule`."""
+    record, most_bytes = table.packed.get("cpu"), _MOST_TABLE_BYTES + _MOST_TABLE_GROWTH * table.size_bytes
+    if record is not None and record.owners[0].record.taken_bytes <= most_bytes:
+        return record
+    heap, source = OwnedHeap(), table.source if type(table) is DeferredTable and item_bytes < 8 else None
+    if source and (written := compiled_rule(source[0], item_bytes).expand(heap.address, *source[1])):
+        record = AxisRecord.struct.from_address(written)
+        record.owners = (heap,)
+    else:
+        starts, weights, outside = _plain_arrays(table)
         record = AxisRecord.struct(starts=address(starts), weights=address(weights), heap=heap.address)
         record.outputs, record.taps = weights.shape
         if outside is not None:
             record.outside = address(outside)
         record.owners = heap, starts, weights, outside
-        table.packed["cpu"] = record
+    table.packed["cpu"] = record
     return record
+
+
+class _SharedAxes(OwnedHeap):
+    """A data set has few distinct lengths, however many sizes they make. When this is full it is replaced."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # 0 for lengths that have come only once: new memory costs as much as writing a table again.
+        self.addresses: dict[Hashable, int] = {}
+
+
+_shared_axes = cache(_SharedAxes)
+
+
+class CompiledRule:
+    """A rule's tables, as the planner reads them. NumPy builds those that compiled code cannot."""
+
+    def __init__(self, rule: AxisRule, compiles: bool) -> None:
+        self._rule = rule
+        # From a heap and `TableLengths` to the address of an `AxisRecord`, or to 0.
+        self.expand: Callable[..., int] = lambda *_: 0
+        if compiles and isinstance(rule, Rule) and (traced := rule.trace()):
+            self._constants = array("d", traced[1])
+            code = loader.routine("tables.written", *traced[0]), self._constants.buffer_info()[0]
+            self.expand = partial(loader.driver_function("expand"), *code)
+
+    def find(self, lengths: TableLengths, heap: OwnedHeap, lasts: bool, owners: list[object]) -> int:
+        """The address of an `AxisRecord`, which lives in `heap` or in what is added to `owners`. It is 0 for
+        a table with a border value. What `lasts` shares no tables, since it would keep them all alive."""
+        shared, key = _shared_axes(), (self, lengths)
+        axis = None if lasts else shared.addresses.get(key)
+        if axis is None:
+            axis = self.expand(heap.address, *lengths)
+            shared.addresses.setdefault(key, 0)
+        else:
+            owners.append(shared)
+            if axis:
+                return axis
+            axis = shared.addresses[key] = self.expand(shared.address, *lengths)
+        if len(shared.addresses) > _MOST_SHARED_AXES or shared.record.taken_bytes > _MOST_STORE_BYTES:
+            _shared_axes.cache_clear()
+        if axis:
+            return axis
+        owners.append(record := axis_record(build_part(self._rule, lengths), 8))
+        return 0 if record.outside else addressof(record)
+
+
+@remembered
+def _compiled_rules(rule: AxisRule, compiles: bool) -> CompiledRule:
+    return CompiledRule(rule, compiles)
+
+
+def compiled_rule(rule: AxisRule, item_bytes: int) -> CompiledRule:
+    """Not compiled for float64 pixels, which would show that its sines' last bits differ from NumPy's."""
+    return _compiled_rules(rule, item_bytes < 8)
+
+
+def list_axes(plan: Plan, heap: OwnedHeap, item_bytes: int, owners: list[object]) -> int:
+    """The address of a list of `AxisRecord`s, which the plan's items index: from either side of its start."""
+    records, formula = store_records(plan.tables), plan.formula
+    owners.append(records)
+    if formula is None:
+        return address(records.addresses)
+    lengths, axes = list(zip(*formula.lengths.tolist(), strict=True)), [0] * formula.lengths.shape[1]
+    for rule, column in ((formula.rule, COLUMN.x_table), (formula.y_rule, COLUMN.y_table)):
+        find = compiled_rule(rule, item_bytes).find
+        for name in plan.items[:, column].tolist():
+            if name < 0:
+                axes[name] = find(lengths[~name], heap, False, owners)
+    owners.append(listed := np.concatenate([axes, records.addresses]))
+    return address(listed) + listed.itemsize * len(axes)
 
 
 class StoreRecords:

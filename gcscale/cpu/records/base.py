@@ -81,3 +81,12 @@ class Record(int):
     if TYPE_CHECKING:
 
         def __getitem__(self, index: int) -> Self: ...
+
+
+class ArrayRecord(Record):
+    """What follows the header of an array object, in NumPy's C interface."""
+
+    data: int
+    rank: int  # in the low 32 bits
+    shape: Int64s
+    strides: Int64s

@@ -102,8 +102,7 @@ class CpuJob:
         job = self._record
         job.thread_limit, self._address = pool.limit(), addressof(job)
         while not driver_function("plan")(self._address):
-            item = ItemRecord.struct.from_address(job.items + job.done * ItemRecord.size_bytes)
-            self._pipelines[item.frame if job.source_count > 1 else 0].add_pair(job.selector, job.unit)
+            self._pipeline_of(job.done).add_pair(job.selector, job.unit)
         self._threads, self._units = job.threads, job.units
         self._slices = max(job.cycles / _SLICE_CYCLES, dst_bytes / _SLICE_BYTES)  # if one thread did it all
         self._is_long, self._run_checked = self._slices > 1, driver_function("run_checked")
@@ -127,7 +126,14 @@ class CpuJob:
 
     @property
     def variant(self) -> str:
-        return self._pipelines[-1].variant(self._record.selector, self._record.method)
+        job = self._record
+        return self._pipeline_of(max(job.item_count - 1, 0)).variant(job.selector, job.method)
+
+    def _pipeline_of(self, item: int) -> RowPipeline:
+        if len(self._pipelines) == 1:
+            return self._pipelines[0]
+        frame: int = ItemRecord.struct.from_address(self._record.items + item * ItemRecord.size_bytes).frame
+        return self._pipelines[frame]
 
     def double_threads(self) -> None:
         """For work that takes about four times its estimate."""

@@ -63,14 +63,14 @@ class CudaLaunch:
     _has_run = False
 
     def __init__(self, device: Any, schedule: Schedule) -> None:
-        self.device, self._schedule, self.variant = device, schedule, schedule.variant
+        self.device, self.schedule = device, schedule
         self._constants, self._places = schedule.lay_out(with_params=False)
         kernel_for = device.library.kernel_for
         self._functions = [kernel_for(each.variant).program.handle for each in schedule.dispatches]
 
     def run(self, buffers: Sequence[Any]) -> None:
         """Call it with the device locked."""
-        memory, call, schedule, scratch = self.device.memory, self.device.kernel_call, self._schedule, []
+        memory, call, schedule, scratch = self.device.memory, self.device.kernel_call, self.schedule, []
         constants = (not self._has_run and memory.upload_briefly(self._constants)) or self._keep_constants()
         self._has_run = True
         try:
@@ -98,7 +98,7 @@ class CudaLaunch:
 
         if len(self._functions) != 1:
             return submit
-        (dispatch,), (function,) = self._schedule.dispatches, self._functions
+        (dispatch,), (function,) = self.schedule.dispatches, self._functions
         call = KernelCall(device.stream, device.starts_early)
         lock, context = threading.Lock(), device.context.address
         with device:  # the origins only stand in: each launch sets those pointers

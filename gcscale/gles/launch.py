@@ -56,16 +56,15 @@ class GLLaunch:
 
     def __init__(self, device: Any, schedule: Schedule) -> None:
         dispatches = schedule.dispatches
-        self.device, self._schedule, self.variant = device, schedule, schedule.variant
-        self.seconds = sum([each.cost.seconds for each in dispatches])
+        self.device, self.schedule = device, schedule
         self._constants, places = schedule.lay_out()
-        self._steps = [
-            (GLPipeline(device, each.variant), each, at) for each, at in zip(dispatches, places, strict=True)
-        ]
+        self._steps, self.seconds, largest_bytes = list[Any](), 0.0, 0
+        for each, at in zip(dispatches, places, strict=True):
+            self._steps.append((GLPipeline(device, each.variant), each, at))
+            self.seconds += each.cost.seconds
+            largest_bytes = max(largest_bytes, each.src.size, each.dst.size)
         # Another thread may drop these tensors, and it cannot make this thread's context let go of them.
-        self._unbinds = "Mesa" in device.info.version and any(
-            [max(each.src.size, each.dst.size) >= LARGE_BYTES // 2 for each in dispatches]
-        )
+        self._unbinds = largest_bytes >= LARGE_BYTES // 2 and "Mesa" in device.info.version
         # Only a lone dispatch between two tensors may overlap with other calls, or keep its bindings.
         self._is_simple = len(dispatches) == 1 and dispatches[0].src.slot == SRC and not dispatches[0].items
 
@@ -94,7 +93,7 @@ class GLLaunch:
             device.last_dispatch = self, buffers
 
     def _run_steps(self, constants: GLBuffer, buffers: Sequence[GLBuffer], *, last_barrier: bool) -> None:
-        device, schedule, handle, origin = self.device, self._schedule, constants.handle, constants.origin
+        device, schedule, handle, origin = self.device, self.schedule, constants.handle, constants.origin
         device.last_dispatch, scratch = None, []
         try:
             for size_bytes in schedule.scratch_bytes:

@@ -28,7 +28,7 @@ class Launch(Protocol):
     """A schedule, compiled for one device."""
 
     device: Any
-    variant: str
+    schedule: Schedule
 
 
 class Device(Protocol):

@@ -62,7 +62,7 @@ class HostData:
         kernel = GCScaleKernel()
         kernel.configure_plan(*self._kernel.configuration[:2], plan)
         HostData(kernel)._run(device, sources, dst, None)
-        self._kernel.variant = kernel.variant
+        self._kernel.latest = kernel.latest
 
     def _tiles_for(self, device: Device, sources: Sequence[Operand], result: Operand) -> HostTiles:
         kernel, src, dst = self._kernel, sources[0].planes[0], result.planes[0]
@@ -85,5 +85,5 @@ class HostData:
             if len(self._tiles) >= _KEPT_TILINGS:
                 self._tiles = {}
             tiles = self._tiles[key] = load_verified(device, target.shape, load, passes)
-        kernel.variant = tiles.variant
+        kernel.latest = tiles
         return tiles

@@ -37,7 +37,20 @@ def run_through_staging(
     if len(frames) == 1 and not result_bytes and frame_bytes[0] <= room:
         _run_group(device, plan, frames, dst, run)
         return
-    for members in _groups(np.arange(len(plan.items)), plan.items, frame_bytes, result_bytes, room):
+    # Two groups' staging and a copy on the device must stay in the pool: allocating takes longer than a call.
+    group_bytes = min(room, max(device.memory.idle_limit_bytes // 4, frame_bytes.max()))
+    item_frames = plan.items[:, COLUMN.frame]
+
+    def cut_groups(members: Array) -> Iterator[Array]:
+        """Runs of items whose frames and results fit; or else single items."""
+        used_bytes = frame_bytes[np.unique(item_frames[members])].sum()
+        if len(members) == 1 or (used_bytes <= group_bytes and len(members) * result_bytes <= room):
+            yield members
+        else:
+            for half in np.array_split(members, 2):
+                yield from cut_groups(half)
+
+    for members in cut_groups(np.argsort(item_frames, kind="stable")):
         items = plan.items[members]
         frame, slot = items.item(0, COLUMN.frame), items.item(0, COLUMN.slot)
         if max(frame_bytes[frame], result_bytes) > room:
@@ -97,15 +110,3 @@ def _staged_bytes(operand: Operand) -> int:
     """What one of its images takes in staging."""
     planes = () if operand.device else operand.planes
     return sum([ceil_to_multiple(_staged_view(plane, 1).strides.batch, 16) for plane in planes])
-
-
-def _groups(
-    members: Array, items: Array, frame_bytes: Array, result_bytes: int, room: int
-) -> Iterator[Array]:
-    """Runs of items whose frames fit in `room`, as do their results; or else single items."""
-    used = frame_bytes[np.unique(items[members, COLUMN.frame])]
-    if len(members) == 1 or max(used.sum(), len(members) * result_bytes) <= room:
-        yield members
-        return
-    for half in np.array_split(members, 2):
-        yield from _groups(half, items, frame_bytes, result_bytes, room)

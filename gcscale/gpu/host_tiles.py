@@ -69,10 +69,11 @@ class HostTiles:
         self._launches: dict[tuple[Task, View, View], tuple[Launch, float]] = {}
         self.dispatches: list[Dispatch] = []
         self._steps = list(self._plan(task, src, dst)) if all(dst.shape) else []
-        names = [
-            each.launch.variant if isinstance(each, _Tile) else each.first.variant for each in self._steps
-        ]
-        self.variant: str = " + ".join(dict.fromkeys(names))
+
+    @property
+    def variant(self) -> str:
+        parts = [each.launch.schedule if isinstance(each, _Tile) else each.first for each in self._steps]
+        return " + ".join(dict.fromkeys([each.variant for each in parts]))
 
     def run(self, sources: Sequence[Operand], dst: Operand, lap: Lap | None = None) -> None:
         """Each tile is queued before the one before it is collected, so copies overlap with the device."""

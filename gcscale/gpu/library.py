@@ -34,6 +34,7 @@ class GCKernelLibrary:
     def __init__(self, device: Device) -> None:
         self._device = device
         self._kernels: BoundedCache[tuple[str, frozenset[str]], GCKernel] = BoundedCache(PROGRAM_CACHE_SIZE)
+        self._by_variant: dict[Variant, GCKernel] = {}  # emptied whenever the cache may have dropped one
         self.compilations = 0
 
     @classmethod
@@ -49,7 +50,10 @@ class GCKernelLibrary:
         return iter(self._kernels.values())
 
     def kernel_for(self, variant: Variant) -> GCKernel:
-        return self.create_kernel(variant.kernel_name, variant.options)
+        kernel = self._by_variant.get(variant)
+        if kernel is None:
+            kernel = self._by_variant[variant] = self.create_kernel(variant.kernel_name, variant.options)
+        return kernel
 
     def create_kernel(self, name: str, options: Iterable[str] = ()) -> GCKernel:
         """The kernel `name`, built with a set of `#define` lines."""
@@ -60,5 +64,6 @@ class GCKernelLibrary:
                 kernel = self._kernels.get(key)
                 if kernel is None:
                     kernel = self._kernels.put(key, GCKernel(self._device, *key))
+                    self._by_variant.clear()
                     self.compilations += 1
         return kernel

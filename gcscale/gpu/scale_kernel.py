@@ -46,7 +46,7 @@ class GCScaleKernel:
     _sizes_met = 0  # by all kernels
 
     def __init__(self) -> None:
-        self.variant = ""  # of the latest run
+        self.latest: Any = None  # the schedule or the tiles of the latest run
         self._configured: tuple[TensorInfo, TensorInfo, Plan] | None = None
         self._forget()
 
@@ -68,6 +68,10 @@ class GCScaleKernel:
     @staticmethod
     def border_size() -> BorderSize:
         return BorderSize(1, 1, 1, 1)
+
+    @property
+    def variant(self) -> str:
+        return "" if self.latest is None else str(self.latest.variant)
 
     @property
     def window(self) -> Window:
@@ -160,7 +164,7 @@ class GCScaleKernel:
             if len(self._launches) >= _KEPT_LAUNCHES:
                 self._launches = {}
             self._launches[key] = launch
-        self.variant = launch.variant
+        self.latest = launch.schedule
         return launch
 
     def run(
@@ -208,7 +212,7 @@ class GCScaleKernel:
         if last is None or last[0] != key:
             last = self._last_items = key, *launch_items(device, plan, sources, frames, dst)
         _, launch, items = last
-        self.variant = launch.variant
+        self.latest = launch.schedule
         device.submit(launch, (buffer, *items.buffers))
 
     def _submit(self, device: Device, source: Operand, dst: DevicePlane, window: Window | None) -> None:

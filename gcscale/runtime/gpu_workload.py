@@ -37,6 +37,10 @@ class GpuWorkload(Workload):
         self.kernel = GCScaleKernel()
         self.kernel.configure_plan(src, dst, plan)
 
+    @property
+    def variant(self) -> str:  # type: ignore[override]
+        return self.kernel.variant
+
     def run(self, sources: Sequence[Operand], dst: Operand) -> None:
         device, watch = self._device_for(sources, dst), stopwatch()
         if dst.device is device and len(representatives(sources)) == 1 and sources[0].device is device:
@@ -44,7 +48,6 @@ class GpuWorkload(Workload):
         else:
             for target in [dst] if self.plan.uniform else dst.split():
                 self._host_data.run(device, sources, target, watch.lap if watch else None)
-        self.variant = self.kernel.variant
         if watch:
             device.synchronize()
 

@@ -104,8 +104,8 @@ def test_only_calls_that_depend_on_each_other_are_kept_apart(device, busy, moves
         arrays[dst] = arrays[src]
 
     copy("d", "e")  # plans, and is queued
-    with device:
-        pass
+    device.synchronize()
+    device.queue.busy_until = math.inf  # waiting, as a program's trial does too, has reset it
     with (
         watching(type(device.context), memory_barrier=lambda *_: commands.append("|")),
         watching(GLPipeline, dispatch=lambda *_, **__: commands.append("d")),

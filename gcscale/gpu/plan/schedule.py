@@ -83,19 +83,22 @@ class Schedule:
 
     def lay_out(self, with_params: bool = True) -> tuple[bytes, list[Places]]:
         """The parameters, items and own tables of all the dispatches as one buffer's bytes."""
-        alignment, end = self.limits.bind_alignment_bytes, 0
+        alignment, end, parts, places = self.limits.bind_alignment_bytes, 0, list[Any](), []
+
+        def append(part: Any, size_bytes: int) -> int:
+            nonlocal end
+            start = end + -end % alignment
+            parts.extend((bytes(start - end), part) if start > end else (part,))
+            end = start + size_bytes
+            return start
+
         starts: dict[int, int] = {}  # by identity: dispatches share tables
-        parts, places = list[Any](), []
         for each in self.dispatches:
-            params = each.params if with_params else b""
-            tables = b"" if type(each.tables) is Range else each.tables
-            for part in (params, each.items, tables):
-                if id(part) not in starts:
-                    size_bytes = len(part) if type(part) is bytes else part.nbytes  # type: ignore[union-attr]
-                    starts[id(part)], padding = end, -size_bytes % alignment
-                    parts += part, bytes(padding)
-                    end += size_bytes + padding
-            places.append(Places(starts[id(params)], starts[id(each.items)], starts[id(tables)]))
+            params = append(each.params, len(each.params)) if with_params else 0
+            items, tables = append(each.items, len(each.items)) if each.items else 0, each.tables
+            if not isinstance(tables, Range) and id(tables) not in starts:
+                starts[id(tables)] = append(tables, tables.nbytes)
+            places.append(Places(params, items, starts.get(id(tables), 0)))
         return b"".join(parts) or bytes(alignment), places
 
     def _add(self, task: Task, src: SlotView, dst: SlotView, depth: int) -> None:

@@ -7,6 +7,7 @@ limits. On the CPU, arrays of later sizes need no plan at all.
 
 import math
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from numpy import empty, ndarray
 
 from gcscale.conventions import resolve
 from gcscale.conventions.planner import PlanParts, apply_recipe, choose_recipe, common_recipe, make_plan
+from gcscale.conventions.stretch_planner import StretchPlanner
 from gcscale.core.convention import Convention
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.layout import parse_layout, resized_shape
@@ -23,6 +25,7 @@ from gcscale.core.types import Array, BorderMode, DataLayout, DataType, Interpol
 from gcscale.core.valid_region import result_region
 from gcscale.core.validation import MAX_SIDE, MAX_TENSOR_BYTES, check_box, filters_float64
 from gcscale.operands.container import Container
+from gcscale.operands.device import is_hardware
 from gcscale.operands.host import TO_CHANNELS_FIRST, HostArray
 from gcscale.operands.kinds import open_tensor
 from gcscale.options import Options, frozen, parse_filter, parse_quantization
@@ -44,8 +47,10 @@ _NHWC = DataLayout.NHWC  # an enumeration's members are slow to look up
 _LAYOUT = Options._fields.index("layout")
 _QUANTIZED = {data_type.plain: data_type for data_type in DataType if data_type.is_quantized}
 _KEPT_REGIMES = 16
+_FEW_SIZES, _MOST_ITEMS = 4, 16  # a larger batch repays a plan of its own
 _LEAST_SIDE = 8  # a smaller image's planes may lie so near that they need other code
 _resizers: "BoundedCache[Hashable, Resizer]" = BoundedCache(max_entries=64)
+_stretch_planners: BoundedCache[Hashable, StretchPlanner] = BoundedCache(max_entries=8)
 _image_resizers: BoundedCache[Hashable, _ImageResizer] = BoundedCache(max_entries=64)
 
 
@@ -68,25 +73,33 @@ class Resizer:
         self._filters_float64 = filters_float64(src, self.info)
         self._latest_dst: TensorInfo | None = None  # most data sets go to one size
         self._recipes: dict[int, PlanParts] = {}  # by regime
+        self._seen: set[tuple[int, ...]] = set()  # the latest shapes of sources, on a GPU
+        self._new_sizes = 0  # how many of them have gone to the latest shape of result
         self._checked_for: set[str] = set()  # the backends on which the options have passed
 
     def bind(
         self, size: Any, src: TensorInfo, layout: DataLayout, source: Container, out: Container | None
     ) -> tuple[Call, Plan]:
-        """`src` is `source`'s own description, and is changed."""
+        """`src` is `source`'s own description, and is changed. A call whose plan has items is for one use."""
         device = source.device or (out.device if out is not None else None)
         backend = backends.select(self._options.backend, device, float64=self._filters_float64)
-        plan, dst = self.plan(size, src, backend)
+        plan, dst = self._plan(size, src, backend, is_hardware(device) and device.backend == backend)
         if out is not None:
             dst = bind.laid_out(dst, out.describe(layout).data_layout if out.layout is None else layout)
+        if not plan.uniform:
+            workload = bind.create_workload(plan, src, dst, source, out, backend)
+            return partial(workload.execute_in, layout, layout), plan
         if device is not None:
             dst = dst.clone()
             dst.valid_region = result_region(src, dst, self.info, plan)
         workload = bind.create_workload(plan, src, dst, source, out, backend)
         return workload.bind(source, out, layout, layout), plan
 
-    def plan(self, size: Any, src: TensorInfo, backend: str) -> tuple[Plan, TensorInfo]:
-        """With a description of the result, which other sizes may share. `src` is changed."""
+    def _plan(self, size: Any, src: TensorInfo, backend: str, on_gpu: bool) -> tuple[Plan, TensorInfo]:
+        """With a description of the result, which other sizes may share. `src` is changed.
+
+        On a GPU, a size that is one of a stream of new ones gets a `StretchPlanner`'s plan.
+        """
         info, shape, layout = self.info, src.shape, src.data_layout
         src_size: Any = shape[-3:-1] if layout is _NHWC else shape[-2:]
         if size is None or self._request.scale is not None:
@@ -108,7 +121,28 @@ class Resizer:
         recipe = self._recipes.get(regime) or choose_recipe(src, dst, info)
         if len(self._recipes) < _KEPT_REGIMES:
             self._recipes[regime] = recipe
+        images = math.prod(shape[:-3])
+        if on_gpu and self._is_among_new_sizes(shape, is_new) and 0 < images <= _MOST_ITEMS:
+            planner = _stretch_planners.get((self, regime, size))
+            if planner is None:
+                planner = _stretch_planners.put(
+                    (self, regime, size), StretchPlanner(recipe, size, info.widens)
+                )
+                bind.holders.add(planner)
+            return planner.plan(images, src_size), dst
         return apply_recipe(*recipe, src_size, size), dst
+
+    def _is_among_new_sizes(self, shape: tuple[int, ...], result_is_new: bool) -> bool:
+        """Whether several shapes have lately gone to this one result, and this is not one of them."""
+        if result_is_new or self.info.border_mode is BorderMode.UNDEFINED or self.info.scale:
+            self._new_sizes = 0
+        if shape in self._seen:
+            return False
+        if len(self._seen) > bind.cache.max_entries:
+            self._seen.clear()
+        self._seen.add(shape)
+        self._new_sizes += 1
+        return self._new_sizes > _FEW_SIZES
 
     def output_size(self, size: Any, src_size: Size) -> Size:
         return self._options._replace(size=size).output_size(self._request, self.convention, *src_size)
@@ -235,7 +269,9 @@ def _bind(key: Key, src: Any, out: Any, array_kind: Hashable) -> Call:
         if found := bind.cache.get(key := (src_key, out_key, tuple(options))):
             return found
         resizer = _resizers.get_or_create((kind, options[1:]), lambda: Resizer(options, info, out_info))
-    call = bind.keep(key, *resizer.bind(given[0], info, layout, source, target))
+    call, plan = resizer.bind(given[0], info, layout, source, target)
+    if plan.uniform:
+        bind.keep(key, call, plan)
     on_cpu = array_kind and (target is None or target.device is None) and backends.select(given[-1]) == "cpu"
     if on_cpu and not resizer.info.box:
         new_sizes: Any = _NewSizes(resizer, layout, data_layout)

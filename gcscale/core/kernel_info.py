@@ -60,6 +60,14 @@ class ScaleKernelInfo:
             self.interpolation_policy, self.border_mode, centred, self.align_corners, self.antialias
         )
 
+    @property
+    def widens(self) -> bool:
+        """Whether tables that shrink more have more taps."""
+        policy = self.interpolation_policy
+        return policy is InterpolationPolicy.AREA or (
+            self.antialias and policy is not InterpolationPolicy.NEAREST_NEIGHBOR
+        )
+
     @cached_property
     def edges(self) -> tuple[Edges, Edges]:
         """Those of `box` on x, and on y."""

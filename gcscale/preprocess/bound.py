@@ -23,14 +23,16 @@ from gcscale.runtime.workload import Call
 
 
 def bind_batch(calls: Calls, key: Hashable, frames: Any, out: Any) -> Call:
-    """For whole frames. The binder keeps it under `key`."""
+    """For whole frames. The binder keeps it under `key`, unless it is for this one use."""
     given, target, settings = (
         calls.read(frames),
         None if out is None else open_tensor(out, "out"),
         calls.settings,
     )
-    if given.is_copy or not calls.is_uniform(given):
+    if given.is_copy:
         return calls.run
+    if calls.takes_items(given):
+        return lambda _, out: calls.find_list(given, target).run(given, target, out)
     planned = calls.plan_batch(given, target)
     workload, placements = planned.workload, planned.placements
     if given.layout is not None and not (given.source.is_yuv or settings.rotate):
@@ -57,14 +59,13 @@ def run_selection(calls: Calls, key: tuple[Hashable, Hashable], frames: Any, out
         return result
     target = None if out is None else open_tensor(out, "out")
     given, call = calls.plan(frames, target, chosen)
-    tensor, placements = call(given, target)
-    settings = calls.settings
+    result, settings = call.run(given, target, out), calls.settings
     as_given = given.layout is not None and not (given.source.is_yuv or settings.rotate)
     # A GCTensor's signature changes if its valid region has to be set.
     is_alike = out is None or quick_signature(out) == key[1]
     if call.parts and as_given and is_alike and not calls.format_of(given).has_views:
         calls.selections.put(key, _SelectionCall(calls, given, target, call))
-    return tensor if out is None else out, placements
+    return result
 
 
 class _SelectionCall:

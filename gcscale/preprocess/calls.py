@@ -30,6 +30,7 @@ from gcscale.runtime.workload import Workload, open_destination
 from gcscale.support.cache import BoundedCache
 
 Result = tuple[Any, Placements]
+_FEW_SIZES, _MANY_CALLS, _COUNTED_SIZES = 8, 16, 4096  # see `Calls.takes_items`
 _BYTES_AN_ITEM = 256  # that a kept call holds, at most: its frame's shape, its sizes and its row
 
 
@@ -53,6 +54,11 @@ class PlannedCall:
             bind.guarded(bind.run, workloads, read, dst if part.dst is None else part.dst(dst))
         return target.finish(), self.placements
 
+    def run(self, frames: Frames, target: Container | None, out: Any) -> Result:
+        """`target` is the caller's `out`, opened."""
+        tensor, placements = self(frames, target)
+        return tensor if out is None else out, placements
+
 
 class _FormatCache:
     """What is kept for frames of one format and type."""
@@ -66,6 +72,8 @@ class _FormatCache:
         # Calls on whole frames, by their shapes, which a rig of cameras repeats. All use `tables`.
         self.calls: BoundedCache[Hashable, PlannedCall] = BoundedCache(max_entries=64, max_bytes=8 << 20)
         self.tables: TableStore | None = None
+        self.sightings: dict[Hashable, int] = {}  # of each shape of a single frame on a GPU
+        self.sizes = 0  # how many such shapes there have been
 
 
 class Calls:
@@ -86,8 +94,7 @@ class Calls:
         """`chosen` is the boxes, the frame indices and the flips, or None."""
         target = None if out is None else open_tensor(out, "out")
         given, call = self.plan(frames, target, chosen)
-        tensor, placements = call(given, target)
-        return tensor if out is None else out, placements
+        return call.run(given, target, out)
 
     def read(self, frames: Any) -> Frames:
         settings = self.settings
@@ -100,9 +107,8 @@ class Calls:
     def plan(self, frames: Any, out: Container | None, chosen: Any) -> tuple[Frames, PlannedCall]:
         given = self.read(frames)
         if chosen is None:
-            return given, self._find_batch(given, out) if self.is_uniform(given) else self._find_list(
-                given, out
-            )
+            find = self.find_list if self.takes_items(given) else self._find_batch
+            return given, find(given, out)
         crops = self.settings.geometry.place(self._sizes(given), parse_selection(given.length, *chosen))
         return given, self.plan_items(given, crops, out)
 
@@ -125,6 +131,23 @@ class Calls:
     def is_uniform(self, frames: Frames) -> bool:
         """Whether whole frames like these take one uniform plan."""
         return not (frames.is_list or self.settings.geometry.precrop or self.format_of(frames).has_views)
+
+    def takes_items(self, frames: Frames) -> bool:
+        """Whether this call on whole frames is to be planned as a list. So is one frame on a GPU that comes
+        among ever new sizes, until its own keeps coming: that takes a third of the time of a plan for its
+        size."""
+        if not self.is_uniform(frames):
+            return True
+        if not is_hardware(frames.containers[0].device) or frames.length != 1 or frames.source.is_yuv:
+            return False
+        kept, shape = self.format_of(frames), frames.containers[0].shape
+        if (count := kept.sightings.get(shape)) is None:
+            kept.sizes += 1
+            count = _MANY_CALLS if kept.sizes <= _FEW_SIZES else 0
+            if len(kept.sightings) >= _COUNTED_SIZES:
+                kept.sightings.clear()
+        kept.sightings[shape] = count + 1
+        return count < _MANY_CALLS
 
     def plan_batch(self, frames: Frames, out: Container | None) -> PlannedCall:
         settings, kept, src = self.settings, self.format_of(frames), frames.describe()
@@ -184,7 +207,7 @@ class Calls:
         key = frames.source, frames.data_type, frames.has_alpha
         return self._formats.get(key) or self._formats.setdefault(key, _FormatCache(self.settings, frames))
 
-    def _find_list(self, frames: Frames, out: Container | None) -> PlannedCall:
+    def find_list(self, frames: Frames, out: Container | None) -> PlannedCall:
         """Also for a batch whose frames need an item each."""
         kept, first = self.format_of(frames), frames.containers[0]
         if kept.tables is not kept.planner.store:  # going back to old tables would have them packed again

@@ -15,14 +15,13 @@ from gcscale.core.rule import Rule, build_part
 from gcscale.core.store.table_index import RuleTables, Scaling, TableIndex
 from gcscale.core.store.table_store import TableBatch, TableStore
 from gcscale.core.tables import AxisTable, greatest, least
-from gcscale.core.types import Array, DataType, InterpolationPolicy
+from gcscale.core.types import Array, DataType
 from gcscale.preprocess.geometry import Crops
 from gcscale.preprocess.items import Finder, item_columns
 from gcscale.preprocess.settings import Settings
 from gcscale.preprocess.stages import TensorPart, blank_stages
 
 _MAX_REGIMES = 1024
-_AREA, _NEAREST = InterpolationPolicy.AREA, InterpolationPolicy.NEAREST_NEIGHBOR
 _WRITERS: dict[str | None, str] = {"cpu": "cpu", "gles": "gpu", "cuda": "gpu"}  # of a formula's tables
 _NO_SCALING = Scaling(0, 0, 0)
 
@@ -56,8 +55,7 @@ class Planner:
             lambda rounding: tuple(replace(part.stages, rounding=rounding) for part in parts)
         )
         self._blank_stages = cache(blank_stages)
-        policy = settings.info.interpolation_policy
-        self._widens = policy is _AREA or (settings.info.antialias and policy is not _NEAREST)
+        self._widens = settings.info.widens
         # Whether the padding is stored as another value than the filter would make of it.
         self._exact_border = stages.border is not None or (
             stages.round_to_source and any(value % 1 for part in parts for value in part.stages.fill)

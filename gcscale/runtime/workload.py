@@ -100,7 +100,7 @@ class Workload(ABC):
 
         A NumPy array of uint16 may stand for bfloat16, and its result is then one too.
         """
-        return self._execute_in(self.src.data_layout, self.dst.data_layout, src, out)
+        return self.execute_in(self.src.data_layout, self.dst.data_layout, src, out)
 
     def execute_async(self, src: Any, out: Any = None) -> "Future[Any]":
         """`execute` on another thread. Leave both tensors alone until the future is done."""
@@ -117,7 +117,7 @@ class Workload(ABC):
         src_moves, dst_moves = src_layout is not self.src.data_layout, dst_layout is not self.dst.data_layout
         if type(source) is not HostArray or out is not None:
             return (
-                partial(self._execute_in, src_layout, dst_layout) if src_moves or dst_moves else self.execute
+                partial(self.execute_in, src_layout, dst_layout) if src_moves or dst_moves else self.execute
             )
         execute, data_type = self.execute, self.dst.data_type.plain
         if not (src_moves or dst_moves or source.wrap is not wrap_numpy or data_type is DataType.BF16):
@@ -141,7 +141,7 @@ class Workload(ABC):
         """
         return general
 
-    def _execute_in(self, src_layout: DataLayout, dst_layout: DataLayout, src: Any, out: Any) -> Any:
+    def execute_in(self, src_layout: DataLayout, dst_layout: DataLayout, src: Any, out: Any) -> Any:
         source = _open(src, self.src, "src")
         source.check(self.src, src_layout, "src")
         sources = [source.operand(src_layout)]

@@ -83,7 +83,7 @@ class Resizer:
         """`src` is `source`'s own description, and is changed. A call whose plan has items is for one use."""
         device = source.device or (out.device if out is not None else None)
         backend = backends.select(self._options.backend, device, float64=self._filters_float64)
-        plan, dst = self._plan(size, src, backend, is_hardware(device) and device.backend == backend)
+        plan, dst = self.plan(size, src, backend, is_hardware(device) and backend in ("gles", "cuda"))
         if out is not None:
             dst = bind.laid_out(dst, out.describe(layout).data_layout if out.layout is None else layout)
         if not plan.uniform:
@@ -95,7 +95,7 @@ class Resizer:
         workload = bind.create_workload(plan, src, dst, source, out, backend)
         return workload.bind(source, out, layout, layout), plan
 
-    def _plan(self, size: Any, src: TensorInfo, backend: str, on_gpu: bool) -> tuple[Plan, TensorInfo]:
+    def plan(self, size: Any, src: TensorInfo, backend: str, on_gpu: bool = False) -> tuple[Plan, TensorInfo]:
         """With a description of the result, which other sizes may share. `src` is changed.
 
         On a GPU, a size that is one of a stream of new ones gets a `StretchPlanner`'s plan.

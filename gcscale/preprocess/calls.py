@@ -13,6 +13,7 @@ from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import Array, DataLayout, InterpolationPolicy
 from gcscale.core.validation import MAX_TENSOR_BYTES, check_tensor
 from gcscale.operands.container import Container
+from gcscale.operands.device import is_hardware
 from gcscale.operands.kinds import open_tensor
 from gcscale.preprocess.boxes import Selection, parse_selection
 from gcscale.preprocess.geometry import Crops
@@ -88,7 +89,7 @@ class Calls:
 
     def clear(self) -> None:
         self._formats: dict[Hashable, _FormatCache] = {}
-        self.selections: BoundedCache[Hashable, Callable[..., Result]] = BoundedCache(max_entries=64)
+        self.selections: BoundedCache[Hashable, Callable[..., Result | None]] = BoundedCache(max_entries=64)
 
     def run(self, frames: Any, out: Any, chosen: Any = None) -> Result:
         """`chosen` is the boxes, the frame indices and the flips, or None."""

@@ -23,10 +23,10 @@ def on_gpu(request):
             tensor = torch.from_numpy(array).cuda()
         else:
             tensor = gcscale.to_device(array, "NHWC"[-array.ndim :])
-        with gcscale.Profiler() as profiler:
+        with gcscale.profile() as profile:
             result = function(tensor)
         values = result.numpy() if request.param == "gles" else result.cpu().numpy()
-        return values, profiler.runs[-1].variant.startswith("itemised")
+        return values, profile.records[-1].variant.startswith("ragged")
 
     with limited(Limits()):
         yield run

@@ -71,7 +71,7 @@ class _Workers:
         threads = min(threads, self.limit())
         if threads > self._threads:
             threads = self._grow(threads)
-        if self._locate is not None and (here := self._locate()) in self._processors[1:threads]:
+        if threads > 1 and self._locate and (here := self._locate()) in self._processors[1:threads]:
             self._make_room(here, threads)
         return threads
 

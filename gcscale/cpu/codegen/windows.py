@@ -56,13 +56,13 @@ def windowed(spec: Sum, steps: int, bordered: bool, doubled: bool = False, odd: 
     )
     step_bytes = record.channels * (spec.src.size_bytes * (2 if spec.paired else 1))
     elements, limb_bytes = record.outputs * record.channels, lanes * kind.itemsize
-    total = steps or record.steps
+    total, turns = steps or record.steps, 64 // target.VECTOR_BYTES
 
     def write_segment(segment: Value) -> None:
         offsets = [function.index(record.segments, (segment * count + each) * 2) for each in range(count)]
         at = function.index(record.segments, segment * (2 * count) + 1)
-        for row in range(WINDOW_ROWS):
-            function.prefetch(function.load(ahead + 8 + 8 * row) + offsets[0])
+        for row in range(0, WINDOW_ROWS, turns):  # rows take turns, where a cache line lasts that long
+            function.prefetch(function.load(ahead + (segment & turns - 1) * 8 + (8 + 8 * row)) + offsets[0])
 
         indices = function.load(
             record.indices + segment * (window * count), f"u{unit}", window * count // unit

@@ -2,7 +2,7 @@
 
 from gcscale.cpu.driver.heap import take
 from gcscale.cpu.driver.primitives import ceil_div, compiled, inlined, least, most, round_even, truncate
-from gcscale.cpu.records.base import CACHE_LINE, Float32s, Float64s, Int16s, Int32s, Int64s
+from gcscale.cpu.records.base import Float32s, Float64s, Int16s, Int32s, Int64s
 from gcscale.cpu.records.planner import INT16_MAX, AxisRecord, PassRecord, PermuteLayout
 from gcscale.cpu.records.rows import LOW_BITS, MAX_GROUP, PackedTable
 
@@ -139,52 +139,25 @@ def list_lines(
 
 
 @compiled
-def _fill_windows(
-    table: PackedTable, layout: PermuteLayout, axis: AxisRecord, plain: int, last_window: int, margin: int
+def _find_windows(
+    segments: Int32s, layout: PermuteLayout, places: Int32s, elements: int, last_window: int, margin: int
 ) -> int:
-    """Gives the count of windows, and writes them if the table has memory for them."""
-    starts, channels, lanes, outputs = axis.starts, layout.channels, layout.lanes, axis.outputs
-    first, pixel_units, channel_units = table.first, layout.pixel_units, layout.channel_units
-    room, unit_bytes = layout.window_units - layout.item_units - layout.pair_units - margin, layout.unit_bytes
-    lane_bytes, words = layout.lane_units * unit_bytes, table.steps * layout.step_words
-    wide, others, stride = layout.weight_words - 1, layout.windows - 1, lanes * layout.windows
-    # A lane's indices, as one number, are its place times `ones`, plus `offsets`.
-    ones = offsets = 0
-    for unit in range(layout.lane_units):
-        offset = (unit & layout.item_units - 1) + (layout.pair_units if 2 * unit >= layout.lane_units else 0)
-        ones, offsets = ones + (1 << 8 * unit_bytes * unit), offsets + (offset << 8 * unit_bytes * unit)
-    count = output = channel = 0
-    while output < outputs:
-        low = high = (starts[output] - first) * pixel_units + channel * channel_units
-        used, next_output, next_channel = 0, output, channel
-        while used < lanes and next_output < outputs:
-            place = (starts[next_output] - first) * pixel_units + next_channel * channel_units
-            if place - low > room or high - place > room:
-                break
-            low, high, used = least(low, place), most(high, place), used + 1
-            next_channel += 1
-            if next_channel == channels:
-                next_output, next_channel = next_output + 1, 0
-        if table.indices:
-            low, indices = least(low, last_window), table.indices + count * layout.window_units * unit_bytes
-            table.segments[2 * count], table.segments[2 * count + 1] = (
-                low * unit_bytes,
-                output * channels + channel,
-            )
-            weights = Int32s(table.weights + ((count & ~others) * words + (count & others)) * lanes * 4)
-            for lane in range(used):
-                place = (starts[output] - first) * pixel_units + channel * channel_units - low
-                # Eight bytes are written. The excess is zero, and is overwritten or falls in a gap.
-                Int64s(indices + lane * lane_bytes)[0] = place * ones + offsets
-                own, word = Int32s(plain + 4 * output * words), 0
-                while word < words:
-                    weights[(word >> wide) * (stride << wide) + (lane << wide) + (word & wide)] = own[word]
-                    word += 1
-                channel += 1
-                if channel == channels:
-                    output, channel = output + 1, 0
-        output, channel, count = next_output, next_channel, (count if used == lanes else count | others) + 1
-    return count + others & ~others
+    """List where each window starts, and its first element. Gives the count of windows."""
+    lanes, others, unit_bytes = layout.lanes, layout.windows - 1, layout.unit_bytes
+    room = layout.window_units - layout.item_units - layout.pair_units - margin
+    count = begin = 0
+    while begin < elements:
+        low = high = places[begin]
+        end, limit = begin + 1, least(begin + lanes, elements)
+        while end < limit and most(high, places[end]) - least(low, places[end]) <= room:
+            low, high, end = least(low, places[end]), most(high, places[end]), end + 1
+        segments[2 * count], segments[2 * count + 1] = least(low, last_window) * unit_bytes, begin
+        count += 1
+        while (end - begin < lanes or end == elements) and count & others:  # the vector's others feed nothing
+            segments[2 * count + 1], count = end, count + 1
+        begin = end
+    segments[2 * count + 1] = elements
+    return count
 
 
 @compiled
@@ -193,10 +166,42 @@ def list_windows(
 ) -> None:
     """The segments of `codegen.windows`, each with as many lanes as its window can feed, and the table's
     weights lane by lane. No window starts after `last_window`, and each has `margin` units to spare."""
-    plain = table.weights
-    count = _fill_windows(table, layout, axis, plain, last_window, margin)
-    table.segment_count = ceil_div(count, layout.windows)
-    table.indices = take(axis.heap, count * layout.window_units * layout.unit_bytes + CACHE_LINE)
-    table.weights = take(axis.heap, count * table.steps * layout.step_words * layout.lanes * 4)
-    table.segments = take(axis.heap, 8 * count)
-    _fill_windows(table, layout, axis, plain, last_window, margin)
+    channels, lanes, windows, unit_bytes = layout.channels, layout.lanes, layout.windows, layout.unit_bytes
+    elements, channel_units = axis.outputs * channels, layout.channel_units
+    places = place_of = Int32s(take(axis.heap, 4 * elements))
+    for output in range(axis.outputs):
+        place = (axis.starts[output] - table.first) * layout.pixel_units
+        for channel in range(channels):
+            place_of[channel] = place + channel * channel_units
+        place_of = Int32s(place_of + 4 * channels)
+    # A window that is not full holds the end of a pixel, which bounds their count.
+    segments = table.segments = Int32s(
+        take(axis.heap, 8 * (elements // lanes + (axis.outputs + 1) * windows))
+    )
+    count = _find_windows(segments, layout, places, elements, last_window, margin)
+
+    # A lane's indices, as one number, are its place times `ones`, plus `offsets`.
+    ones = offsets = 0
+    for unit in range(layout.lane_units):
+        offset = (unit & layout.item_units - 1) + (layout.pair_units if 2 * unit >= layout.lane_units else 0)
+        ones, offsets = ones + (1 << 8 * unit_bytes * unit), offsets + (offset << 8 * unit_bytes * unit)
+    own, own_bytes, size = table.weights, table.steps * layout.step_bytes, layout.weight_bytes
+    window_bytes, lane_bytes = layout.window_units * unit_bytes, layout.lane_units * unit_bytes
+    table.segment_count, table.indices = count // windows, take(axis.heap, count * window_bytes)
+    table.weights, pitch, left = take(axis.heap, count * own_bytes * lanes), lanes * windows * size, channels
+    for window in range(count):
+        index = table.indices + window * window_bytes
+        weights = table.weights + ((window & -windows) * own_bytes + (window & windows - 1) * size) * lanes
+        first = offsets - (segments[2 * window] >> (unit_bytes >> 1)) * ones
+        for element in range(segments[2 * window + 1], segments[2 * window + 3]):
+            # Eight bytes are written. The excess is zero, and is overwritten or falls in a gap.
+            Int64s(index)[0] = places[element] * ones + first
+            given, weight = own, weights
+            while given < own + own_bytes:
+                Int32s(weight)[0] = Int32s(given)[0]
+                if size == 8:
+                    Int32s(weight)[1] = Int32s(given)[1]
+                given, weight = given + size, weight + pitch
+            index, weights, left = index + lane_bytes, weights + size, left - 1
+            if not left:
+                own, left = own + own_bytes, channels

@@ -110,7 +110,6 @@ def nearest_routines(src: RowLayout) -> Any:
         window_units=window // unit,
         lanes=window // size,
         windows=1,
-        weight_words=1,
     )
     return link(record, permute=permute)
 
@@ -173,6 +172,6 @@ def _permute_layout(spec: Sum, channels: int) -> Any:
         window_units=window // unit,
         lanes=lanes,
         windows=windows,
-        step_words=spec.step_bytes // 4,
-        weight_words=max(spec.accumulator.itemsize // 4, 1),
+        step_bytes=spec.step_bytes,
+        weight_bytes=spec.accumulator.itemsize,
     )

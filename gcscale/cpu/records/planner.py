@@ -102,8 +102,8 @@ class PermuteLayout(Record):
     window_units: int
     lanes: int  # that one window feeds
     windows: int  # side by side in a vector. The next is used only if the one before feeds all its lanes
-    step_words: int  # 32-bit words
-    weight_words: int
+    step_bytes: int  # of one lane's weights
+    weight_bytes: int
 
 
 class PassRecord(Record):

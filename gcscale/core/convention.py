@@ -1,13 +1,12 @@
 """The extension point: a convention turns options into a rule for each axis, and says how to round."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from math import floor
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from gcscale.core.plan import Arithmetic, Rounding
-from gcscale.core.tables import AxisTable
+from gcscale.core.rule import AxisRule
 from gcscale.core.types import DataType, InterpolationPolicy, Size
 
 if TYPE_CHECKING:  # the options name their convention, so each type mentions the other
@@ -26,9 +25,6 @@ class Source:
     # Start and end of the valid rows and columns, where they are not all valid.
     valid_y: tuple[int, int] | None = None
     valid_x: tuple[int, int] | None = None
-
-
-AxisRule = Callable[[int, int], AxisTable]  # (inputs, outputs) to a table. A `Rule` builds many at once
 
 
 @dataclass(slots=True, eq=False)

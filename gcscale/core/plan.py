@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gcscale.core.pixel_formats import PixelFormat, YuvMatrix
-from gcscale.core.store.table_store import TableBatch, TableFormula, TableStore
+from gcscale.core.store.table_formula import TableFormula
+from gcscale.core.store.table_store import TableBatch, TableStore
 from gcscale.core.tables import AxisTable, identity
 from gcscale.core.types import Array, DataType
 from gcscale.support.cache import hashed_once

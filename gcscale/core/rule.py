@@ -12,6 +12,8 @@ from gcscale.core.tables import AxisTable, greatest
 from gcscale.core.types import Array
 from gcscale.support.cache import BoundedCache, remembered
 
+AxisRule = Callable[[int, int], AxisTable]  # (inputs, outputs) to a table. A `Rule` builds many at once
+
 # A data set has few distinct lengths, however many sizes they make. Backends' packed forms come on top.
 _recent: BoundedCache[Hashable, AxisTable] = BoundedCache(max_entries=4096, max_bytes=32 << 20)
 _LARGEST_KEPT_BYTES = 4 << 20
@@ -126,7 +128,7 @@ class Rule:
         )
 
 
-def build_part(rule: Callable[[int, int], AxisTable], lengths: TableLengths) -> AxisTable:
+def build_part(rule: AxisRule, lengths: TableLengths) -> AxisTable:
     src_size, size, first, kept = lengths
     table = rule(src_size, size)
     if kept == size:

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gcscale.core.convention import AxisRule
 from gcscale.core.plan import COLUMN
-from gcscale.core.rule import Rule
+from gcscale.core.rule import AxisRule, Rule
+from gcscale.core.store.table_formula import TableFormula
 from gcscale.core.store.table_index import RuleTables, Scaling, TableIndex
-from gcscale.core.store.table_store import TableFormula
 from gcscale.core.tables import greatest
 from gcscale.core.types import Array
 from gcscale.preprocess.geometry import Crops
@@ -127,7 +126,8 @@ def item_columns(crops: Crops, finder: Finder) -> tuple[Array, TableFormula | No
             columns[COLUMN.y_table] = y_tables.find(finder.table_index, crops.lengths[1])
         return columns, None, None
     spans, origins, formula = *_spans(crops, columns[_CORNERS]), None
-    if crops.offsets is not None and crops.edges is None and (rules := finder.rules_with_formula()):
+    has_new_tables = finder.writer == "gpu" or (crops.offsets is not None and crops.edges is None)
+    if has_new_tables and (rules := finder.rules_with_formula()):
         formula = _describe(spans, rules, finder, columns[_TABLES])
     else:
         columns[_TABLES] = finder.tables(spans)
@@ -146,10 +146,17 @@ def _describe(spans: _Spans, rules: tuple[Rule, Rule], finder: Finder, tables: A
     """The formula of all the spans. `tables` is set to name them in it, or in the store where they do not
     suit a formula."""
     lengths = np.array([spans.lengths, spans.scaled, spans.first, spans.end - spans.first])
-    formula = TableFormula(*rules, lengths.reshape(4, -1))
+    on_gpu, cuts, edges = finder.writer == "gpu", None, None
+    if on_gpu and spans.low is not None:
+        edges = np.array([spans.low, spans.high]).reshape(2, -1)
+    if on_gpu and spans.inside is not None:
+        cuts = np.array([spans.shift, spans.inside]).reshape(2, -1)
+    elif edges is not None:
+        cuts = np.array([0 * spans.lengths, spans.lengths]).reshape(2, -1)
+    formula = TableFormula(*rules, lengths.reshape(4, -1), cuts, edges)
     tables[...] = _formula_indices(tables.shape[1])
-    unfit = formula.find_unfit(finder.writer == "gpu")
-    if spans.inside is not None:
+    unfit = formula.find_unfit(on_gpu)
+    if spans.inside is not None and (finder.exact_border or not on_gpu):
         cut = ((spans.inside != spans.lengths) | (spans.shift != 0)).ravel()
         unfit = cut if unfit is None else unfit | cut
     if unfit is not None:

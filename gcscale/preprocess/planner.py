@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gcscale.core.convention import AxisRule, Recipe, Source
+from gcscale.core.convention import Recipe, Source
 from gcscale.core.derived.patch_plan import PatchPlan
 from gcscale.core.plan import COLUMN, Arithmetic, Plan, Precision, Stages
-from gcscale.core.rule import Rule, build_part
+from gcscale.core.rule import AxisRule, Rule, build_part
 from gcscale.core.store.table_index import RuleTables, Scaling, TableIndex
 from gcscale.core.store.table_store import TableBatch, TableStore
 from gcscale.core.tables import AxisTable, greatest, least

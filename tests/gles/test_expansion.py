@@ -42,6 +42,30 @@ def test_boxes_agree_with_the_oracle(rng, driver, fit, filter, antialias, dtype)
     assert "expand_tables" in [kernel.name for kernel in GCKernelLibrary.get(get_device(driver))]
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize("subpixel", [False, True])
+@pytest.mark.parametrize("driver", ["gles", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_boxes_that_overhang_or_have_fractions_agree_with_the_oracle(rng, driver, subpixel, dtype):
+    frame, margin = rng.integers(0, 256, (60, 70, 3)).astype(dtype), 100
+    corners = rng.uniform(-40, 75, (16, 2))  # some boxes miss the frame
+    boxes = np.hstack([corners, corners + rng.uniform(1, 90, (16, 2))])
+    boxes = boxes if subpixel else np.rint(boxes)
+    pre = Preprocess(
+        (24, 20), filter="bicubic", subpixel=subpixel, pad_value=9, layout="NHWC", backend=driver
+    )
+
+    tensor, _ = pre(frame, boxes)
+
+    padded = np.pad(frame.astype(np.float64), [(margin, margin)] * 2 + [(0, 0)], constant_values=9)
+    for image, box in zip(tensor, boxes, strict=True):
+        low, high = np.floor(box[:2]).astype(int), np.ceil(box[2:]).astype(int)
+        if subpixel:  # the filter may read the whole frame too
+            low, high = np.minimum(low, 0), np.maximum(high, (70, 60))
+        part = padded[margin + low[1] : margin + high[1], margin + low[0] : margin + high[0]]
+        expected = oracle.resize(part, (24, 20), filter="bicubic", box=tuple(box - np.tile(low, 2)))
+        np.testing.assert_allclose(image, expected / 255, atol=1e-5)  # float32 weights and sums
+
+
 def test_a_nan_reaches_only_the_outputs_that_weigh_it():
     frame = np.ones((90, 90, 3), np.float32)
     frame[31, 40] = np.nan

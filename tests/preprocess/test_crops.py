@@ -115,20 +115,20 @@ def test_runs_do_not_grow_with_the_boxes(backend, rng):
     assert len(profile.records) == 2  # one for each of Pillow's pass orders
 
 
-def test_a_full_atlas_is_replaced(backend, rng, monkeypatch):
+def test_a_full_table_store_is_replaced(backend, rng, monkeypatch):
     monkeypatch.setattr(table_index, "MAX_STORE_BYTES", 30_000)
-    atlases = []
+    stores = []
     monkeypatch.setattr(
-        table_index, "TableStore", lambda made=table_index.TableStore: atlases.append(made()) or atlases[-1]
+        table_index, "TableStore", lambda made=table_index.TableStore: stores.append(made()) or stores[-1]
     )
-    pre, frame = Preprocess(SIZE, mean=MEAN, std=STD, backend=backend), noise(rng, 90, 120, 3)
+    pre, frame = Preprocess(SIZE, like="pillow", mean=MEAN, std=STD, backend=backend), noise(rng, 90, 120, 3)
 
     for _ in range(8):
         boxes = random_boxes(rng, 10)
-        expected = [normalized(chains.unrounded_resize(chains.cropped(frame, box), SIZE)) for box in boxes]
-        assert_allclose(pre(frame, boxes)[0], expected, **FILTERED)
+        expected = [normalized(chains.pillow_resize(chains.cropped(frame, box), SIZE)) for box in boxes]
+        assert_allclose(pre(frame, boxes)[0], expected, **FLOAT32)
 
-    assert 2 < len(atlases) < 8
+    assert 2 < len(stores) < 8
 
 
 def test_nothing_gives_an_empty_batch(backend, rng):

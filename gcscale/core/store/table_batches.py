@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gcscale.core.convention import AxisRule
 from gcscale.core.errors import ArgumentError
-from gcscale.core.rule import Outputs, Rule
+from gcscale.core.rule import AxisRule, Outputs, Rule
 from gcscale.core.store.table_store import TableBatch
 from gcscale.core.tables import AxisTable, Taps, least
 from gcscale.core.types import Array, BorderMode

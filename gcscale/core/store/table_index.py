@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gcscale.core.convention import AxisRule
-from gcscale.core.rule import Rule
+from gcscale.core.rule import AxisRule, Rule
 from gcscale.core.store.table_batches import TableRequest, build_batches, estimate_taps
 from gcscale.core.store.table_store import TableBatch, TableStore
 from gcscale.core.tables import greatest, least

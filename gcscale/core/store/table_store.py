@@ -1,51 +1,12 @@
 """Tables that outlive one call, kept in batches so that hundreds are built and packed at once."""
 
 from bisect import bisect_right
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from gcscale.core.rule import Rule, build_part
-from gcscale.core.tables import AxisTable, greatest, least, trim
+from gcscale.core.tables import AxisTable, trim
 from gcscale.core.types import Array
-
-_LONGEST, _MOST_TAPS = 1 << 14, 64  # so that the shader's sums fit 32 bits, and its loops are short
-
-
-class TableFormula(NamedTuple):
-    """Tables by a few numbers each, from which a backend writes them itself. The CPU runs the compiled rules.
-
-    A GPU takes one rule for both axes. Its weights are `rule.kernel` round each output's centre, left out
-    beyond the input and divided by their sum. With a `spread`, the kernel is stretched where a table shrinks.
-    """
-
-    rule: Rule
-    y_rule: Rule  # that of the second half of the tables
-    lengths: Array  # a column of `TableLengths` for each table
-
-    @property
-    def diameter(self) -> int:
-        """The taps of the kernel at its own width."""
-        assert self.rule.kernel is not None
-        return round(2 * self.rule.kernel.radius)
-
-    def table(self, index: int) -> AxisTable:
-        rule = self.rule if 2 * index < self.lengths.shape[1] else self.y_rule
-        return build_part(rule, tuple(self.lengths[:, index].tolist()))
-
-    def find_unfit(self, on_gpu: bool) -> Array | None:
-        """Which tables are too long or too steep for a shader to write, or too long for the CPU to write
-        whole; None if none is."""
-        src_sizes, sizes = self.lengths[:2]
-        if not on_gpu:
-            return sizes > _LONGEST if greatest(sizes) > _LONGEST else None
-        longest, steepest = greatest(self.lengths), _MOST_TAPS // self.diameter
-        if longest <= _LONGEST and longest <= steepest * least(sizes):
-            return None
-        unfit: Array = np.maximum(src_sizes, sizes) > _LONGEST
-        if self.rule.spread:
-            unfit |= src_sizes > steepest * sizes
-        return unfit if np.count_nonzero(unfit) else None
 
 
 class TableBatch:

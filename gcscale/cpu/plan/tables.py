@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from gcscale.core.convention import AxisRule
 from gcscale.core.plan import COLUMN, Plan
-from gcscale.core.rule import DeferredTable, Rule, TableLengths, build_part
+from gcscale.core.rule import AxisRule, DeferredTable, Rule, TableLengths, build_part
 from gcscale.core.store.table_store import TableBatch, TableStore
 from gcscale.core.tables import AxisTable
 from gcscale.core.types import Array

@@ -45,9 +45,10 @@ SAMPLES_A_PIXEL = 1024  # of a filter, for shaders/expand_tables.comp
 
 
 class Expansion(NamedTuple):
-    """A table for shaders/expand_tables.comp to write. Its lengths are those of a `TableFormula`."""
+    """A table for shaders/expand_tables.comp to write: `extent` inputs are resized to `size` outputs, of
+    which `kept` from `first` are wanted. Inputs count from the first that can be read."""
 
-    src_size: int
+    extent: int
     size: int
     first: int
     position: int
@@ -55,6 +56,15 @@ class Expansion(NamedTuple):
     kept: int
     down: int  # whether it is a vertical table
     samples: int  # the position of its filter
+    # The rest are zero for all of an input that can all be read.
+    inside: int  # so many inputs can be read. Any others are border
+    line_first: int  # the filter leaves out what lies beyond these
+    line_end: int
+    low: int  # where `extent` starts
+    low_fraction: float
+    extent_fraction: float
+    spare: int
+    other_spare: int
 
 
 class ChromaParams(NamedTuple):

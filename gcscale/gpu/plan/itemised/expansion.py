@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from gcscale.core.rule import Rule
-from gcscale.core.store.table_store import TableFormula
+from gcscale.core.store.table_formula import TableFormula
 from gcscale.core.tables import KERNEL_NOISE, greatest
 from gcscale.core.types import Array
 from gcscale.gpu.plan.cost import Cost
@@ -42,52 +42,58 @@ def sample_filter(rule: Rule) -> Array:
 
 def describe_expansions(
     formula: TableFormula, indices: Array, has_stored: bool, variant: Variant, samples: int
-) -> tuple[Array, int]:
+) -> tuple[Array, Array, int]:
     """For items' indices of tables, a row of x and a row of y: a row for each field of `Expansion`, with a
-    column for each of those in turn; and the vectors that they need. Positions count from the first of them.
+    column for each of those in turn and as yet no position; the vectors that each needs, at most; and the
+    invocations that any does.
 
     The columns for tables of the store write nothing.
     """
-    fields, diameter, indices = (
-        _blank_fields(indices.shape[1], samples).copy(),
-        formula.diameter,
-        indices.ravel(),
-    )
-    lengths = formula.lengths.take(~indices, 1, mode="clip")
+    fields, indices = _blank_records(indices.shape[1], samples).copy().T, ~indices.ravel()
+    lengths = formula.lengths.take(indices, 1, mode="clip")
+    fields[: AT.position] = lengths[:3]
+    extents, size, kept, diameter = lengths[0], lengths[1], lengths[3], formula.diameter
+    inside = rows = extents  # those that are read
+    if formula.cuts is not None:
+        shift, inside = formula.cuts.take(indices, 1, mode="clip")
+        fields[AT.inside : AT.low + 1] = inside, shift, shift + extents, shift
+        rows = inside
+    if formula.edges is not None:
+        low, high = formula.edges.take(indices, 1, mode="clip")
+        extents = high - low
+        fractions, wholes = np.modf([low, extents])
+        fields[AT.low], fields[AT.extent] = shift + wholes[0], wholes[1]
+        fields.view(np.float32)[AT.low_fraction : AT.extent_fraction + 1] = fractions
+    taps = np.maximum(-(extents * -diameter // size), diameter) if formula.rule.spread else diameter
+    taps = np.minimum(taps, inside).astype(np.int64, copy=False)
+    if formula.edges is not None:
+        rows = np.minimum(fields[AT.extent] + taps + 2, inside)
     if has_stored:
-        lengths[:, indices >= 0] = _NO_TABLE
-    src_size, size, kept = lengths[0], lengths[1], lengths[3]
-    fields[: AT.position], fields[AT.kept] = lengths[:3], kept
-    taps = np.maximum(-(src_size * -diameter // size), diameter) if formula.rule.spread else diameter
-    taps = np.minimum(taps, src_size, out=fields[AT.taps])
+        taps[indices < 0] = kept[indices < 0] = rows[indices < 0] = 0
+    fields[AT.taps], fields[AT.kept] = taps, kept
     # A line has two words and a counted number of weights, or a vector and then the weights.
-    vectors = kept * ((taps + (max(variant.x_taps, variant.y_taps) + 7)) >> 2)
+    vectors, invocations = kept * ((taps + (max(variant.x_taps, variant.y_taps) + 7)) >> 2), greatest(kept)
     if variant.walk is Walk.EITHER:  # scattering takes a line for each input
-        vectors += src_size * ((variant.y_taps + 3) // 4)
-    np.add.accumulate(vectors[:-1], out=fields[AT.position, 1:])
-    return fields, fields.item(AT.position, -1) + vectors.item(-1)
+        vectors += rows * ((variant.y_taps + 3) // 4)
+        invocations = max(invocations, greatest(rows))
+    return fields, vectors, invocations
 
 
-def dispatch_expansions(fields: Array, variant: Variant, tables: Range) -> list[Dispatch]:
+def dispatch_expansions(fields: Array, invocations: int, variant: Variant, tables: Range) -> list[Dispatch]:
     """The dispatches that write these into `tables`, for `variant` to read."""
     program, dispatches = _program_for(variant.math, variant.walk, variant.x_taps, variant.y_taps), []
-    records = fields.T.astype(np.int32, order="C")
-    across = (greatest(fields[: AT.first]) - 1) // _GROUP + 1  # an invocation for each input and each output
-    for start in range(0, len(records), _MOST_TABLES):
-        part = records[start : start + _MOST_TABLES]
-        grid = Grid(1, 1, 1, 1, 1, 0, 1, (across, len(part), 1))
+    for start in range(0, fields.shape[1], _MOST_TABLES):
+        part = fields.T[start : start + _MOST_TABLES]
+        grid = Grid(1, 1, 1, 1, 1, 0, 1, (invocations // _GROUP + 1, len(part), 1))
         dispatches.append(Dispatch(program, grid, tables, tables, _NO_PARAMS, tables, _COST, part.tobytes()))
     return dispatches
 
 
-_NO_TABLE = np.array([[0], [1], [0], [0]])
-
-
 @lru_cache(16)
-def _blank_fields(count: int, samples: int) -> Array:
-    fields = np.zeros((len(AT), 2 * count), np.int64)
-    fields[AT.down, count:], fields[AT.samples] = 1, samples
-    return fields
+def _blank_records(count: int, samples: int) -> Array:
+    records = np.zeros((2 * count, len(AT)), np.int32)
+    records[count:, AT.down], records[:, AT.samples] = 1, samples
+    return records
 
 
 @lru_cache(64)

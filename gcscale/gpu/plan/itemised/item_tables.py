@@ -5,7 +5,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gcscale.core.store.table_store import TableBatch, TableFormula, TableStore
+from gcscale.core.store.table_formula import TableFormula
+from gcscale.core.store.table_store import TableBatch, TableStore
 from gcscale.core.tables import AxisTable, greatest
 from gcscale.core.types import Array
 from gcscale.gpu.plan.itemised.expansion import sample_filter

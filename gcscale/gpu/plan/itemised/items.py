@@ -71,7 +71,8 @@ class TableNeeds(NamedTuple):
             rows = max([batch.table.taps for batch in batches], default=0)
         if formula is not None:
             rows = max(rows, formula.diameter)
-            growth += int(np.sum(formula.lengths[3] - formula.lengths[0]))
+            extents = formula.lengths[0] if formula.edges is None else formula.edges[1] - formula.edges[0]
+            growth += int(np.sum(formula.lengths[3] - extents))
         return cls(first, rows, plan.widens, growth > 0)
 
 
@@ -244,15 +245,18 @@ class ItemScheduler:
             directory[1].take(indices[1], 1, axes[1], "clip")
         if formula is None:
             return records, most_taps
-        expansions, vectors = describe_expansions(formula, indices, has_stored, self.variant, tables.samples)
-        start = tables.find_room(vectors)
+        expansions, vectors, invocations = describe_expansions(
+            formula, indices, has_stored, self.variant, tables.samples
+        )
+        ends = np.add.accumulate(vectors)
+        start = tables.find_room(ends.item(-1))
         if start is None:
             return None, 0
-        expansions[AT.position] += start
+        expansions[AT.position] = ends - vectors + start
         entries = expansions[ENTRY].reshape(3, 2, count).swapaxes(0, 1)
         axes[...] = np.where(indices[:, None] < 0, entries, axes) if has_stored else entries
         schedule.dispatches += dispatch_expansions(
-            expansions, self.variant, Range(slot, 0, tables.size_bytes)
+            expansions, invocations, self.variant, Range(slot, 0, tables.size_bytes)
         )
         schedule.independent = False
         return records, max(most_taps, greatest(expansions[AT.taps]))

@@ -30,6 +30,7 @@ _WORK = {
     "torch": ("`torch_interpolate`, antialiased, float32 to 224x224", "torch", 2.0),
     "torch-u8": ("`torch_interpolate`, antialiased, channels-last uint8 to 224x224", "torch", 2.0),
     "pillow": ("`Preprocess` like Pillow, a short side of 256, cropped to 224x224", "Pillow", 2.0),
+    "gles": ("`pil_resize` on `gles`, bicubic, RGB to 224x224", "Pillow", 1.0),
 }
 Resize = Callable[[Any], Any]
 
@@ -83,6 +84,10 @@ def _contenders(name: str) -> tuple[Resize, Resize, Callable[[Array], Any]]:
         theirs = partial(torch.nn.functional.interpolate, **arguments)
         return partial(compat.torch_interpolate, **arguments), theirs, as_tensor
     from PIL import Image
+
+    if name == "gles":
+        ours = partial(compat.pil_resize, size=_SIZE, backend="gles")
+        return ours, lambda image: image.resize(_SIZE), Image.fromarray
 
     def with_pillow(image: Any) -> Any:
         height, width = _short_side(image.height, image.width)

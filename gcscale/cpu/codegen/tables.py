@@ -39,12 +39,8 @@ _OPERATIONS: dict[str, Callable[..., Value]] = {
 
 class _Writer:
     def __init__(self, function: Function, steps: tuple[Step, ...]) -> None:
-        self.function, self.steps, self.axis = (
-            function,
-            steps,
-            function.record(AxisRecord, function.arguments[0]),
-        )
-        self.constants, self.src_size = function.arguments[1:]
+        axis, self.constants, self.src_size = function.arguments
+        self.function, self.steps, self.axis = function, steps, function.record(AxisRecord, axis)
         # For each level: the steps that are written in its current loop, and that loop's counter.
         self.written: list[dict[int, Value]] = [{}, {}, {}]
         self.counters: dict[int, Value] = {}
@@ -124,7 +120,7 @@ class _Writer:
         )
 
     def _running_sum(self, first: Value, step: Value) -> Value:
-        """The last vector's sums wait at the start of the constants, which is not read."""
+        """The sum so far waits in the first constant, which no step reads. The GIL keeps threads apart."""
         index, sums = self.counters[PER_OUTPUT], []
         total = self.function.load(self.constants, np.float64, 1)
         for lane in range(_LANES):

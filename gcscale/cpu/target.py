@@ -54,7 +54,7 @@ IS_ARM, IS_X86 = TRIPLE.startswith(("aarch64", "arm64")), TRIPLE.startswith("x86
 LEVEL, FEATURES = _x86_level() if IS_X86 else ("neon", ["neon"]) if IS_ARM else ("scalar", [])
 
 VECTOR_BYTES = 64 if "avx512bw" in FEATURES else 32 if "avx2" in FEATURES else 16
-HAS_MASKED_STORE = "avx512bw" in FEATURES
+HAS_MASKS = "avx512bw" in FEATURES
 HAS_FLOAT16 = IS_ARM or "f16c" in FEATURES
 HAS_PERMUTE = IS_ARM or "ssse3" in FEATURES
 

@@ -116,3 +116,11 @@ def test_strict_sums_of_whole_weights(rng):
     x, y = (AxisTable(6 * n, np.arange(n, dtype=np.int32) * 6, np.ones((n, 6))) for n in (90, 20))
     plan = Plan.of(x, y, Arithmetic(Precision.STRICT, y_first=True, gain=1 / 36), plain(U8))
     assert "pair" in check(rng, plan, 3)
+
+
+@pytest.mark.parametrize(("name", "channels", "width"), [("U8", 1, 67), ("U8", 3, 50), ("F32", 21, 5)])
+def test_columns_that_lie_side_by_side_are_copied(rng, name, channels, width):
+    plan = plan_of("copy", (9, width), (14, width), plain(DataType[name]))
+    for dst in ("dense", "planar", "left"):
+        assert check(rng, plan.replace(x=plan.x.part(3, width)), channels, dst=dst) == "nearest:rows"
+    assert check(rng, plan.replace(flip=True), channels) != "nearest:rows"

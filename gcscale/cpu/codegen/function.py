@@ -95,7 +95,7 @@ class Function:
 
     def _store_part(self, address: Value, vector: Value, count: Value) -> None:
         builder, pointer = self._builder, self._pointer(address, vector.raw.type)
-        if target.HAS_MASKED_STORE:
+        if target.HAS_MASKS:
             kind = np.uint8 if vector.lanes > 32 else np.uint16
             mask = self.constant(range(vector.lanes), kind, vector.lanes).compare("<", count.to(kind))
             arguments = [vector.raw, pointer, ir.IntType(32)(1), mask.raw]

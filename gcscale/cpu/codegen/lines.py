@@ -86,8 +86,8 @@ def down(spec: Sum, steps: int, bordered: bool, carried: bool) -> Function:
         function.store_rows([place], result, elements - start)
 
     def write(row: _OutputRow, start: Value, count: int) -> None:
-        if not (carried or target.HAS_MASKED_STORE):  # stepping back is quicker than a partial store
-            start = start.at_most((elements - count * spec.lanes).at_least(0))
+        if not (carried or target.HAS_MASKS):  # stepping back is quicker than a partial store
+            start = start.at_most(last_starts[count])
         sums = adder.start(count)
         if bordered:
             fill = record.fill + start % record.channels * size
@@ -108,6 +108,7 @@ def down(spec: Sum, steps: int, bordered: bool, carried: bool) -> Function:
     # What is left of a row after `whole` elements fits one vector.
     vectors = 8 if spec.src.size_bytes == spec.limbs == 1 and target.VECTOR_BYTES <= 32 else 4
     stride = vectors * spec.lanes
+    last_starts = {count: (elements - count * spec.lanes).at_least(0) for count in (1, vectors)}
     whole = elements if carried else (elements + (stride - spec.lanes - 1)) & -stride
     for at in function.loop(batch):
         output = first + at

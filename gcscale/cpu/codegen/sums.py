@@ -134,9 +134,13 @@ class Adder:
             return total + low + high
         if not self._is_float:
             return total + operand * weight
-        fuses = spec.product is Product.FLOAT
+        # A zero weight must not pass Inf or NaN on. AVX-512 masks the sum for nothing; elsewhere it is
+        # quicker to clear the operand.
+        fuses, masks = spec.product is Product.FLOAT, target.HAS_MASKS
+        if not (spec.finite or masks):
+            operand = operand.where(weight.compare("!=", 0), 0)
         result = operand.intrinsic("fmuladd", weight, total) if fuses else total + operand * weight
-        return result if spec.finite else result.where(weight.compare("!=", 0), total)
+        return result if spec.finite or not masks else result.where(weight.compare("!=", 0), total)
 
     def totals(self, sums: Sequence[Value]) -> list[Value]:
         if self._sums_apart:

@@ -18,6 +18,7 @@ from gcscale.cpu.codegen.pixels import sweep
 from gcscale.cpu.codegen.sums import Adder
 from gcscale.cpu.codegen.values import Value, joined
 from gcscale.cpu.codegen.whole import RowMaker, WholeRow
+from gcscale.cpu.records.base import CACHE_LINE
 from gcscale.cpu.records.rows import PackedTable
 from gcscale.cpu.specs import WINDOW_ROWS, Sum
 
@@ -129,8 +130,22 @@ def picked(item_bytes: int) -> Function:
     return function
 
 
+def copied() -> Function:
+    """Nearest neighbour, where the picked pixels lie side by side for a cache line or more."""
+    function = RowMaker()
+    first, size = (
+        count * function.part.result_bytes for count in (function.across.first, function.across.outputs)
+    )
+    for row in function.rows():
+        for start in function.loop(size, CACHE_LINE):
+            at = start.at_most(size - CACHE_LINE)
+            function.prefetch(row.ahead + first + at)
+            function.store(row.dst + at, function.load(row.src + first + at, np.uint8, CACHE_LINE))
+    return function
+
+
 def picked_singly(run_bytes: int, runs: int, adjacent: bool) -> Function:
-    """Likewise without permutes, `run_bytes` at a time: channel by channel, or, where channels are
+    """Nearest neighbour without permutes, `run_bytes` at a time: channel by channel, or, where channels are
     `adjacent`, in runs of which the last overlaps the one before. Nonzero `runs` are unrolled.
     Here the starts are int64 offsets in bytes."""
     function = RowMaker()

@@ -10,6 +10,7 @@ from gcscale.cpu.driver.primitives import ceil_div, compiled, least, most, round
 from gcscale.cpu.records.base import CACHE_LINE, Float32s, Int32s, Int64s
 from gcscale.cpu.records.planner import (
     COLUMNS,
+    COPIED,
     CORNERS,
     HALVES,
     MOST_UNROLLED,
@@ -221,7 +222,14 @@ def picked_columns(axis: AxisRecord, pair: PassPair, pixel: int) -> PackedTable:
     low = axis.first * pixel + least(along, 0) + least(within, 0)
     extent = abs(along) + abs(within) + layout.item_units * layout.unit_bytes
     near = _PERMUTE_MOVES * most(abs(along), outputs * size) <= moves * window and 2 * abs(within) < window
-    if nearest.permuted and near and window <= extent and abs(low) + extent < 1 << 31:
+    if (
+        nearest.copied
+        and axis.ascending
+        and axis.span == axis.read == outputs
+        and outputs * size >= CACHE_LINE
+    ):
+        table.method, table.routine = COPIED, nearest.copied
+    elif nearest.permuted and near and window <= extent and abs(low) + extent < 1 << 31:
         table.method, table.routine = PERMUTED, nearest.permuted
         table.channels, table.first = layout.channels, 0
         list_windows(table, layout, axis, (low + extent - window) // layout.unit_bytes, 0)

@@ -95,6 +95,7 @@ def nearest_routines(src: RowLayout) -> Any:
     runs = -(-pixel_bytes // run)
     record = NearestRecord.struct(moves=runs, pixel_bytes=pixel_bytes)
     record.singly = routine("windows.picked_singly", run, runs if runs <= 4 else 0, adjacent)
+    record.copied = routine("windows.copied") if src.is_dense else 0
 
     size, channels, pixel, channel = _merge_channels(src)
     window, unit = target.permute_shape(size)

@@ -34,8 +34,9 @@ METHODS = (
     "halves",
     "nearest:windows",
     "nearest:pixels",
+    "nearest:rows",
 )
-WIDE, WINDOWS, COLUMNS, RUNS, CORNERS, HALVES, PERMUTED, SINGLY = range(1, len(METHODS))
+WIDE, WINDOWS, COLUMNS, RUNS, CORNERS, HALVES, PERMUTED, SINGLY, COPIED = range(1, len(METHODS))
 
 
 class ItemRecord(Record, fields_of=Item, integer=ctypes.c_int32):
@@ -149,8 +150,9 @@ class PassRecord(Record):
 
 
 class NearestRecord(Record):
-    """The two routines of nearest neighbour."""
+    """The routines of nearest neighbour."""
 
+    copied: int  # if the source's rows are dense
     singly: int
     moves: int  # that `singly` makes for each pixel
     pixel_bytes: int

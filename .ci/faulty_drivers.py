@@ -28,7 +28,7 @@ def check_miscompiling() -> None:
     os.environ["GCSCALE_PROFILE"] = "minimum"
     candidates.count_registers = lambda *_: 0  # with room, it loads this job's rows in wide bursts
     read = assembler.read_shader
-    assembler.read_shader = lambda file: read(file).replace("if (queued > 0) fetched", "fetched")
+    assembler.read_shader = lambda file: read(file).replace("ALWAYS(queued > 0) fetched", "fetched")
     get_device().verdicts = None
     assert not is_right(), "the job has no burst, or this Mesa is right, so nothing is tested"
     get_device().close()

@@ -5,7 +5,7 @@
 #define TABLE_VECTORS(taps) ((taps + 5) / 4)
 
 // Where it can, the horizontal table has a record for each unit instead, which holds no more than is used.
-#define BY_UNIT (X_TAPS && !RAGGED && !SRC_SPREAD)
+#define BY_UNIT (X_TAPS && !ITEMISED && !SRC_SPREAD)
 #define HELD_TAPS (X_TAPS > 0 ? X_TAPS : 4)
 
 struct Column {
@@ -23,23 +23,20 @@ struct Column {
 #endif
 #if BORDER && !RELOADS_FILLS
     First first_fill;
-    Second second_fill;
     ivec4 stored_fill;
 #endif
 };
 
 // The border as each pass sees it, and as it is stored. With RELOADS_FILLS, only those that need it load it.
 #define LOAD_FIRST_FILL(column) TO_SUM_SCALE(first_from_bits(tables[column.fills]))
-#define LOAD_SECOND_FILL(column) TO_SUM_SCALE(second_from_bits(tables[column.fills + 1]))
+#define SECOND_FILL(column) TO_SUM_SCALE(second_from_bits(tables[column.fills + 1]))
 #define LOAD_STORED_FILL(column) tables[column.fills + 2]
 #if RELOADS_FILLS
 #define FIRST_FILL LOAD_FIRST_FILL
-#define SECOND_FILL LOAD_SECOND_FILL
 #define STORED_FILL LOAD_STORED_FILL
 #define WEIGHS_FILL(weight) (weight != 0)
 #else
 #define FIRST_FILL(column) column.first_fill
-#define SECOND_FILL(column) column.second_fill
 #define STORED_FILL(column) column.stored_fill
 #define WEIGHS_FILL(weight) true
 #endif
@@ -60,7 +57,7 @@ ivec2 place_of(int c) {
 // The output of the horizontal table that a column makes.
 int content_x(int c) {
     int x = clamp(place_of(c).x - item.left, 0, item.width - 1);
-    return RAGGED == 1 && item.flip != 0 ? item.width - 1 - x : x;
+    return ITEMISED == 1 && item.flip != 0 ? item.width - 1 - x : x;
 }
 
 #if X_IDENTITY
@@ -135,7 +132,6 @@ void open_columns() {
 #endif
 #if BORDER && !RELOADS_FILLS
         columns[c].first_fill = LOAD_FIRST_FILL(columns[c]);
-        columns[c].second_fill = LOAD_SECOND_FILL(columns[c]);
         columns[c].stored_fill = LOAD_STORED_FILL(columns[c]);
 #endif
     }

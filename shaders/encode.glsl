@@ -10,6 +10,9 @@
 #define DST_LIMITS -32768, 32767
 #endif
 
+// Some compilers round, saturate and pack two bytes in one instruction. `pack_piece` then does the saturating.
+#define SATURATES_BYTES (PACKS_BYTES && DST_TYPE == TYPE_U8 && !(SECOND_IS_INT || AFFINE || ROUND_AWAY || BORDER || PIECE_ROWS))
+
 // Rounds to the nearest float16, ties to even. packHalf2x16 may round any way: AMD's rounds toward
 // zero, and ANGLE's turns overflow into NaN.
 int half_bits(float value) {
@@ -40,6 +43,8 @@ ivec4 encode(vec4 value) {
     return ivec4(bfloat_bits(value.x), bfloat_bits(value.y), bfloat_bits(value.z), bfloat_bits(value.w));
 #elif AFFINE || ROUND_AWAY
     return clamp(ivec4(round_to_whole(clamp(value, -1e9f, 1e9f))) + params.zero_point, DST_LIMITS);
+#elif SATURATES_BYTES
+    return round_to_int(value);
 #else
     // Adding 1.5 * 2^23 rounds to even and leaves the integer in the low bits. A conversion
     // instruction runs at an eighth of the rate on NVIDIA.

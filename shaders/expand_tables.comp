@@ -69,8 +69,11 @@ Totals totals_of(Output own) {
     return totals;
 }
 
-// As a pass in floats reads it.
-int bits_of(float weight) { return floatBitsToInt(MATH == MATH_MIXED ? weight / MIXED_SCALE : weight); }
+// As a pass in floats reads it: see `_SCALES` in gpu/plan/packing.py.
+int bits_of(float weight) {
+    if (MATH == MATH_SUBNORMAL) weight *= intBitsToFloat((127 + (table.down != 0 ? 74 : 75)) << 23);
+    return floatBitsToInt(MATH == MATH_MIXED ? weight / MIXED_SCALE : weight);
+}
 
 // One output's line: its start, the border's weight, and its own weights. With a `counted` number of taps they
 // follow directly; otherwise they start a new vector, and a horizontal table is stored by vector.

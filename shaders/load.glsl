@@ -41,6 +41,36 @@ LoadVector load_vector(int source, int index) {
     return READ_SOURCE(src, index);
 }
 
+#if SRC_GUARD
+bool near_an_end; // whether any of the strip's loads, which reach past their pixels, might leave the source
+
+void open_guard(bool near) {
+    near_an_end = near;
+    GUARD_SOURCE(src, item.src_first, item.src_end, near);
+#if SRC_BUFFERS > 1
+    GUARD_SOURCE(second_src, u_plane.first, u_plane.end, near);
+#endif
+#if SRC_BUFFERS > 2
+    GUARD_SOURCE(third_src, v_plane.first, v_plane.end, near);
+#endif
+}
+
+void check_loads(bool on) {
+    CHECK_SOURCE(src, on);
+#if SRC_BUFFERS > 1
+    CHECK_SOURCE(second_src, on);
+#endif
+#if SRC_BUFFERS > 2
+    CHECK_SOURCE(third_src, on);
+#endif
+}
+
+// The statement is compiled twice, so that its loads pay for no checks where they need none.
+#define CHECKED_IF(condition, statement) if (condition) { check_loads(true); statement; check_loads(false); } else { statement; }
+#else
+#define CHECKED_IF(condition, statement) statement;
+#endif
+
 uvec4 widened(uint vector) { return uvec4(vector); }
 uvec4 widened(uvec2 vector) { return uvec4(vector.x, vector.y, vector.x, vector.y); }
 uvec4 widened(uvec4 vector) { return vector; }
@@ -128,7 +158,7 @@ int element_bits(uint word, int index) {
 First decode(ivec4 bits) {
 #if FIRST_IS_INT
     return bits;
-#elif SRC_TYPE == TYPE_F32
+#elif SRC_TYPE == TYPE_F32 || MATH == MATH_SUBNORMAL
     return intBitsToFloat(bits);
 #elif SRC_TYPE == TYPE_BF16
     return intBitsToFloat(bits << 16);
@@ -209,7 +239,7 @@ Chunk load_chunk(Column column, int first_tap, int row) {
     Chunk chunk;
 #if BY_PIXEL
     UNROLL for (int tap = 0; tap < CHUNK_TAPS; ++tap) {
-        int kept = X_TAPS > 0 && RAGGED == 0 ? tap : min(first_tap + tap, item.x_taps - 1);
+        int kept = X_TAPS > 0 && ITEMISED == 0 ? tap : min(first_tap + tap, item.x_taps - 1);
         chunk.pixels[tap] = premultiply(load_pixel(column, kept, row), column);
     }
 #else

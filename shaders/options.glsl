@@ -16,6 +16,7 @@
 #define MATH_FIXED 2
 #define MATH_STRICT 3
 #define MATH_COPY 4
+#define MATH_SUBNORMAL 5
 
 #define WALK_DIRECT 0
 #define WALK_RING 1

@@ -10,10 +10,10 @@ DECLARE_PARAMS;
 
 INPUT_BUFFER(3, Tables, ivec4, tables);
 
-#if RAGGED && YUV
+#if ITEMISED && YUV
 VECTOR_STRUCT YuvItem { Item item; Chroma u, v; };
 INPUT_BUFFER(0, Items, YuvItem, items);
-#elif RAGGED
+#elif ITEMISED
 INPUT_BUFFER(0, Items, Item, items);
 #endif
 
@@ -62,7 +62,7 @@ bool find_strip() {
 }
 
 void open_item() {
-#if RAGGED
+#if ITEMISED
     ivec2 plane = divide(image, params.planes); // each channel may be an image of its own
 #if YUV
     YuvItem own = items[plane.x];
@@ -74,6 +74,10 @@ void open_item() {
     dst_image_offset = params.dst_offset + item.slot * params.dst_image_stride + plane.y * params.dst_channel_stride;
 #else
     item = params.item, u_plane = params.u, v_plane = params.v;
+#if UNROLLED
+    item.src_top = 0; // only crops have one, and a step is shorter without it
+    if (BORDER == 0) item.top = 0;
+#endif
     u_plane.offset += image * u_plane.image_stride;
     v_plane.offset += image * v_plane.image_stride;
     item.src_offset += image * params.src_image_stride;

@@ -6,7 +6,13 @@
 #define CUDA_PRELUDE
 #define UNROLL _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
+#define ALWAYS(condition)
 #define INLINE __device__ __forceinline__
+// The compiler makes two or three moves of each plain copy in a loop, but only one of adding zero.
+#define OPAQUE_COPY(value) ((value) + (SECOND_IS_INT ? params.zero : 0))
+// It moves no other instruction into a loop, even one that runs once.
+#define BEGIN_STORES ROLLED do {
+#define END_STORES asm volatile("" ::: "memory"); } while (OWN_BYTES > STORE_BYTES && params.zero != 0);
 
 typedef unsigned uint;
 typedef unsigned char uint8_t;
@@ -70,6 +76,13 @@ INLINE uint bitfieldInsert(uint x, uint y, int at, int bits) {
     asm("bfi.b32 %0, %1, %0, %2, %3;" : "+r"(x) : "r"(y), "r"(at), "r"(bits));
     return x;
 }
+#define PACKS_BYTES (__CUDA_ARCH__ >= 750)
+LANEWISE(round_to_int, int, float, __float2int_rn(x))
+// `word` moves up by two bytes, to make room for these two, which saturate.
+INLINE uint push_bytes(uint word, int high, int low) {
+    asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %0;" : "+r"(word) : "r"(high), "r"(low));
+    return word;
+}
 INLINE void umulExtended(uint a, uint b, uint &high, uint &low) { high = __umulhi(a, b); low = a * b; }
 INLINE uint64_t packUint2x32(uvec2 a) { return uint64_t(a.y) << 32 | a.x; }
 INLINE uint16_t to_half(float x) { uint16_t h; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(h) : "f"(x)); return h; }
@@ -99,24 +112,27 @@ template <class T> INLINE T load(const T *from) {
     }
 }
 
-// Once guarded, it touches no byte outside the tensor: the vectors that straddle its two ends are copied a
-// byte at a time into the thread's own memory, and loads from there on are sent to those copies.
+// While it is checked, it touches no byte outside the tensor: `guard` has copied the vectors that straddle
+// its two ends into the thread's own memory, a byte at a time, and loads from there on are sent to those copies.
 template <class T> struct Input {
     const T *vectors;
-    bool guarded = false;
+    bool checked = false;
     int first, end;
     const T *ends;
 
     INLINE T operator[](int i) const {
-        if (!guarded) return load(vectors + i);
+        if (!checked) return load(vectors + i);
         return *(uint(i - first) < uint(end - first) ? vectors + i : ends + (i >= first));
     }
-    INLINE void guard(int first_byte, int end_byte, uint4 *room) {
+    INLINE void prefetch(int i) const {
+        if (!checked) asm volatile("prefetch.global.L2 [%0];" :: "l"(vectors + i));
+    }
+    INLINE void guard(int first_byte, int end_byte, bool near, uint4 *room) {
         const int size = sizeof(T);
-        guarded = true, first = (first_byte + size - 1) / size, end = max(end_byte / size, first), ends = (T *)room;
+        first = (first_byte + size - 1) / size, end = max(end_byte / size, first), ends = (T *)room;
         UNROLL for (int side = 0; side < 2; ++side) {
             int start = side == 0 ? (first - 1) * size : end * size;
-            if (start + size <= first_byte || start >= end_byte) continue;
+            if (!near || start + size <= first_byte || start >= end_byte) continue;
             UNROLL for (int at = 0; at < size; ++at) {
                 bool inside = start + at >= first_byte && start + at < end_byte;
                 ((char *)room)[side * size + at] = inside ? __ldg((const char *)vectors + start + at) : 0;
@@ -134,7 +150,9 @@ template <class T> struct Input {
 #define SHARED_ARRAY(Type, name, size) static INLINE Type *name##_memory() { __shared__ Type array[size]; return array; } Type *name = name##_memory()
 #define DECLARE_PARAMS struct Params { PARAMS_FIELDS }; const Params &params = *(const Params *)params_memory
 #define SELECT_PAGE(source, page) source.vectors += page * ((1ll << 30) / (long long)sizeof(*source.vectors))
-#define GUARD_SOURCE(source, first, end) source.guard(first, end, guard_memory + 2 * source##_slot)
+#define PREFETCH_SOURCE(source, index) source.prefetch(index)
+#define GUARD_SOURCE(source, first, end, near) source.guard(first, end, near, guard_memory + 2 * source##_slot)
+#define CHECK_SOURCE(source, on) source.checked = on
 
 struct Shader {
     char *const *buffers;

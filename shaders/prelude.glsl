@@ -27,6 +27,13 @@ layout(local_size_x = LOCAL_SIZE_X) in;
 
 #define UNROLL
 #define ROLLED // before a loop that is quicker if it is not unrolled
+#define PACKS_BYTES 0 // whether there are `round_to_int` and `push_bytes`: see prelude.cuh
+#define OPAQUE_COPY(value) (value)
+// A branch that is always taken. Mesa 25 and 26 forward a copy out of an array that a loop indexes past a
+// later write to that array, and so read the wrong row. No copy is forwarded out of a branch.
+#define ALWAYS(condition) if (condition)
+#define BEGIN_STORES // and END_STORES: round stores that should have nothing between them
+#define END_STORES
 #define INOUT(Type) inout Type
 #define INPUT_BUFFER(slot, Block, Type, name) layout(std430, binding = slot) readonly restrict buffer Block { Type name[]; }
 #define SOURCE_BUFFER INPUT_BUFFER // of pixels, which on CUDA are the caller's and have no margins

@@ -32,7 +32,6 @@ bool fill_rows(bool second) {
 }
 
 #if SRC_GUARD
-// Whether the strip's loads, which reach past the pixels that they are for, might leave the source's memory.
 bool nears_an_end(int first, int end, int images) {
     int last_images = (WALK == WALK_TEAM ? params.team_images : params.images) - params.guard_images;
     bool in_first = image < params.guard_images, in_last = image + images > last_images;
@@ -41,45 +40,30 @@ bool nears_an_end(int first, int end, int images) {
     return (in_first && min(rows.x, rows.y) < params.guard_rows)
         || (in_last && max(rows.x, rows.y) > item.src_height - params.guard_rows);
 }
-
-// The walk is compiled twice, so that the strips that are not near an end pay nothing.
-void walk_guarded(int first, int end, bool near) {
-    if (near) {
-        GUARD_SOURCE(src, item.src_first, item.src_end);
-#if SRC_BUFFERS > 1
-        GUARD_SOURCE(second_src, u_plane.first, u_plane.end);
-#endif
-#if SRC_BUFFERS > 2
-        GUARD_SOURCE(third_src, v_plane.first, v_plane.end);
-#endif
-        walk(first, end);
-    } else {
-        walk(first, end);
-    }
-}
 #else
-bool nears_an_end(int first, int end, int images) { return false; }
-void walk_guarded(int first, int end, bool near) { walk(first, end); }
+#define open_guard(near)
 #endif
+
+void walk_guarded(int first, int end) { CHECKED_IF(!CHECKS_BURSTS && near_an_end, walk(first, end)) }
 
 void main() {
     if (!find_strip()) return;
 #if WALK == WALK_TEAM
     image *= params.teams;
     open_item();
-    bool near = nears_an_end(first_row, end_row, params.teams);
+    open_guard(nears_an_end(first_row, end_row, params.teams));
     ivec2 rows = open_team();
-    walk_guarded(rows.x, rows.y, near);
+    walk_guarded(rows.x, rows.y);
 #else
     open_item();
-#if RAGGED
+#if ITEMISED
     if (item.slot < 0) return; // it only rounds the number of items up
     SELECT_PAGE(src, item.src_page);
 #endif
-#if RAGGED && SRC_BUFFERS > 1
+#if ITEMISED && SRC_BUFFERS > 1
     SELECT_PAGE(second_src, u_plane.page);
 #endif
-#if RAGGED && SRC_BUFFERS > 2
+#if ITEMISED && SRC_BUFFERS > 2
     SELECT_PAGE(third_src, v_plane.page);
 #endif
 #if PATCH_SIZE // the grid suits the largest picture, and each writes only the patches that it touches
@@ -88,7 +72,10 @@ void main() {
 #endif
     open_columns();
     int first = max(first_row - item.top, 0), end = min(end_row - item.top, item.height);
-    if (fill_rows(false) && first < end) walk_guarded(first, end, nears_an_end(first, end, 1));
+    if (fill_rows(false) && first < end) {
+        open_guard(nears_an_end(first, end, 1));
+        walk_guarded(first, end);
+    }
     if (PIECE_ROWS != 0) fill_rows(true);
 #endif
 }

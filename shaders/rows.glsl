@@ -75,10 +75,25 @@ Fetched fetch_row(int row) {
     return fetched;
 }
 
+// With UNROLLED a row is aligned before the next is asked for, whose loads can then take the same registers.
+Fetched align_early(Fetched fetched, int row) {
+#if UNROLLED
+    Fetched aligned;
+    UNROLL for (int r = 0; r < RUNS; ++r) aligned.runs[r] = align_run(fetched.runs[r], columns[r].offset, row);
+    return aligned;
+#else
+    return fetched;
+#endif
+}
+
 Row filter_fetched(Fetched fetched, int row) {
     Row result;
     UNROLL for (int r = 0; r < RUNS; ++r) {
+#if UNROLLED
+        Run run = fetched.runs[r];
+#else
         Run run = align_run(fetched.runs[r], columns[r].offset, row);
+#endif
 #if X_IDENTITY
         UNROLL for (int c = 0; c < COLUMNS; ++c) result.pixels[c] = Second(premultiply(RUN_PIXEL(run, c), columns[c]));
 #elif X_SHARED
@@ -109,6 +124,8 @@ Row filter_fetched(Fetched fetched, int row) {
 
 Fetched fetch_row(int row) { return 0; }
 
+Fetched align_early(Fetched fetched, int row) { return 0; }
+
 Row filter_fetched(Fetched fetched, int row) {
     Row result;
     UNROLL for (int c = 0; c < COLUMNS; ++c) {
@@ -119,57 +136,72 @@ Row filter_fetched(Fetched fetched, int row) {
 }
 #endif
 
-Row filter_row(int row) { return filter_fetched(fetch_row(row), row); }
+Row filter_row(int row) { return filter_fetched(align_early(fetch_row(row), row), row); }
 
-// Consecutive rows, up to `last_row`.
-int next_row, last_row;
+// Consecutive rows, up to `last_row`. BURST of them are loaded at once, as the last one of the burst before
+// is taken. Reads among a stream of writes cost less when they come together.
+int next_row, last_row, queued;
+Fetched queue[BURST > 0 ? BURST : 1];
 
-#if BURST
-// BURST rows are loaded at once. That keeps more in flight than a row ahead does, and reads among a
-// stream of writes cost less when they come together. The next are asked for as the last one is taken.
-Fetched queue[BURST];
-int queued;
+// With PREFETCH, the cache is asked for this many rows after those. That takes no registers.
+#define PREFETCHED_ROWS (PREFETCH == 0 ? 0 : BURST > 2 ? BURST : 2)
 
-void fetch_burst(int row) {
-    UNROLL for (int k = 0; k < BURST; ++k) queue[k] = fetch_row(min(row + k, last_row));
-    queued = BURST;
-}
-
-void start_fetching() { fetch_burst(next_row); }
-
-Fetched take_fetched() {
-    // The condition always holds, and compilers drop it. Without it Mesa 25 and 26 read `queue[0]` in
-    // place of the copy, even after the shift: they forward a copy out of an array that a loop
-    // indexes past a later write to that array. No copy is forwarded out of a branch.
-    Fetched fetched;
-    if (queued > 0) fetched = queue[0];
-    UNROLL for (int k = 1; k < BURST; ++k) queue[k - 1] = queue[k];
-    if (--queued == 0 && next_row < last_row) fetch_burst(next_row + 1);
-    return fetched;
-}
-#elif PREFETCH
-Fetched upcoming;
-
-void start_fetching() { upcoming = fetch_row(min(next_row, last_row)); }
-
-Fetched take_fetched() {
-    Fetched fetched = upcoming;
-    upcoming = fetch_row(min(next_row + 1, last_row));
-    return fetched;
-}
+void fetch_rows(int first, int new_prefetches) {
+#if BURST == 1 // with no loop, Mesa needs no ALWAYS
+    queue[0] = fetch_row(min(first, last_row));
 #else
-void start_fetching() {}
-
-Fetched take_fetched() { return fetch_row(min(next_row, last_row)); }
+    UNROLL for (int slot = 0; slot < BURST; ++slot) queue[slot] = fetch_row(min(first + slot, last_row));
 #endif
+    queued = BURST;
+#if PREFETCH
+    UNROLL for (int k = PREFETCHED_ROWS - new_prefetches; k < PREFETCHED_ROWS; ++k) {
+        int offset = columns[0].offset + min(first + BURST + k, last_row) * item.src_row_stride;
+        PREFETCH_SOURCE(src, vector_index(offset, LOAD_BYTES));
+    }
+#endif
+}
+
+// Where bursts make all of a walk's loads, only they are compiled twice, and only those near an end are slower.
+#define CHECKS_BURSTS (BURST > 0 && X_HELD == 0)
+
+void fetch_burst(int first, int new_prefetches) {
+    int end = first + BURST + PREFETCHED_ROWS;
+    bool at_an_end = min(first, last_row) < params.guard_rows || end > item.src_height - params.guard_rows;
+    CHECKED_IF(CHECKS_BURSTS && near_an_end && at_an_end, fetch_rows(first, new_prefetches))
+}
 
 void start_rows(int first, int last) {
     next_row = first;
     last_row = last;
-    start_fetching();
+    fetch_burst(first, PREFETCHED_ROWS);
 }
 
-Row filter_next_row() {
-    Fetched fetched = take_fetched();
+// Without antialiasing, a crop that shrinks leaves rows out.
+void skip_rows_before(int row) {
+    if (ITEMISED == 1 && row > next_row) start_rows(row, last_row);
+}
+
+// With UNROLLED, `slot` is a constant that says where in its burst the row is.
+Row filter_next_row(int slot) {
+#if BURST == 0
+    int row = min(next_row++, last_row);
+    fetch_burst(next_row, 1);
+    return filter_row(row);
+#elif UNROLLED
+    int row = min(next_row++, last_row);
+    Fetched fetched;
+    ALWAYS(queued > 0) fetched = align_early(queue[slot], row);
+    if (slot == BURST - 1 && (BURST == 1 || next_row <= last_row)) fetch_burst(next_row, BURST);
+    return filter_fetched(fetched, row);
+#elif BURST == 1
+    Fetched fetched = queue[0];
+    fetch_burst(next_row + 1, 1);
     return filter_fetched(fetched, min(next_row++, last_row));
+#else
+    Fetched fetched;
+    ALWAYS(queued > 0) fetched = queue[0];
+    UNROLL for (int k = 1; k < BURST; ++k) queue[k - 1] = queue[k];
+    if (--queued == 0 && next_row < last_row) fetch_burst(next_row + 1, BURST);
+    return filter_fetched(fetched, min(next_row++, last_row));
+#endif
 }

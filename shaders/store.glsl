@@ -62,7 +62,9 @@ int together(Piece piece) {
 #if STORE_BYTES
 void store_vectors(int offset, Piece piece) {
     int first = vector_index(offset + together(piece), STORE_BYTES);
+    BEGIN_STORES
     UNROLL for (int at = 0; at < OWN_BYTES; at += STORE_BYTES) dst[first + at / STORE_BYTES] = PIECE_VECTOR(at);
+    END_STORES
 }
 #endif
 
@@ -97,9 +99,20 @@ void store_piece(int offset, Piece piece, int size) {
 void store_piece(int offset, Piece piece, int size) { store_vectors(offset, piece); }
 #endif
 
-void set_element(INOUT(Piece) piece, int e, int bits) {
-    int w = e * DST_BYTES / 4, shift = e * DST_BYTES % 4 * 8;
-    piece.words[w] = shift == 0 ? uint(bits) : bitfieldInsert(piece.words[w], uint(bits), shift, DST_BYTES * 8);
+Piece pack_piece(int elements[PIECE_ELEMENTS]) {
+    Piece piece;
+#if SATURATES_BYTES
+    UNROLL for (int w = 0; w < PIECE_WORDS; ++w) piece.words[w] = 0u;
+    UNROLL for (int e = (PIECE_ELEMENTS - 1) & ~1; e >= 0; e -= 2) {
+        piece.words[e / 4] = push_bytes(piece.words[e / 4], e + 1 < PIECE_ELEMENTS ? elements[e + 1] : 0, elements[e]);
+    }
+#else
+    UNROLL for (int e = 0; e < PIECE_ELEMENTS; ++e) {
+        int w = e * DST_BYTES / 4, shift = e * DST_BYTES % 4 * 8;
+        piece.words[w] = shift == 0 ? uint(elements[e]) : bitfieldInsert(piece.words[w], uint(elements[e]), shift, DST_BYTES * 8);
+    }
+#endif
+    return piece;
 }
 
 // `pixels` holds each column's encoded channels; bits above an element's size are ignored.
@@ -116,12 +129,12 @@ void store_unit(int row, ivec4 pixels[COLUMNS]) {
     int offset = dst_unit_offset + (PIECE_ROWS < 0 ? row : row + 1 - HELD_ROWS) * params.dst_row_stride;
     UNROLL for (int c = 0; c < COLUMNS; ++c) {
         UNROLL for (int plane = 0; plane < DST_CHANNELS / PIECE_CHANNELS; ++plane) {
-            Piece piece;
+            int elements[PIECE_ELEMENTS];
             UNROLL for (int e = 0; e < PIECE_ELEMENTS; ++e) {
                 int r = PIECE_ROWS < 0 ? HELD_ROWS - 1 - e / PIECE_CHANNELS : e / PIECE_CHANNELS;
-                set_element(piece, e, held[c * HELD_ROWS + r][plane + e % PIECE_CHANNELS]);
+                elements[e] = held[c * HELD_ROWS + r][plane + e % PIECE_CHANNELS];
             }
-            store_piece(offset + c * params.dst_pixel_stride + plane * params.dst_channel_stride, piece, PIECE_BYTES);
+            store_piece(offset + c * params.dst_pixel_stride + plane * params.dst_channel_stride, pack_piece(elements), PIECE_BYTES);
         }
     }
 }
@@ -142,11 +155,9 @@ void store_unit(int row, ivec4 pixels[COLUMNS]) {
     const int size = PIECE_BYTES;
 #endif
     UNROLL for (int plane = 0; plane < DST_CHANNELS / PIECE_CHANNELS; ++plane) {
-        Piece piece;
-        UNROLL for (int e = 0; e < PIECE_ELEMENTS; ++e) {
-            set_element(piece, e, pixels[e / PIECE_CHANNELS][plane + e % PIECE_CHANNELS]);
-        }
-        store_piece(offset + plane * params.dst_channel_stride, piece, size);
+        int elements[PIECE_ELEMENTS];
+        UNROLL for (int e = 0; e < PIECE_ELEMENTS; ++e) elements[e] = pixels[e / PIECE_CHANNELS][plane + e % PIECE_CHANNELS];
+        store_piece(offset + plane * params.dst_channel_stride, pack_piece(elements), size);
     }
 }
 #endif

@@ -4,10 +4,16 @@
 // `outside` is the border's weight in the second pass.
 void store_row(int y, Row sum, int outside) {
     ivec4 pixels[COLUMNS];
+#if BORDER && MATH != MATH_COPY && WALK != WALK_Y_FIRST
+    if (outside != 0) {
+        Row fill;
+        UNROLL for (int c = 0; c < COLUMNS; ++c) fill.pixels[c] = SECOND_FILL(columns[c]);
+        add_row(sum, outside, fill);
+    }
+#endif
     UNROLL for (int c = 0; c < COLUMNS; ++c) {
-#if BORDER && MATH != MATH_COPY
-        int weight = WALK == WALK_Y_FIRST ? columns[c].outside : outside;
-        if (WEIGHS_FILL(weight)) add_second_tap(sum.pixels[c], weight, SECOND_FILL(columns[c]));
+#if BORDER && MATH != MATH_COPY && WALK == WALK_Y_FIRST
+        if (columns[c].outside != 0) add_second_tap(sum.pixels[c], columns[c].outside, SECOND_FILL(columns[c]));
 #endif
         pixels[c] = finish_pixel(sum.pixels[c], columns[c]);
     }
@@ -68,7 +74,7 @@ ivec2 source_rows(int first, int end) {
 }
 
 // An item's table may have fewer taps than were compiled in.
-#define ROW_OF(taps, tap) (taps.start + (RAGGED == 1 && Y_TAPS > 0 ? min(tap, item.y_taps - 1) : tap))
+#define ROW_OF(taps, tap) (taps.start + (ITEMISED == 1 && Y_TAPS > 0 ? min(tap, item.y_taps - 1) : tap))
 
 #if WALK == WALK_DIRECT
 // Each output row filters its own source rows: right when few are shared.
@@ -82,24 +88,28 @@ void walk(int first, int end) {
 }
 
 #elif WALK != WALK_Y_FIRST
-// Enlarging: keep the last Y_TAPS filtered rows, and gather each output row from them.
-void walk_ring(int first, int end) {
-    Row ring[Y_TAPS];
-    UNROLL for (int tap = 0; tap < Y_TAPS; ++tap) ring[tap] = zero_row();
-    start_rows(load_taps(first).start, load_taps(end - 1).start + item.y_taps - 1);
-    for (int y = first; y < end; ++y) {
-        Taps taps = load_taps(y);
-#if RAGGED
-        if (taps.start > next_row) start_rows(taps.start, last_row); // without antialiasing, rows are skipped
+int first_output, next_output, end_output;
+Row open_rows[Y_TAPS];
+
+void shift_open_rows(bool opaquely) {
+    UNROLL for (int open = 1; open < Y_TAPS; ++open) {
+        open_rows[open - 1] = open_rows[open];
+#if UNROLLED
+        UNROLL for (int c = 0; c < COLUMNS && opaquely; ++c) open_rows[open - 1].pixels[c] = OPAQUE_COPY(open_rows[open].pixels[c]);
 #endif
-        while (next_row < taps.start + Y_TAPS) {
-            UNROLL for (int tap = 1; tap < Y_TAPS; ++tap) ring[tap - 1] = ring[tap];
-            ring[Y_TAPS - 1] = filter_next_row();
-        }
-        Row sum = zero_row();
-        UNROLL for (int tap = 0; tap < Y_TAPS; ++tap) add_row(sum, taps.weights[tap], ring[tap]);
-        store_row(y, sum, taps.outside);
     }
+}
+
+// Enlarging: keep the last Y_TAPS filtered rows, and gather each output row from them.
+void add_to_ring(int slot) {
+    shift_open_rows(false);
+    open_rows[Y_TAPS - 1] = filter_next_row(slot);
+}
+
+void store_from_ring(Taps taps) {
+    Row sum = zero_row();
+    UNROLL for (int tap = 0; tap < Y_TAPS; ++tap) add_row(sum, taps.weights[tap], open_rows[tap]);
+    store_row(next_output, sum, taps.outside);
 }
 
 // Shrinking: add each filtered row to the Y_TAPS outputs that are open. The table has (first row,
@@ -112,38 +122,61 @@ void walk_ring(int first, int end) {
 #define SCATTER_TABLE tables
 #endif
 
-void walk_scatter(int first, int end) {
-    Row sums[Y_TAPS];
-    UNROLL for (int open = 0; open < Y_TAPS; ++open) sums[open] = zero_row();
-    ivec4 top = tables[item.y_table + first];
-    int row_weights = item.y_table + first + top.w - item.src_top * ROW_VECTORS;
-    start_rows(item.src_top + top.x, item.src_top + max(tables[item.y_table + end - 1].y - 1, 0));
-    // The outputs above the strip that share its first rows are walked too, but not stored.
-    int above = max(first - Y_TAPS + 1, 0), headers = item.y_table;
-#if WALK == WALK_TEAM
-    headers = stage(headers, above, end, 0);
-    row_weights = stage(row_weights, next_row * ROW_VECTORS, (last_row + 1) * ROW_VECTORS, end - above);
-    group_barrier();
-#endif
-    for (int y = above; y < end; ++y) {
-        ivec4 header = SCATTER_TABLE[headers + y];
-        while (next_row < item.src_top + header.y) {
-            ivec4 weights[ROW_VECTORS];
-            UNROLL for (int v = 0; v < ROW_VECTORS; ++v) weights[v] = SCATTER_TABLE[row_weights + next_row * ROW_VECTORS + v];
-            Row row = filter_next_row();
-            UNROLL for (int open = 0; open < Y_TAPS; ++open) add_row(sums[open], weights[open / 4][open % 4], row);
-        }
-        if (y >= first) store_row(y, sums[0], header.z);
-        UNROLL for (int open = 1; open < Y_TAPS; ++open) sums[open - 1] = sums[open];
-        sums[Y_TAPS - 1] = zero_row();
+int headers, row_weights; // where those two parts start
+
+void scatter_row(int slot) {
+    ivec4 weights[ROW_VECTORS];
+    UNROLL for (int v = 0; v < ROW_VECTORS; ++v) weights[v] = SCATTER_TABLE[row_weights + next_row * ROW_VECTORS + v];
+    Row row = filter_next_row(slot);
+    UNROLL for (int open = 0; open < Y_TAPS; ++open) add_row(open_rows[open], weights[open / 4][open % 4], row);
+}
+
+void store_oldest(int outside) {
+    if (next_output >= first_output) store_row(next_output, open_rows[0], outside);
+    shift_open_rows(true);
+    open_rows[Y_TAPS - 1] = zero_row();
+}
+
+#if UNROLLED
+#include "unrolled.glsl"
+#else
+void walk_ring() {
+    for (; next_output < end_output; ++next_output) {
+        Taps taps = load_taps(next_output);
+        skip_rows_before(taps.start);
+        while (next_row < taps.start + Y_TAPS) add_to_ring(0);
+        store_from_ring(taps);
     }
 }
 
+void walk_scatter() {
+    for (; next_output < end_output; ++next_output) {
+        ivec4 header = SCATTER_TABLE[headers + next_output];
+        while (next_row < item.src_top + header.y) scatter_row(0);
+        store_oldest(header.z);
+    }
+}
+#endif
+
 void walk(int first, int end) {
+    first_output = next_output = first, end_output = end;
+    UNROLL for (int open = 0; open < Y_TAPS; ++open) open_rows[open] = zero_row();
     if (SCATTERS) {
-        walk_scatter(first, end);
+        ivec4 top = tables[item.y_table + first];
+        headers = item.y_table;
+        row_weights = item.y_table + first + top.w - item.src_top * ROW_VECTORS;
+        start_rows(item.src_top + top.x, item.src_top + max(tables[item.y_table + end - 1].y - 1, 0));
+        // The outputs above the strip that share its first rows are walked too, but not stored.
+        next_output = max(first - Y_TAPS + 1, 0);
+#if WALK == WALK_TEAM
+        headers = stage(headers, next_output, end, 0);
+        row_weights = stage(row_weights, next_row * ROW_VECTORS, (last_row + 1) * ROW_VECTORS, end - next_output);
+        group_barrier();
+#endif
+        walk_scatter();
     } else {
-        walk_ring(first, end);
+        start_rows(load_taps(first).start, load_taps(end - 1).start + item.y_taps - 1);
+        walk_ring();
     }
 }
 

@@ -75,7 +75,8 @@ First to_rgb(int y, int u, int v) {
     rgb.y += params.yuv_g_u * u;
     rgb.y += params.yuv_g_v * v;
     rgb.z += params.yuv_b_u * u;
-    return First(clamp(rgb >> (20 - fraction_bits), 0, 255 << fraction_bits), 0);
+    ivec4 pixel = ivec4(clamp(rgb >> (20 - fraction_bits), 0, 255 << fraction_bits), 0);
+    return MATH == MATH_SUBNORMAL ? first_from_bits(pixel) : First(pixel);
 }
 
 // Pixel `p` of an aligned run. These are macros, so that every index is a constant once loops unroll.

@@ -86,6 +86,8 @@ LIMITS = Limits(
     shuffles=True,
     exact_half_packing=True,
     barrier_orders_memory=True,
+    subnormal_floats=True,
+    prefetches=True,
     unrolled_taps=48,
     addresses=True,
 )

@@ -6,7 +6,7 @@ from itertools import combinations
 
 from gcscale.core.view import View
 from gcscale.gpu.plan.addressing import find_addressing
-from gcscale.gpu.plan.choice import addressing_for, general_variant, list_choices, ragged_variant
+from gcscale.gpu.plan.choice import addressing_for, general_variant, itemised_variant, list_choices
 from gcscale.gpu.plan.limits import Limits
 from gcscale.gpu.plan.task import Task
 from gcscale.gpu.plan.variant import Variant
@@ -41,7 +41,7 @@ def _variants(each: SeededJob, devices: Iterable[Limits]) -> Iterator[Variant]:
     for limits in devices:
         access, rows = find_addressing(task, src, dst), task.y.taps
         for widens, enlarges in ((False, False), (False, True), (True, False)):
-            yield ragged_variant(task, access, rows, limits, widens=widens, enlarges=enlarges)
+            yield itemised_variant(task, access, rows, limits, widens=widens, enlarges=enlarges)
         yield from _offered(task, src, dst, limits)
         if task.x.taps * task.y.taps > 1:
             first, shape, second = task.reduced(src.shape)

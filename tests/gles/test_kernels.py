@@ -50,6 +50,8 @@ def choice_for(seed):
     choice = offered[0] if offered[0].variant.doubles else draw.choice(offered)
     if seed % 7 == 0 and not choice.variant.doubles:
         choice = choice._replace(variant=general_variant(task, access, limits, count_taps=False), runs=None)
+    if seed % 4 > 1 and choice.variant.walk.shares_rows:  # as on CUDA
+        choice = choice._replace(variant=choice.variant._replace(unrolled=True))
     rows = 2 if choice.variant.doubles else draw.choice([1, 3, 5])
     return choice._replace(
         cost=choice.cost._replace(strip_rows=rows, tapered=rows > 2 and seed % 2, iterations=0)
@@ -144,15 +146,15 @@ def test_those_variants_reach_every_option():
     used = {name: {getattr(variant, name) for variant in variants} for name in Variant._fields}
 
     assert used["walk"] == set(Walk) - {Walk.EITHER, Walk.TEAM}
-    assert used["math"] == set(Math)
+    assert used["math"] == set(Math) - {Math.SUBNORMAL}  # GL need not keep subnormals
     assert {0, 4, 8, 16} <= used["store_bytes"]
     assert used["load_bytes"] == {4, 8, 16}
-    # Ragged runs, teams, skew and identity passes have their own tests; the others depend on the device.
+    # Itemised runs, teams, skew and identity passes have their own tests; the others depend on the device.
     elsewhere = {
         "patch_size",
         "patch_merge",
         "patch_step",
-        "ragged",
+        "itemised",
         "x_held",
         "x_identity",
         "src_texture",
@@ -164,6 +166,7 @@ def test_those_variants_reach_every_option():
         "barrier_orders_memory",
         "resident_groups",
         "src_guard",
+        "prefetch",
         "src_buffers",
         "piece_rows",
     }

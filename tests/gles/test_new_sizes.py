@@ -26,7 +26,7 @@ def on_gpu(request):
         with gcscale.profile() as profile:
             result = function(tensor)
         values = result.numpy() if request.param == "gles" else result.cpu().numpy()
-        return values, profile.records[-1].variant.startswith("ragged")
+        return values, profile.records[-1].variant.startswith("itemised")
 
     with limited(Limits()):
         yield run

@@ -49,6 +49,8 @@ def drawn(seed):
             info.padding = draw.choice([aligned_padding(info), PaddingSize()])
         if np.prod(shape) < 500_000 and (offered := offered_for(each, limits)):
             choice = draw.choice(offered)
+            if seed % 4 == 3:  # as on CUDA
+                choice = choice._replace(variant=choice.variant._replace(unrolled=True, burst=4))
             rows = fit_strip(*choice.scatter[:2], choice.variant, draw.choice([1, 2, 3, 5]))
             return each, choice._replace(cost=choice.cost._replace(strip_rows=rows)), limits
 

@@ -109,13 +109,13 @@ def test_a_file_that_is_not_timings_is_refused(tmp_path, capsys, text):
 
 
 def test_the_cuda_profile_still_fits_the_timings_of_an_h100():
-    """A change to the cost model that fails this needs a refit. It scores 1.06 and 1.11."""
+    """A change to the cost model that fails this needs a refit. It scores 1.04 and 1.10."""
     log = TimingLog.read(ROOT / "tools/timings/h100-cuda.jsonl.gz")
 
     score = score_profile(shipped_profile("cuda"), log.jobs)
 
-    assert score.choice < 1.07
-    assert score.prediction < 1.13
+    assert score.choice < 1.05
+    assert score.prediction < 1.11
 
 
 def test_timings_are_recorded_on_this_device_and_its_profile_reaches_a_later_process(tmp_path, cache):

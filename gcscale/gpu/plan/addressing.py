@@ -12,6 +12,7 @@ from gcscale.gpu.plan.variant import Math, Variant
 from gcscale.gpu.plan.yuv import find_usual_loads, set_loads
 
 PIECE_ROWS = 4
+_LEAST_PREFETCHED_ROW_BYTES = 100
 _COPIED_AS = {1: "TYPE_U8", 2: "TYPE_U16", 4: "TYPE_U32"}
 _MATH = {
     Precision.COPY: Math.COPY,
@@ -198,6 +199,12 @@ def store_options(access: Addressing, columns: int, limits: Limits) -> tuple[int
     )
     plain = (width >= 4 or limits.sized_integers) and columns <= access.writable_columns
     return width if plain else 0, tail
+
+
+def prefetch_pays(variant: Variant, access: Addressing, limits: Limits) -> bool:
+    """Where rows are much shorter than a line of the cache, each line would be asked for many times."""
+    one_run = not (variant.yuv or variant.src_planar)
+    return limits.prefetches and one_run and abs(access.src.strides.height) >= _LEAST_PREFETCHED_ROW_BYTES
 
 
 def _type_name(data_type: DataType) -> str:

@@ -3,9 +3,8 @@
 Nothing here reads a table: only its `TableStats`, and what it has been found to allow. So rankings can be
 cached, and a new size often needs none. variant.py defines the words.
 
-Shrinks with many taps are bound by instructions: with every load and store cached, they still take 60 to
-85% of their time on an H100. Unrolling the walk (4 to 22% slower there) and rolling loads (up to 75%) do
-not help, and other sizes of group change plain copies by 1%, so those are not offered.
+Rolling loads, each row's issued as the last one's are used, are up to 75% slower than bursts on an H100.
+Other sizes of group, register limits for walks and cache hints change times by about 1%. None is offered.
 """
 
 import math
@@ -15,7 +14,7 @@ from typing import NamedTuple
 
 from gcscale.core.tensor_info import Axes, ceil_to_multiple
 from gcscale.core.view import View
-from gcscale.gpu.plan.addressing import Addressing, store_options
+from gcscale.gpu.plan.addressing import Addressing, prefetch_pays, store_options
 from gcscale.gpu.plan.cost import Cost, estimate
 from gcscale.gpu.plan.instructions import count_source_row
 from gcscale.gpu.plan.limits import Limits
@@ -30,6 +29,7 @@ _SPILLING_RATIO = 3  # a guess at what spilling costs. It is there to make two p
 _SKEWED_PIECE_BYTES = (8, 12, 16, 24)
 _BURST_ROWS, _MAX_BURST_WORDS = (2, 4, 8), 48
 _BURSTS_TRIED = 3  # for this many of the best variants
+_MOST_PREFETCHED_BYTES = 30  # of a row, for each invocation: more leave the cache before they are used
 
 
 class Allowed(NamedTuple):
@@ -76,7 +76,7 @@ def _rank_variants(
         cost = estimate(variant, access, stats, profile)
         if count_registers(variant, cost, profile) <= profile.registers:
             found.append(Candidate(variant, cost))
-        elif profile.few_registers and not variant.burst:
+        elif profile.few_registers and variant.burst <= 1:
             too_large.append(Candidate(variant, cost))
             if leaner := _save_registers(variant):
                 consider(leaner)
@@ -89,24 +89,27 @@ def _rank_variants(
 
     for loads in _list_horizontal_passes(general, access, stats, allowed, limits):
         across = min(loads, key=score_load) if len(loads) > 1 else loads[0]
-        can_prefetch = across.x_taps > 0 and not (across.by_pixel or profile.software)
+        burst = int(across.x_taps > 0 and not (across.by_pixel or profile.software))
+        lane_bytes = across.columns * stats.x_step * abs(access.src.strides.width) / access.columns_per_pixel
+        prefetch = prefetch_pays(across, access, limits) and lane_bytes <= _MOST_PREFETCHED_BYTES
         for walk, y_taps in allowed.walks:
-            consider(across._replace(walk=walk, y_taps=y_taps, prefetch=can_prefetch and walk.shares_rows))
+            variant = across._replace(walk=walk, y_taps=y_taps)
+            consider(variant._replace(burst=burst, prefetch=prefetch) if walk.shares_rows else variant)
     if too_large and not found:
         variant, cost, _ = min(too_large, key=lambda each: count_registers(each.variant, each.cost, profile))
         return [Candidate(variant, cost._replace(seconds=_SPILLING_RATIO * cost.seconds))]
 
     found.sort(key=_seconds_of)
-    prefetching, tried = [each.variant for each in found if each.variant.prefetch], _BURSTS_TRIED
+    bursting, tried = [each.variant for each in found if each.variant.burst], _BURSTS_TRIED
     if allowed.identity_start is not None:
         tried *= 2
-    for variant in prefetching[:tried]:
+    for variant in bursting[:tried]:
         row_words = count_source_row(variant, access, stats, profile.factors).words // 2
         for burst in _BURST_ROWS:
             if burst * row_words <= _MAX_BURST_WORDS:
-                consider(variant._replace(prefetch=False, burst=burst))
-    if allowed.identity_start is not None:  # there is no filtering across to hide the wait for one row ahead
-        found[:] = [each for each in found if not each.variant.prefetch] or found
+                consider(variant._replace(burst=burst, prefetch=variant.prefetch and burst <= 2))
+    if allowed.identity_start is not None:  # there is no filtering across to hide the wait for a single row
+        found[:] = [each for each in found if each.variant.burst != 1 or each.variant.prefetch] or found
     if allowed.team_rows:
         found += map(Candidate._make, list_team_variants(general, access, stats, allowed.team_rows, limits))
     return sorted(found, key=_seconds_of)
@@ -120,7 +123,9 @@ def count_registers(variant: Variant, cost: Cost, profile: Profile) -> float:
     count = cost.registers
     if not profile.few_registers:
         return count
-    count += variant.y_taps + variant.burst  # a row's weights, and the addresses of the rows in flight
+    count += variant.y_taps  # a row's weights
+    if variant.burst > 1:  # the addresses of the rows in flight
+        count += variant.burst
     if not (variant.x_shared or variant.x_identity):
         count += variant.columns - 1
     if not variant.x_taps:
@@ -138,8 +143,8 @@ def count_registers(variant: Variant, cost: Cost, profile: Profile) -> float:
 
 def _save_registers(variant: Variant) -> Variant | None:
     """The next slower form of a variant that needs too many, if there is one."""
-    if variant.prefetch:
-        return variant._replace(prefetch=False)
+    if variant.burst:
+        return variant._replace(burst=0)
     if variant.x_chunk > 4:
         return variant._replace(x_chunk=variant.x_chunk - 4)
     if variant.y_taps > 1 and not variant.walk.shares_rows:
@@ -159,9 +164,8 @@ def _list_horizontal_passes(
     """The units and runs that the horizontal pass could use, each as a list with every size of load."""
     taps, start = stats.x_taps, allowed.identity_start
     if start is not None:
-        general = general._replace(
-            x_identity=True, math=Math.FLOAT if general.math is Math.MIXED else general.math
-        )
+        scaled = general.math in (Math.MIXED, Math.SUBNORMAL)  # by weights that there would not be
+        general = general._replace(x_identity=True, math=Math.FLOAT if scaled else general.math)
     if not general.x_taps and general.walk is Walk.DIRECT and taps > 8:
         general = general._replace(x_chunk=_choose_chunk(taps, access))
     loads = _list_load_bytes(general, access, stats, allowed, limits)

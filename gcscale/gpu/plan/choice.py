@@ -192,14 +192,12 @@ def general_variant(task: Task, access: Addressing, limits: Limits, *, count_tap
     """The variant that suits any table. With `count_taps`, small counts of taps are compiled in."""
     variant, x, y, arithmetic = stage_options(task, access), task.x, task.y, task.arithmetic
     count_taps = count_taps or variant.math is Math.COPY
-    plain_bytes = access.element_bytes == 1 and not (task.stages.alpha or arithmetic.ordered)
-    mixed = variant.math is Math.FLOAT and plain_bytes and limits.profile.quick_integer_products
-    mixed = mixed and fits_mixed(x)
     variant = variant._replace(
-        math=Math.MIXED if mixed else variant.math,
+        math=_choose_math(variant, task, limits),
         walk=Walk.Y_FIRST if arithmetic.ordered and arithmetic.y_first else Walk.DIRECT,
         x_taps=x.taps if count_taps and x.taps <= count_longest_run(access, limits) else 0,
         y_taps=y.taps if count_taps and y.taps <= _MAX_Y_TAPS * (2 if x.taps <= 8 else 1) else 0,
+        unrolled=limits.profile.unrolls_walks,
         src_texture=limits.software and limits.texture_buffers,
         sized_integers=limits.sized_integers,
         exact_half_packing=limits.exact_half_packing and variant.dst_type == "TYPE_F16",
@@ -212,29 +210,42 @@ def general_variant(task: Task, access: Addressing, limits: Limits, *, count_tap
     return set_unit(variant, access, limits, columns, load_bytes)
 
 
-def ragged_variant(
+def _choose_math(variant: Variant, task: Task, limits: Limits) -> Math:
+    """Converting an integer to a float costs more than weighing it, so it is avoided where it can be."""
+    if variant.math is not Math.FLOAT or task.stages.alpha or task.arithmetic.ordered:
+        return variant.math
+    if task.fills and (task.fills.first % 1).any():  # the others hold the border as an integer pixel
+        return Math.FLOAT
+    if limits.subnormal_floats and variant.src_type in ("TYPE_U8", "TYPE_U16"):
+        return Math.SUBNORMAL
+    mixed = task.stages.src_type.size_bytes == 1 and limits.profile.quick_integer_products
+    return Math.MIXED if mixed and fits_mixed(task.x) else Math.FLOAT
+
+
+def itemised_variant(
     task: Task, access: Addressing, rows: int, limits: Limits, *, widens: bool, enlarges: bool
 ) -> Variant:
     """The variant for images with tables of their own, which keep up to `rows` rows open.
 
     That is also their number of taps, unless the filter `widens` as it shrinks.
     """
-    variant = general_variant(task, access, limits, count_taps=False)._replace(ragged=True)
+    variant = general_variant(task, access, limits, count_taps=False)._replace(itemised=True)
     if variant.math is Math.COPY or rows > _MAX_OPEN_ROWS:
         return variant
     lean = limits.profile.few_registers
-    can_prefetch = not (variant.yuv or variant.by_pixel or limits.software or lean)
+    bursts = not (variant.yuv or variant.by_pixel or limits.software or lean)
+    prefetch = bursts and limits.prefetches
     if not widens:
         paired = variant.columns == 1 and access.dst_contiguous and access.piece_bytes <= 4 and rows <= 2
         variant = variant._replace(x_taps=rows, y_taps=rows)
         if enlarges and rows > 1 and variant.walk is Walk.DIRECT:
-            variant = variant._replace(walk=Walk.RING, prefetch=can_prefetch)
+            variant = variant._replace(walk=Walk.RING, burst=int(bursts), prefetch=prefetch)
         return set_unit(variant, access, limits, 2, variant.load_bytes) if paired else variant
     if variant.walk is Walk.Y_FIRST:
         return variant
     held = variant.columns == 1 and not (variant.by_pixel or lean)
     return variant._replace(
-        walk=Walk.EITHER, y_taps=rows + rows % 2, x_held=held, prefetch=held and can_prefetch
+        walk=Walk.EITHER, y_taps=rows + rows % 2, x_held=held, burst=int(held and bursts), prefetch=prefetch
     )
 
 

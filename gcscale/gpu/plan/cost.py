@@ -54,9 +54,14 @@ def estimate(variant: Variant, access: Addressing, stats: TableStats, profile: P
     ):
         best, shorter = other, shorter / 2
     best = min(best, model.cost(min(2 * strip, model.longest_strip), False))
-    if variant.walk.shares_rows and not variant.piece_rows and 2.5 < strip < access.dst.shape.height / 2.5:
-        return min(best, model.cost(strip, True))
-    return best
+    tapers = (
+        variant.walk.shares_rows and not variant.piece_rows and 2.5 < strip < access.dst.shape.height / 2.5
+    )
+    if variant.unrolled:  # the guess was fitted to GL, where a strip takes longer to start
+        best = min(best, model.cost(max(0.6 * strip, 2), tapers and strip > 6))
+        if not variant.burst:  # the model misses that long strips then take 12 to 24% longer on an H100
+            return best
+    return min(best, model.cost(strip, True)) if tapers else best
 
 
 def estimate_roughly(
@@ -118,14 +123,14 @@ class WalkModel:
         self._halo = max(stats.y_taps - self._rows, 0.0)
         self._row_waits, table_vectors = source.waits, 0 if variant.y_taps else 1
         if variant.walk.scatters:  # each source row has weights of its own to wait for
-            self._row_waits += 1
+            self._row_waits += factors.scatter_waits
             table_vectors += (sums + 3) // 4
         self._row = source.instructions + sums * elements + table_vectors * factors.access_instructions
         self._opening = (
             factors.opening_instructions
             + factors.opening_weight_instructions * source.weights
             + (source.weights / 4 + 1) * factors.access_instructions
-            + (factors.ragged_opening_instructions if variant.ragged else 0)
+            + (factors.itemised_opening_instructions if variant.itemised else 0)
         )
         self._divergence = 1 + factors.divergence_loss * min(SUBGROUP / row_units, 1) if shares_rows else 1
         self._rows_wait_together = variant.y_taps > 0 and not shares_rows
@@ -219,6 +224,8 @@ class _Traffic:
         self._read *= 1 + factors.sparse_read_loss * (registers / 128) ** 2
         row_bytes = _measure_row_bytes(access)
         self._disorder = 1 + factors.disorder_row_bytes / row_bytes
+        if not variant.walk.shares_rows:
+            self._disorder *= factors.direct_disorder_ratio
         writing = factors.tapered_write_disorder_loss * written / (read + written)
         self._tapered_disorder = factors.tapered_disorder_loss + writing
 

@@ -32,16 +32,20 @@ class Factors:
     wide_shift_instructions: float  # the same, where there are 64-bit integers
     yuv_instructions: float  # converting a pixel
     strict_product_instructions: float  # a plain product is one instruction
+    fixed_product_instructions: float
     copy_product_instructions: float
     zero_test_instructions: float  # keeping a zero weight from a value that may be NaN
     reload_instructions: float  # a vector of weights that is not held in registers, beyond its load
     reload_lines: float  # the same, for each column
     burst_instructions: float
     burst_word_instructions: float  # each word that is loaded ahead of its use
-    prefetch_word_instructions: float
+    row_ahead_word_instructions: float  # the same, where a burst is one row
     burst_row_ratio: float  # this and the next scale a row's instructions: compilers differ on the two
-    prefetch_row_ratio: float
-    prefetch_wait_ratio: float  # loading a row ahead divides the wait by this
+    row_ahead_row_ratio: float
+    row_ahead_wait_ratio: float  # loading a row ahead divides the wait by this
+    prefetch_instructions: float
+    prefetch_wait_ratio: float  # what is left of a burst's wait, once its rows are cached
+    prefetch_alone_wait_ratio: float  # the same, with no bursts
     chunk_waits: float  # each turn of a loop over taps
     most_lines: float  # one load takes no more, however far apart its lanes read
     channel_spread_ratio: float  # where columns are channels: the part of a step that parts their loads
@@ -50,6 +54,8 @@ class Factors:
 
     # Finishing an output row and storing it: instructions.py.
     output_instructions: float
+    encode_byte_instructions: float  # rounding and packing an element of one byte
+    encode_half_instructions: float  # or of two
     row_end_lines: float  # each store, where lanes are in different rows
     narrow_store_lines: float  # each byte of a piece, for each of its stores of under a word
     skew_instructions: float  # shifting a piece onto whole words
@@ -61,7 +67,7 @@ class Factors:
     base_registers: float  # those that limit occupancy besides a variant's arrays
     opening_instructions: float  # finding the strip
     opening_weight_instructions: float  # each weight that is then read into a register
-    ragged_opening_instructions: float  # waiting for an image's record, and then for its tables
+    itemised_opening_instructions: float  # waiting for an image's record, and then for its tables
     divergence_loss: float  # lanes in different strips leave a walk's inner loop at different times
     unused_burst_ratio: float  # a row that is loaded past a short strip's end, against one that is filtered
     eviction_loss: float  # for each row walked, where long lines of weights are read again
@@ -70,6 +76,7 @@ class Factors:
     tail_traffic_ratio: float  # the part of that loss that memory shares
     starting_waits: float  # filling the device with groups once
     opening_waits: float
+    scatter_waits: float  # for a source row's weights
     output_waits: float
     unrolled_rows_waits: float  # an output's unrolled loads wait together
     wait_instructions: float  # those that an invocation runs in the time of a wait
@@ -96,10 +103,12 @@ class Factors:
     equal_disorder_rows: float  # the length at which that starts
     tapered_disorder_loss: float
     tapered_write_disorder_loss: float  # added where all the traffic is writes
+    direct_disorder_ratio: float  # scales those losses for walks that share no rows
     disorder_row_bytes: float  # rows this short double the losses from disorder
 
     # WALK_TEAM: teams.py.
     team_opening_instructions: float
+    team_aligning_instructions: float  # each byte of a load, where rows do not start on one
     team_byte_instructions: float  # decoding an element of one byte
     team_half_instructions: float  # or of two
     team_queue_instructions: float  # each byte that is loaded ahead, for each row
@@ -115,6 +124,7 @@ class Factors:
     team_wait_ratio: float  # this and the next scale all of a group's waits
     team_group_wait_ratio: float  # for each 128 invocations in it
     team_tail_loss: float  # the last wave leaves cores idle
+    team_few_waves_loss: float  # and so does the first, over the number of waves
     team_read_end_bytes: float  # moved at the ends of a team's stretch of a source row
     team_write_end_bytes: float  # and of an output row
     team_traffic_ratio: float

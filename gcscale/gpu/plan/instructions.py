@@ -74,13 +74,16 @@ def count_source_row(variant: Variant, access: Addressing, stats: TableStats, fa
 
     instructions += factors.row_instructions
     held, rows_held = words * (runs if variant.x_taps and not by_pixel else min(runs, _PIXELS_IN_FLIGHT)), 1
-    if variant.burst:
+    if variant.burst > 1:
         rows_held, waits = variant.burst, waits / variant.burst
         queueing = factors.burst_instructions + factors.burst_word_instructions * held * (rows_held - 1)
         instructions = instructions * factors.burst_row_ratio + queueing
-    elif variant.prefetch:
-        rows_held, waits = 2, waits / factors.prefetch_wait_ratio
-        instructions = instructions * factors.prefetch_row_ratio + factors.prefetch_word_instructions * held
+    elif variant.burst:
+        rows_held, waits = 2, waits / factors.row_ahead_wait_ratio
+        instructions = instructions * factors.row_ahead_row_ratio + factors.row_ahead_word_instructions * held
+    if variant.prefetch:
+        instructions += factors.prefetch_instructions
+        waits *= factors.prefetch_wait_ratio if variant.burst else factors.prefetch_alone_wait_ratio
     if not (by_pixel or variant.math is Math.COPY):
         waits *= runs
     return SourceRow(instructions, lines, waits, weights, held * rows_held)
@@ -117,6 +120,8 @@ def _count_weighing(variant: Variant, access: Addressing, factors: Factors) -> f
         count *= factors.strict_product_instructions
     elif variant.math is Math.COPY:
         count *= factors.copy_product_instructions
+    elif variant.math is Math.FIXED:
+        count *= factors.fixed_product_instructions
     return count + factors.zero_test_instructions if access.element_bytes == 4 else count
 
 
@@ -161,8 +166,13 @@ def count_output_row(
         if variant.walk is Walk.RING:
             filtering += stats.y_taps * elements
     encoding = variant.columns * access.dst_channels if access.dst_element_bytes < 4 else 0
+    packing = (
+        factors.encode_byte_instructions
+        if access.dst_element_bytes == 1
+        else factors.encode_half_instructions
+    )
     pieces = access.dst_channels if access.dst_planar else 1
     return OutputRowCost(
-        factors.output_instructions + filtering + encoding + pieces * piece,
+        factors.output_instructions + filtering + encoding * packing + pieces * piece,
         cache_turns * factors.row_end_lines / units,
     )

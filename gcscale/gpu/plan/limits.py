@@ -37,6 +37,8 @@ class Limits:
     shuffles: bool = False  # KHR_shader_subgroup, where subgroups are 32 neighbouring invocations
     exact_half_packing: bool = False  # packHalf2x16 rounds to even, and overflows to infinity
     barrier_orders_memory: bool = False  # barrier() needs no memoryBarrierShared() before it
+    subnormal_floats: bool = False  # arithmetic keeps them, at full speed
+    prefetches: bool = False  # a shader can ask the cache for an address, without waiting for it
     unrolled_taps: int = 32  # the longest loop that the compiler unrolls
     # softpipe gives wrong results where the first of four invocations leaves a loop before the others.
     divergent_loops: bool = True

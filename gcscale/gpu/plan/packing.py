@@ -19,6 +19,8 @@ from gcscale.gpu.plan.teams import Teams
 from gcscale.gpu.plan.variant import Math, Variant, Walk
 
 MIXED_SCALE = float(1 << 22)
+# What each pass's weights are multiplied by: across, and down. The least subnormal float is 2 ** -149.
+_SCALES = {Math.MIXED: (MIXED_SCALE, 1 / MIXED_SCALE), Math.SUBNORMAL: (2.0**75, 2.0**74)}
 _NO_YUV, _NO_TEAMS = YuvMatrix(0, 0, 0, 0, 0, 0), Teams(1, 1, 1)
 NO_CHROMA = ChromaParams(), ChromaParams()
 EVERYWHERE = 1 << 30
@@ -133,16 +135,16 @@ def _x_weights(table: AxisTable, variant: Variant) -> tuple[Array, Array | None]
         running = np.rint(running_sums(weights.T * MIXED_SCALE)).astype(np.int32)
         outside = None if outside is None else np.where(outside != 0, int(MIXED_SCALE) - running[-1], 0)
         running[1:] -= running[:-1].copy()
-        weights = running.T
-    return weights, outside
+        return running.T, outside
+    return _scale_weights(table, variant, 0)
 
 
 def pack_y(table: AxisTable, variant: Variant, origins: Array | int = 0) -> Array:
-    return _lines(table.starts - origins, *_y_weights(table, variant), variant.y_taps).reshape(-1, 4)
+    return _lines(table.starts - origins, *_scale_weights(table, variant, 1), variant.y_taps).reshape(-1, 4)
 
 
 def pack_scatter(table: AxisTable, variant: Variant, scatter: Scatter, origins: Array | int = 0) -> Array:
-    weights, outside = _y_weights(table, variant)
+    weights, outside = _scale_weights(table, variant, 1)
     vectors, (first_row, end_row) = -(-variant.y_taps // 4), table.span
     packed = np.zeros((table.size + (end_row - first_row) * vectors, 4), np.int32)
     packed[: table.size, 1] = scatter.ends - origins
@@ -167,8 +169,8 @@ def pack_fills(task: Task, access: Addressing, variant: Variant) -> Array:
     )
     packed = np.zeros((len(stored), 3, 4), np.int32)
     packed[:, 2, : access.dst_channels] = stored.astype(np.uint32).view(np.int32)
-    if variant.math is Math.MIXED:
-        first, second = np.rint(first).astype(np.int32), second * MIXED_SCALE
+    if variant.math in _SCALES:
+        first, second = np.rint(first).astype(np.int32), second / _SCALES[variant.math][1]
     if variant.math is not Math.COPY:
         for vector, fill in enumerate((first, second)):
             packed[:, vector, : access.channels] = _bits(fill).reshape(-1, access.channels)
@@ -317,10 +319,11 @@ def _vector(values: tuple[float, ...]) -> tuple[float, float, float, float]:
     return x, y, z, w
 
 
-def _y_weights(table: AxisTable, variant: Variant) -> tuple[Array, Array | None]:
-    if variant.math is not Math.MIXED:
+def _scale_weights(table: AxisTable, variant: Variant, axis: int) -> tuple[Array, Array | None]:
+    if variant.math not in _SCALES:
         return table.weights, table.outside
-    return table.weights / MIXED_SCALE, None if table.outside is None else table.outside / MIXED_SCALE
+    scale = _SCALES[variant.math][axis]
+    return table.weights * scale, None if table.outside is None else table.outside * scale
 
 
 def _lines(starts: Array, weights: Array, outside: Array | None, counted: int, chunk: int = 4) -> Array:

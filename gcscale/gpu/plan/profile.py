@@ -46,6 +46,7 @@ class Profile:
     # Past about 64 it spills, or leaves too few invocations resident. Registers are then counted with care.
     few_registers: bool
     quick_integer_products: bool  # so that MATH_MIXED pays. Mesa's GPUs take fewer instructions with floats
+    unrolls_walks: bool  # see shaders/unrolled.glsl
     # Instructions in one dispatch: about 0.2 s on the slowest device of the kind. Panfrost, V3D and Adreno
     # end a job after 0.5 s.
     instruction_budget: float

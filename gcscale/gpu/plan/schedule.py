@@ -56,7 +56,7 @@ class Schedule:
     @property
     def variant(self) -> str:
         names = (
-            f"ragged {each.variant.name}" if each.items else each.variant.name
+            f"itemised {each.variant.name}" if each.items else each.variant.name
             for each in self.dispatches
             if not each.variant.expands_tables
         )

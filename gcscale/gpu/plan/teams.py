@@ -19,7 +19,7 @@ import numpy as np
 from gcscale.core.plan import Precision
 from gcscale.core.tables import AxisTable, greatest
 from gcscale.core.types import Array
-from gcscale.gpu.plan.addressing import Addressing, store_options
+from gcscale.gpu.plan.addressing import Addressing, prefetch_pays, store_options
 from gcscale.gpu.plan.cost import Cost, count_bytes
 from gcscale.gpu.plan.instructions import SMALL_INTEGERS, SUBGROUP
 from gcscale.gpu.plan.limits import Limits
@@ -30,6 +30,7 @@ from gcscale.gpu.plan.variant import Math, Variant, Walk
 
 _GROUPS = (128, 256, 512)  # invocations
 # For each size of element: the elements in a unit, with the rows that are loaded at once.
+# An unrolled walk gains little past four, and would repeat its pass across for each.
 _LOADS = {1: ((4, 8), (8, 6)), 2: ((4, 8), (8, 4)), 4: ((4, 4), (4, 6))}
 _MAX_OUTPUTS = 4  # elements of a row that one invocation makes
 _STRIPS = (1, 2, 4, 8, 12, 16, 24, 32, 48)
@@ -61,7 +62,9 @@ def list_team_variants(
     general: Variant, access: Addressing, stats: TableStats, open_rows: int, limits: Limits
 ) -> Iterator[tuple[Variant, Cost, Teams]]:
     """Those for tables with even steps that keep `open_rows` output rows open."""
-    for group, (unit, burst) in product(_GROUPS, _LOADS[access.element_bytes]):
+    general = general._replace(prefetch=prefetch_pays(general, access, limits))
+    loads = {(unit, 4 if general.unrolled else burst) for unit, burst in _LOADS[access.element_bytes]}
+    for group, (unit, burst) in product(_GROUPS, sorted(loads)):
         teams = _divide_evenly(access, stats, group, unit)
         if group > limits.invocations or teams is None or teams.outputs(access) > _MAX_OUTPUTS * group:
             continue
@@ -121,7 +124,7 @@ def _make_variant(general: Variant, access: Addressing, unit: int, limits: Limit
     load_bytes = unit * access.element_bytes
     store_bytes, tail = store_options(access.by_element(), 1, limits)
     return general._replace(
-        math=Math.FLOAT,
+        math=Math.FLOAT if general.math is Math.MIXED else general.math,
         walk=Walk.TEAM,
         channels=4,
         columns=unit // 4,
@@ -188,6 +191,8 @@ class TeamModel:
         decoding = {1: factors.team_byte_instructions, 2: factors.team_half_instructions, 4: 0.0}
         queueing = factors.team_queue_instructions * variant.burst * variant.load_bytes
         self._row = (unit + zero_tests) * variant.y_taps + unit * decoding[access.element_bytes] + queueing
+        if variant.src_align < variant.load_bytes:
+            self._row += factors.team_aligning_instructions * variant.load_bytes
         tap = factors.team_tap_instructions if variant.team_taps else factors.team_reloaded_tap_instructions
         across = factors.team_output_instructions + stats.x_taps * tap
         if not variant.store_bytes:  # two atomics, which wait for those of the neighbours in the word
@@ -223,6 +228,7 @@ class TeamModel:
         rows = strip * stats.y_step + self._halo * (1 - 1 / strips)
         waves = max(groups / self._wave, 1)
         tail = 1 + factors.team_tail_loss * (math.ceil(waves) / waves - 1)
+        tail += factors.team_few_waves_loss * self._wave / groups
 
         each = factors.team_opening_instructions + rows * self._row + strip * self._output
         waits = factors.team_opening_waits + rows * self._row_waits + strip * self._output_waits

@@ -17,6 +17,9 @@ class Math(StrEnum):
     FLOAT = "MATH_FLOAT"
     # For 8-bit sources: Q22 integers across, and float down. Converting a byte costs more than its product.
     MIXED = "MATH_MIXED"
+    # For unsigned sources: an integer's bits are read as a subnormal float, and the weights scale it back up.
+    # That needs no conversion, and gives the same bits as FLOAT.
+    SUBNORMAL = "MATH_SUBNORMAL"
     FIXED = "MATH_FIXED"
     STRICT = "MATH_STRICT"
     COPY = "MATH_COPY"
@@ -27,7 +30,7 @@ class Walk(StrEnum):
     RING = "WALK_RING"  # filtered rows are kept while outputs gather from them: for enlarging
     SCATTER = "WALK_SCATTER"  # a filtered row is added to every open output row: for shrinking
     Y_FIRST = "WALK_Y_FIRST"  # each output sums its taps downwards: for recipes that round after that
-    EITHER = "WALK_EITHER"  # ring or scatter, as each image of a ragged run needs
+    EITHER = "WALK_EITHER"  # ring or scatter, as each item needs
     TEAM = "WALK_TEAM"  # scatter down first; then across, through workgroup memory: see teams.py
 
     @property
@@ -73,8 +76,9 @@ class Variant(NamedTuple):
     u_at: int = 0  # if these two differ, U and V interleave, and these are their bytes within a step
     v_at: int = 0
     src_buffers: int = 1  # 2: chroma has a buffer of its own; 3: so has V
-    prefetch: bool = False  # issue each row's loads one row early
-    burst: int = 0  # or those of this many rows at once
+    burst: int = 0  # rows that are loaded at once, before they are needed
+    prefetch: bool = False  # and the cache is asked for the rows after those
+    unrolled: bool = False  # a walk that shares rows has code for each row of a burst
     store_bytes: int = 0  # 0: rows are unaligned, so partial words are written by atomics
     dst_skew: int = 0  # or rows start up to this many bytes before a word, and pieces are shifted onto words
     dst_tail: bool = False  # the last unit would pass the row and its padding: see `steps_back`
@@ -86,8 +90,8 @@ class Variant(NamedTuple):
     sized_integers: bool = False  # this and the next two: see Limits
     exact_half_packing: bool = False
     barrier_orders_memory: bool = False
-    ragged: bool = False  # each image has its own tables and place
-    # With `ragged`: each image is a picture, stored as patches. These are the fields of a `PatchGrid`.
+    itemised: bool = False  # each image has its own tables and place
+    # With `itemised`: each image is a picture, stored as patches. These are the fields of a `PatchGrid`.
     patch_size: int = 0
     patch_merge: int = 0
     patch_step: int = 0

@@ -77,7 +77,13 @@ def _pick_variants(choices: list[Choice], draw: random.Random) -> list[Choice]:
     variant, which the model may have misjudged as a whole, and one by chance."""
 
     def kind_of(variant: Variant) -> object:
-        return variant.walk, variant.prefetch, variant.x_shared, variant.resident_groups, variant.dst_skew > 0
+        return (
+            variant.walk,
+            variant.burst == 1,
+            variant.x_shared,
+            variant.resident_groups,
+            variant.dst_skew > 0,
+        )
 
     picked = choices[:_BEST_VARIANTS]
     for choice in choices:

@@ -12,7 +12,7 @@ from gcscale.core.tensor_info import Axes
 from gcscale.core.types import Array, Size
 from gcscale.core.view import View
 from gcscale.gpu.plan.addressing import Addressing, find_addressing, store_options
-from gcscale.gpu.plan.choice import general_variant, ragged_variant
+from gcscale.gpu.plan.choice import general_variant, itemised_variant
 from gcscale.gpu.plan.cost import MAX_ITERATIONS, Cost, estimate, row_iterations
 from gcscale.gpu.plan.dispatch import Dispatch, Range, bound_extent
 from gcscale.gpu.plan.grid import Grid, make_grid
@@ -105,11 +105,11 @@ class ItemPrograms:
         task, needs, limits, grid = self.task, self._needs, self.limits, self._grid
         if known := self._chosen.get((self._columns, store_options(access, self._columns, limits))):
             return known
-        variant = ragged_variant(
+        variant = itemised_variant(
             task, access, needs.rows, limits, widens=needs.widens, enlarges=needs.enlarges
         )
         if variant in limits.rejected:
-            variant = general_variant(task, access, limits, count_taps=False)._replace(ragged=True)
+            variant = general_variant(task, access, limits, count_taps=False)._replace(itemised=True)
         variant = variant._replace(src_guard=limits.addresses)
         if grid is not None:
             variant = variant._replace(patch_size=grid.size, patch_merge=grid.merge, patch_step=grid.step)

@@ -69,7 +69,7 @@ def test_the_first_boxes_choose_the_walk_and_any_others_still_equal_opencv(gpu, 
     with gcscale.profile() as profile:
         tensor, _ = pre(frame, boxes)
 
-    assert any(f"ragged {walk}" in record.variant for record in profile.records)
+    assert any(f"itemised {walk}" in record.variant for record in profile.records)
     assert_array_equal(tensor, [cv2.resize(chains.cropped(rgb, box, PAD), SIZE) for box in boxes])
 
 

@@ -8,7 +8,9 @@ from numpy import ndarray
 
 from gcscale.axes.chain import resize_axes
 from gcscale.axes.planner import for_each_axis, parse_axes
-from gcscale.calls import find_call, resize_image
+from gcscale.calls.images import resize_image
+from gcscale.calls.lookup import find_call
+from gcscale.calls.planes import resize_planes
 from gcscale.core.convention import Convention
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.layout import parse_layout
@@ -19,7 +21,6 @@ from gcscale.operands.host import HostArray
 from gcscale.operands.planes import Planes
 from gcscale.operands.recording import needs_operator
 from gcscale.options import Options, check_real, frozen, parse_size
-from gcscale.plane_calls import resize_planes
 from gcscale.runtime.bind import call, repeat
 
 if TYPE_CHECKING:

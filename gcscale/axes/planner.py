@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from gcscale.calls import Resizer
+from gcscale.calls.resizer import Resizer
 from gcscale.conventions import resolve
 from gcscale.core.derived.separable import Separable, Shape, is_plain, whole_tables
 from gcscale.core.errors import ArgumentError, ArgumentTypeError

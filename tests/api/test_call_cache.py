@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import gcscale
-from gcscale import calls
+from gcscale.calls import lookup
 from gcscale.conventions.exact import Exact
 from gcscale.conventions.pillow import Pillow
 from gcscale.core import tables
@@ -172,5 +172,5 @@ def test_a_size_gives_the_same_pixels_whichever_sizes_came_before(options, rng):
 
     for (shape, size), result in zip(cases, in_turn, strict=True):
         bind.cache.clear()
-        calls._resizers.clear()
+        lookup._resizers.clear()
         np.testing.assert_array_equal(result, run(*shape, size))

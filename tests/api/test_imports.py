@@ -29,7 +29,7 @@ TIERS = [
     "gles",
     "runtime",
     "options",
-    "calls plane_calls",
+    "calls",
     "axes",
     "api",
     "compat preprocess",

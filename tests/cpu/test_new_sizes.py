@@ -8,7 +8,8 @@ import pytest
 from PIL import Image
 
 import gcscale
-from gcscale import calls, compat
+from gcscale import compat
+from gcscale.calls.resizer import Resizer
 from gcscale.conventions.onnx import CROP, Axis, Onnx
 from gcscale.core.rule import Rule
 from gcscale.cpu.plan import tables
@@ -19,8 +20,8 @@ from gcscale.runtime import bind
 def plans(monkeypatch):
     """The sizes that have been planned in Python."""
     bind.clear()
-    made, plan = [], calls.Resizer.plan
-    monkeypatch.setattr(calls.Resizer, "plan", lambda self, *rest: made.append(rest) or plan(self, *rest))
+    made, plan = [], Resizer.plan
+    monkeypatch.setattr(Resizer, "plan", lambda self, *rest: made.append(rest) or plan(self, *rest))
     return made
 
 

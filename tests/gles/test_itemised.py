@@ -30,14 +30,14 @@ def test_boxes_that_grow_shrink_and_overhang_share_one_program(gpu, rng, fit):
     pre = Preprocess(SIZE, fit=fit, pad_value=PAD, mean=MEAN, std=STD, backend="gles")
     frame = noise(rng, 90, 120, 3)
     on_device = gcscale.to_device(frame)
-    pre(on_device, [(0, 0, 20, 10)])[0].numpy()
+    pre(on_device, [(-1, 0, 20, 10)])[0].numpy()
     compilations = GCKernelLibrary.get().compilations
 
     for boxes in (AWKWARD, random_boxes(rng, 60)):
         dispatches = gpu.dispatches
         tensor = pre(on_device, boxes)[0].numpy()
 
-        assert gpu.dispatches == dispatches + (2 if fit == "letterbox" else 1)  # the first writes its tables
+        assert gpu.dispatches == dispatches + 2  # one writes the tables, and one resizes
         for image, box in zip(tensor, boxes, strict=True):
             expected = chains.FITS[fit](chains.unrounded_resize, chains.cropped(frame, box, PAD), SIZE, PAD)
             assert_allclose(image, normalized(expected), **FILTERED, err_msg=str(box))

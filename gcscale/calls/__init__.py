@@ -1,0 +1,1 @@
+"""From the arguments of `resize` to a call that the binder keeps."""

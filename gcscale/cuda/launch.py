@@ -12,7 +12,7 @@ from gcscale.cuda.memory import Address
 from gcscale.gpu.memory import Lease
 from gcscale.gpu.plan.dispatch import Dispatch, Places, Range
 from gcscale.gpu.plan.records import PARAMS_BYTES
-from gcscale.gpu.plan.schedule import SRC, Schedule
+from gcscale.gpu.plan.schedule import SRC, Schedule, replace_items
 
 # A kernel's one argument is `Arguments` in shaders/prelude.cuh: a pointer for each binding, then the
 # parameters. The bindings are the items, the source, the destination, the tables, and two of chroma.
@@ -67,6 +67,13 @@ class CudaLaunch:
         self._constants, self._places = schedule.lay_out(with_params=False)
         kernel_for = device.library.kernel_for
         self._functions = [kernel_for(each.variant).program.handle for each in schedule.dispatches]
+
+    def with_items(self, items: Sequence[bytes]) -> "CudaLaunch":
+        other = object.__new__(CudaLaunch)
+        other.device, other.schedule = self.device, self.schedule
+        other._constants, other._places = replace_items(self._constants, self._places, items), self._places
+        other._functions = self._functions
+        return other
 
     def run(self, buffers: Sequence[Any]) -> None:
         """Call it with the device locked."""

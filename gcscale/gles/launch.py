@@ -5,11 +5,12 @@ from typing import Any
 
 from gcscale.gles import functions as gl
 from gcscale.gles.binding_points import LARGE_BYTES
-from gcscale.gles.memory import GLBuffer
+from gcscale.gles.memory import BRIEF_BYTES, GLBuffer
 from gcscale.gpu.library import GCKernelLibrary
+from gcscale.gpu.memory import Lease
 from gcscale.gpu.plan.dispatch import Range
 from gcscale.gpu.plan.records import PARAMS_BYTES
-from gcscale.gpu.plan.schedule import SRC, Schedule
+from gcscale.gpu.plan.schedule import SRC, Schedule, replace_items
 from gcscale.gpu.plan.variant import Variant
 
 
@@ -50,16 +51,17 @@ class GLPipeline:
 
 
 class GLLaunch:
-    """Its constants are uploaded when it first runs, so making one gives no command."""
+    """Its constants are uploaded when it runs, so making one gives no command. A launch of items mostly runs
+    once, and only a second run earns its constants a buffer."""
 
-    _uploaded: GLBuffer | None = None
+    _uploaded: Lease | None = None
 
     def __init__(self, device: Any, schedule: Schedule) -> None:
         dispatches = schedule.dispatches
         self.device, self.schedule = device, schedule
-        self._constants, places = schedule.lay_out()
+        self._constants, self._places = schedule.lay_out()
         self._steps, self.seconds, largest_bytes = list[Any](), 0.0, 0
-        for each, at in zip(dispatches, places, strict=True):
+        for each, at in zip(dispatches, self._places, strict=True):
             self._steps.append((GLPipeline(device, each.variant), each, at))
             self.seconds += each.cost.seconds
             largest_bytes = max(largest_bytes, each.src.size, each.dst.size)
@@ -67,19 +69,29 @@ class GLLaunch:
         self._unbinds = largest_bytes >= LARGE_BYTES // 2 and "Mesa" in device.info.version
         # Only a lone dispatch between two tensors may overlap with other calls, or keep its bindings.
         self._is_simple = len(dispatches) == 1 and dispatches[0].src.slot == SRC and not dispatches[0].items
+        self._is_brief = bool(dispatches and dispatches[0].items) and len(self._constants) <= BRIEF_BYTES
+
+    def with_items(self, items: Sequence[bytes]) -> "GLLaunch":
+        other = object.__new__(GLLaunch)
+        other.__dict__ = self.__dict__.copy()
+        other._constants, other._uploaded = replace_items(self._constants, self._places, items), None
+        return other
 
     def run(self, buffers: Sequence[GLBuffer]) -> None:
         """Call it with the device locked. A barrier costs a GPU as much as a small resize does, so a lone
         dispatch gives none, and leaves its buffers in `device.unordered`."""
         device, unordered = self.device, self.device.unordered
-        if self._uploaded is None:
-            self._uploaded = device.memory.upload_constants(self._constants)
         if self._unbinds:
             device.binding_points.may_hold_large = True
+        if self._is_brief:
+            self._is_brief, constants = False, device.memory.upload_briefly(self._constants)
+        else:
+            self._uploaded = self._uploaded or Lease(device.memory.upload_constants(self._constants))
+            constants = self._uploaded.buffer
         if not self._is_simple or (len(buffers) > 2 and not self._steps[0][1].chroma):
             if unordered:
                 device.barrier()
-            self._run_steps(self._uploaded, buffers, last_barrier=True)
+            self._run_steps(constants, buffers, last_barrier=True)
             return
         if buffers[0] in unordered or (unordered and any(map(unordered.get, buffers))):
             device.barrier()
@@ -89,7 +101,7 @@ class GLLaunch:
             pipeline, dispatch, _ = self._steps[0]
             pipeline.dispatch(dispatch.grid.groups, dispatch.cost.seconds, barrier=False)
         else:
-            self._run_steps(self._uploaded, buffers, last_barrier=False)
+            self._run_steps(constants, buffers, last_barrier=False)
             device.last_dispatch = self, buffers
 
     def _run_steps(self, constants: GLBuffer, buffers: Sequence[GLBuffer], *, last_barrier: bool) -> None:
@@ -118,7 +130,3 @@ class GLLaunch:
         finally:
             for buffer in scratch:
                 buffer.release()
-
-    def __del__(self) -> None:
-        if self._uploaded is not None:
-            self.device.drop(self._uploaded)

@@ -2,6 +2,7 @@
 
 import ctypes
 import weakref
+from collections import deque
 from typing import Any
 
 import moderngl
@@ -10,7 +11,7 @@ import numpy as np
 from gcscale.core.errors import DeviceError
 from gcscale.gles import functions as gl
 from gcscale.gles.binding_points import LARGE_BYTES
-from gcscale.gpu.memory import B, Buffer, BufferPool, Staging
+from gcscale.gpu.memory import B, Buffer, BufferPool, Staging, size_class
 from gcscale.gpu.plan.limits import MARGIN_BYTES
 
 _MAPPED = gl.MAP_READ | gl.MAP_WRITE | gl.MAP_PERSISTENT | gl.MAP_COHERENT
@@ -18,13 +19,14 @@ _MAPPED = gl.MAP_READ | gl.MAP_WRITE | gl.MAP_PERSISTENT | gl.MAP_COHERENT
 # narrow or repeated read goes to memory.
 _CACHED_MAPPINGS = ("software", "nvidia", "amd", "intel")
 _CONSTANTS_IN_FLIGHT = 64  # two full batches of queued calls
+BRIEF_BYTES, _BRIEF_BUFFERS = 64 << 10, 16  # see `upload_briefly`
 
 
 class GLBuffer(Buffer):
     """The host waits for a buffer's last use before it writes. GL should order glBufferSubData after the
     dispatches that read the buffer, but on a busy GPU NVIDIA's driver has let it overtake them."""
 
-    _mark = 0
+    mark = 0  # in the timeline, of its last use
 
     def __init__(self, memory: "GLPool", size_bytes: int) -> None:
         super().__init__(memory, size_bytes)
@@ -38,10 +40,10 @@ class GLBuffer(Buffer):
         self.handle.write(data, offset=self.origin + offset)
 
     def mark_busy(self, *, written: bool = False) -> None:
-        self._mark = self.memory.device.timeline.mark()
+        self.mark = self.memory.device.timeline.mark()
 
     def wait(self, block: bool = True) -> bool:
-        return bool(self.memory.device.timeline.wait(self._mark, block))
+        return bool(self.memory.device.timeline.wait(self.mark, block))
 
     def release(self) -> None:
         if not isinstance(self, Staging):  # which is marked as soon as its own commands have been given
@@ -139,6 +141,7 @@ class GLPool(BufferPool):
     def __init__(self, device: Any) -> None:
         super().__init__(device, min(2 * device.limits.storage_block_bytes, 1 << 30))
         self.mapped: weakref.WeakSet[Buffer] = weakref.WeakSet()
+        self._brief: deque[GLBuffer] = deque()
 
     def take(self, size_bytes: int) -> GLBuffer:
         return self._take_newest(GLBuffer, size_bytes)
@@ -153,6 +156,20 @@ class GLPool(BufferPool):
     def upload_constants(self, data: bytes) -> GLBuffer:
         buffer = self._take_unused(Constants, len(data), _CONSTANTS_IN_FLIGHT)
         self.device.timeline.dirty = True
+        buffer.handle.write(data, buffer.origin)
+        return buffer
+
+    def upload_briefly(self, data: bytes) -> GLBuffer:
+        """For constants that only the commands before the next fence read. They go into a ring of buffers."""
+        ring, timeline = self._brief, self.device.timeline
+        if len(ring) < _BRIEF_BUFFERS:
+            ring.append(self._create(Constants, size_class(BRIEF_BYTES)))
+        else:
+            if not timeline.has_reached(ring[0].mark):  # asking is slow, so once serves half the ring
+                ring[_BRIEF_BUFFERS // 2].wait()
+            ring.rotate(-1)
+        buffer, timeline.dirty = ring[-1], True
+        buffer.mark = timeline.mark()
         buffer.handle.write(data, buffer.origin)
         return buffer
 

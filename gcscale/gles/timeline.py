@@ -37,6 +37,10 @@ class Timeline:
         if self._fences:
             self._gl.wait_on_device(self._fences[-1][1], 0, functions.TIMEOUT_IGNORED)
 
+    def has_reached(self, mark: int) -> bool:
+        """Whether that is known without asking."""
+        return mark <= self._finished
+
     def wait(self, mark: int, block: bool = True) -> bool:
         """Whether the device has reached `mark`."""
         if mark <= self._finished:

@@ -30,6 +30,9 @@ class Launch(Protocol):
     device: Any
     schedule: Schedule
 
+    def with_items(self, items: Sequence[bytes]) -> "Launch":
+        """A new launch of the same dispatches, each with other items of the same length."""
+
 
 class Device(Protocol):
     """A queue of commands, which run in order, with the memory and programs that they use.

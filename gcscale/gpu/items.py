@@ -1,43 +1,44 @@
-"""Launching a plan's items: the tables that they share on a device, and the schedule of one call."""
+"""From a plan's items to a launch."""
 
 import math
-from collections.abc import Hashable, Sequence
-from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from gcscale.core.derived.patch_plan import PatchGrid, PatchPlan
+from gcscale.core.derived.patch_plan import PatchPlan
 from gcscale.core.frame_list import FIELD, FrameList, FrameTable, find_frame_table, pack_row
 from gcscale.core.operand import Operand
-from gcscale.core.plan import COLUMN, Plan, Precision
+from gcscale.core.plan import COLUMN, Plan
 from gcscale.core.tensor_info import Axes
-from gcscale.core.types import Array
 from gcscale.core.view import View
 from gcscale.core.window import BATCH, Window
 from gcscale.gpu.device import Device, Launch
 from gcscale.gpu.memory import Buffer, Lease
+from gcscale.gpu.packed_store import PackedStore, prepare_tables
 from gcscale.gpu.plan.dispatch import Dispatch
-from gcscale.gpu.plan.itemised.frames import YuvPlanes, sort_frames
-from gcscale.gpu.plan.itemised.item_tables import PackedTables, TooManyRowsError, packing_of
-from gcscale.gpu.plan.itemised.items import ItemPrograms, ItemScheduler, TableNeeds
-from gcscale.gpu.plan.limits import MARGIN_BYTES
+from gcscale.gpu.plan.itemised.frames import FrameGroup, YuvPlanes, sort_frames
+from gcscale.gpu.plan.itemised.items import ItemRecords, ItemScheduler
 from gcscale.gpu.plan.schedule import Schedule
 from gcscale.gpu.plan.task import Task
-from gcscale.gpu.plan.variant import Variant
 from gcscale.gpu.trial import passes_trial
 from gcscale.gpu.verification import is_verified, load_verified
-from gcscale.support.cache import BoundedCache
-
-_KEPT_FORMS = 16  # of one table store
-_KEPT_SCHEDULERS = 256
-_FIRST_TABLE_BYTES = 1 << 20
 
 
-class ItemSchedule(NamedTuple):
-    schedule: Schedule
+class ItemLaunch(NamedTuple):
+    launch: Launch
     buffers: list[Buffer]  # for the slots after the destination's
     leases: list[Lease]  # which keep the tables, should they grow meanwhile
+
+
+class _Group(NamedTuple):
+    """The items that read one group of frames."""
+
+    store: PackedStore
+    scheduler: ItemScheduler
+    frames: FrameGroup
+    records: ItemRecords
 
 
 class PlacedFrames(NamedTuple):
@@ -46,30 +47,6 @@ class PlacedFrames(NamedTuple):
     table: FrameTable
     buffers: list[Buffer]
     yuv_planes: tuple[YuvPlanes, ...] = ()
-
-
-class _TableBuffer:
-    """Packed tables on a device. Use it with the device locked."""
-
-    def __init__(self, device: Device) -> None:
-        self._device, self._memory, self._used_bytes = device, device.memory, 0
-        self.lease = Lease(device.memory.take(min(_FIRST_TABLE_BYTES, device.limits.storage_block_bytes)))
-
-    def locked(self) -> Device:
-        return self._device
-
-    def append(self, vectors: Array) -> None:
-        self.reserve(vectors.nbytes)
-        self.lease.buffer.write(vectors.data, self._used_bytes - vectors.nbytes)
-
-    def reserve(self, size_bytes: int) -> None:
-        end, old = self._used_bytes + size_bytes, self.lease
-        if end > old.buffer.size_bytes - 2 * MARGIN_BYTES:
-            # Powers of two, so that the next store finds these in the pool.
-            grown = Lease(self._memory.take(1 << end.bit_length()))
-            self._memory.copy(old.buffer, 0, grown.buffer, 0, self._used_bytes)
-            self.lease = grown
-        self._used_bytes = end
 
 
 def place_frames(sources: Sequence[Operand], is_yuv: bool) -> PlacedFrames:
@@ -90,36 +67,87 @@ def place_frames(sources: Sequence[Operand], is_yuv: bool) -> PlacedFrames:
 
 def launch_items(
     device: Device, plan: Plan, sources: Sequence[Operand], frames: PlacedFrames, dst: Operand
-) -> tuple[Launch, ItemSchedule]:
-    """A verified launch."""
-    buffer, view = dst.planes[0]
-    items = schedule_items(device, plan, sources, frames, dst)
-    if is_verified(device, view.shape, items.schedule.dispatches):
-        return device.load(items.schedule), items
-    planned = [items]
+) -> ItemLaunch:
+    """A verified launch. Most calls have the dispatches of an earlier one, and only bring other items."""
+    image, images, shifts = _describe_images(*[view for _, view in dst.planes])
+    groups, alone = _group_items(device, plan, frames, image, images)
+    key = None
+    if len(groups) == 1 and not alone:
+        store, scheduler, group, records = groups[0]
+        key = scheduler, records[2:], group[:3], group.loads, len(frames.buffers), images, shifts
+        if (known := store.launches.get(key)) is not None:
+            lease = scheduler.tables.memory.lease
+            launch = known.with_items(records.pack(len(shifts)))
+            return ItemLaunch(launch, [*frames.buffers, lease.buffer], [lease])
 
-    def load() -> tuple[ItemSchedule, list[Dispatch]]:
-        made = planned.pop() if planned else schedule_items(device, plan, sources, frames, dst)
-        return made, made.schedule.dispatches
+    made, is_whole = _schedule(device, plan, sources, frames, dst, groups, alone)
+    if not is_verified(device, dst.planes[0].shape, made.launch.schedule.dispatches):
+        return _verify(device, plan, sources, frames, dst)
+    if key and is_whole:
+        items = records.pack(len(shifts))  # a copy is kept, since a launch that runs comes to hold memory
+        store.launches.put(key, made.launch.with_items(items), 2 * sum(map(len, items)))
+    return made
+
+
+def _verify(
+    device: Device, plan: Plan, sources: Sequence[Operand], frames: PlacedFrames, dst: Operand
+) -> ItemLaunch:
+    image, images, _ = _describe_images(*[view for _, view in dst.planes])
+
+    def schedule(sources: Sequence[Operand], frames: PlacedFrames) -> ItemLaunch:
+        groups, alone = _group_items(device, plan, frames, image, images)
+        return _schedule(device, plan, sources, frames, dst, groups, alone)[0]
+
+    def load() -> tuple[ItemLaunch, list[Dispatch]]:
+        made = schedule(sources, frames)
+        return made, made.launch.schedule.dispatches
 
     def run(noise: Sequence[Operand], _: Operand) -> None:
-        made = schedule_items(device, plan, noise, place_frames(noise, bool(frames.yuv_planes)), dst)
-        device.submit(device.load(made.schedule), (buffer, *made.buffers))
+        made = schedule(noise, place_frames(noise, bool(frames.yuv_planes)))
+        device.submit(made.launch, (dst.planes[0].buffer, *made.buffers))
 
-    items = load_verified(device, view.shape, load, lambda _: passes_trial(device, plan, sources, dst, run))
-    return device.load(items.schedule), items
+    return load_verified(
+        device, dst.planes[0].shape, load, lambda _: passes_trial(device, plan, sources, dst, run)
+    )
 
 
-def schedule_items(
-    device: Device, plan: Plan, sources: Sequence[Operand], frames: PlacedFrames, dst: Operand
-) -> ItemSchedule:
-    """One dispatch for each group of frames, and then each item that is too large to share one."""
-    made = None
+def _group_items(
+    device: Device,
+    plan: Plan,
+    frames: PlacedFrames,
+    image: View,
+    images: int,
+    patches: PatchPlan | None = None,
+) -> tuple[list[_Group], list[int]]:
+    """The items that can share dispatches, and the indices of those that are too large to.
+
+    With `patches`, the plan is its pictures, and there are no groups unless all can be stored so.
+    """
     if isinstance(plan, PatchPlan):
-        made = _schedule(device, plan.pictures, sources, frames, dst, plan)
-    made = made or _schedule(device, plan, sources, frames, dst, None)
-    assert made is not None
-    return made
+        groups, alone = _group_items(device, plan.pictures, frames, image, images, plan)
+        if groups:
+            return groups, alone
+    grid, largest = (None, None) if patches is None else (patches.grid, patches.largest)
+    kinds, kind_of_frame = sort_frames(
+        frames.table, device.limits, plan.stages.pixel_format, frames.yuv_planes
+    )
+    groups, alone = [], []
+    for number, kind in enumerate(kinds):
+        items, members = plan.items, None
+        if kind_of_frame is not None:
+            members = np.flatnonzero(kind_of_frame[items[:, COLUMN.frame]] == number)
+            items = items[members]
+        if not len(items):
+            continue
+        store, scheduler = prepare_tables(device, plan, kind.typical, image, grid)
+        records, left = scheduler.make_records(plan, items, kind, largest)
+        if grid is not None and (left is not None or not scheduler.stores_patches(images)):
+            return [], []
+        if records is not None:
+            groups.append(_Group(store, scheduler, kind, records))
+        if left is not None:
+            alone += (np.flatnonzero(left) if members is None else members[left]).tolist()
+    return groups, alone
 
 
 def _schedule(
@@ -128,45 +156,29 @@ def _schedule(
     sources: Sequence[Operand],
     frames: PlacedFrames,
     dst: Operand,
-    patches: PatchPlan | None,
-) -> ItemSchedule | None:
-    """With `patches`, the plan is its pictures, and the result is None unless all can be stored so."""
-    grid, largest = (None, None) if patches is None else (patches.grid, patches.largest)
-    limits, (image, images, shifts) = device.limits, _describe_images(*[view for _, view in dst.planes])
-    groups, group_of_frame = sort_frames(frames.table, limits, plan.stages.pixel_format, frames.yuv_planes)
-    schedule, buffers, leases = Schedule(limits, independent=True), list(frames.buffers), []
-    alone: list[int] = []
-    for number, group in enumerate(groups):
-        items, members = plan.items, None
-        if group_of_frame is not None:
-            members = np.flatnonzero(group_of_frame[items[:, COLUMN.frame]] == number)
-            items = items[members]
-        if not len(items):
-            continue
-        scheduler = _prepare_tables(device, plan, group.typical, image, grid)
-        if grid is not None and not scheduler.stores_patches(images):
-            return None
+    groups: list[_Group],
+    alone: list[int],
+) -> tuple[ItemLaunch, bool]:
+    """Also whether the dispatches of the last group each take all its items."""
+    _, images, shifts = _describe_images(*[view for _, view in dst.planes])
+    schedule, buffers, leases = Schedule(device.limits, independent=True), list(frames.buffers), []
+    is_whole = False
+    for _, scheduler, group, records in groups:
         slots = 1 + group.buffer, 1 + len(buffers)
-        left = scheduler.add(schedule, plan, items, group, slots, images, shifts, largest)
-        tables: Any = scheduler.tables.memory
-        leases.append(tables.lease)  # taken last, so that it holds all that the dispatches name
+        is_whole = scheduler.add(schedule, records, group, slots, images, shifts)
+        leases.append(scheduler.tables.memory.lease)
         buffers.append(leases[-1].buffer)
-        if left is not None:
-            alone += (np.flatnonzero(left) if members is None else members[left]).tolist()
-
-    if alone and grid is not None:
-        return None
     for index in alone:
         _schedule_alone(schedule, plan, index, sources, frames, dst)
-    return ItemSchedule(schedule, buffers, leases)
+    return ItemLaunch(device.load(schedule), buffers, leases), is_whole
 
 
 @lru_cache(256)
-def _describe_images(*planes: View) -> tuple[View, int, list[int]]:
+def _describe_images(*planes: View) -> tuple[View, int, tuple[int, ...]]:
     """One image that stands for all of a destination's, in the least aligned plane; how many there are; and
     the bytes from that plane to each."""
     offset, (images, *sides), *others = min(planes, key=lambda view: math.gcd(16, view.offset))
-    return View(offset, Axes(1, *sides), *others), images, [view.offset - offset for view in planes]  # type: ignore[arg-type]
+    return View(offset, Axes(1, *sides), *others), images, tuple([view.offset - offset for view in planes])  # type: ignore[arg-type]
 
 
 def _schedule_alone(
@@ -189,81 +201,3 @@ def _schedule_alone(
 
 def _image_of(view: View, index: int) -> View:
     return view.cut(Window.over(view.shape).narrowed(BATCH, index, index + 1))
-
-
-class _PackedStore:
-    """A store on one device, for plans of one arithmetic and one set of stages.
-
-    Frames and results that lie in other ways need other variants, but mostly share the packed tables.
-    """
-
-    def __init__(self, plan: Plan) -> None:
-        self._start_with(TableNeeds.of(plan))
-
-    def _start_with(self, needs: TableNeeds) -> None:
-        self._needs = needs
-        self.schedulers: dict[Hashable, ItemScheduler] = {}
-        self._tables: BoundedCache[Hashable, PackedTables] = BoundedCache(max_entries=4)
-        self._programs: BoundedCache[Hashable, ItemPrograms] = BoundedCache(max_entries=64)
-
-    def prepare(
-        self, device: Device, plan: Plan, src: View, dst: View, grid: PatchGrid | None
-    ) -> ItemScheduler:
-        """Call it with the device locked."""
-        # A copy moves the widest elements that the destination's strides allow.
-        pixels = (
-            dst if plan.arithmetic.precision is Precision.COPY else (dst.shape[3], dst.strides[2], dst.planar)
-        )
-        while True:
-            scheduler = self.schedulers.get((src, dst, grid))
-            if scheduler is None:
-                programs = self._programs.get((src, pixels, grid))
-                if programs is None:
-                    find_tables = partial(_find_tables, self._tables, device)
-                    programs = ItemPrograms(self._needs, src, dst, device.limits, find_tables, grid)
-                    self._programs.put((src, pixels, grid), programs)
-                if len(self.schedulers) >= _KEPT_SCHEDULERS:
-                    self.schedulers = {}
-                scheduler = self.schedulers[src, dst, grid] = ItemScheduler(programs, dst)
-            try:
-                scheduler.tables.catch_up(plan.tables, plan.formula)
-                return scheduler
-            except TooManyRowsError as error:
-                self._start_with(self._needs._replace(rows=error.rows))
-
-
-def _find_tables(
-    known: BoundedCache[Hashable, PackedTables], device: Device, variant: Variant, fills: Array
-) -> PackedTables:
-    return known.get_or_create(
-        (packing_of(variant), fills.tobytes()),
-        lambda: PackedTables(variant, fills, device.limits.storage_block_bytes, _TableBuffer(device)),
-    )
-
-
-def _prepare_tables(
-    device: Device, plan: Plan, src: View, dst: View, grid: PatchGrid | None
-) -> ItemScheduler:
-    """The scheduler for this kind of call, with all of the plan's store packed and uploaded."""
-    store = plan.tables
-    key = device, device.limits, plan.arithmetic, plan.stages, plan.arithmetic.gain == 1 or _first_sum(plan)
-    packed = store.packed.get(key)
-    scheduler: ItemScheduler | None = packed and packed.schedulers.get((src, dst, grid))
-    if scheduler is None or not scheduler.tables.holds(store, plan.formula):
-        with device:
-            packed = store.packed.pop(key, None) or _PackedStore(plan)  # left out if packing is interrupted
-            scheduler = packed.prepare(device, plan, src, dst, grid)
-            for old in list(store.packed)[:-_KEPT_FORMS]:
-                store.packed.pop(old, None)
-            store.packed[key] = packed
-    assert scheduler is not None
-    if scheduler.tables.size_bytes > device.limits.storage_block_bytes // 2:
-        store.is_full = True
-    return scheduler
-
-
-def _first_sum(plan: Plan) -> int:
-    """What the first pass's weights sum to, where a gain scales them: the second pass's border follows
-    from it."""
-    column = COLUMN.y_table if plan.arithmetic.y_first else COLUMN.x_table
-    return round(plan.table(plan.items.item(0, column)).unit)

@@ -23,7 +23,7 @@ from gcscale.core.view import View, aligned_padding
 from gcscale.core.window import Window, output_window
 from gcscale.gpu import transfer
 from gcscale.gpu.device import Device, Launch
-from gcscale.gpu.items import ItemSchedule, launch_items, place_frames
+from gcscale.gpu.items import ItemLaunch, launch_items, place_frames
 from gcscale.gpu.plan.choice import choose
 from gcscale.gpu.plan.limits import Limits
 from gcscale.gpu.plan.schedule import SRC, Chroma, Schedule
@@ -58,7 +58,7 @@ class GCScaleKernel:
         self._runs, self._sizes_at_last_run = 0.0, 0
         self._launches: dict[object, Launch] = {}
         # A rig of cameras brings the same tensors again and again.
-        self._last_items: tuple[object, Launch, ItemSchedule] | None = None
+        self._last_items: tuple[object, ItemLaunch] | None = None
 
     @staticmethod
     def validate(src: TensorInfo | GCTensor, dst: TensorInfo | GCTensor, info: ScaleKernelInfo) -> Status:
@@ -210,10 +210,10 @@ class GCScaleKernel:
         frames = place_frames(sources, is_yuv)
         key, last = (device, frames, view, dst.planes[-1].view.offset), self._last_items
         if last is None or last[0] != key:
-            last = self._last_items = key, *launch_items(device, plan, sources, frames, dst)
-        _, launch, items = last
+            last = self._last_items = key, launch_items(device, plan, sources, frames, dst)
+        launch, buffers, _ = last[1]
         self.latest = launch.schedule
-        device.submit(launch, (buffer, *items.buffers))
+        device.submit(launch, (buffer, *buffers))
 
     def _submit(self, device: Device, source: Operand, dst: DevicePlane, window: Window | None) -> None:
         """Queue a uniform plan."""

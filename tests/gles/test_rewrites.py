@@ -15,7 +15,7 @@ from tests.gles.limited import TINY, limited, watching
 def rewrites(monkeypatch):
     """For each buffer that is rewritten, whether the host had waited for its last reader."""
     timeline, last_read, reached, found = get_device().timeline, {}, [0], []
-    upload_constants, wait = GLPool.upload_constants, Timeline.wait
+    wait = Timeline.wait
 
     def note_reads(_, constants, buffers, **__):
         timeline.dirty = True
@@ -35,7 +35,8 @@ def rewrites(monkeypatch):
     with get_device():
         get_device().memory.trim(0)  # or earlier tests' buffers would all be taken first
     monkeypatch.setattr(Timeline, "wait", noting_wait)
-    monkeypatch.setattr(GLPool, "upload_constants", lambda *given: note_write(upload_constants(*given)))
+    for upload in (GLPool.upload_constants, GLPool.upload_briefly):
+        monkeypatch.setattr(GLPool, upload.__name__, lambda *given, upload=upload: note_write(upload(*given)))
     with watching(GLLaunch, _run_steps=note_reads), watching(CopiedStaging, flush=note_write):
         yield found
 

@@ -44,6 +44,15 @@ MAX_TAPS = 1024  # a float32 sum of more loses digits that matter
 Chroma = Sequence[tuple[int, View]]  # the slot and the view of each of a YUV source's planes after the first
 
 
+def replace_items(constants: bytes, places: Sequence[Places], items: Sequence[bytes]) -> bytes:
+    """What `Schedule.lay_out` gave, with other items for dispatches that have no tables of their own."""
+    parts, end = list[bytes](), 0
+    for at, each in zip(places, items, strict=True):
+        parts += constants[end : at.items], each
+        end = at.items + len(each)
+    return b"".join(parts)
+
+
 @dataclass
 class Schedule:
     limits: Limits

@@ -45,7 +45,7 @@ def describe_expansions(
 ) -> tuple[Array, Array, int]:
     """For items' indices of tables, a row of x and a row of y: a row for each field of `Expansion`, with a
     column for each of those in turn and as yet no position; the vectors that each needs, at most; and the
-    invocations that any does.
+    workgroups that any does.
 
     The columns for tables of the store write nothing.
     """
@@ -76,15 +76,15 @@ def describe_expansions(
     if variant.walk is Walk.EITHER:  # scattering takes a line for each input
         vectors += rows * ((variant.y_taps + 3) // 4)
         invocations = max(invocations, greatest(rows))
-    return fields, vectors, invocations
+    return fields, vectors, invocations // _GROUP + 1
 
 
-def dispatch_expansions(fields: Array, invocations: int, variant: Variant, tables: Range) -> list[Dispatch]:
+def dispatch_expansions(fields: Array, groups: int, variant: Variant, tables: Range) -> list[Dispatch]:
     """The dispatches that write these into `tables`, for `variant` to read."""
     program, dispatches = _program_for(variant.math, variant.walk, variant.x_taps, variant.y_taps), []
     for start in range(0, fields.shape[1], _MOST_TABLES):
         part = fields.T[start : start + _MOST_TABLES]
-        grid = Grid(1, 1, 1, 1, 1, 0, 1, (invocations // _GROUP + 1, len(part), 1))
+        grid = Grid(1, 1, 1, 1, 1, 0, 1, (groups, len(part), 1))
         dispatches.append(Dispatch(program, grid, tables, tables, _NO_PARAMS, tables, _COST, part.tobytes()))
     return dispatches
 

@@ -38,6 +38,8 @@ def packing_of(variant: Variant) -> tuple[object, ...]:
 class TableMemory(Protocol):
     """A device's buffer, which grows."""
 
+    lease: Any  # on the buffer. Taken after `PackedTables.size_bytes` was read, it holds that many
+
     def locked(self) -> AbstractContextManager[Any]: ...
 
     def append(self, vectors: Array) -> None: ...

@@ -7,6 +7,7 @@ import numpy as np
 
 from gcscale.core.derived.patch_plan import PatchGrid
 from gcscale.core.plan import COLUMN, Plan
+from gcscale.core.store.table_formula import TableFormula
 from gcscale.core.tables import greatest
 from gcscale.core.tensor_info import Axes
 from gcscale.core.types import Array, Size
@@ -51,6 +52,24 @@ class _Shape(NamedTuple):
     cost: Cost
     params: bytes
     items: int
+
+
+class ItemRecords(NamedTuple):
+    """Some of a plan's items, as the shaders are to read them."""
+
+    fields: Array  # a row for each field of `ItemParams`, which NumPy fills far more quickly than columns
+    expansions: Array | None  # likewise for `Expansion`, if the device is to write tables
+    # The rest is all that the dispatches depend on.
+    load: _Load
+    canvas: Size | None  # what the grid covers for each item, if that is not the destination's image
+    expansion_groups: tuple[int, int] | None  # for each table, and the number of tables
+    table_bytes: int
+    guard: tuple[int, int]
+
+    def pack(self, copies: int) -> list[bytes]:
+        """The items of each dispatch, where the tables take one and each of so many places takes one."""
+        packed = [_pack_items(self.fields, self.load[0])] * copies
+        return packed if self.expansions is None else [self.expansions.T.tobytes(), *packed]
 
 
 class TableNeeds(NamedTuple):
@@ -158,108 +177,105 @@ class ItemScheduler:
         plain = not (variant.dst_tail or variant.piece_rows or variant in self._limits.rejected)
         return whole_units and plain and patches <= self._most_images
 
+    def make_records(
+        self, plan: Plan, items: Array, frames: FrameGroup, largest: Size | None
+    ) -> tuple[ItemRecords | None, Array | None]:
+        """For these of the plan's items; and which are left, if any: those too large to share a dispatch.
+
+        `largest` is a bound on the pictures' sides, if they are stored as patches.
+        """
+        if not (self._most_images and frames.size_bytes):
+            return None, np.ones(len(items), bool)
+        variant, tables, left, expansions, groups = self.variant, self.tables, None, None, None
+        columns, count, places = items.T, len(items), frames.fields
+        fields = np.empty((FRAME_COLUMNS.start + len(places), count), np.int32)
+        fields[_AT.slot], fields[_PLACE] = columns[COLUMN.slot], columns[COLUMN.src_left :]
+        fields[FRAME_COLUMNS] = places if places.shape[1] == 1 else places.take(columns[COLUMN.frame], 1)
+        indices, axes, most_taps = columns[_TABLES], fields[_AXES].reshape(2, 3, count), 0
+        if has_stored := plan.formula is None or greatest(indices) >= 0:
+            directory, most_taps = tables.directory, tables.most_taps
+            directory[0].take(indices[0], 1, axes[0], "clip")
+            directory[1].take(indices[1], 1, axes[1], "clip")
+        if plan.formula is not None:
+            expansions, groups = self._place_expansions(plan.formula, indices, has_stored, axes)
+            if expansions is None:
+                return None, np.ones(count, bool)
+            most_taps = max(most_taps, greatest(expansions[AT.taps]))
+
+        iterations = row_iterations(variant, most_taps) * most_taps
+        if iterations * _USUAL_STRIP > MAX_ITERATIONS:
+            each = row_iterations(variant, fields[_AT.x_taps].astype(np.int64)) * fields[_AT.y_taps]
+            iterations = greatest(each)
+            if iterations > MAX_ITERATIONS:
+                left = each > MAX_ITERATIONS
+                fields, iterations = fields.compress(~left, axis=1), int(each.max(initial=1, where=~left))
+        if not (count := fields.shape[1]):
+            return None, left
+        taps = int(np.add.reduce(fields[_TAPS], None))
+        load = _round_count(count), -(-taps // (2 * count)), 1 << iterations.bit_length()
+        canvas = largest and _round_canvas(largest, variant.patch_size)
+        guard = frames.guard if tables.ascending else (EVERYWHERE, EVERYWHERE)
+        return ItemRecords(fields, expansions, load, canvas, groups, tables.size_bytes, guard), left
+
     def add(
         self,
         schedule: Schedule,
-        plan: Plan,
-        items: Array,
+        records: ItemRecords,
         frames: FrameGroup,
         slots: tuple[int, int],
         images: int,
-        shifts: Sequence[int] = (0,),
-        largest: Size | None = None,
-    ) -> Array | None:
-        """Add dispatches for these of the plan's items, and say which are left: those too large to share one.
+        shifts: Sequence[int],
+    ) -> bool:
+        """Add the dispatches, and say whether their items are those of `records.pack`.
 
         Args:
             slots: those of the frames' buffer, and of the tables'.
             images: how many the destination has.
             shifts: in bytes, from the destination to each place where the images are to be stored.
-            largest: a bound on the pictures' sides, if they are stored as patches.
         """
-        records = None
-        if self._most_images and frames.size_bytes:
-            records, most_taps = self._make_records(schedule, plan, items, frames.fields, slots[1])
-        if records is None:
-            return np.ones(len(items), bool)
-        variant, left = self.variant, None
-        iterations = row_iterations(variant, most_taps) * most_taps
-        if iterations * _USUAL_STRIP > MAX_ITERATIONS:
-            each = row_iterations(variant, records[_AT.x_taps].astype(np.int64)) * records[_AT.y_taps]
-            iterations = greatest(each)
-            if iterations > MAX_ITERATIONS:
-                left = each > MAX_ITERATIONS
-                records, iterations = records.compress(~left, axis=1), int(each.max(initial=1, where=~left))
-        if not (count := records.shape[1]):
-            return left
-
+        fields, expansions, load, canvas, groups, table_bytes, guard = records
+        src, tables = Range(slots[0], frames.start, frames.size_bytes), Range(slots[1], 0, table_bytes)
+        variant, chroma, is_whole = self.variant, (src,) * (self._buffers - 1), images <= self._most_images
+        if expansions is not None and groups is not None:
+            writers = dispatch_expansions(expansions, groups[0], variant, tables)
+            schedule.dispatches += writers
+            schedule.independent, is_whole = False, is_whole and len(writers) == 1
         if frames.loads is not None:
             variant = set_loads(variant, frames.loads, self._buffers)
-        src, tables = (
-            Range(slots[0], frames.start, frames.size_bytes),
-            Range(slots[1], 0, self.tables.size_bytes),
-        )
-        taps = int(np.add.reduce(records[_TAPS], None))
-        load = _round_count(count), -(-taps // (2 * count)), 1 << iterations.bit_length()
-        guard = frames.guard if self.tables.ascending else (EVERYWHERE, EVERYWHERE)
-        canvas = None
-        if largest is not None:  # rounded up, so that calls on pictures of about one size share a shape
-            patch = variant.patch_size
-            canvas = (
-                _round_count(-(-largest[0] // patch), 2) * patch,
-                _round_count(-(-largest[1] // patch), 2) * patch,
-            )
-        chroma = (src,) * (self._buffers - 1)
         for first in range(0, images, self._most_images):
             end = min(first + self._most_images, images)
-            part = records if end - first == images else _within(records, first, end)
+            part = fields if end - first == images else _within(fields, first, end)
             while count := part.shape[1]:
                 data = None
                 for shift in shifts:
                     dst, dst_offset = self._bind_images(first, end, shift)
                     key = load, _round_count(count), dst_offset, guard, canvas
                     grid, cost, params, room = self._shapes.get(key) or self._add_shape(key)
-                    data = data or part[:, :room].T.tobytes().ljust(4 * len(part) * room, _NO_ITEM)
+                    data = data or _pack_items(part[:, :room], room)
                     schedule.dispatches.append(
                         Dispatch(variant, grid, src, dst, params, tables, cost, data, chroma)
                     )
+                is_whole = is_whole and room == load[0]
                 if count <= room:
                     break
                 part = part[:, room:]
-        return left
+        return is_whole
 
-    def _make_records(
-        self, schedule: Schedule, plan: Plan, items: Array, fields: Array, slot: int
-    ) -> tuple[Array | None, int]:
-        """A row for each field of `ItemParams`, which NumPy fills far more quickly than columns; and a
-        bound on the taps. It schedules the writing of described tables, and gives None if there is no
-        room for them."""
-        tables, formula, columns, count = self.tables, plan.formula, items.T, len(items)
-        records = np.empty((FRAME_COLUMNS.start + len(fields), count), np.int32)
-        records[_AT.slot], records[_PLACE] = columns[COLUMN.slot], columns[COLUMN.src_left :]
-        records[FRAME_COLUMNS] = fields if fields.shape[1] == 1 else fields.take(columns[COLUMN.frame], 1)
-        indices, axes, most_taps = columns[_TABLES], records[_AXES].reshape(2, 3, count), 0
-        if has_stored := formula is None or greatest(indices) >= 0:
-            directory, most_taps = tables.directory, tables.most_taps
-            directory[0].take(indices[0], 1, axes[0], "clip")
-            directory[1].take(indices[1], 1, axes[1], "clip")
-        if formula is None:
-            return records, most_taps
-        expansions, vectors, invocations = describe_expansions(
-            formula, indices, has_stored, self.variant, tables.samples
+    def _place_expansions(
+        self, formula: TableFormula, indices: Array, has_stored: bool, axes: Array
+    ) -> tuple[Array, tuple[int, int]] | tuple[None, None]:
+        """Find room for the described tables, if there is any, and point the items' `axes` at it."""
+        expansions, vectors, groups = describe_expansions(
+            formula, indices, has_stored, self.variant, self.tables.samples
         )
         ends = np.add.accumulate(vectors)
-        start = tables.find_room(ends.item(-1))
+        start = self.tables.find_room(ends.item(-1))
         if start is None:
-            return None, 0
+            return None, None
         expansions[AT.position] = ends - vectors + start
-        entries = expansions[ENTRY].reshape(3, 2, count).swapaxes(0, 1)
+        entries = expansions[ENTRY].reshape(3, 2, -1).swapaxes(0, 1)
         axes[...] = np.where(indices[:, None] < 0, entries, axes) if has_stored else entries
-        schedule.dispatches += dispatch_expansions(
-            expansions, invocations, self.variant, Range(slot, 0, tables.size_bytes)
-        )
-        schedule.independent = False
-        return records, max(most_taps, greatest(expansions[AT.taps]))
+        return expansions, (groups, len(ends))
 
     def _bind_images(self, first: int, end: int, shift: int) -> tuple[Range, int]:
         """The binding that holds these images, and the first one's offset in it."""
@@ -313,6 +329,15 @@ def _round_count(count: int, bits: int = 4) -> int:
     """Up to so many significant bits, so that calls with about as many boxes share a shape."""
     spare = max(count.bit_length() - bits, 0)
     return -(-count >> spare) << spare
+
+
+def _round_canvas(size: Size, patch: int) -> Size:
+    """Up to whole patches, and further, so that calls on pictures of about one size share a shape."""
+    return _round_count(-(-size[0] // patch), 2) * patch, _round_count(-(-size[1] // patch), 2) * patch
+
+
+def _pack_items(fields: Array, room: int) -> bytes:
+    return fields.T.tobytes().ljust(4 * len(fields) * room, _NO_ITEM)
 
 
 def _within(records: Array, first: int, end: int) -> Array:

@@ -108,6 +108,6 @@ class _SelectionCall:
             target = self._open_out(out)
             dst = target.operand(layout) if target.device else target.writable(info, layout)
             check_apart(sources, dst)
-        for plan in self._planner.plans(crops, None, backend)[0]:
-            ResizeLayer.workload_for(plan, self._src, info, backend)(sources, dst)
+        plans = self._planner.plans(crops, None, backend)[0]
+        bind.run([ResizeLayer.workload_for(plan, self._src, info, backend) for plan in plans], sources, dst)
         return target.finish() if out is None else out, Placements(settings, crops, count)

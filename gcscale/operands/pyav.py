@@ -85,8 +85,15 @@ def _refuse_hdr(frame: Any) -> None:
 
 
 def _as_array(plane: Any, shape: tuple[int, int, int], dtype: np.dtype[Any]) -> Array:
-    """By its address, since a plane's own buffer is wrong where rows run upwards, as after `vflip`."""
     strides, rank = (plane.line_size, shape[2] * dtype.itemsize, dtype.itemsize), 2 if shape[2] == 1 else 3
     if abs(strides[0]) < shape[1] * strides[1]:
         raise ArgumentError(f"the frame's rows are {strides[0]} bytes apart, too few for {shape[1]} columns")
-    return array_at(plane.buffer_ptr, shape[:rank], strides[:rank], dtype.str, plane)
+    return array_at(_top_row(plane), shape[:rank], strides[:rank], dtype.str, plane)
+
+
+def _top_row(plane: Any) -> int:
+    """Its address. Where rows run upwards, as after `vflip`, `buffer_ptr` is the top row up to PyAV 18 and
+    the bottom one from 19. The plane's own buffer starts at the bottom row from 17.1."""
+    if plane.line_size >= 0 or int(sys.modules["av"].__version__.partition(".")[0]) < 18:
+        return int(plane.buffer_ptr)
+    return int(np.frombuffer(plane, np.uint8).ctypes.data - (plane.height - 1) * plane.line_size)

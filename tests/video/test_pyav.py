@@ -34,7 +34,9 @@ def decode(clip, transfer=1):
     codec, pixel_format, _, (height, width), matrix, full_range = CLIPS[clip]
     file = io.BytesIO()
     with av.open(file, "w", format="matroska") as container:
-        options = {"crf": "4", "x265-params": "log-level=none:pools=none", "threads": "1"}
+        options = {"crf": "4", "threads": "1"}
+        if codec == "libx265":
+            options["x265-params"] = "log-level=none:pools=none"
         stream = container.add_stream(
             codec, options=options, width=width, height=height, pix_fmt=pixel_format
         )
@@ -93,8 +95,9 @@ def test_ffmpegs_formats(name):
     assert_allclose(image, picture(21, 35), rtol=0, atol=4)  # 8-bit YUV, and its subsampling
 
 
-def test_rows_that_run_upwards():
-    frame, graph = decode("h264"), av.filter.Graph()
+@pytest.mark.parametrize("name", ["yuv420p", "nv12", "yuv422p10le", "bgr24"])
+def test_rows_that_run_upwards(name):
+    frame, graph = decode("h264").reformat(format=name), av.filter.Graph()
     graph.link_nodes(
         graph.add_buffer(template=frame), graph.add("vflip"), graph.add("buffersink")
     ).configure()

@@ -56,6 +56,7 @@ class PinnedStaging(CudaBuffer, Staging):
 
     def mark_busy(self, *, written: bool = False) -> None:
         check(cu.cuEventRecord(self._event, self.memory.device.stream))
+        self.is_marked = True
 
     def wait(self, block: bool = True) -> bool:
         if block:

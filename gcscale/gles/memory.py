@@ -40,7 +40,7 @@ class GLBuffer(Buffer):
         self.handle.write(data, offset=self.origin + offset)
 
     def mark_busy(self, *, written: bool = False) -> None:
-        self.mark = self.memory.device.timeline.mark()
+        self.mark, self.is_marked = self.memory.device.timeline.mark(), True
 
     def wait(self, block: bool = True) -> bool:
         return bool(self.memory.device.timeline.wait(self.mark, block))
@@ -48,7 +48,7 @@ class GLBuffer(Buffer):
     def release(self) -> None:
         if not isinstance(self, Staging):  # which is marked as soon as its own commands have been given
             self.mark_busy()
-        self.memory.put(self)
+        super().release()
 
     def destroy(self) -> None:
         self.handle.orphan(4)  # a deleted buffer lives on while a texture or the other context has it bound

@@ -49,6 +49,13 @@ class Staging(Buffer):
     """A buffer with a host view, `array`, that may be filled and read without the device's lock."""
 
     array: Array
+    is_marked = False  # whether `mark_busy` has been called since it left the pool
+
+    def release(self) -> None:
+        if not self.is_marked:  # Ctrl-C may have come between a command and its mark
+            self.mark_busy()
+        self.is_marked = False
+        self.memory.put(self)
 
     def map_array(self, address: int) -> None:
         mapped = (ctypes.c_ubyte * self.size_bytes).from_address(address)

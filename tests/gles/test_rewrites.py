@@ -8,7 +8,10 @@ from gcscale.gles.device import get_device
 from gcscale.gles.launch import GLLaunch
 from gcscale.gles.memory import CopiedStaging, GLPool
 from gcscale.gles.timeline import Timeline
+from gcscale.gpu.memory import Staging
 from tests.gles.limited import TINY, limited, watching
+from tests.gles.support import assert_works, double, picture
+from tests.gles.test_threads import interrupted_everywhere
 
 
 @pytest.fixture
@@ -56,3 +59,28 @@ def test_the_constants_of_new_boxes_wait_for_the_old_ones(rewrites):
     gcscale.synchronize()
 
     assert rewrites and all(rewrites)
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("place", [np.asarray, gcscale.to_device], ids=["host", "device"])
+def test_staging_that_ctrl_c_leaves_behind_waits_for_its_commands(device, place):
+    """A GPU may write it long after. It would by then hold the next call's source."""
+    timeline, last_used, waits, array = device.timeline, {}, [], picture()
+
+    def note(*buffers):
+        timeline.dirty = True
+        last_used.update({each: timeline.mark() for each in buffers if isinstance(each, Staging)})
+
+    def check(_, buffer):
+        if buffer in last_used:
+            waits.append(buffer.mark >= last_used[buffer])
+
+    assert_works()
+    with (
+        watching(GLLaunch, run=lambda _, buffers: note(*buffers)),
+        watching(GLPool, copy=lambda _, src, __, dst, *___: note(src, dst), put=check),
+    ):
+        for _ in interrupted_everywhere(lambda: np.asarray(double(place(array)))):
+            assert_works()
+
+    assert waits and all(waits)

@@ -59,7 +59,7 @@ def _decode_frame(clip: str, size: Size) -> Any:
     coarse = np.random.default_rng(0).integers(0, 256, (size[0] // 8, size[1] // 8, 3), np.uint8)
     picture = av.VideoFrame.from_ndarray(coarse).reformat(size[1], size[0], pixel_format)
     with av.open(file, "w", format="matroska") as container:
-        settings = {"preset": "ultrafast", "x265-params": "log-level=none"}
+        settings = {"preset": "ultrafast"} | ({"x265-params": "log-level=none"} if codec == "libx265" else {})
         stream = container.add_stream(
             codec, options=settings, width=size[1], height=size[0], pix_fmt=pixel_format
         )

@@ -31,7 +31,8 @@ class Launch(Protocol):
     schedule: Schedule
 
     def with_items(self, items: Sequence[bytes]) -> "Launch":
-        """A new launch of the same dispatches, each with other items of the same length."""
+        """A new launch of the same dispatches, each with other items of the same length. It shares this
+        one's `schedule`, whose items are therefore not its own."""
 
 
 class Device(Protocol):

@@ -74,6 +74,7 @@ def launch_items(
     key = None
     if len(groups) == 1 and not alone:
         store, scheduler, group, records = groups[0]
+        # All that the dispatches depend on: the records apart from their arrays, and what is bound.
         key = scheduler, records[2:], group[:3], group.loads, len(frames.buffers), images, shifts
         if (known := store.launches.get(key)) is not None:
             lease = scheduler.tables.memory.lease

@@ -25,7 +25,7 @@ LEAST_SIDE = 8  # a smaller image's planes may lie so near that they need other 
 
 
 class NewSizes:
-    """Only the calls for a size that comes again are kept."""
+    """For one set of options and one kind of array. Only calls for a size that comes again are kept."""
 
     def __init__(self, resizer: Resizer, layout: DataLayout, memory_layout: DataLayout) -> None:
         self._resizer, self._layout, self._memory_layout = resizer, layout, memory_layout

@@ -165,7 +165,8 @@ class GLPool(BufferPool):
         if len(ring) < _BRIEF_BUFFERS:
             ring.append(self._create(Constants, size_class(BRIEF_BYTES)))
         else:
-            if not timeline.has_reached(ring[0].mark):  # asking is slow, so once serves half the ring
+            # Asking the driver about a fence is slow, so one wait frees half the ring.
+            if not timeline.has_reached(ring[0].mark):
                 ring[_BRIEF_BUFFERS // 2].wait()
             ring.rotate(-1)
         buffer, timeline.dirty = ring[-1], True

@@ -38,7 +38,7 @@ class Timeline:
             self._gl.wait_on_device(self._fences[-1][1], 0, functions.TIMEOUT_IGNORED)
 
     def has_reached(self, mark: int) -> bool:
-        """Whether that is known without asking."""
+        """Whether an earlier wait has shown that the device is past `mark`. It makes no GL call."""
         return mark <= self._finished
 
     def wait(self, mark: int, block: bool = True) -> bool:

@@ -74,8 +74,8 @@ def launch_items(
     key = None
     if len(groups) == 1 and not alone:
         store, scheduler, group, records = groups[0]
-        # All that the dispatches depend on: the records apart from their arrays, and what is bound.
-        key = scheduler, records[2:], group[:3], group.loads, len(frames.buffers), images, shifts
+        source = group.buffer, group.start, group.size_bytes, group.loads, len(frames.buffers)
+        key = scheduler, records.dispatch_key(), source, images, shifts
         if (known := store.launches.get(key)) is not None:
             lease = scheduler.tables.memory.lease
             launch = known.with_items(records.pack(len(shifts)))

@@ -30,7 +30,10 @@ def test_boxes_that_grow_shrink_and_overhang_share_one_program(gpu, rng, fit):
     pre = Preprocess(SIZE, fit=fit, pad_value=PAD, mean=MEAN, std=STD, backend="gles")
     frame = noise(rng, 90, 120, 3)
     on_device = gcscale.to_device(frame)
-    pre(on_device, [(-1, 0, 20, 10)])[0].numpy()
+    pre(on_device, [(0, 0, 20, 10)])[0].numpy()
+    programs = set(GCKernelLibrary.get())
+    pre(on_device, [(-1, 0, 20, 10)])[0].numpy()  # a stretch needs tables written only once a box overhangs
+    assert {each.name for each in set(GCKernelLibrary.get()) - programs} <= {"expand_tables"}
     compilations = GCKernelLibrary.get().compilations
 
     for boxes in (AWKWARD, random_boxes(rng, 60)):

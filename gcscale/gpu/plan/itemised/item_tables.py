@@ -38,7 +38,8 @@ def packing_of(variant: Variant) -> tuple[object, ...]:
 class TableMemory(Protocol):
     """A device's buffer, which grows."""
 
-    lease: Any  # on the buffer. Taken after `PackedTables.size_bytes` was read, it holds that many
+    # Growing replaces it. Read `PackedTables.size_bytes` first, and this buffer is then at least that large.
+    lease: Any
 
     def locked(self) -> AbstractContextManager[Any]: ...
 

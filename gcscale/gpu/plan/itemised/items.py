@@ -59,15 +59,20 @@ class ItemRecords(NamedTuple):
 
     fields: Array  # a row for each field of `ItemParams`, which NumPy fills far more quickly than columns
     expansions: Array | None  # likewise for `Expansion`, if the device is to write tables
-    # The rest is all that the dispatches depend on.
+    expansion_groups: int  # the workgroups that write each of those tables
     load: _Load
     canvas: Size | None  # what the grid covers for each item, if that is not the destination's image
-    expansion_groups: tuple[int, int] | None  # for each table, and the number of tables
     table_bytes: int
     guard: tuple[int, int]
 
+    def dispatch_key(self) -> Hashable:
+        """Equal for records whose dispatches differ only in their items."""
+        tables = 0 if self.expansions is None else self.expansions.shape[1]
+        return tables, self.expansion_groups, self.load, self.canvas, self.table_bytes, self.guard
+
     def pack(self, copies: int) -> list[bytes]:
-        """The items of each dispatch, where the tables take one and each of so many places takes one."""
+        """The items of each dispatch: of the one that writes tables, if any, and then of one for each of
+        the `copies` of the images that the destination holds."""
         packed = [_pack_items(self.fields, self.load[0])] * copies
         return packed if self.expansions is None else [self.expansions.T.tobytes(), *packed]
 
@@ -186,7 +191,7 @@ class ItemScheduler:
         """
         if not (self._most_images and frames.size_bytes):
             return None, np.ones(len(items), bool)
-        variant, tables, left, expansions, groups = self.variant, self.tables, None, None, None
+        variant, tables, left, expansions, groups = self.variant, self.tables, None, None, 0
         columns, count, places = items.T, len(items), frames.fields
         fields = np.empty((FRAME_COLUMNS.start + len(places), count), np.int32)
         fields[_AT.slot], fields[_PLACE] = columns[COLUMN.slot], columns[COLUMN.src_left :]
@@ -215,7 +220,7 @@ class ItemScheduler:
         load = _round_count(count), -(-taps // (2 * count)), 1 << iterations.bit_length()
         canvas = largest and _round_canvas(largest, variant.patch_size)
         guard = frames.guard if tables.ascending else (EVERYWHERE, EVERYWHERE)
-        return ItemRecords(fields, expansions, load, canvas, groups, tables.size_bytes, guard), left
+        return ItemRecords(fields, expansions, groups, load, canvas, tables.size_bytes, guard), left
 
     def add(
         self,
@@ -233,11 +238,11 @@ class ItemScheduler:
             images: how many the destination has.
             shifts: in bytes, from the destination to each place where the images are to be stored.
         """
-        fields, expansions, load, canvas, groups, table_bytes, guard = records
+        fields, expansions, groups, load, canvas, table_bytes, guard = records
         src, tables = Range(slots[0], frames.start, frames.size_bytes), Range(slots[1], 0, table_bytes)
         variant, chroma, is_whole = self.variant, (src,) * (self._buffers - 1), images <= self._most_images
-        if expansions is not None and groups is not None:
-            writers = dispatch_expansions(expansions, groups[0], variant, tables)
+        if expansions is not None:
+            writers = dispatch_expansions(expansions, groups, variant, tables)
             schedule.dispatches += writers
             schedule.independent, is_whole = False, is_whole and len(writers) == 1
         if frames.loads is not None:
@@ -263,19 +268,22 @@ class ItemScheduler:
 
     def _place_expansions(
         self, formula: TableFormula, indices: Array, has_stored: bool, axes: Array
-    ) -> tuple[Array, tuple[int, int]] | tuple[None, None]:
-        """Find room for the described tables, if there is any, and point the items' `axes` at it."""
+    ) -> tuple[Array | None, int]:
+        """Find room for the described tables, if there is any, and point the items' `axes` at it.
+
+        Gives their records, and the workgroups for each.
+        """
         expansions, vectors, groups = describe_expansions(
             formula, indices, has_stored, self.variant, self.tables.samples
         )
         ends = np.add.accumulate(vectors)
         start = self.tables.find_room(ends.item(-1))
         if start is None:
-            return None, None
+            return None, 0
         expansions[AT.position] = ends - vectors + start
         entries = expansions[ENTRY].reshape(3, 2, -1).swapaxes(0, 1)
         axes[...] = np.where(indices[:, None] < 0, entries, axes) if has_stored else entries
-        return expansions, (groups, len(ends))
+        return expansions, groups
 
     def _bind_images(self, first: int, end: int, shift: int) -> tuple[Range, int]:
         """The binding that holds these images, and the first one's offset in it."""

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import gcscale
+from gcscale.calls import lookup
 from gcscale.gpu.plan.limits import Limits
 from tests import oracle
 from tests.gles.limited import limited
@@ -28,6 +29,7 @@ def on_gpu(request):
         values = result.numpy() if request.param == "gles" else result.cpu().numpy()
         return values, profile.records[-1].variant.startswith("itemised")
 
+    lookup._resizers.clear()  # they remember sizes, and each driver's test brings the same ones
     with limited(Limits()):
         yield run
 

@@ -64,6 +64,13 @@ LANEWISE(floatBitsToInt, int, float, __float_as_int(x))
 LANEWISE(roundEven, float, float, rintf(x))
 LANEWISE(trunc, float, float, truncf(x))
 LANEWISE(floor, float, float, floorf(x))
+INLINE double roundEven(double x) { return rint(x); }
+INLINE double trunc(double x) { return ::trunc(x); }
+INLINE double floor(double x) { return ::floor(x); }
+INLINE double packDouble2x32(uvec2 a) { return __hiloint2double(a.y, a.x); }
+INLINE uvec2 unpackDouble2x32(double x) { return uvec2(__double2loint(x), __double2hiint(x)); }
+#define precise
+#define ROUNDED_PRODUCT __dmul_rn
 using ::abs; using ::max; using ::min;
 template <class T, int N, class U> INLINE VECTOR min(VECTOR a, U b) { EACH_LANE a[i] = min(a[i], VECTOR(b)[i]); return a; }
 template <class T, int N, class U> INLINE VECTOR max(VECTOR a, U b) { EACH_LANE a[i] = max(a[i], VECTOR(b)[i]); return a; }

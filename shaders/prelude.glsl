@@ -28,6 +28,7 @@ layout(local_size_x = LOCAL_SIZE_X) in;
 #define UNROLL
 #define ROLLED // before a loop that is quicker if it is not unrolled
 #define PACKS_BYTES 0 // whether there are `round_to_int` and `push_bytes`: see prelude.cuh
+#define ROUNDED_PRODUCT(a, b) (a * b) // of doubles, in a `precise` expression: never fused with a sum
 #define OPAQUE_COPY(value) (value)
 // A branch that is always taken. Mesa 25 and 26 forward a copy out of an array that a loop indexes past a
 // later write to that array, and so read the wrong row. No copy is forwarded out of a branch.

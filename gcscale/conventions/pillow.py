@@ -133,8 +133,8 @@ def _extent(edges: Edges, outputs: Outputs) -> tuple[Any, Any]:
     box: Any = outputs.edges or edges
     if box is None:
         return 0.0, outputs.src_size
-    low, high = np.float32(box[0]), np.float32(box[1])
-    return np.float64(low), np.float64(high - low)
+    low, high = (tables.cast(edge, np.float32) for edge in box)
+    return tables.cast(low, np.float64), tables.cast(high - low, np.float64)
 
 
 def _nearest(accumulates: bool, edges: Edges, outputs: Outputs) -> AxisTable:
@@ -147,7 +147,7 @@ def _nearest(accumulates: bool, edges: Edges, outputs: Outputs) -> AxisTable:
 
 def _filtered(kernel: Filter, edges: Edges, outputs: Outputs) -> AxisTable:
     low, length = _extent(edges, outputs)
-    if outputs.unchanged and np.all(length == outputs.size):
+    if outputs.known_unchanged and np.all(length == outputs.size):
         return rules.identity(outputs)
     step = length / outputs.size
     centres = (outputs.index + 0.5) * step

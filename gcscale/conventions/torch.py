@@ -141,8 +141,13 @@ def _taps(real: _Real, sampling: Sampling, factor: float | None, outputs: Output
     return rules.interpolated(positions, _PLAIN_CUBIC)
 
 
+def _copies(factor: float | None, outputs: Outputs) -> bool:
+    """An axis that keeps its length is copied, even where its factor is not quite 1."""
+    return outputs.unchanged if factor else outputs.known_unchanged
+
+
 def _float_table(real: _Real, sampling: Sampling, factor: float | None, outputs: Outputs) -> AxisTable:
-    if outputs.unchanged and (sampling.antialias or sampling.interpolation_policy is _LINEAR):
+    if _copies(factor, outputs) and (sampling.antialias or sampling.interpolation_policy is _LINEAR):
         return rules.identity(outputs)
     if sampling.antialias:
         return _antialiased(real, sampling, factor, outputs)
@@ -151,7 +156,7 @@ def _float_table(real: _Real, sampling: Sampling, factor: float | None, outputs:
 
 def _byte_table(real: _Real, sampling: Sampling, factor: float | None, outputs: Outputs) -> AxisTable:
     """Weights get as many places as keep the axis's largest within int16."""
-    if outputs.unchanged:
+    if _copies(factor, outputs):
         return rules.byte_pass(rules.identity(outputs))
     if sampling.antialias:
         table = _antialiased(real, sampling, factor, outputs)

@@ -9,6 +9,7 @@ import numpy as np
 from gcscale.core.filters import Filter
 from gcscale.core.symbols import PER_OUTPUT, Symbol, Trace
 from gcscale.core.tables import AxisTable, greatest
+from gcscale.core.traced_rule import TracedRule
 from gcscale.core.types import Array
 from gcscale.support.cache import BoundedCache, remembered
 
@@ -55,10 +56,16 @@ class Outputs:
         return Outputs(index, src_sizes.repeat(counts), sizes.repeat(counts), unchanged, counts, edges)
 
     @staticmethod
-    def traced(trace: Trace) -> "Outputs":
+    def traced(trace: Trace, has_edges: bool) -> "Outputs":
         index: Any = trace.add("index", (), np.float64, PER_OUTPUT)
         src_size = trace.add("src_size", (), np.int64)
-        return Outputs(index, src_size, trace.size, src_size == trace.size)
+        edges: Any = tuple(trace.add(name, (), np.float64) for name in ("low", "high")) if has_edges else None
+        return Outputs(index, src_size, trace.size, src_size == trace.size, None, edges)
+
+    @property
+    def known_unchanged(self) -> bool:
+        """`unchanged`, for a branch that only saves time. A trace then serves equal lengths too."""
+        return self.unchanged is True
 
     def peak(self, values: Array) -> Any:
         """The greatest of each table's values, which have a row for each output."""
@@ -113,19 +120,20 @@ class Rule:
         return table
 
     @remembered
-    def trace(self) -> tuple[tuple[Any, ...], list[float]] | None:
-        """The arguments of `cpu.codegen.tables`, and its constants. None if only NumPy can run the rule."""
+    def trace(self, has_edges: bool = False) -> TracedRule | None:
+        """None if only NumPy can run the rule. `has_edges` says whether each table has a box of its own."""
         trace = Trace()
         try:
-            table = self.build(*self.options, Outputs.traced(trace))
-            results = [trace.symbol(each, float).at for each in (table.starts, table.weights, table.taps)]
+            table = self.build(*self.options, Outputs.traced(trace, has_edges))
+            starts, weights, taps = (
+                trace.symbol(each, float).at for each in (table.starts, table.weights, table.taps)
+            )
         except Exception:  # a fault of the rule's own comes again when it builds a table
             return None
-        return (
-            ((tuple(trace.steps), *results, trace.guard.at), trace.constants)
-            if table.outside is None
-            else None
-        )
+        if table.outside is not None:
+            return None
+        steps, constants = tuple(trace.steps), tuple(trace.constants)
+        return TracedRule(steps, constants, starts, weights, taps, trace.guard.at, trace.table_guard.at)
 
 
 def build_part(rule: AxisRule, lengths: TableLengths) -> AxisTable:

@@ -27,7 +27,7 @@ class Trace:
         self.steps: list[Step] = []
         self.constants: list[float] = []  # one for each step, so that other options give the same steps
         self.size = self.add("size", (), np.int64)
-        self.guard = self.size < 1  # holds where a branch should have been taken
+        self.guard = self.table_guard = self.size < 1  # see `TracedRule`
 
     def add(self, operation: str, operands: Any, dtype: Any, level: int | None = None) -> "Symbol":
         if level is None:
@@ -71,7 +71,10 @@ class Symbol(NDArrayOperatorsMixin):
 
     def __bool__(self) -> bool:
         """A branch is not taken. Compiled code gives up on lengths for which it should have been."""
-        self.trace.guard |= (self if self.taps is None else self.any(0)).astype(bool)
+        trace, holds = self.trace, (self if self.taps is None else self.any(0)).astype(bool)
+        trace.guard = trace.guard | holds
+        if trace.steps[self.at].level == PER_TABLE:
+            trace.table_guard = trace.table_guard | holds
         return False
 
     def __ceil__(self) -> Any:

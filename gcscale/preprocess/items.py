@@ -8,7 +8,7 @@ import numpy as np
 
 from gcscale.core.plan import COLUMN
 from gcscale.core.rule import AxisRule, Rule
-from gcscale.core.store.table_formula import TableFormula
+from gcscale.core.store.table_formula import TableFormula, Writer, Writing, find_writing
 from gcscale.core.store.table_index import RuleTables, Scaling, TableIndex
 from gcscale.core.tables import greatest
 from gcscale.core.types import Array
@@ -49,15 +49,14 @@ class Finder(NamedTuple):
     groups: list[tuple[tuple[AxisRule, AxisRule], tuple[RuleTables, RuleTables], Array | None]]
     exact_border: bool  # whether outputs that see only padding must be left to the plan's border
     narrows: bool  # whether they may be
-    writer: str | None  # "cpu" or "gpu", if tables may be left for that to write
+    writers: tuple[Writer, ...]  # those that tables may be left to
 
-    def rules_with_formula(self) -> Any:
-        """The x and y rules of all crops, if their tables are to be described by a `TableFormula`."""
+    def find_writing(self, has_edges: bool) -> Writing | None:
+        """None unless the tables of all crops can be described by one `TableFormula`."""
         (x, y), _, members = self.groups[0]
-        if not (self.writer and members is None and isinstance(x, Rule) and isinstance(y, Rule)):
-            return None
-        writes = x.trace() and y.trace() if self.writer == "cpu" else x.kernel and x.kernel.fades and x == y
-        return (x, y) if writes else None
+        if self.writers and members is None and isinstance(x, Rule) and isinstance(y, Rule):
+            return find_writing(x, y, self.writers, has_edges)
+        return None
 
     def tables(self, spans: _Spans) -> Array:
         """For spans with a row of x and a row of y. It may narrow them to the outputs that see the frame."""
@@ -126,9 +125,9 @@ def item_columns(crops: Crops, finder: Finder) -> tuple[Array, TableFormula | No
             columns[COLUMN.y_table] = y_tables.find(finder.table_index, crops.lengths[1])
         return columns, None, None
     spans, origins, formula = *_spans(crops, columns[_CORNERS]), None
-    has_new_tables = finder.writer == "gpu" or (crops.offsets is not None and crops.edges is None)
-    if has_new_tables and (rules := finder.rules_with_formula()):
-        formula = _describe(spans, rules, finder, columns[_TABLES])
+    has_new_tables = Writer.CPU not in finder.writers or (crops.offsets is not None and crops.edges is None)
+    if has_new_tables and (writing := finder.find_writing(crops.edges is not None)):
+        formula = _describe(spans, writing, finder, columns[_TABLES])
     else:
         columns[_TABLES] = finder.tables(spans)
     columns[_OFFSETS] = spans.first + origins
@@ -142,20 +141,20 @@ def item_columns(crops: Crops, finder: Finder) -> tuple[Array, TableFormula | No
     return columns, formula, empty[0] | empty[1] if np.count_nonzero(empty) else None
 
 
-def _describe(spans: _Spans, rules: tuple[Rule, Rule], finder: Finder, tables: Array) -> TableFormula:
+def _describe(spans: _Spans, writing: Writing, finder: Finder, tables: Array) -> TableFormula:
     """The formula of all the spans. `tables` is set to name them in it, or in the store where they do not
     suit a formula."""
     lengths = np.array([spans.lengths, spans.scaled, spans.first, spans.end - spans.first])
-    on_gpu, cuts, edges = finder.writer == "gpu", None, None
+    on_gpu, cuts, edges = writing.writer is not Writer.CPU, None, None
     if on_gpu and spans.low is not None:
         edges = np.array([spans.low, spans.high]).reshape(2, -1)
     if on_gpu and spans.inside is not None:
         cuts = np.array([spans.shift, spans.inside]).reshape(2, -1)
     elif edges is not None:
         cuts = np.array([0 * spans.lengths, spans.lengths]).reshape(2, -1)
-    formula = TableFormula(*rules, lengths.reshape(4, -1), cuts, edges)
+    formula = TableFormula(writing, lengths.reshape(4, -1), cuts, edges)
     tables[...] = _formula_indices(tables.shape[1])
-    unfit = formula.find_unfit(on_gpu)
+    unfit = formula.unfit
     if spans.inside is not None and (finder.exact_border or not on_gpu):
         cut = ((spans.inside != spans.lengths) | (spans.shift != 0)).ravel()
         unfit = cut if unfit is None else unfit | cut

@@ -12,6 +12,7 @@ from gcscale.core.convention import Recipe, Source
 from gcscale.core.derived.patch_plan import PatchPlan
 from gcscale.core.plan import COLUMN, Arithmetic, Plan, Precision, Stages
 from gcscale.core.rule import AxisRule, Rule, build_part
+from gcscale.core.store.table_formula import Writer
 from gcscale.core.store.table_index import RuleTables, Scaling, TableIndex
 from gcscale.core.store.table_store import TableBatch, TableStore
 from gcscale.core.tables import AxisTable, greatest, least
@@ -22,7 +23,11 @@ from gcscale.preprocess.settings import Settings
 from gcscale.preprocess.stages import TensorPart, blank_stages
 
 _MAX_REGIMES = 1024
-_WRITERS: dict[str | None, str] = {"cpu": "cpu", "gles": "gpu", "cuda": "gpu"}  # of a formula's tables
+_WRITERS: dict[str | None, tuple[Writer, ...]] = {
+    "cpu": (Writer.CPU,),
+    "gles": (Writer.SAMPLES,),
+    "cuda": (Writer.SAMPLES, Writer.STEPS),
+}
 _NO_SCALING = Scaling(0, 0, 0)
 
 
@@ -96,8 +101,10 @@ class Planner:
             self._forget()
         self._index.make_room()
         groups, dispatches = self._group(crops)
-        patches, writer = self._settings.patches, None if self._settings.rotate else _WRITERS.get(backend)
-        finder = Finder(self._index, groups, self._exact_border, patches is None, writer)
+        patches, writers = self._settings.patches, () if self._settings.rotate else _WRITERS.get(backend, ())
+        if self._parts[0].stages.src_type is DataType.S8:  # a GPU may sum it in integers, unlike the rules
+            writers = writers[:1]
+        finder = Finder(self._index, groups, self._exact_border, patches is None, writers)
         columns, formula, empty = item_columns(crops, finder)
         plans: list[list[Plan]] = [[] for _ in self._parts]
         if patches is not None and grids is not None:

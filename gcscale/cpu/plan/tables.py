@@ -85,8 +85,9 @@ class CompiledRule:
         # From a heap and `TableLengths` to the address of an `AxisRecord`, or to 0.
         self.expand: Callable[..., int] = lambda *_: 0
         if compiles and isinstance(rule, Rule) and (traced := rule.trace()):
-            self._constants = array("d", traced[1])
-            code = loader.routine("tables.written", *traced[0]), self._constants.buffer_info()[0]
+            self._constants = array("d", traced.constants)
+            arguments = traced.steps, traced.starts, traced.weights, traced.taps, traced.guard
+            code = loader.routine("tables.written", *arguments), self._constants.buffer_info()[0]
             self.expand = partial(loader.driver_function("expand"), *code)
 
     def find(self, lengths: TableLengths, heap: OwnedHeap, lasts: bool, owners: list[object]) -> int:
@@ -127,7 +128,7 @@ def list_axes(plan: Plan, heap: OwnedHeap, item_bytes: int, owners: list[object]
     if formula is None:
         return address(records.addresses)
     lengths, axes = list(zip(*formula.lengths.tolist(), strict=True)), [0] * formula.lengths.shape[1]
-    for rule, column in ((formula.rule, COLUMN.x_table), (formula.y_rule, COLUMN.y_table)):
+    for rule, column in ((formula.writing.x, COLUMN.x_table), (formula.writing.y, COLUMN.y_table)):
         find = compiled_rule(rule, item_bytes).find
         for name in plan.items[:, column].tolist():
             if name < 0:

@@ -12,6 +12,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 Vector = tuple[float, float, float, float]
+Words = tuple[int, int, int, int]
 
 
 class ItemParams(NamedTuple):
@@ -55,16 +56,15 @@ class Expansion(NamedTuple):
     taps: int
     kept: int
     down: int  # whether it is a vertical table
-    samples: int  # the position of its filter
+    samples: int  # the position of its filter, if that is sampled
     # The rest are zero for all of an input that can all be read.
     inside: int  # so many inputs can be read. Any others are border
     line_first: int  # the filter leaves out what lies beyond these
     line_end: int
     low: int  # where `extent` starts
-    low_fraction: float
-    extent_fraction: float
-    spare: int
-    other_spare: int
+    # Where a box has fractions. For a sampled filter, as floats: those of `low` and of `extent`. For a rule,
+    # as doubles: the box's two edges within `extent`.
+    box: Words
 
 
 class ChromaParams(NamedTuple):
@@ -168,6 +168,7 @@ _SHADER_TYPES: dict[Any, str] = {
     int: "int",
     float: "float",
     Vector: "vec4",
+    Words: "ivec4",
     ItemParams: "Item",
     ChromaParams: "Chroma",
     Divisor: "Divisor",

@@ -114,6 +114,8 @@ class Variant(NamedTuple):
     resident_groups: int = 0  # those that a core should hold at once, which limits their registers
     doubles: bool = False  # SCALE_NEAREST_8X
     expands_tables: bool = False  # it resizes nothing, but writes tables for these taps: see expansion.py
+    runs_rules: bool = False  # by running the next, and not from a filter's samples
+    rule_functions: str = ""  # see rule_source.py
 
     @property
     def own_columns(self) -> int:

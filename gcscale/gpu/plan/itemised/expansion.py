@@ -12,18 +12,21 @@ import numpy as np
 from gcscale.core.rule import Rule
 from gcscale.core.store.table_formula import TableFormula
 from gcscale.core.tables import KERNEL_NOISE, greatest
+from gcscale.core.traced_rule import TracedRule
 from gcscale.core.types import Array
 from gcscale.gpu.plan.cost import Cost
 from gcscale.gpu.plan.dispatch import Dispatch, Range
 from gcscale.gpu.plan.grid import Grid
+from gcscale.gpu.plan.itemised.rule_source import write_functions
 from gcscale.gpu.plan.records import PARAMS_BYTES, SAMPLES_A_PIXEL, Expansion
-from gcscale.gpu.plan.variant import Math, Variant, Walk
+from gcscale.gpu.plan.variant import Variant, Walk
 
 _GROUP = 64  # invocations
 _MOST_TABLES = 1 << 15  # in a dispatch: every device allows so many groups along y
 _COST = Cost(seconds=5e-6, instructions=0, iterations=0, registers=0, strip_rows=1)
 _NO_PARAMS = bytes(PARAMS_BYTES)
 AT = Expansion(*range(len(Expansion._fields)))  # where each field lies in a record
+_BOX = Expansion._fields.index("box")  # the last field, of four words
 ENTRY = slice(AT.position, AT.kept + 1)  # as an item has them for each axis
 
 
@@ -52,22 +55,22 @@ def describe_expansions(
     fields, indices = _blank_records(indices.shape[1], samples).copy().T, ~indices.ravel()
     lengths = formula.lengths.take(indices, 1, mode="clip")
     fields[: AT.position] = lengths[:3]
-    extents, size, kept, diameter = lengths[0], lengths[1], lengths[3], formula.diameter
+    extents, size, kept, writing = lengths[0], lengths[1], lengths[3], formula.writing
     inside = rows = extents  # those that are read
     if formula.cuts is not None:
         shift, inside = formula.cuts.take(indices, 1, mode="clip")
         fields[AT.inside : AT.low + 1] = inside, shift, shift + extents, shift
         rows = inside
     if formula.edges is not None:
-        low, high = formula.edges.take(indices, 1, mode="clip")
-        extents = high - low
-        fractions, wholes = np.modf([low, extents])
-        fields[AT.low], fields[AT.extent] = shift + wholes[0], wholes[1]
-        fields.view(np.float32)[AT.low_fraction : AT.extent_fraction + 1] = fractions
-    taps = np.maximum(-(extents * -diameter // size), diameter) if formula.rule.spread else diameter
+        extents = _describe_boxes(fields, formula.edges.take(indices, 1, mode="clip"), bool(writing.traced))
+    if writing.traced:
+        taps = formula.taps.take(indices, mode="clip")
+    else:
+        diameter = writing.least_taps
+        taps = np.maximum(-(extents * -diameter // size), diameter) if writing.x.spread else diameter
     taps = np.minimum(taps, inside).astype(np.int64, copy=False)
     if formula.edges is not None:
-        rows = np.minimum(fields[AT.extent] + taps + 2, inside)
+        rows = np.minimum(extents.astype(np.int64) + taps + 2, inside)
     if has_stored:
         taps[indices < 0] = kept[indices < 0] = rows[indices < 0] = 0
     fields[AT.taps], fields[AT.kept] = taps, kept
@@ -79,9 +82,23 @@ def describe_expansions(
     return fields, vectors, invocations // _GROUP + 1
 
 
-def dispatch_expansions(fields: Array, groups: int, variant: Variant, tables: Range) -> list[Dispatch]:
+def _describe_boxes(fields: Array, edges: Array, is_traced: bool) -> Array:
+    """Add the edges of boxes that have fractions to the records. Gives the boxes' lengths."""
+    extents: Array = edges[1] - edges[0]
+    if is_traced:
+        fields.T[:, _BOX:].view(np.float64)[...] = edges.T
+    else:
+        fractions, wholes = np.modf([edges[0], extents])
+        fields[AT.low], fields[AT.extent] = fields[AT.low] + wholes[0], wholes[1]
+        fields.view(np.float32)[_BOX : _BOX + 2] = fractions
+    return extents
+
+
+def dispatch_expansions(
+    fields: Array, groups: int, traced: tuple[TracedRule, ...], variant: Variant, tables: Range
+) -> list[Dispatch]:
     """The dispatches that write these into `tables`, for `variant` to read."""
-    program, dispatches = _program_for(variant.math, variant.walk, variant.x_taps, variant.y_taps), []
+    program, dispatches = _program_for(variant, traced), []
     for start in range(0, fields.shape[1], _MOST_TABLES):
         part = fields.T[start : start + _MOST_TABLES]
         grid = Grid(1, 1, 1, 1, 1, 0, 1, (groups, len(part), 1))
@@ -91,13 +108,21 @@ def dispatch_expansions(fields: Array, groups: int, variant: Variant, tables: Ra
 
 @lru_cache(16)
 def _blank_records(count: int, samples: int) -> Array:
-    records = np.zeros((2 * count, len(AT)), np.int32)
+    records = np.zeros((2 * count, _BOX + 4), np.int32)
     records[count:, AT.down], records[:, AT.samples] = 1, samples
     return records
 
 
 @lru_cache(64)
-def _program_for(math: Math, walk: Walk, x_taps: int, y_taps: int) -> Variant:
+def _program_for(reader: Variant, traced: tuple[TracedRule, ...]) -> Variant:
     return Variant(
-        math=math, walk=walk, x_taps=x_taps, y_taps=y_taps, local_size_x=_GROUP, expands_tables=True
+        math=reader.math,
+        walk=reader.walk,
+        x_taps=reader.x_taps,
+        y_taps=reader.y_taps,
+        product_shift=reader.product_shift,
+        local_size_x=_GROUP,
+        expands_tables=True,
+        runs_rules=bool(traced),
+        rule_functions=write_functions(*traced) if traced else "",
     )

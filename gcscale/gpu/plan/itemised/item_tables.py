@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gcscale.core.store.table_formula import TableFormula
+from gcscale.core.store.table_formula import TableFormula, Writing
 from gcscale.core.store.table_store import TableBatch, TableStore
 from gcscale.core.tables import AxisTable, greatest
 from gcscale.core.types import Array
@@ -63,18 +63,21 @@ class PackedTables:
         self.ascending = True
         self.size_bytes = fills.nbytes
         self.samples = 0  # the position of the filter of the plans' formulas, once one has come
+        self._writings: tuple[Writing, ...] = ()  # of the latest formulas, which suit the variant
         self._room = range(0)  # the vectors that expansions are written to
         memory.append(fills)
 
     def holds(self, store: TableStore, formula: TableFormula | None) -> bool:
-        return self.batches == len(store.batches) and (formula is None or self.samples > 0)
+        return self.batches == len(store.batches) and (formula is None or formula.writing in self._writings)
 
     def catch_up(self, store: TableStore, formula: TableFormula | None) -> None:
         """Pack the new batches. One thread at a time may, while others read what is there already."""
-        if formula is not None and not self.samples:
-            if formula.diameter > self._variant.y_taps > 0:
-                raise TooManyRowsError(formula.diameter)
-            self.samples = self._append([sample_filter(formula.rule)])
+        if formula is not None and (writing := formula.writing) not in self._writings:
+            if writing.open_outputs > self._variant.y_taps > 0:
+                raise TooManyRowsError(writing.open_outputs)
+            if not (writing.traced or self.samples):
+                self.samples = self._append([sample_filter(writing.x)])
+            self._writings = (writing, *self._writings[:3])
         batches, parts = store.batches[self.batches :], list[Array]()
         if not batches:
             return

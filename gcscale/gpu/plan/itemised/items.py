@@ -10,6 +10,7 @@ from gcscale.core.plan import COLUMN, Plan
 from gcscale.core.store.table_formula import TableFormula
 from gcscale.core.tables import greatest
 from gcscale.core.tensor_info import Axes
+from gcscale.core.traced_rule import TracedRule
 from gcscale.core.types import Array, Size
 from gcscale.core.view import View
 from gcscale.gpu.plan.addressing import Addressing, find_addressing, store_options
@@ -60,6 +61,7 @@ class ItemRecords(NamedTuple):
     fields: Array  # a row for each field of `ItemParams`, which NumPy fills far more quickly than columns
     expansions: Array | None  # likewise for `Expansion`, if the device is to write tables
     expansion_groups: int  # the workgroups that write each of those tables
+    traced: tuple[TracedRule, ...]  # the rules whose steps they run, if they do not sample a filter
     load: _Load
     canvas: Size | None  # what the grid covers for each item, if that is not the destination's image
     table_bytes: int
@@ -68,7 +70,7 @@ class ItemRecords(NamedTuple):
     def dispatch_key(self) -> Hashable:
         """Equal for records whose dispatches differ only in their items."""
         tables = 0 if self.expansions is None else self.expansions.shape[1]
-        return tables, self.expansion_groups, self.load, self.canvas, self.table_bytes, self.guard
+        return tables, *self[2:]
 
     def pack(self, copies: int) -> list[bytes]:
         """The items of each dispatch: of the one that writes tables, if any, and then of one for each of
@@ -94,7 +96,7 @@ class TableNeeds(NamedTuple):
         else:
             rows = max([batch.table.taps for batch in batches], default=0)
         if formula is not None:
-            rows = max(rows, formula.diameter)
+            rows = max(rows, formula.writing.open_outputs)
             extents = formula.lengths[0] if formula.edges is None else formula.edges[1] - formula.edges[0]
             growth += int(np.sum(formula.lengths[3] - extents))
         return cls(first, rows, plan.widens, growth > 0)
@@ -220,7 +222,8 @@ class ItemScheduler:
         load = _round_count(count), -(-taps // (2 * count)), 1 << iterations.bit_length()
         canvas = largest and _round_canvas(largest, variant.patch_size)
         guard = frames.guard if tables.ascending else (EVERYWHERE, EVERYWHERE)
-        return ItemRecords(fields, expansions, groups, load, canvas, tables.size_bytes, guard), left
+        traced = () if plan.formula is None else plan.formula.writing.traced
+        return ItemRecords(fields, expansions, groups, traced, load, canvas, tables.size_bytes, guard), left
 
     def add(
         self,
@@ -238,11 +241,11 @@ class ItemScheduler:
             images: how many the destination has.
             shifts: in bytes, from the destination to each place where the images are to be stored.
         """
-        fields, expansions, groups, load, canvas, table_bytes, guard = records
+        fields, expansions, groups, traced, load, canvas, table_bytes, guard = records
         src, tables = Range(slots[0], frames.start, frames.size_bytes), Range(slots[1], 0, table_bytes)
         variant, chroma, is_whole = self.variant, (src,) * (self._buffers - 1), images <= self._most_images
         if expansions is not None:
-            writers = dispatch_expansions(expansions, groups, variant, tables)
+            writers = dispatch_expansions(expansions, groups, traced, variant, tables)
             schedule.dispatches += writers
             schedule.independent, is_whole = False, is_whole and len(writers) == 1
         if frames.loads is not None:

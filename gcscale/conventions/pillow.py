@@ -60,12 +60,12 @@ class Pillow(Convention):
         if info.interpolation_policy is _NEAREST or not (self.release >= 12 or info.alpha):
             return _X_FIRST
         lost_rows, lost_columns = src_size[0] - size[0], src_size[1] - size[1]
-        rows_first = False
+        rows_first: Any = False
         if self.release >= 13:
-            rows_first = (lost_rows > 0) & (lost_rows > 2 * lost_columns)
+            rows_first = (lost_rows > 0) & (lost_rows > lost_columns + lost_columns)
         elif self.release == 12:
             rows_first = (lost_rows > 0) & (src_size[0] > 100 * src_size[1])
-        regime = tables.either(rows_first, _Y_FIRST, _X_FIRST)
+        regime = rows_first  # as a number, that is _Y_FIRST or _X_FIRST
         if not info.alpha:
             return regime
         # Premultiplying loses bits, and Pillow skips it when there is nothing else to do.

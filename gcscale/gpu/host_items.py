@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,14 @@ _GROUP_BYTES = 256 << 20  # of frames, and of results, that are staged at once
 _READS = 4  # of each source byte, roughly: crops overlap
 
 Run = Callable[[Plan, Sequence[Operand], Operand], None]
-_packed = lru_cache(4096)(View.packed)
+
+
+class _Staged(NamedTuple):
+    """How one of an operand's images would lie in staging."""
+
+    operand: Operand
+    views: list[View]  # of its planes, each from offset 0; none if it is on a device
+    size_bytes: int
 
 
 def run_through_staging(
@@ -33,17 +40,19 @@ def run_through_staging(
     if len(sources) == 1 and count > 1:
         frames = [_image_of(sources[0], at) for at in range(count)]
     room = min(device.limits.storage_block_bytes - 4 * MARGIN_BYTES, _GROUP_BYTES)
-    frame_bytes, result_bytes = np.array(list(map(_staged_bytes, frames))), _staged_bytes(dst)
-    if len(frames) == 1 and not result_bytes and frame_bytes[0] <= room:
-        _run_group(device, plan, frames, dst, run)
-        return
+    staged, result_bytes = list(map(_stage, frames)), _stage(dst).size_bytes
+    frame_bytes = [each.size_bytes for each in staged]
     # Two groups' staging and a copy on the device must stay in the pool: allocating takes longer than a call.
-    group_bytes = min(room, max(device.memory.idle_limit_bytes // 4, frame_bytes.max()))
+    group_bytes = min(room, max(device.memory.idle_limit_bytes // 4, *frame_bytes))
+    are_all_read = len(set(plan.items[:, COLUMN.frame].tolist())) == len(frames)
+    if are_all_read and not result_bytes and sum(frame_bytes) <= group_bytes:
+        _run_group(device, plan, staged, dst, run)
+        return
     item_frames = plan.items[:, COLUMN.frame]
 
     def cut_groups(members: Array) -> Iterator[Array]:
         """Runs of items whose frames and results fit; or else single items."""
-        used_bytes = frame_bytes[np.unique(item_frames[members])].sum()
+        used_bytes = sum([frame_bytes[frame] for frame in set(item_frames[members].tolist())])
         if len(members) == 1 or (used_bytes <= group_bytes and len(members) * result_bytes <= room):
             yield members
         else:
@@ -57,7 +66,9 @@ def run_through_staging(
             run(plan.single(members.item(0)), [frames[frame]], _image_of(dst, slot))
             continue
         numbers, items[:, COLUMN.frame] = np.unique(items[:, COLUMN.frame], return_inverse=True)
-        _run_group(device, plan.replace(items=items), [frames[number] for number in numbers], dst, run)
+        _run_group(
+            device, plan.replace(items=items), [staged[number] for number in numbers.tolist()], dst, run
+        )
 
 
 def _image_of(operand: Operand, index: int) -> Operand:
@@ -71,13 +82,12 @@ def _image_of(operand: Operand, index: int) -> Operand:
     return Operand(tuple(planes), operand.data_type, operand.device)
 
 
-def _run_group(device: Device, plan: Plan, frames: Sequence[Operand], dst: Operand, run: Run) -> None:
+def _run_group(device: Device, plan: Plan, frames: Sequence[_Staged], dst: Operand, run: Run) -> None:
     """If `dst` is on the host, the plan's items are changed."""
     pieces, size_bytes, result_bytes = list[tuple[Array, View]](), 0, 0
-    for frame in frames:
-        for plane in () if frame.device else frame.planes:
-            view = _staged_view(plane, 1)
-            pieces.append((plane, view._replace(offset=size_bytes)))
+    for frame, views, _ in frames:
+        for plane, view in zip(frame.planes, views, strict=False):
+            pieces.append((plane, View(size_bytes, *view[1:])))
             size_bytes += ceil_to_multiple(view.strides.batch, 16)
     if dst.device is None:
         slots = plan.items[:, COLUMN.slot].tolist()
@@ -90,7 +100,7 @@ def _run_group(device: Device, plan: Plan, frames: Sequence[Operand], dst: Opera
             each
             if each.device
             else Operand(tuple([next(planes) for _ in each.planes]), each.data_type, device)
-            for each in frames
+            for each, _, _ in frames
         ]
         run(plan, staged, Operand((DevicePlane(written, made),), dst.data_type, device) if written else dst)
 
@@ -102,11 +112,13 @@ def _run_group(device: Device, plan: Plan, frames: Sequence[Operand], dst: Opera
         collect(device, result, result_bytes, pieces)
 
 
+def _stage(operand: Operand) -> _Staged:
+    views = [] if operand.device else [_staged_view(plane, 1) for plane in operand.planes]
+    return _Staged(operand, views, sum([ceil_to_multiple(view.strides.batch, 16) for view in views]))
+
+
 def _staged_view(array: Array, images: int) -> View:
-    return _packed((images, *array.shape[1:]), array.itemsize, is_planar(array))
+    return _pack((images, *array.shape[1:]), array.itemsize, is_planar(array))
 
 
-def _staged_bytes(operand: Operand) -> int:
-    """What one of its images takes in staging."""
-    planes = () if operand.device else operand.planes
-    return sum([ceil_to_multiple(_staged_view(plane, 1).strides.batch, 16) for plane in planes])
+_pack = lru_cache(4096)(View.packed)

@@ -12,6 +12,7 @@ from gcscale.core.view import View
 from gcscale.gpu.device import Device
 from gcscale.gpu.host_copy import copy_arrays
 from gcscale.gpu.memory import Lease
+from gcscale.gpu.plan.limits import MARGIN_BYTES
 from gcscale.gpu.transfer import laid_over
 
 Lap = Callable[[Literal["upload", "kernel", "download"]], None]  # it is told when each phase ends
@@ -49,12 +50,12 @@ def queue_run(
                 source.buffer.flush(size_bytes)
                 rereads = reads > _MOST_READS and (reads - 1) * size_bytes > _MOST_REREAD_BYTES
                 if rereads and not limits.software:
-                    src = Lease(memory.take(size_bytes))
+                    src = Lease(memory.take(_room_of(source)))
                     memory.copy(source.buffer, 0, src.buffer, 0, size_bytes)
                     source.buffer.mark_busy()
             # Unaligned rows are written by atomics, which are slow or missing across a bus.
             if result and not (limits.software or limits.sized_integers):
-                dst = Lease(memory.take(result_bytes))
+                dst = Lease(memory.take(_room_of(result)))
             if lap:
                 device.synchronize()
                 lap("upload")
@@ -71,6 +72,11 @@ def queue_run(
                 result.buffer.mark_busy(written=dst is result)
         del source, src, dst  # now, so that they are back in the pool when the device is unlocked
     return result
+
+
+def _room_of(staging: Lease) -> int:
+    """Staging is reused for other sizes, and a copy on the device is too if it is as large."""
+    return int(staging.buffer.size_bytes - 2 * MARGIN_BYTES)
 
 
 def collect(device: Device, result: Lease, size_bytes: int, pieces: Pieces, lap: Lap | None = None) -> None:

@@ -4,7 +4,7 @@ import ctypes
 import sys
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -138,9 +138,16 @@ class BufferPool(ABC):
 
     def _take_unused(self, kind: type[B], size_bytes: int, in_flight: int = 2) -> B:
         """Of a kind that has `wait`. It waits only where `in_flight` are busy: with two in turn, the host
-        fills one while the device reads the other."""
+        fills one while the device reads the other.
+
+        Where no buffer of this size is idle, one up to twice as large will do. A data set brings a new size
+        with every call, and pinning memory takes several times as long as filling it.
+        """
         size_bytes = size_class(size_bytes)
-        idle = self._idle[kind, size_bytes]
+        idle: Collection[Any] = self._idle[kind, size_bytes]
+        if len(idle) < in_flight and not (idle and next(iter(idle)).wait(block=False)):
+            sizes = range(size_bytes, 2 * size_bytes + 1)
+            idle = [each for each in self._by_age if type(each) is kind and each.size_bytes in sizes]
         oldest: Any = next(iter(idle), None)
         if oldest is not None and oldest.wait(block=len(idle) >= in_flight):
             unused: B = self._claim(oldest)

@@ -26,6 +26,8 @@ _GL_CONTAINERS = {
 # For each type of tensor that has one, a quick way to a signature with no container made. It is equal for
 # tensors that one workload can serve, and None for a tensor that has to be opened after all.
 SIGNATURES: dict[type, Callable[[Any], Hashable | None]] = {}
+# Those that are only pixels: they have no gradients, no tracer sees them, and they name no format.
+PLAIN_TYPES: set[type] = {np.ndarray}
 
 
 def open_tensor(value: Any, role: str = "src") -> Container:
@@ -39,6 +41,7 @@ def open_tensor(value: Any, role: str = "src") -> Container:
         return _open_torch(torch, value, role)
     if is_device_tensor(value):
         SIGNATURES[type(value)] = device.signature_of
+        PLAIN_TYPES.add(type(value))
         return DeviceTensor(value)
     if isinstance(value, Container):
         return value
@@ -103,7 +106,8 @@ def _open_torch(torch: Any, tensor: Any, role: str) -> Container:
         )
     if not tensor.is_cpu:
         on_cuda = tensor.is_cuda and torch.version.hip is None
-        return _open_on_device(tensor if role == "out" else tensor.resolve_neg(), role, on_cuda)
+        is_negated = role != "out" and tensor.is_neg()
+        return _open_on_device(tensor.resolve_neg() if is_negated else tensor, role, on_cuda)
     bfloat16 = tensor.dtype is torch.bfloat16
     try:
         array = (tensor.view(torch.uint16) if bfloat16 else tensor).numpy()

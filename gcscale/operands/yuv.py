@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from gcscale.core.errors import ArgumentError
 from gcscale.core.operand import DevicePlane, Operand
 from gcscale.core.pixel_formats import PIXEL_FORMATS, V_FIRST, PixelFormat
+from gcscale.core.tensor_info import Axes
 from gcscale.core.types import Array, DataType, Size
 from gcscale.core.view import View
 
@@ -126,16 +128,38 @@ def split_stacked(frames: Operand, pixel_format: PixelFormat, v_first: bool = Fa
     """The planes of frames that `find_stacked_size` and `can_split` accept."""
     if len(pixel_format.planes) == 1:
         return frames
-    size, (batch, _, width, channels) = find_stacked_size(frames.shape, pixel_format), frames.shape
+    (whole,) = frames.planes
+    if frames.device is None:
+        places = _find_stacked_planes(whole.shape, whole.strides, whole.itemsize, pixel_format, v_first)
+        planes = [frames.restrided(*each).planes[0] for each in places]
+    else:
+        planes = [DevicePlane(whole.buffer, view) for view in _split_view(whole.view, pixel_format, v_first)]
+    return Operand(tuple(planes), frames.data_type, frames.device, frames.leases)
+
+
+@lru_cache(64)
+def _split_view(view: View, pixel_format: PixelFormat, v_first: bool) -> list[View]:
+    places = _find_stacked_planes(view.shape, view.strides, view.element_bytes, pixel_format, v_first)
+    return [View(view.offset + at, shape, strides, view.element_bytes) for shape, strides, at in places]
+
+
+@lru_cache(64)
+def _find_stacked_planes(
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    element_bytes: int,
+    pixel_format: PixelFormat,
+    v_first: bool,
+) -> list[tuple[Axes, Axes, int]]:
+    """Each one's shape, strides and offset."""
+    size, (batch, _, width, channels) = find_stacked_size(shape, pixel_format), shape
     assert size is not None
-    image, row, pixel, channel = frames.planes[0].strides
-    planes, start = list[Any](), 0  # counted in the array's own elements
+    image, row, pixel, channel = strides
+    planes, start = list[tuple[Axes, Axes, int]](), 0  # counted in the array's own elements
     for rows, columns, count in pixel_format.plane_shapes(*size):
         offset = len(planes) * channel if channels > 1 else start // width * row + start % width * pixel
-        between = pixel if count > 1 else frames.data_type.size_bytes  # the channels of a pixel
-        strides = image, row * columns * count // width, count * pixel, between
-        planes += frames.restrided((batch, rows, columns, count), strides, offset).planes
+        between = pixel if count > 1 else element_bytes  # the channels of a pixel
+        steps = Axes(image, row * columns * count // width, count * pixel, between)
+        planes.append((Axes(batch, rows, columns, count), steps, offset))
         start += rows * columns * count
-    if v_first:
-        planes[1:] = planes[:0:-1]
-    return Operand(tuple(planes), frames.data_type, frames.device, frames.leases)
+    return [planes[0], *planes[:0:-1]] if v_first else planes

@@ -60,7 +60,7 @@ def run_selection(calls: Calls, key: tuple[Hashable, Hashable], frames: Any, out
     target = None if out is None else open_tensor(out, "out")
     given, call = calls.plan(frames, target, chosen)
     result, settings = call.run(given, target, out), calls.settings
-    as_given = given.layout is not None and not (given.source.is_yuv or settings.rotate)
+    as_given = (given.layout is not None or given.source.is_yuv) and not (given.is_copy or settings.rotate)
     # A GCTensor's signature changes if its valid region has to be set.
     is_alike = out is None or quick_signature(out) == key[1]
     if call.parts and as_given and is_alike and not calls.format_of(given).has_views:
@@ -80,6 +80,7 @@ class _SelectionCall:
         self._open: Any = type(frames.containers[0])
         self._open_out: Any = out and type(out)
         self._layout: Any = frames.layout
+        self._read_yuv = calls.read if frames.source.is_yuv else None
         self._length, self._src, self._dst, self._backend = (
             frames.length,
             call.workload.src,
@@ -99,8 +100,13 @@ class _SelectionCall:
             info = check_size(settings.output_info(count, crops.canvas))
         if settings.pad is None and crops.padded:
             check_padding(settings, self._src.data_type.plain)
-        source, layout = self._open(frames), info.data_layout
-        sources = [source.operand(self._layout)]
+        layout = info.data_layout
+        if self._read_yuv:
+            given = self._read_yuv(frames)
+            source, sources = given.containers[0], given.operands
+        else:
+            source = self._open(frames)
+            sources = [source.operand(self._layout)]
         if self._open_out is None:
             target = source.new_result(info, layout)
             dst = target.operand(layout)

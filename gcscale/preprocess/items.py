@@ -8,7 +8,7 @@ import numpy as np
 
 from gcscale.core.plan import COLUMN
 from gcscale.core.rule import AxisRule, Rule
-from gcscale.core.store.table_formula import TableFormula, Writer, Writing, find_writing
+from gcscale.core.store.table_formula import TableFormula, TableWriter, Writing, find_writing
 from gcscale.core.store.table_index import RuleTables, Scaling, TableIndex
 from gcscale.core.tables import greatest
 from gcscale.core.types import Array
@@ -49,7 +49,7 @@ class Finder(NamedTuple):
     groups: list[tuple[tuple[AxisRule, AxisRule], tuple[RuleTables, RuleTables], Array | None]]
     exact_border: bool  # whether outputs that see only padding must be left to the plan's border
     narrows: bool  # whether they may be
-    writers: tuple[Writer, ...]  # those that tables may be left to
+    writers: tuple[TableWriter, ...]  # those that tables may be left to
 
     def find_writing(self, has_edges: bool) -> Writing | None:
         """None unless the tables of all crops can be described by one `TableFormula`."""
@@ -125,7 +125,9 @@ def item_columns(crops: Crops, finder: Finder) -> tuple[Array, TableFormula | No
             columns[COLUMN.y_table] = y_tables.find(finder.table_index, crops.lengths[1])
         return columns, None, None
     spans, origins, formula = *_spans(crops, columns[_CORNERS]), None
-    has_new_tables = Writer.CPU not in finder.writers or (crops.offsets is not None and crops.edges is None)
+    has_new_tables = TableWriter.CPU not in finder.writers or (
+        crops.offsets is not None and crops.edges is None
+    )
     if has_new_tables and (writing := finder.find_writing(crops.edges is not None)):
         formula = _describe(spans, writing, finder, columns[_TABLES])
     else:
@@ -145,7 +147,7 @@ def _describe(spans: _Spans, writing: Writing, finder: Finder, tables: Array) ->
     """The formula of all the spans. `tables` is set to name them in it, or in the store where they do not
     suit a formula."""
     lengths = np.array([spans.lengths, spans.scaled, spans.first, spans.end - spans.first])
-    on_gpu, cuts, edges = writing.writer is not Writer.CPU, None, None
+    on_gpu, cuts, edges = writing.writer is not TableWriter.CPU, None, None
     if on_gpu and spans.low is not None:
         edges = np.array([spans.low, spans.high]).reshape(2, -1)
     if on_gpu and spans.inside is not None:

@@ -5,12 +5,10 @@ from collections.abc import Generator, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from gcscale.core.convention import Convention
 from gcscale.core.errors import ArgumentError, ArgumentTypeError
 from gcscale.core.types import DataLayout
-from gcscale.operands.kinds import quick_signature
+from gcscale.operands.kinds import PLAIN_TYPES, quick_signature
 from gcscale.operands.pyav import as_planes
 from gcscale.operands.recording import has_recorded_frame
 from gcscale.options import frozen
@@ -158,7 +156,7 @@ class Preprocess:
         """
         selects = boxes is not None or frame_indices is not None or flip is not None
         chosen, calls = (boxes, frame_indices, flip) if selects else None, self._calls
-        if type(frames) is not np.ndarray:
+        if type(frames) not in PLAIN_TYPES:
             if not selects and (repeated := bind.repeat(calls.token, frames, out)):
                 return repeated  # type: ignore[no-any-return]
             calls = self._calls_for(frames)

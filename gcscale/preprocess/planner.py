@@ -12,7 +12,7 @@ from gcscale.core.convention import Recipe, Source
 from gcscale.core.derived.patch_plan import PatchPlan
 from gcscale.core.plan import COLUMN, Arithmetic, Plan, Precision, Stages
 from gcscale.core.rule import AxisRule, Rule, build_part
-from gcscale.core.store.table_formula import Writer
+from gcscale.core.store.table_formula import TableWriter
 from gcscale.core.store.table_index import RuleTables, Scaling, TableIndex
 from gcscale.core.store.table_store import TableBatch, TableStore
 from gcscale.core.tables import AxisTable, greatest, least
@@ -23,10 +23,10 @@ from gcscale.preprocess.settings import Settings
 from gcscale.preprocess.stages import TensorPart, blank_stages
 
 _MAX_REGIMES = 1024
-_WRITERS: dict[str | None, tuple[Writer, ...]] = {
-    "cpu": (Writer.CPU,),
-    "gles": (Writer.SAMPLES,),
-    "cuda": (Writer.SAMPLES, Writer.STEPS),
+_WRITERS: dict[str | None, tuple[TableWriter, ...]] = {
+    "cpu": (TableWriter.CPU,),
+    "gles": (TableWriter.SAMPLES,),
+    "cuda": (TableWriter.SAMPLES, TableWriter.STEPS),
 }
 _NO_SCALING = Scaling(0, 0, 0)
 
@@ -146,11 +146,9 @@ class Planner:
         if not self._common:
             size = crops.canvas if crops.offsets is None else (scaled[1], scaled[0])
             numbers = settings.convention.regime(settings.info, (lengths[1], lengths[0]), size)
-        distinct = _distinct(numbers) if isinstance(numbers, np.ndarray) else (numbers,)
         groups: dict[Any, Any] = {}
         dispatches: dict[int, Any] = {}
-        for number in distinct:
-            members: Any = numbers == number if len(distinct) > 1 else None
+        for number, members in _sort_by(numbers):
             regime = self._regimes.get(number)
             if regime is None:
                 regime = self._add_regime(number, crops, 0 if members is None else int(members.argmax()))
@@ -207,12 +205,17 @@ def _usual_scalings(settings: Settings) -> list[Scaling]:
     return [Scaling(*axis) for axis in np.stack([scaled, firsts, ends - starts], 1)[..., 0].tolist()]
 
 
-def _distinct(numbers: Array) -> list[int]:
-    """There are seldom more than two, and then no set need be made."""
-    low, high = least(numbers), greatest(numbers)
-    if high - low > 1:
-        return list(set(numbers.tolist()))
-    return [low] if low == high else [low, high]
+def _sort_by(numbers: Any) -> list[tuple[int, Array | None]]:
+    """Each of the crops' numbers, which may be flags or one for all, with which crops have it: None for
+    all."""
+    if not isinstance(numbers, np.ndarray):
+        return [(numbers, None)]
+    if numbers.dtype.kind == "b":
+        count = np.count_nonzero(numbers)
+        return [(0, ~numbers), (1, numbers)] if 0 < count < len(numbers) else [(int(count > 0), None)]
+    if (low := least(numbers)) == greatest(numbers):
+        return [(low, None)]
+    return [(number, numbers == number) for number in set(numbers.tolist())]
 
 
 def _join(masks: list[Array], groups: int) -> Array | None:

@@ -1,6 +1,6 @@
 """The workloads of the two GPU drivers. They take ClResizeWorkload's place."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -18,11 +18,13 @@ from gcscale.gpu.scale_kernel import GCScaleKernel
 from gcscale.gpu.tensor import GCTensor
 from gcscale.operands.container import Container
 from gcscale.operands.device import DeviceTensor
-from gcscale.operands.kinds import open_tensor
+from gcscale.operands.kinds import open_tensor, quick_signature
 from gcscale.operands.planes import Planes, tensors_of
+from gcscale.operands.recording import has_recorded_frame
 from gcscale.runtime.profiler import active as profiling
 from gcscale.runtime.profiler import stopwatch
 from gcscale.runtime.workload import Arrange, Call, Workload
+from gcscale.support.cache import BoundedCache
 
 _KEPT_LAUNCHES = 16
 
@@ -50,6 +52,22 @@ class GpuWorkload(Workload):
                 self._host_data.run(device, sources, target, watch.lap if watch else None)
         if watch:
             device.synchronize()
+
+    def execute(self, src: Any, out: Any = None) -> Any:
+        """Device tensors like those of an earlier call go straight to their launch."""
+        key = (None if type(src) is np.ndarray else quick_signature(src)), quick_signature(out)
+        if key[0] is None or (out is not None and key[1] is None) or has_recorded_frame(src):
+            return super().execute(src, out)
+        if call := self._calls.get(key):
+            return call(src, out)
+        result = super().execute(src, out)
+        source, target = open_tensor(src), None if out is None else open_tensor(out, "out")
+        self._calls.put(key, self.bind(source, target, self.src.data_layout, self.dst.data_layout))
+        return result
+
+    @cached_property
+    def _calls(self) -> BoundedCache[Hashable, Call]:
+        return BoundedCache(max_entries=_KEPT_LAUNCHES)
 
     @cached_property
     def _host_data(self) -> HostData:

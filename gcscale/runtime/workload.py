@@ -116,9 +116,8 @@ class Workload(ABC):
         """
         src_moves, dst_moves = src_layout is not self.src.data_layout, dst_layout is not self.dst.data_layout
         if type(source) is not HostArray or out is not None:
-            return (
-                partial(self.execute_in, src_layout, dst_layout) if src_moves or dst_moves else self.execute
-            )
+            is_plain = source.device is None and not (src_moves or dst_moves)
+            return self.execute if is_plain else partial(self.execute_in, src_layout, dst_layout)
         execute, data_type = self.execute, self.dst.data_type.plain
         if not (src_moves or dst_moves or source.wrap is not wrap_numpy or data_type is DataType.BF16):
             return execute

@@ -162,6 +162,8 @@ def test_those_variants_reach_every_option():
         "local_size_x",
     }
     elsewhere |= {
+        "runs_rules",
+        "rule_functions",
         "exact_half_packing",
         "barrier_orders_memory",
         "resident_groups",

@@ -17,7 +17,7 @@ from gcscale import GCKernelLibrary, Preprocess
 from gcscale.conventions import resolve
 from gcscale.core.convention import Source
 from gcscale.core.kernel_info import Request
-from gcscale.core.store.table_formula import Writer, find_writing
+from gcscale.core.store.table_formula import TableWriter, find_writing
 from gcscale.cuda.compiler import compile_kernel
 from gcscale.gles.interop.user_context import device_of
 from gcscale.gpu.plan.itemised.expansion import _program_for
@@ -142,7 +142,7 @@ def test_nvrtc_compiles_the_steps(like, filter):
     convention = resolve(like)
     info = convention.kernel_info(Request(gcscale.InterpolationPolicy(filter)))
     recipe = convention.recipe(info, Source(333, 517, 3, gcscale.DataType.U8, True), SIZE)
-    writing = find_writing(recipe.x, recipe.y, (Writer.STEPS,), False)
+    writing = find_writing(recipe.x, recipe.y, (TableWriter.STEPS,), False)
     variant = _program_for(Variant(math=Math.FIXED, walk=Walk.EITHER, y_taps=6), writing.traced)
 
     assert compile_kernel("expand_tables.comp", variant.options, 90).startswith(b"\x7fELF")

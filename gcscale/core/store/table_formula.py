@@ -15,7 +15,7 @@ from gcscale.support.cache import remembered
 _LONGEST, _MOST_TAPS = 1 << 14, 64  # so that the shader's sums fit 32 bits, and its loops are short
 
 
-class Writer(Enum):
+class TableWriter(Enum):
     """What writes a formula's tables."""
 
     CPU = "the compiled rules"
@@ -26,28 +26,28 @@ class Writer(Enum):
 class Writing(NamedTuple):
     """How the tables of a pair of rules are written."""
 
-    writer: Writer
+    writer: TableWriter
     x: Rule
     y: Rule
     # For a GPU: the taps of a table that enlarges, and the most outputs that any input is weighed by.
     least_taps: int = 0
     open_outputs: int = 0
-    traced: tuple[TracedRule, ...] = ()  # x and y, for `Writer.STEPS`
+    traced: tuple[TracedRule, ...] = ()  # x and y, for `TableWriter.STEPS`
 
 
 @remembered
-def find_writing(x: Rule, y: Rule, writers: tuple[Writer, ...], has_edges: bool) -> Writing | None:
+def find_writing(x: Rule, y: Rule, writers: tuple[TableWriter, ...], has_edges: bool) -> Writing | None:
     """By the first of `writers` that can, if any.
 
     Samples serve one rule for both axes, whose weights are its kernel round each output's centre, left out
     beyond the input and divided by their sum. With a `spread`, the kernel is stretched where a table shrinks.
     """
-    if Writer.CPU in writers:
-        return Writing(Writer.CPU, x, y) if x.trace() and y.trace() else None
-    if Writer.SAMPLES in writers and x.kernel and x.kernel.fades and x == y:
+    if TableWriter.CPU in writers:
+        return Writing(TableWriter.CPU, x, y) if x.trace() and y.trace() else None
+    if TableWriter.SAMPLES in writers and x.kernel and x.kernel.fades and x == y:
         diameter = round(2 * x.kernel.radius)
-        return Writing(Writer.SAMPLES, x, y, diameter, diameter)
-    if Writer.STEPS not in writers:
+        return Writing(TableWriter.SAMPLES, x, y, diameter, diameter)
+    if TableWriter.STEPS not in writers:
         return None
     across = x.trace(has_edges)
     down = across if x == y else y.trace(has_edges)
@@ -55,13 +55,13 @@ def find_writing(x: Rule, y: Rule, writers: tuple[Writer, ...], has_edges: bool)
         return None
     taps = max(int(each.measure(99.0, 100.0, 0.0, 99.0)[0]) for each in (across, down))
     is_uneven = bool(y.spread) and down.rounds_positions
-    return Writing(Writer.STEPS, x, y, taps, taps + is_uneven, (across, down))
+    return Writing(TableWriter.STEPS, x, y, taps, taps + is_uneven, (across, down))
 
 
 class TableFormula:
     """The first half of the tables are by the x rule, and the second by the y rule."""
 
-    taps: Any = None  # each table's, for `Writer.STEPS`
+    taps: Any = None  # each table's, for `TableWriter.STEPS`
 
     def __init__(self, writing: Writing, lengths: Array, cuts: Array | None, edges: Array | None) -> None:
         """
@@ -85,7 +85,7 @@ class TableFormula:
     def _find_unfit(self) -> Array | None:
         """Those too long for the CPU to write whole, or too long or too steep for a shader to write."""
         (extents, sizes), writing = self.lengths[:2], self.writing
-        if writing.writer is Writer.CPU:
+        if writing.writer is TableWriter.CPU:
             return sizes > _LONGEST if greatest(sizes) > _LONGEST else None
         longest, steepest = greatest(self.lengths), _MOST_TAPS // writing.least_taps
         unfit: Any = self._measure() if writing.traced else False

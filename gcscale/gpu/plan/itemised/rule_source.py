@@ -14,7 +14,7 @@ from gcscale.core.traced_rule import INPUTS, TracedRule
 @lru_cache(64)
 def write_functions(x: TracedRule, y: TracedRule) -> str:
     """On one line, since it is a build option."""
-    writers = [_Writer(x, "x")] if x is y else [_Writer(x, "x"), _Writer(y, "y")]
+    writers = [_RuleSource(x, "x")] if x is y else [_RuleSource(x, "x"), _RuleSource(y, "y")]
 
     def by_axis(bodies: list[str]) -> str:
         return bodies[0] if x is y else f"if (table.down == 0) {{ {bodies[0]} }} else {{ {bodies[1]} }}"
@@ -28,7 +28,7 @@ def write_functions(x: TracedRule, y: TracedRule) -> str:
     )
 
 
-class _Writer:
+class _RuleSource:
     def __init__(self, rule: TracedRule, prefix: str) -> None:
         self._rule, self._prefix = rule, prefix
         self._results = {PER_TABLE: rule.taps, PER_OUTPUT: rule.starts, PER_TAP: rule.weights}

@@ -11,7 +11,7 @@ from typing import Any
 
 from gcscale.conventions import resolve
 from gcscale.conventions.planner import PlanParts, apply_recipe, choose_recipe, make_plan
-from gcscale.conventions.stretch_planner import StretchPlanner
+from gcscale.conventions.stretch_planner import MOST_ITEMS, StretchPlanner
 from gcscale.core.errors import ArgumentError
 from gcscale.core.layout import resized_shape
 from gcscale.core.plan import Plan
@@ -20,7 +20,6 @@ from gcscale.core.types import BorderMode, DataLayout, DataType, Size
 from gcscale.core.valid_region import result_region
 from gcscale.core.validation import MAX_SIDE, MAX_TENSOR_BYTES, filters_float64
 from gcscale.operands.container import Container
-from gcscale.operands.device import is_hardware
 from gcscale.options import Options, parse_quantization
 from gcscale.runtime import backends, bind
 from gcscale.runtime.descriptor import ResizeDescriptor
@@ -30,7 +29,7 @@ from gcscale.support.cache import BoundedCache
 _NHWC = DataLayout.NHWC  # an enumeration's members are slow to look up
 _QUANTIZED = {data_type.plain: data_type for data_type in DataType if data_type.is_quantized}
 KEPT_REGIMES = 16
-_FEW_SIZES, _MOST_ITEMS = 4, 16  # a larger batch repays a plan of its own
+_FEW_SIZES = 4
 _stretch_planners: BoundedCache[Hashable, StretchPlanner] = BoundedCache(max_entries=8)
 
 
@@ -63,7 +62,7 @@ class Resizer:
         """`src` is `source`'s own description, and is changed. A call whose plan has items is for one use."""
         device = source.device or (out.device if out is not None else None)
         backend = backends.select(self._options.backend, device, float64=self._filters_float64)
-        plan, dst = self.plan(size, src, backend, is_hardware(device) and backend in ("gles", "cuda"))
+        plan, dst = self.plan(size, src, backend, device)
         if out is not None:
             dst = bind.laid_out(dst, out.describe(layout).data_layout if out.layout is None else layout)
         if not plan.uniform:
@@ -75,7 +74,7 @@ class Resizer:
         workload = bind.create_workload(plan, src, dst, source, out, backend)
         return workload.bind(source, out, layout, layout), plan
 
-    def plan(self, size: Any, src: TensorInfo, backend: str, on_gpu: bool = False) -> tuple[Plan, TensorInfo]:
+    def plan(self, size: Any, src: TensorInfo, backend: str, device: Any = None) -> tuple[Plan, TensorInfo]:
         """With a description of the result, which other sizes may share. `src` is changed.
 
         On a GPU, a size that is one of a stream of new ones gets a `StretchPlanner`'s plan.
@@ -102,7 +101,8 @@ class Resizer:
         if len(self._recipes) < KEPT_REGIMES:
             self._recipes[regime] = recipe
         images = math.prod(shape[:-3])
-        if on_gpu and self._is_among_new_sizes(shape, is_new) and 0 < images <= _MOST_ITEMS:
+        may_itemise = backend in backends.GPU_BACKENDS and self._is_among_new_sizes(shape, is_new)
+        if may_itemise and 0 < images <= MOST_ITEMS and backends.is_hardware(backend, device):
             planner = _stretch_planners.get((self, regime, size))
             if planner is None:
                 planner = _stretch_planners.put(

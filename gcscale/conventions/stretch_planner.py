@@ -14,6 +14,8 @@ from gcscale.core.plan import COLUMN, Plan
 from gcscale.core.store.table_index import Scaling, TableIndex
 from gcscale.core.types import Size
 
+MOST_ITEMS = 64  # a larger batch of a new size repays a plan of its own
+
 
 class StretchPlanner:
     """For one recipe. Safe across threads."""

@@ -14,7 +14,8 @@ from gcscale.support.processors import available_processors
 # Less than the first is not worth waking a thread for; more than the second leaves others idle at the end.
 _LEAST_PIECE_BYTES, _MOST_PIECE_BYTES = 700 << 10, 2 << 20
 _MOST_PLANES = 3
-_THREADS = min(8, available_processors())
+_THREADS = min(16, available_processors())
+_USUAL_THREADS = min(8, _THREADS)  # the others help only with more than these have at the largest piece
 # Profiles of hosts on which the CPU kernel compiles in a few seconds. A board uses it only if it is compiled.
 _QUICK_HOSTS = ("cuda", "nvidia", "amd", "intel")
 
@@ -45,7 +46,7 @@ def _find_cpu_copier() -> Callable[..., bool] | None:
 
 def _copy_on_python_threads(pairs: Sequence[tuple[Array, Array]], total: int) -> None:
     """Threads take pieces as they wake, so a late one delays nobody."""
-    piece_bytes = min(max(total // _THREADS, _LEAST_PIECE_BYTES), _MOST_PIECE_BYTES)
+    piece_bytes = min(max(total // _USUAL_THREADS, _LEAST_PIECE_BYTES), _MOST_PIECE_BYTES)
     spare = piece_bytes * 2 // 3 if len(pairs) > 1 else 0  # or a frame's planes would be cut too coarsely
     pieces = deque(
         piece for dst, src in pairs for piece in _pieces(dst, src, (dst.nbytes + spare) // piece_bytes)
@@ -71,7 +72,7 @@ def _pieces(dst: Array, src: Array, count: int) -> Iterator[tuple[Array, Array]]
         yield dst, src
         return
     by_stride = sorted(range(dst.ndim), key=lambda axis: -abs(dst.strides[axis]))
-    axis = next((axis for axis in by_stride if dst.shape[axis] >= min(count, _THREADS)), by_stride[0])
+    axis = next((axis for axis in by_stride if dst.shape[axis] >= min(count, _USUAL_THREADS)), by_stride[0])
     step, before = -(-dst.shape[axis] // count), (slice(None),) * axis
     for start in range(0, dst.shape[axis], step):
         cut = (*before, slice(start, start + step))

@@ -40,7 +40,7 @@ def run_through_staging(
     if len(sources) == 1 and count > 1:
         frames = [_image_of(sources[0], at) for at in range(count)]
     room = min(device.limits.storage_block_bytes - 4 * MARGIN_BYTES, _GROUP_BYTES)
-    staged, result_bytes = list(map(_stage, frames)), _stage(dst).size_bytes
+    staged, result_bytes = list(map(_stage, frames)), _stage(dst, True).size_bytes
     frame_bytes = [each.size_bytes for each in staged]
     # Two groups' staging and a copy on the device must stay in the pool: allocating takes longer than a call.
     group_bytes = min(room, max(device.memory.idle_limit_bytes // 4, *frame_bytes))
@@ -91,7 +91,7 @@ def _run_group(device: Device, plan: Plan, frames: Sequence[_Staged], dst: Opera
             size_bytes += ceil_to_multiple(view.strides.batch, 16)
     if dst.device is None:
         slots = plan.items[:, COLUMN.slot].tolist()
-        plan.items[:, COLUMN.slot], made = range(len(slots)), _staged_view(dst.planes[0], len(slots))
+        plan.items[:, COLUMN.slot], made = range(len(slots)), _staged_view(dst.planes[0], len(slots), True)
         result_bytes = made.end
 
     def submit(src: Any, written: Any) -> None:
@@ -112,13 +112,14 @@ def _run_group(device: Device, plan: Plan, frames: Sequence[_Staged], dst: Opera
         collect(device, result, result_bytes, pieces)
 
 
-def _stage(operand: Operand) -> _Staged:
-    views = [] if operand.device else [_staged_view(plane, 1) for plane in operand.planes]
+def _stage(operand: Operand, aligned: bool = False) -> _Staged:
+    views = [] if operand.device else [_staged_view(plane, 1, aligned) for plane in operand.planes]
     return _Staged(operand, views, sum([ceil_to_multiple(view.strides.batch, 16) for view in views]))
 
 
-def _staged_view(array: Array, images: int) -> View:
-    return _pack((images, *array.shape[1:]), array.itemsize, is_planar(array))
+def _staged_view(array: Array, images: int, aligned: bool) -> View:
+    """Items' loads start on any pixel, so only their stores gain from padding that aligns the rows."""
+    return _pack((images, *array.shape[1:]), array.itemsize, is_planar(array), aligned=aligned)
 
 
 _pack = lru_cache(4096)(View.packed)

@@ -21,11 +21,6 @@ def is_device_tensor(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("gcscale.gpu.tensor"), "GCTensor", ()))
 
 
-def is_hardware(device: Any) -> bool:
-    """Whether there is a device, and work on it is planned for a GPU rather than for a software renderer."""
-    return device is not None and not device.limits.software
-
-
 def signature_of(tensor: Any) -> Hashable:
     info = tensor.info
     region = info.valid_region  # by its fields, because a dataclass is hashed in Python

@@ -31,7 +31,7 @@ def bind_batch(calls: Calls, key: Hashable, frames: Any, out: Any) -> Call:
     )
     if given.is_copy:
         return calls.run
-    if calls.takes_items(given):
+    if calls.takes_items(given, target):
         return lambda _, out: calls.find_list(given, target).run(given, target, out)
     planned = calls.plan_batch(given, target)
     workload, placements = planned.workload, planned.placements

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from gcscale.conventions.exact import Exact
+from gcscale.conventions.stretch_planner import MOST_ITEMS
 from gcscale.core.store.table_store import TableStore
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import Array, DataLayout, InterpolationPolicy
 from gcscale.core.validation import MAX_TENSOR_BYTES, check_tensor
 from gcscale.operands.container import Container
-from gcscale.operands.device import is_hardware
 from gcscale.operands.kinds import open_tensor
 from gcscale.preprocess.boxes import Selection, parse_selection
 from gcscale.preprocess.geometry import Crops
@@ -73,7 +73,7 @@ class _FormatCache:
         # Calls on whole frames, by their shapes, which a rig of cameras repeats. All use `tables`.
         self.calls: BoundedCache[Hashable, PlannedCall] = BoundedCache(max_entries=64, max_bytes=8 << 20)
         self.tables: TableStore | None = None
-        self.sightings: dict[Hashable, int] = {}  # of each shape of a single frame on a GPU
+        self.sightings: dict[Hashable, int] = {}  # of each shape of a frame or a batch, on a GPU
         self.sizes = 0  # how many such shapes there have been
 
 
@@ -108,7 +108,7 @@ class Calls:
     def plan(self, frames: Any, out: Container | None, chosen: Any) -> tuple[Frames, PlannedCall]:
         given = self.read(frames)
         if chosen is None:
-            find = self.find_list if self.takes_items(given) else self._find_batch
+            find = self.find_list if self.takes_items(given, out) else self._find_batch
             return given, find(given, out)
         crops = self.settings.geometry.place(self._sizes(given), parse_selection(given.length, *chosen))
         return given, self.plan_items(given, crops, out)
@@ -133,13 +133,19 @@ class Calls:
         """Whether whole frames like these take one uniform plan."""
         return not (frames.is_list or self.settings.geometry.precrop or self.format_of(frames).has_views)
 
-    def takes_items(self, frames: Frames) -> bool:
-        """Whether this call on whole frames is to be planned as a list. So is one frame on a GPU that comes
-        among ever new sizes, until its own keeps coming: that takes a third of the time of a plan for its
-        size."""
+    def takes_items(self, frames: Frames, out: Container | None) -> bool:
+        """Whether this call on whole frames is to be planned as a list. So is a frame or a small batch on
+        a GPU that comes among ever new sizes, until its own keeps coming: that takes a third of the time of a
+        plan for its size."""
         if not self.is_uniform(frames):
             return True
-        if not is_hardware(frames.containers[0].device) or frames.length != 1 or frames.source.is_yuv:
+        device = frames.containers[0].device or (out and out.device)
+        backend = backends.select(self.settings.backend, device)
+        if (
+            backend not in backends.GPU_BACKENDS
+            or not 0 < frames.length <= MOST_ITEMS
+            or frames.source.is_yuv
+        ):
             return False
         kept, shape = self.format_of(frames), frames.containers[0].shape
         if (count := kept.sightings.get(shape)) is None:
@@ -148,7 +154,7 @@ class Calls:
             if len(kept.sightings) >= _COUNTED_SIZES:
                 kept.sightings.clear()
         kept.sightings[shape] = count + 1
-        return count < _MANY_CALLS
+        return count < _MANY_CALLS and backends.is_hardware(backend, device)
 
     def plan_batch(self, frames: Frames, out: Container | None) -> PlannedCall:
         settings, kept, src = self.settings, self.format_of(frames), frames.describe()

@@ -16,7 +16,7 @@ _WORKLOADS = {
     "cpu": ("cpu_workload", "NeonResizeWorkload"),
     "reference": ("reference_workload", "RefResizeWorkload"),
 }
-BACKENDS = tuple(_WORKLOADS)
+BACKENDS, GPU_BACKENDS = tuple(_WORKLOADS), ("gles", "cuda")
 _VARIABLE = "GCSCALE_BACKEND"
 
 
@@ -50,6 +50,12 @@ def select(backend: str, device: Any = None, *, float64: bool = False) -> str:
     if has_numba():
         return "cpu"
     return "reference" if float64 else "gles"
+
+
+def is_hardware(backend: str, device: Any) -> bool:
+    """Whether one of GPU_BACKENDS plans for a GPU, and not for a software renderer. With no `device` to hold
+    the data, this opens its default one."""
+    return not (device or import_module("gcscale.gpu.device").get_device(backend)).limits.software
 
 
 def workload_class(backend: str) -> type[Workload]:

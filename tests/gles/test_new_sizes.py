@@ -8,28 +8,32 @@ from PIL import Image
 
 import gcscale
 from gcscale.calls import lookup
+from gcscale.gpu.memory import BufferPool
 from gcscale.gpu.plan.limits import Limits
 from tests import oracle
-from tests.gles.limited import limited
+from tests.gles.limited import limited, watching
 
 
-@pytest.fixture(params=["gles", pytest.param("cuda", marks=pytest.mark.cuda)])
-def on_gpu(request):
-    """Runs a function on an array that has been moved to a GPU. Also says whether it ran as items."""
+@pytest.fixture(params=["gles", "host", pytest.param("cuda", marks=pytest.mark.cuda)])
+def on_gpu(request, monkeypatch):
+    """Runs a function on an array, on a GPU. Also says whether it ran as items."""
+    monkeypatch.setenv("GCSCALE_BACKEND", "gles")
 
     def run(function, array):
         if request.param == "cuda":
             import torch
 
             tensor = torch.from_numpy(array).cuda()
+        elif request.param == "host":
+            tensor = array
         else:
             tensor = gcscale.to_device(array, "NHWC"[-array.ndim :])
         with gcscale.profile() as profile:
             result = function(tensor)
-        values = result.numpy() if request.param == "gles" else result.cpu().numpy()
+        values = result.cpu().numpy() if request.param == "cuda" else np.asarray(result)
         return values, profile.records[-1].variant.startswith("itemised")
 
-    lookup._resizers.clear()  # they remember sizes, and each driver's test brings the same ones
+    lookup._resizers.clear()  # they remember sizes, and each place's test brings the same ones
     with limited(Limits()):
         yield run
 
@@ -81,15 +85,31 @@ def test_a_size_that_comes_again_gets_its_own_plan_and_the_same_bits(rng, on_gpu
 
 def test_a_letterbox_of_one_frame_agrees_with_the_oracle_until_its_size_is_settled(rng, on_gpu):
     pre = gcscale.Preprocess((24, 24), fit="letterbox", anchor="top_left", layout="NHWC")
-    as_items = []
+    placer, as_items = gcscale.Preprocess(**pre.settings() | {"backend": "reference"}), []
     for shape in (sizes := shapes(rng, 10)) + sizes[-1:] * 17:
         frame = rng.integers(0, 256, shape, np.uint8)
 
         actual, itemised = on_gpu(lambda tensor: pre(tensor)[0], frame)
 
-        height, width = pre(frame)[1][0].scaled
+        height, width = placer(frame)[1][0].scaled
         expected = np.full((24, 24, 3), 114.0)
         expected[:height, :width] = oracle.resize(frame.astype(np.float64), (height, width))
         assert_allclose(actual[0], expected / 255, atol=1e-5)  # float32 weights and sums
         as_items.append(itemised)
     assert (as_items[0], as_items[9], as_items[-1]) == (False, True, False)
+
+
+def test_lists_of_ever_new_sizes_reuse_their_staging(new_devices):
+    pre, made = gcscale.Preprocess((4, 4), filter="nearest", backend="gles"), []
+
+    def run(rows):
+        frames = [np.full((rows, 300, 3), level, np.uint8) for level in (51, 255)]
+        assert_allclose(pre(frames)[0].mean(axis=(1, 2, 3)), [0.2, 1], rtol=1e-6)
+
+    for _ in range(2):
+        run(600)
+    with watching(BufferPool, _create=lambda _, kind, size_bytes: made.append(size_bytes)):
+        for rows in range(320, 600, 35):
+            run(rows)
+
+    assert max(made, default=0) < 2 * 320 * 300 * 3

@@ -1,3 +1,5 @@
+import importlib
+
 import numpy as np
 import pytest
 
@@ -112,6 +114,27 @@ def test_options_beyond_compute_library_give_the_default_numbers(rng):
     )
 
     oracle.assert_close(workload.execute(array), oracle.resize(array, (4, 6), border="replicate"))
+
+
+@pytest.mark.parametrize("driver", ["gles", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_a_workload_that_has_run_on_device_tensors_still_reads_and_checks_each(rng, driver):
+    def upload(array):
+        if driver == "gles":
+            return gcscale.to_device(array, "NHWC")
+        return importlib.import_module("torch").from_numpy(array).cuda()
+
+    workload, out = LAYER.create_workload(INFO, backend=driver), upload(np.zeros((1, 4, 6, 8), np.float32))
+    for turn in range(12):
+        array = oracle.noise(rng, INFO.shape, "float32")
+
+        result = workload.execute(upload(array), out if turn % 2 else None)
+
+        actual = result.numpy() if driver == "gles" else result.cpu().numpy()
+        oracle.assert_close(actual, oracle.resize(array, (4, 6), antialias=False, border="replicate"))
+        assert (result is out) == turn % 2
+    for _ in range(2):
+        with pytest.raises(gcscale.ArgumentError, match="src has shape"):
+            workload.execute(out)
 
 
 def test_the_profiler_records_runs_inside_its_block_only(backend):

@@ -45,6 +45,11 @@ class TracedRule:
         return [at for at in sorted(needed) if self.steps[at].level >= level]
 
     @cached_property
+    def edges(self) -> list[int]:
+        """The steps of a box's low and high edge, if it was traced with them."""
+        return [at for at, step in enumerate(self.steps) if step.operation in ("low", "high")]
+
+    @cached_property
     def is_measurable(self) -> bool:
         """Whether a table's taps follow from its lengths alone, with no look at its outputs."""
         return all(self.steps[at].level == PER_TABLE for at in self._measuring_steps)

@@ -125,9 +125,8 @@ def item_columns(crops: Crops, finder: Finder) -> tuple[Array, TableFormula | No
             columns[COLUMN.y_table] = y_tables.find(finder.table_index, crops.lengths[1])
         return columns, None, None
     spans, origins, formula = *_spans(crops, columns[_CORNERS]), None
-    has_new_tables = TableWriter.CPU not in finder.writers or (
-        crops.offsets is not None and crops.edges is None
-    )
+    are_new = crops.offsets is not None or crops.edges is not None
+    has_new_tables = are_new or TableWriter.CPU not in finder.writers
     if has_new_tables and (writing := finder.find_writing(crops.edges is not None)):
         formula = _describe(spans, writing, finder, columns[_TABLES])
     else:
@@ -148,7 +147,7 @@ def _describe(spans: _Spans, writing: Writing, finder: Finder, tables: Array) ->
     suit a formula."""
     lengths = np.array([spans.lengths, spans.scaled, spans.first, spans.end - spans.first])
     on_gpu, cuts, edges = writing.writer is not TableWriter.CPU, None, None
-    if on_gpu and spans.low is not None:
+    if spans.low is not None:
         edges = np.array([spans.low, spans.high]).reshape(2, -1)
     if on_gpu and spans.inside is not None:
         cuts = np.array([spans.shift, spans.inside]).reshape(2, -1)

@@ -25,6 +25,7 @@ JOBS = {
     "P3": Job("crops", 300, FULL_HD, (224, 224)),
     "P3-pillow": Job("crops", 300, FULL_HD, (224, 224), like="pillow"),
     "P3-box": Job("crops", 300, FULL_HD, (224, 224), fit="letterbox"),
+    "P3-box-opencv": Job("crops", 300, FULL_HD, (224, 224), fit="letterbox", antialias=False, like="opencv"),
     "P4": Job("mixed", 64, (1000, 1300), (224, 224)),
 }
 _WARMING_CALLS = 10  # of different boxes: a running pipeline has met most box sides before

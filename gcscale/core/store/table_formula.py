@@ -43,7 +43,7 @@ def find_writing(x: Rule, y: Rule, writers: tuple[TableWriter, ...], has_edges: 
     beyond the input and divided by their sum. With a `spread`, the kernel is stretched where a table shrinks.
     """
     if TableWriter.CPU in writers:
-        return Writing(TableWriter.CPU, x, y) if x.trace() and y.trace() else None
+        return Writing(TableWriter.CPU, x, y) if x.trace(has_edges) and y.trace(has_edges) else None
     if TableWriter.SAMPLES in writers and x.kernel and x.kernel.fades and x == y:
         diameter = round(2 * x.kernel.radius)
         return Writing(TableWriter.SAMPLES, x, y, diameter, diameter)
@@ -67,7 +67,8 @@ class TableFormula:
         """
         Args:
             lengths: a column of `TableLengths` for each table.
-            cuts: only for a GPU, and as in `TableRequest`: a row of shifts and one of the pixels inside.
+            cuts: as in `TableRequest`, a row of shifts and one of the pixels inside. Only a GPU writes
+                tables that are cut.
             edges: likewise, a row of lows and one of highs.
         """
         self.writing, self.lengths, self.cuts, self.edges = writing, lengths, cuts, edges

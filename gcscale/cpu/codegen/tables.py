@@ -87,7 +87,7 @@ class _Writer:
 
     def _write(self, at: int) -> Value:
         name, operands, level = self.steps[at]
-        if name == "constant":
+        if name in ("constant", "low", "high"):  # a box's edges are given among the constants
             return self.function.load(self.constants + 8 * at, np.float64).splat(_LANES)
         if name in ("size", "src_size"):
             return (self.axis.outputs if name == "size" else self.src_size).to(np.float64).splat(_LANES)

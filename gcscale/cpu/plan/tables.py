@@ -1,7 +1,7 @@
 """Tables as the planner reads them. They are kept in `packed`, along with all that it makes of them."""
 
 from array import array
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from ctypes import addressof
 from functools import cache, partial
 from typing import Any
@@ -80,15 +80,24 @@ _shared_axes = cache(_SharedAxes)
 class CompiledRule:
     """A rule's tables, as the planner reads them. NumPy builds those that compiled code cannot."""
 
-    def __init__(self, rule: AxisRule, compiles: bool) -> None:
+    def __init__(self, rule: AxisRule, compiles: bool, has_edges: bool) -> None:
         self._rule = rule
         # From a heap and `TableLengths` to the address of an `AxisRecord`, or to 0.
         self.expand: Callable[..., int] = lambda *_: 0
-        if compiles and isinstance(rule, Rule) and (traced := rule.trace()):
-            self._constants = array("d", traced.constants)
+        self._traced = traced = rule.trace(has_edges) if compiles and isinstance(rule, Rule) else None
+        if traced:
+            self._constants, self._driver = array("d", traced.constants), loader.driver_function("expand")
             arguments = traced.steps, traced.starts, traced.weights, traced.taps, traced.guard
-            code = loader.routine("tables.written", *arguments), self._constants.buffer_info()[0]
-            self.expand = partial(loader.driver_function("expand"), *code)
+            self._routine = loader.routine("tables.written", *arguments)
+            self.expand = partial(self._driver, self._routine, self._constants.buffer_info()[0])
+
+    def expand_box(self, heap: OwnedHeap, lengths: TableLengths, edges: Sequence[float]) -> int:
+        """`expand`, for a rule that was compiled with edges."""
+        if self._traced is None:
+            return 0
+        constants, (low, high) = self._constants[:], self._traced.edges  # a copy for each thread
+        constants[low], constants[high] = edges
+        return int(self._driver(self._routine, constants.buffer_info()[0], heap.address, *lengths))
 
     def find(self, lengths: TableLengths, heap: OwnedHeap, lasts: bool, owners: list[object]) -> int:
         """The address of an `AxisRecord`, which lives in `heap` or in what is added to `owners`. It is 0 for
@@ -112,13 +121,13 @@ class CompiledRule:
 
 
 @remembered
-def _compiled_rules(rule: AxisRule, compiles: bool) -> CompiledRule:
-    return CompiledRule(rule, compiles)
+def _compiled_rules(rule: AxisRule, compiles: bool, has_edges: bool) -> CompiledRule:
+    return CompiledRule(rule, compiles, has_edges)
 
 
-def compiled_rule(rule: AxisRule, item_bytes: int) -> CompiledRule:
+def compiled_rule(rule: AxisRule, item_bytes: int, has_edges: bool = False) -> CompiledRule:
     """Not compiled for float64 pixels, which would show that its sines' last bits differ from NumPy's."""
-    return _compiled_rules(rule, item_bytes < 8)
+    return _compiled_rules(rule, item_bytes < 8, has_edges)
 
 
 def list_axes(plan: Plan, heap: OwnedHeap, item_bytes: int, owners: list[object]) -> int:
@@ -128,11 +137,17 @@ def list_axes(plan: Plan, heap: OwnedHeap, item_bytes: int, owners: list[object]
     if formula is None:
         return address(records.addresses)
     lengths, axes = list(zip(*formula.lengths.tolist(), strict=True)), [0] * formula.lengths.shape[1]
+    edges = None if formula.edges is None else formula.edges.T.tolist()
     for rule, column in ((formula.writing.x, COLUMN.x_table), (formula.writing.y, COLUMN.y_table)):
-        find = compiled_rule(rule, item_bytes).find
+        compiled = compiled_rule(rule, item_bytes, edges is not None)
         for name in plan.items[:, column].tolist():
-            if name < 0:
-                axes[name] = find(lengths[~name], heap, False, owners)
+            if name < 0 and edges is None:
+                axes[name] = compiled.find(lengths[~name], heap, False, owners)
+            elif name < 0 and edges is not None:
+                axes[name] = compiled.expand_box(heap, lengths[~name], edges[~name])
+                if not axes[name]:
+                    owners.append(record := axis_record(formula.table(~name), 8))
+                    axes[name] = addressof(record)
     owners.append(listed := np.concatenate([axes, records.addresses]))
     return address(listed) + listed.itemsize * len(axes)
 

@@ -32,11 +32,16 @@ def result_region(src: TensorInfo, dst: TensorInfo, info: ScaleKernelInfo, plan:
 
 def content_region(dst: TensorInfo, plan: Plan) -> ValidRegion:
     """Where a uniform plan puts the picture. It writes its fill everywhere else."""
+    return picture_region(dst, plan.left, plan.top, plan.x.size, plan.y.size)
+
+
+def picture_region(dst: TensorInfo, left: int, top: int, width: int, height: int) -> ValidRegion:
+    """That rectangle of every image, with fill round it."""
     shape, at = list(dst.dimensions), DIMENSION_OF[dst.data_layout]
     anchor = [0] * len(shape)
-    filled = (shape[at.width], shape[at.height]) != (plan.x.size, plan.y.size)
-    anchor[at.width], shape[at.width] = plan.left, plan.x.size
-    anchor[at.height], shape[at.height] = plan.top, plan.y.size
+    filled = (shape[at.width], shape[at.height]) != (width, height)
+    anchor[at.width], shape[at.width] = left, width
+    anchor[at.height], shape[at.height] = top, height
     return ValidRegion(anchor, shape, filled)
 
 

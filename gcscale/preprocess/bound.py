@@ -80,7 +80,7 @@ class _SelectionCall:
         self._open: Any = type(frames.containers[0])
         self._open_out: Any = out and type(out)
         self._layout: Any = frames.layout
-        self._read_yuv = calls.read if frames.source.is_yuv else None
+        self._is_yuv = frames.source.is_yuv
         self._length, self._src, self._dst, self._backend = (
             frames.length,
             call.workload.src,
@@ -101,8 +101,8 @@ class _SelectionCall:
         if settings.pad is None and crops.padded:
             check_padding(settings, self._src.data_type.plain)
         layout = info.data_layout
-        if self._read_yuv:
-            given = self._read_yuv(frames)
+        if self._is_yuv:
+            given = read_frames(frames, settings.source)
             source, sources = given.containers[0], given.operands
         else:
             source = self._open(frames)

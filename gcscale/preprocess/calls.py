@@ -12,6 +12,7 @@ from gcscale.conventions.stretch_planner import MOST_ITEMS
 from gcscale.core.store.table_store import TableStore
 from gcscale.core.tensor_info import TensorInfo
 from gcscale.core.types import Array, DataLayout, InterpolationPolicy
+from gcscale.core.valid_region import picture_region
 from gcscale.core.validation import MAX_TENSOR_BYTES, check_tensor
 from gcscale.operands.container import Container
 from gcscale.operands.kinds import open_tensor
@@ -224,7 +225,11 @@ class Calls:
         call = kept.calls.get(key)
         if call is None:
             selection = Selection(None, np.arange(frames.length), None)
-            call = self.plan_items(frames, self.settings.geometry.place(self._sizes(frames), selection), out)
+            crops = self.settings.geometry.place(self._sizes(frames), selection)
+            call = self.plan_items(frames, crops, out)
+            if (out or first).layout and self.is_uniform(frames):  # a GCTensor says where its pictures lie
+                (left, top), (right, bottom) = (each[:, 0].tolist() for each in crops.visible())
+                call.dst.valid_region = picture_region(call.dst, left, top, right - left, bottom - top)
             grids = call.placements.grids
             items = frames.length if grids is None else int(grids[0] @ grids[1])
             kept.calls.put(key, call, items * _BYTES_AN_ITEM)

@@ -113,3 +113,13 @@ def test_lists_of_ever_new_sizes_reuse_their_staging(new_devices):
             run(rows)
 
     assert max(made, default=0) < 2 * 320 * 300 * 3
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_letterbox_of_a_new_size_reports_its_picture(count):
+    pre = gcscale.Preprocess((16, 16), fit="letterbox", layout="NHWC")
+    with limited(Limits()):
+        for rows in range(4, 16):
+            tensor, _ = pre(gcscale.to_device(np.zeros((count, rows, 4 * rows, 3), np.uint8), "NHWC"))
+
+            assert tensor.info.valid_region == gcscale.ValidRegion((0, 0, 6, 0), (3, 16, 4, count))

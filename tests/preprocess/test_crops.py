@@ -55,17 +55,19 @@ def test_boxes_equal_crop_then_resize(backend, rng, fit, like, tolerance):
 
 @pytest.mark.parametrize(("name", "flag"), [("bilinear", cv2.INTER_LINEAR), ("nearest", cv2.INTER_NEAREST)])
 def test_boxes_of_a_yuv_frame_equal_opencv(backend, rng, name, flag):
-    frame, boxes = noise(rng, 135, 128)[:, :120], [*AWKWARD, (1, 3, 49, 51), *random_boxes(rng, 20)]
-    rgb = cv2.cvtColor(frame.copy(), cv2.COLOR_YUV2RGB_NV12)
     pre = Preprocess(
         SIZE, filter=name, like="opencv", source="nv12", pad_value=PAD, backend=backend, **PIXELS
     )
+    for as_planes in (False, False, True, True):  # a second call like the first takes a shorter way
+        frame, boxes = noise(rng, 135, 128)[:, :120], [*AWKWARD, (1, 3, 49, 51), *random_boxes(rng, 20)]
+        rgb = cv2.cvtColor(frame.copy(), cv2.COLOR_YUV2RGB_NV12)
+        planes = gcscale.Planes(frame[:90], frame[90:].reshape(45, 60, 2))
 
-    tensor, _ = pre(frame, boxes)
+        tensor, _ = pre(planes if as_planes else frame, boxes)
 
-    assert_array_equal(
-        tensor, [cv2.resize(chains.cropped(rgb, box, PAD), SIZE, interpolation=flag) for box in boxes]
-    )
+        assert_array_equal(
+            tensor, [cv2.resize(chains.cropped(rgb, box, PAD), SIZE, interpolation=flag) for box in boxes]
+        )
 
 
 @pytest.mark.parametrize("like", NAMES)

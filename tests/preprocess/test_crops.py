@@ -9,6 +9,7 @@ import gcscale
 from gcscale import Preprocess
 from gcscale.conventions import NAMES
 from gcscale.core.store import table_index
+from gcscale.preprocess import items
 from tests.preprocess import chains
 from tests.preprocess.chains import FILTERED, FLOAT32, MEAN, PIXELS, STD, noise, normalized
 
@@ -119,6 +120,7 @@ def test_runs_do_not_grow_with_the_boxes(backend, rng):
 
 def test_a_full_table_store_is_replaced(backend, rng, monkeypatch):
     monkeypatch.setattr(table_index, "MAX_STORE_BYTES", 30_000)
+    monkeypatch.setattr(items, "find_writing", lambda *_: None)  # or CUDA would write the tables itself
     stores = []
     monkeypatch.setattr(
         table_index, "TableStore", lambda made=table_index.TableStore: stores.append(made()) or stores[-1]

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,9 @@ from hypothesis import HealthCheck, settings
 from gcscale.gpu.verification import Verdicts
 
 BACKENDS = ("reference", "cpu", "gles")
+
+# JAX would take three quarters of the GPU's free memory in each test process, and starve the others.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 # The same examples on every run. No deadline, since the first call of a variant compiles it.
 settings.register_profile(
